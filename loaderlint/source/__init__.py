@@ -1,0 +1,1 @@
+"""Files as text: discovery, decoding, notebooks, blocks, positions and edits."""

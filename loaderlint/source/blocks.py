@@ -1,0 +1,115 @@
+"""Splits masked text into the pieces that are parsed one at a time."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from typing import Literal
+
+from loaderlint.source.document import Document
+from loaderlint.source.masking import bracket_balance, words_of
+
+_CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
+_RESUMES = re.compile(r"(?:def|class)[ \t]+\w")
+_DEFINITION = re.compile(r"^[ \t]*(?:async[ \t]+)?(def|class)[ \t]+(\w+)", re.MULTILINE)
+_STARTS_DEFINITION = re.compile(r"[ \t]*(?:@|(?:async[ \t]+)?def\b|class\b)")
+_FIRST_LINE = re.compile(r"^([ \t]*)\S", re.MULTILINE)
+_HEADER_PART = re.compile(r"[(\[{]|[)\]}]|:")
+_REST_OF_LINE = re.compile(r"[ \t]*\n")
+
+
+class Block:
+    """A top-level statement, or a statement in the body of a top-level class."""
+
+    def __init__(self, masked: str, start: int, end: int, owner: "Block | None" = None) -> None:
+        self._masked = masked
+        self.start = start
+        self.end = end
+        self.owner = owner
+        self.kind: Literal["def", "class", "other"] = "other"
+        self.name = ""
+        self._name_end = start
+        if _STARTS_DEFINITION.match(masked, start) and (
+            found := _DEFINITION.search(masked, start, end)
+        ):
+            self.kind = "def" if found[1] == "def" else "class"
+            self.name, self._name_end = found[2], found.end()
+
+    @property
+    def text(self) -> str:
+        """The masked text."""
+        return self._masked[self.start : self.end]
+
+    @property
+    def is_import(self) -> bool:
+        return self._masked.startswith(("import ", "from "), self.start) and ";" not in self.text
+
+    @cached_property
+    def words(self) -> set[str]:
+        return words_of(self.text)
+
+    @cached_property
+    def body_start(self) -> int | None:
+        """Where a top-level class's members begin. None for a block that is parsed whole."""
+        if self.kind != "class" or self.owner:
+            return None
+        depth = 0
+        for part in _HEADER_PART.finditer(self._masked, self._name_end, self.end):
+            depth += (part[0] in "([{") - (part[0] in ")]}")
+            if part[0] == ":" and depth == 0:
+                rest = _REST_OF_LINE.match(self._masked, part.end(), self.end)
+                return rest.end() if rest else None
+        return None
+
+    @property
+    def bases(self) -> str:
+        """What stands between a class's name and its body."""
+        end = self.body_start or self._masked.find(":", self._name_end, self.end)
+        return self._masked[self._name_end : end]
+
+    @cached_property
+    def members(self) -> "list[Block]":
+        if self.body_start is None:
+            return []
+        return list(_split(self._masked, self.body_start, self.end, self))
+
+
+def outline(document: Document) -> list[Block]:
+    masked = document.masked.text
+    return [
+        block for start, end, *_ in document.segments for block in _split(masked, start, end, None)
+    ]
+
+
+@lru_cache
+def _lines_indented_by(indent: str) -> re.Pattern[str]:
+    return re.compile(f"\n{indent}(?=\\S)" if indent else r"\n(?=\S)")
+
+
+def _split(masked: str, start: int, end: int, owner: Block | None) -> Iterator[Block]:
+    first = _FIRST_LINE.search(masked, start, end)
+    if not first:
+        return
+    # IPython accepts a cell that is indented as a whole.
+    indent = first[1] if owner or not _lines_indented_by("").search(masked, start, end) else ""
+    begin = counted = first.start()
+    depth = 0
+    decorating = masked[first.end() - 1] == "@"
+    for line in _lines_indented_by(indent).finditer(masked, first.end(), end):
+        at = line.end()
+        depth = max(depth + bracket_balance(masked, counted, at), 0)
+        counted = at
+        # No expression holds `def` or `class`, so they end the reach of an unclosed bracket.
+        if depth and not _RESUMES.match(masked, at):
+            continue
+        depth = 0
+        if masked[line.start() - 1] == "\\" or _CLAUSE.match(masked, at):
+            continue
+        if not decorating:
+            yield Block(masked, begin, _trimmed(masked, begin, line.start()), owner)
+            begin = line.start() + 1
+        decorating = masked[at] == "@"
+    yield Block(masked, begin, _trimmed(masked, begin, end), owner)
+
+
+def _trimmed(masked: str, start: int, end: int) -> int:
+    return start + len(masked[start:end].rstrip())

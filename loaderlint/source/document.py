@@ -1,0 +1,135 @@
+"""A script or a notebook as one text, with the way back to rows, cells and bytes."""
+
+import os
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from loaderlint.source import newlines, notebook
+from loaderlint.source.decoding import decode
+from loaderlint.source.edits import Edit, Span, splice
+from loaderlint.source.errors import UnreadableError
+from loaderlint.source.masking import Masked, mask
+
+LARGEST_SCRIPT = 16 << 20
+LARGEST_NOTEBOOK = 128 << 20
+
+
+class Position(NamedTuple):
+    """Rows and columns count from 1, in code points. In a notebook the row is the cell's own."""
+
+    row: int
+    column: int
+    cell: int | None = None
+
+
+class Segment(NamedTuple):
+    """A code cell, or the whole of a script."""
+
+    start: int
+    end: int
+    cell: int | None
+    raw: str
+
+
+class Document:
+    """`text` has bare newlines and, in a notebook, the code cells one after another."""
+
+    def __init__(self, path: str, data: bytes) -> None:
+        self.path = path
+        self.data = data
+        self.is_notebook = path.endswith(".ipynb")
+        _check_size(path, len(data))
+        self._decoded = decode(data)
+        self.segments: list[Segment] = []
+        if not self.is_notebook:
+            self.text = newlines.normalise(self._decoded.text)
+            self.segments.append(Segment(0, len(self.text), None, self._decoded.text))
+            return
+        pieces = []
+        start = 0
+        for cell in notebook.read_cells(self._decoded.text):
+            pieces.append(newlines.normalise(cell.source) + "\n")
+            self.segments.append(Segment(start, start + len(pieces[-1]), cell.number, cell.source))
+            start += len(pieces[-1])
+        self.text = "".join(pieces)
+
+    @classmethod
+    def read(cls, path: str) -> "Document":
+        try:
+            _check_size(path, os.path.getsize(path))
+            with open(path, "rb") as file:
+                return cls(path, file.read())
+        except OSError as error:
+            raise UnreadableError(error.strerror or str(error)) from error
+
+    @cached_property
+    def code(self) -> str:
+        """`text` as plain Python, character for character: this is what gets parsed."""
+        code = self.text
+        if self.is_notebook:
+            from loaderlint.source.magics import as_python
+
+            code = "".join(as_python(code[start:end]) for start, end, *_ in self.segments)
+        if "\f" in code:
+            # A form feed does not count as indentation, so it moves to the line above.
+            code = re.sub(r"(?:^|\n)\f+", lambda feed: "\n".rjust(len(feed[0])), code)
+        return code
+
+    @cached_property
+    def masked(self) -> Masked:
+        texts: list[str] = []
+        comments: list[Span] = []
+        for start, end, *_ in self.segments:
+            part = mask(self.code[start:end])
+            texts.append(part.text)
+            comments += (Span(start + c.start, start + c.end) for c in part.comments)
+        return Masked("".join(texts), comments)
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(found.end() for found in re.finditer("\n", self.text))]
+
+    def segment_at(self, offset: int) -> Segment:
+        index = bisect_right(self.segments, offset, key=lambda segment: segment.start)
+        return self.segments[index - 1] if index else Segment(0, 0, None, "")
+
+    def position(self, offset: int) -> Position:
+        segment = self.segment_at(offset)
+        line = bisect_right(self._line_starts, offset)
+        first = bisect_right(self._line_starts, segment.start)
+        return Position(line - first + 1, offset - self._line_starts[line - 1] + 1, segment.cell)
+
+    def line_start(self, offset: int) -> int:
+        return self.text.rfind("\n", 0, offset) + 1
+
+    def line_end(self, offset: int) -> int:
+        """The offset of the newline that ends this line."""
+        end = self.text.find("\n", offset)
+        return len(self.text) if end < 0 else end
+
+    def edited(self, edits: Iterable[Edit]) -> "Document":
+        """The document after the edits. Every other byte stays as it is."""
+        if not self.is_notebook:
+            raw_edits = newlines.restore(self._decoded.text, edits)
+            return Document(self.path, self._decoded.edited(raw_edits))
+        by_cell = defaultdict(list)
+        for start, end, text in edits:
+            cell = self.segment_at(start)
+            last = cell.end - 1
+            by_cell[cell].append(Edit(start - cell.start, min(end, last) - cell.start, text))
+        sources = {
+            cell.cell or 0: splice(cell.raw, newlines.restore(cell.raw, cell_edits))
+            for cell, cell_edits in by_cell.items()
+        }
+        json_edits = notebook.source_edits(self._decoded.text, sources)
+        return Document(self.path, self._decoded.edited(json_edits))
+
+
+def _check_size(path: str, size: int) -> None:
+    limit = LARGEST_NOTEBOOK if path.endswith(".ipynb") else LARGEST_SCRIPT
+    if size > limit:
+        raise UnreadableError(f"it is larger than the limit of {limit >> 20} MiB")

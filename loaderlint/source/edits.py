@@ -1,0 +1,44 @@
+"""Replacements in a document's text."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    """Offsets into a document's text; the end is exclusive."""
+
+    start: int
+    end: int
+
+
+class Edit(NamedTuple):
+    """Replaces `start:end` with `text`, whose lines end in a bare newline."""
+
+    start: int
+    end: int
+    text: str
+
+    def collides_with(self, other: "Edit") -> bool:
+        """Whether the two overlap, or insert at one place and so have no defined order."""
+        if self.start == self.end == other.start == other.end:
+            return True
+        return self.start < other.end and other.start < self.end
+
+
+def in_order(edits: Iterable[Edit]) -> list[Edit]:
+    """Sorted by position. Insertions at one place keep the order in which they were made."""
+    return sorted(edits, key=lambda edit: (edit.start, edit.end))
+
+
+def splice(text: str, edits: Iterable[Edit]) -> str:
+    pieces = []
+    done = 0
+    for edit in in_order(edits):
+        pieces += [text[done : edit.start], edit.text]
+        done = edit.end
+    return "".join([*pieces, text[done:]])
+
+
+def shift(offset: int, edits: Iterable[Edit]) -> int:
+    """Where the character at `offset` stands after the edits."""
+    return offset + sum(len(e.text) - (e.end - e.start) for e in edits if e.end <= offset)

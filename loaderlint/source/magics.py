@@ -1,0 +1,45 @@
+"""Turns IPython's syntax into Python of the same length, so that positions carry over."""
+
+import re
+
+from loaderlint.source.masking import bracket_balance, mask
+
+_CELL_MAGIC = re.compile(r"\s*%%(\w+)")
+_PYTHON_CELL_MAGICS = frozenset({"time", "timeit", "capture", "prun", "debug", "memit", "python"})
+_AUTOMAGICS = "pip|conda|cd|ls|pwd|cat|mkdir|rm|mv|cp|run|env|load_ext|matplotlib|autoreload"
+_ESCAPE = re.compile(
+    rf"""^[ \t]*(?:
+        (?P<target>[\w.,\[\] ]+=[ \t]*)?(?P<escape>[!%?](?!=)(?:.*\\\n)*.*)
+      | (?P<bare>[\w.*]+\?\??[ \t]*$
+        | (?:{_AUTOMAGICS})[ ]+(?!(?:if|in|is|and|or|not)\b)(?:[\w/~"'$]|\.[./]|-[-a-z]).*)
+    )""",
+    re.MULTILINE | re.VERBOSE,
+)
+_TIMED = re.compile(r"%(?:time|timeit)[ \t]+(?!(?:for|while|if|with)\b)(?=\w)")
+
+
+def as_python(cell: str) -> str:
+    if (magic := _CELL_MAGIC.match(cell)) and magic[1] not in _PYTHON_CELL_MAGICS:
+        return re.sub(r"[^\n]", " ", cell)
+    settled = 0
+    for found in _ESCAPE.finditer(cell):
+        if _is_unfinished(cell[settled : found.start()]):
+            continue
+        start, end = found.span("escape" if found["escape"] else "bare")
+        if timed := _TIMED.match(cell, start):
+            end = timed.end()
+            stand_in = " " if found["target"] else "_;"
+        else:
+            stand_in = "_"
+        cell = cell[:start] + stand_in.ljust(end - start) + cell[end:]
+        settled = found.start()
+    return cell
+
+
+def _is_unfinished(code: str) -> bool:
+    """Whether the next line continues a statement or string, as `% width` may."""
+    masked = mask(code).text
+    if masked.endswith("\\\n") or bracket_balance(masked, 0, len(masked)) > 0:
+        return True
+    # An unclosed triple quote is masked as an empty string that touches another.
+    return '"""' in masked
