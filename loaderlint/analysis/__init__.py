@@ -1,0 +1,1 @@
+"""What the code means: names, values, reach and the project index."""

@@ -1,0 +1,13 @@
+"""What is known of an array or tensor."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from loaderlint.analysis.facts import Facts
+
+
+class Arrays:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts

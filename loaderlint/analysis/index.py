@@ -1,0 +1,192 @@
+"""Which files a project has and which import which. Built from text alone, and cached."""
+
+import os
+import sys
+import time
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from loaderlint.source.discovery import ancestors, walk
+from loaderlint.source.document import Document
+from loaderlint.source.errors import UnreadableError
+from loaderlint.source.imports import scan_imports
+
+PIPELINE_WORDS = ("__getitem__", "__iter__", "Dataset", "Compose", "transform", "collate_fn")
+ALWAYS_LIBRARIES = frozenset({"torch", "numpy", "pandas", "os", "sys", "itertools", "random"})
+# Found beside the importing file these are the project's; elsewhere in the tree they are not.
+_LIKELY_LIBRARIES = sys.stdlib_module_names | {
+    *("torchvision", "torchaudio", "lightning", "pytorch_lightning", "accelerate"),
+    *("transformers", "cv2", "PIL", "scipy", "sklearn", "tqdm", "h5py", "yaml"),
+}
+# Some file systems keep times this coarsely, so a younger stamp can hide a second edit.
+_COARSEST_CLOCK_NS = 2_000_000_000
+
+
+class Entry(NamedTuple):
+    stamp: str
+    digest: str
+    imports: str
+    """Every dotted path that the file may import, separated by spaces."""
+    has_pipeline_words: bool
+
+
+def digest_of(data: bytes) -> str:
+    return f"{len(data):x}-{zlib.crc32(data):x}-{zlib.adler32(data):x}"
+
+
+def entry_for(document: Document, stamp: str = "") -> Entry:
+    text = document.text
+    paths = {
+        path.removesuffix("*") if path.endswith("..*") else path.removesuffix(".*")
+        for found in scan_imports(text)
+        for path in (found.module, found.target)
+    }
+    has_words = any(word in text for word in PIPELINE_WORDS)
+    return Entry(stamp, digest_of(document.data), " ".join(sorted(paths)), has_words)
+
+
+class ProjectIndex:
+    def __init__(self, root: str, entries: dict[str, Entry]) -> None:
+        self.root = root
+        self.entries = entries
+        self._resolved: dict[tuple[str, str], str | None] = {}
+        self._importers: dict[str, dict[str, list[str]]] = {}
+
+    @classmethod
+    def build(cls, root: str, stored: Mapping[str, Entry]) -> "ProjectIndex":
+        """Index the files below `root`, reading only those that changed since `stored`."""
+        entries = {}
+        settled = time.time_ns() - _COARSEST_CLOCK_NS
+        for path in walk(root):
+            try:
+                status = os.stat(path)
+                stamp = f"{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_size}"
+                if (known := stored.get(path)) and known.stamp == stamp:
+                    entries[path] = known
+                    continue
+                trusted = stamp if status.st_ctime_ns < settled else ""
+                entries[path] = entry_for(Document.read(path), trusted)
+            except (OSError, UnreadableError):
+                continue
+        return cls(root, entries)
+
+    def with_documents(self, documents: Mapping[str, Document]) -> "ProjectIndex":
+        changed = {path: entry_for(document) for path, document in documents.items()}
+        if all(
+            path in self.entries and self.entries[path][2:] == entry[2:]
+            for path, entry in changed.items()
+        ):
+            return self
+        return ProjectIndex(self.root, self.entries | changed)
+
+    def resolve(self, importer: str, dotted: str) -> str | None:
+        """The module's file, or its folder if it is a package with no `__init__.py`."""
+        key = (os.path.dirname(importer), dotted)
+        if key not in self._resolved:
+            self._resolved[key] = self._resolve(*key)
+        found = self._resolved[key]
+        # A `datasets.py` that imports `datasets` means the library.
+        return None if found == importer and not dotted.startswith(".") else found
+
+    def submodule(self, package: str, name: str) -> str | None:
+        if package.endswith(".py") and not package.endswith("__init__.py"):
+            return None
+        return self._module_at(os.path.join(package.removesuffix("__init__.py"), name))
+
+    def importers(self, path: str) -> list[str]:
+        name = _module_name(path)
+        if name not in self._importers:
+            found = defaultdict(list)
+            for importer, dotted in self._imports_by_name.get(name, ()):
+                if (target := self.resolve(importer, dotted)) and target != importer:
+                    found[target].append(importer)
+            self._importers[name] = {key: sorted(set(files)) for key, files in found.items()}
+        return self._importers[name].get(path, [])
+
+    def dependents(self, path: str, depth: int = 5) -> list[str]:
+        """The file, then those that import it, directly or not: nearest first."""
+        seen = {path: None}
+        frontier = [path]
+        for _ in range(depth):
+            found = (above for below in frontier for above in self.importers(below))
+            frontier = [above for above in dict.fromkeys(found) if above not in seen]
+            seen.update(dict.fromkeys(frontier))
+        return list(seen)
+
+    @cached_property
+    def _imports_by_name(self) -> dict[str, list[tuple[str, str]]]:
+        found = defaultdict(list)
+        for path, entry in self.entries.items():
+            for dotted in entry.imports.split():
+                name = dotted.rpartition(".")[2] or os.path.basename(_package(path, dotted))
+                found[name].append((path, dotted))
+        return found
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        parents = {path.rpartition(os.sep)[0] for path in self.entries}
+        return {above for folder in parents for above in ancestors(folder)}
+
+    @cached_property
+    def _files_by_name(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path in self.entries:
+            if path.endswith(".py"):
+                found[_module_name(path)].append(path)
+        return found
+
+    def _module_at(self, stem: str) -> str | None:
+        for path in (f"{stem}{os.sep}__init__.py", f"{stem}.py"):
+            if path in self.entries:
+                return path
+        return stem if stem in self._folders else None
+
+    def _resolve(self, folder: str, dotted: str) -> str | None:
+        relative = dotted.lstrip(".").replace(".", os.sep)
+        if dotted.startswith("."):
+            package = _package(os.path.join(folder, "_"), dotted)
+            return self._module_at(os.path.join(package, relative) if relative else package)
+        top = dotted.partition(".")[0]
+        if top in ALWAYS_LIBRARIES:
+            return None
+        namespace = None
+        for base in self._search_path(folder):
+            if found := self._module_at(os.path.join(base, relative)):
+                if found.endswith(".py"):
+                    return found
+                namespace = namespace or found
+        if top in _LIKELY_LIBRARIES:
+            return None
+        return namespace or self._nearest_ending_in(relative, folder)
+
+    def _search_path(self, folder: str) -> list[str]:
+        bases = []
+        for above in ancestors(folder):
+            bases += [above, os.path.join(above, "src")]
+            if above == self.root:
+                return [*bases, os.path.dirname(above)]
+        return bases
+
+    def _nearest_ending_in(self, relative: str, folder: str) -> str | None:
+        """What a script that extends `sys.path` most likely means, if one file stands out."""
+        endings = (f"{os.sep}{relative}.py", f"{os.sep}{relative}{os.sep}__init__.py")
+        by_nearness = defaultdict(list)
+        for path in self._files_by_name.get(os.path.basename(relative), ()):
+            if path.endswith(endings):
+                by_nearness[len(os.path.commonpath([path, folder]))].append(path)
+        nearest = by_nearness[max(by_nearness, default=0)]
+        return nearest[0] if len(nearest) == 1 else None
+
+
+def _module_name(path: str) -> str:
+    folder, _, name = path.rpartition(os.sep)
+    return folder.rpartition(os.sep)[2] if name == "__init__.py" else name.removesuffix(".py")
+
+
+def _package(path: str, relative_import: str) -> str:
+    for _ in range(len(relative_import) - len(relative_import.lstrip("."))):
+        path = os.path.dirname(path)
+    return path

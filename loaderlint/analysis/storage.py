@@ -1,0 +1,13 @@
+"""What is read from disk, and what is kept."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from loaderlint.analysis.facts import Facts
+
+
+class Storage:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts

@@ -1,0 +1,129 @@
+"""Parsed blocks, and where each node stands in its block.
+
+LibCST nodes have no parent and no room for one. One table holds that for every live tree, so
+that a node alone is enough to ask about it; `Module.release` takes a file's nodes out again.
+"""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import libcst as cst
+
+from loaderlint.analysis.module import Module
+from loaderlint.source.blocks import Block
+from loaderlint.source.edits import Span
+from loaderlint.source.errors import UnreadableError
+from loaderlint.source.parsing import ParsedBlock, parse_block
+
+_LAYOUT_FIELDS = frozenset(
+    {
+        *("lpar", "rpar", "lbracket", "rbracket", "lbrace", "rbrace", "comma", "semicolon", "dot"),
+        *("equal", "colon", "first_colon", "second_colon", "operator", "star", "asynchronous"),
+        *("header", "footer", "indent", "leading_lines", "lines_after_decorators", "posonly_ind"),
+        *(
+            "trailing_whitespace",
+            "type_parameters",
+            "attr",
+            "keyword",
+            "conversion",
+            "start",
+            "end",
+        ),
+    }
+)
+_LEAVES = (
+    *(cst.Name, cst.SimpleString, cst.Integer, cst.Float, cst.Imaginary, cst.FormattedStringText),
+    *(cst.Import, cst.ImportFrom, cst.Global, cst.Nonlocal),
+)
+
+
+class Place(NamedTuple):
+    parent: cst.CSTNode
+    tree: "Tree"
+    first: int
+    last: int
+    """The node and all below it are `tree.nodes[first:last]`."""
+
+
+PLACES: dict[cst.CSTNode, Place] = {}
+MODULES: dict[cst.CSTNode, Module] = {}
+
+
+@cache
+def _child_fields(node_type: type[cst.CSTNode]) -> tuple[str, ...]:
+    if issubclass(node_type, _LEAVES):
+        return ()
+    names = (field.name for field in dataclasses.fields(node_type))
+    return tuple(name for name in names if name not in _LAYOUT_FIELDS and "whitespace" not in name)
+
+
+class Tree:
+    """One block. If it cannot be parsed it has no nodes, and `problem` says why."""
+
+    def __init__(self, module: Module, block: Block) -> None:
+        self.module = module
+        self.block = block
+        self.nodes: list[cst.CSTNode] = []
+        self.names: dict[str, list[cst.Name]] = defaultdict(list)
+        self.attributes: dict[str, list[cst.Attribute]] = defaultdict(list)
+        self.bindings: dict[tuple[cst.CSTNode, str], list[cst.Name]] = {}
+        self.problem: UnreadableError | None = None
+        self._parsed = ParsedBlock([], "")
+        try:
+            self._parsed = parse_block(module.document, block)
+        except UnreadableError as error:
+            self.problem = UnreadableError(str(error), error.offset)
+        self.size = len(self._parsed.code)
+        header = module.parse(block.owner).statements if block.owner else ()
+        for statement in self.statements:
+            self._add(statement, header[0] if header else root_of(module))
+
+    @property
+    def statements(self) -> Sequence[cst.CSTNode]:
+        return self._parsed.statements
+
+    @cached_property
+    def spans(self) -> dict[cst.CSTNode, Span]:
+        from loaderlint.source.positions import spans_of
+
+        return spans_of(self._parsed, self.block.start)
+
+    def _add(self, node: cst.CSTNode, parent: cst.CSTNode) -> None:
+        nodes = self.nodes
+        first = len(nodes)
+        nodes.append(node)
+        if type(node) is cst.Name:
+            self.names[node.value].append(node)
+        else:
+            if type(node) is cst.Attribute:
+                self.attributes[node.attr.value].append(node)
+            for field in _child_fields(type(node)):
+                child = getattr(node, field)
+                if type(child) is tuple or type(child) is list:
+                    for each in child:
+                        self._add(each, node)
+                elif child is not None and hasattr(child, "_codegen"):
+                    self._add(child, node)
+        PLACES[node] = Place(parent, self, first, len(nodes))
+
+
+def root_of(module: Module) -> cst.Module:
+    if module.root is None:
+        module.root = cst.Module(body=[])
+        MODULES[module.root] = module
+    return module.root
+
+
+def module_of(node: cst.CSTNode) -> Module:
+    return MODULES.get(node) or PLACES[node].tree.module
+
+
+def forget(module: Module) -> None:
+    for tree in module.trees.values():
+        for node in tree.nodes:
+            PLACES.pop(node, None)
+    if module.root is not None:
+        del MODULES[module.root]
