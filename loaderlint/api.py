@@ -1,0 +1,34 @@
+"""Everything that a rule may import. `docs/architecture.md` shows how they fit together."""
+
+from loaderlint.analysis import bindings, guards, syntax
+from loaderlint.analysis.draws import FirstDraw
+from loaderlint.analysis.reach import Route
+from loaderlint.analysis.repetition import Repetition
+from loaderlint.analysis.values import Frame, Kind, Value, Values
+from loaderlint.engine.context import Context
+from loaderlint.engine.errors import suggestion
+from loaderlint.engine.finding import Finding, Fix, Severity
+from loaderlint.engine.patch import Patch
+from loaderlint.engine.rule import Rule
+from loaderlint.source.edits import Span
+
+__all__ = [
+    "Context",
+    "Finding",
+    "FirstDraw",
+    "Fix",
+    "Frame",
+    "Kind",
+    "Patch",
+    "Repetition",
+    "Route",
+    "Rule",
+    "Severity",
+    "Span",
+    "Value",
+    "Values",
+    "bindings",
+    "guards",
+    "suggestion",
+    "syntax",
+]

@@ -1,0 +1,1 @@
+"""Settings, rule loading, running, suppression, caching and fixing."""

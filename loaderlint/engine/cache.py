@@ -1,0 +1,84 @@
+"""Keeps a project's index, and each file's findings with everything they depended on."""
+
+from functools import cached_property
+from typing import Any
+
+from loaderlint.analysis.index import Entry, ProjectIndex, digest_of
+from loaderlint.analysis.project import Consulted, size_of
+from loaderlint.engine.finding import Finding, Fix, Location, Related, Severity
+from loaderlint.engine.store import Store
+from loaderlint.source.document import Position
+from loaderlint.source.edits import Edit, Span
+
+
+def load_index(root: str, store: Store | None, fingerprint: str) -> ProjectIndex:
+    stored = {}
+    match store.read("index") if store else None:
+        case {"fingerprint": kept, "entries": dict(rows)} if kept == fingerprint:
+            stored = {path: Entry(*row) for path, row in rows.items()}
+    index = ProjectIndex.build(root, stored)
+    if store and index.entries != stored:
+        store.write("index", {"fingerprint": fingerprint, "entries": index.entries})
+    return index
+
+
+class ResultCache:
+    """A result holds while the project's files, their imports, and what it read are unchanged."""
+
+    def __init__(self, store: Store, index: ProjectIndex, fingerprint: str) -> None:
+        self._store = store
+        self._entries = index.entries
+        shape = "\n".join(
+            f"{p} {e.imports} {e.has_pipeline_words}" for p, e in index.entries.items()
+        )
+        self._key = digest_of(f"{fingerprint}\n{shape}".encode(errors="backslashreplace"))
+        self._is_changed = False
+
+    def get(self, path: str, settings_key: str) -> list[Finding] | None:
+        match self._results.get(path):
+            case [kept, dict(files), dict(sizes), list(findings)] if kept == settings_key:
+                if all(self._digest(each) == digest for each, digest in files.items()):
+                    if all(size_of(each) == size for each, size in sizes.items()):
+                        return [_finding(*row) for row in findings]
+        return None
+
+    def put(
+        self, path: str, settings_key: str, consulted: Consulted, findings: list[Finding]
+    ) -> None:
+        # The digests are those of what was read, in case a file changed during the run.
+        self._results[path] = [settings_key, consulted.files, consulted.sizes, findings]
+        self._is_changed = True
+
+    def save(self) -> None:
+        if self._is_changed:
+            self._store.write("results", {"key": self._key, "results": self._results})
+
+    @cached_property
+    def _results(self) -> dict[str, Any]:
+        match self._store.read("results"):
+            case {"key": key, "results": dict(results)} if key == self._key:
+                return results
+        return {}
+
+    def _digest(self, path: str) -> str | None:
+        return self._entries[path].digest if path in self._entries else None
+
+
+def _finding(*row: Any) -> Finding:
+    code, name, severity, message, location, statement, remedy, related, fix = row
+    return Finding(
+        code,
+        name,
+        Severity(severity),
+        message,
+        _location(*location),
+        Span(*statement),
+        remedy,
+        tuple(Related(label, _location(*place)) for label, place in related),
+        fix and Fix(fix[0], tuple(Edit(*e) for e in fix[1]), fix[2], tuple(fix[3]), *fix[4:]),
+    )
+
+
+def _location(*row: Any) -> Location:
+    path, span, start, end, lines = row
+    return Location(path, Span(*span), Position(*start), Position(*end), tuple(lines))

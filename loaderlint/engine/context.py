@@ -1,0 +1,171 @@
+"""What a rule is given: the file it checks, the facts about it, and ways to report."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+import libcst as cst
+
+from loaderlint.analysis import syntax
+from loaderlint.analysis.facts import Facts
+from loaderlint.analysis.module import Module
+from loaderlint.analysis.reach import Route
+from loaderlint.analysis.syntax import Function, N
+from loaderlint.analysis.tree import PLACES, module_of
+from loaderlint.analysis.values import Frame, Value, Values
+from loaderlint.engine.finding import Finding, Fix, Location, Related, Severity
+from loaderlint.engine.patch import Patch
+from loaderlint.engine.rule import Rule
+from loaderlint.engine.settings import Settings
+from loaderlint.engine.suppression import Unused
+from loaderlint.source.blocks import Block
+from loaderlint.source.edits import Span
+
+
+class Context:
+    """Nodes are LibCST's. `loaderlint.syntax` says where one stands and how it is spelled."""
+
+    def __init__(
+        self,
+        rule: Rule,
+        module: Module,
+        blocks: Sequence[Block],
+        facts: Facts,
+        settings: Settings,
+        unused_suppressions: Sequence[Unused] = (),
+    ) -> None:
+        self._rule = rule
+        self._module = module
+        self._blocks = blocks
+        self._facts = facts
+        self.document = module.document
+        self.settings = settings
+        self.unused_suppressions = unused_suppressions
+
+        # What is this value?
+        self.values = facts.values
+        self.containers = facts.containers
+        self.classes = facts.classes
+        self.loaders = facts.loaders
+        self.datasets = facts.datasets
+        self.arrays = facts.arrays
+        self.rows = facts.rows
+        self.storage = facts.storage
+        # How often does this run, and where?
+        self.loops = facts.loops
+        self.reach = facts.reach
+        self.workers = facts.workers
+        # What else touches it?
+        self.calls = facts.calls
+        self.draws = facts.draws
+        self.batches = facts.batches
+        self.frameworks = facts.frameworks
+
+    def nodes(self, *types: type[N]) -> Iterator[N]:
+        """The nodes of exactly these types in the blocks that pass the rule's gate."""
+        for block in self._blocks:
+            for statement in self._module.parse(block).statements:
+                yield from syntax.walk(statement, *types)
+
+    def sample_nodes(self, *types: type[N]) -> Iterator[tuple[N, list[Route]]]:
+        """Like `nodes`, but only what runs for every sample, with the routes that lead there."""
+        return self._reached(self._facts.reach.per_sample(self._module), types)
+
+    def collate_nodes(self, *types: type[N]) -> Iterator[tuple[N, list[Route]]]:
+        """Like `sample_nodes`, for collate functions and their helpers."""
+        return self._reached(self._facts.reach.per_batch(self._module), types)
+
+    def sample_functions(self) -> dict[Function, list[Route]]:
+        """This file's functions that run per sample, gate aside; also those behind a cache."""
+        return self._facts.reach.per_sample(self._module)
+
+    def dataset_classes(self) -> list[cst.ClassDef]:
+        return self._facts.datasets.defined_in(self._module)
+
+    def built_loaders(self) -> list[Value]:
+        """The loaders that this file constructs. Each one's `call` is the construction."""
+        return self._facts.loaders.built_in(self._module)
+
+    def unreadable_blocks(self) -> Iterator[tuple[Span, str]]:
+        """Each line at which a gated block, or one of a dataset's, cannot be parsed, and why."""
+        code = self._facts.dataset_code
+        datasets = [part for b in code.dataset_blocks(self._module) for part in (b, *b.members)]
+        helpers = self._module.gated(["def"], code.blocks(self._module))
+        for block in dict.fromkeys([*self._blocks, *datasets, *helpers]):
+            if problem := self._module.problem(block):
+                yield Span(problem.offset, self.document.line_end(problem.offset)), str(problem)
+
+    def value(self, node: cst.CSTNode, frame: Frame | None = None) -> Values:
+        """Everything that an expression may be."""
+        return self.values.of(node, frame)
+
+    def library_name(self, node: cst.CSTNode) -> str:
+        """`numpy.load` for `np.load` or `np.load(...)`; `len` for `len`; else an empty string."""
+        return self.values.library_name(node)
+
+    def is_here(self, node: cst.CSTNode) -> bool:
+        """Whether the node is in the checked file, as a finding and its fix must be."""
+        return module_of(node) is self._module
+
+    def patch(self) -> Patch:
+        return Patch(self._module)
+
+    def finding(
+        self,
+        at: cst.CSTNode | Span,
+        message: str,
+        *,
+        severity: Severity = Severity.WARNING,
+        help: str = "",
+        related: Iterable[tuple[cst.CSTNode | None, str]] = (),
+        fix: Fix | None = None,
+    ) -> Finding:
+        """`help` is the remedy. Related places may be in any file; a None is passed over."""
+        if isinstance(at, Span):
+            where = statement = at
+        elif self.is_here(at):
+            where, statement = syntax.span(at), _statement_span(at)
+        else:
+            raise ValueError("a finding must point into the file that is being checked")
+        places = (
+            Related(label, Location.of(module_of(node).document, _header_span(node)))
+            for node, label in related
+            if node in PLACES and node is not None and node is not at
+        )
+        location = Location.of(self.document, where)
+        code, name = self._rule.code, self._rule.name
+        unique = tuple(dict.fromkeys(places))
+        return Finding(code, name, severity, message, location, statement, help, unique, fix)
+
+    @cached_property
+    def _gated(self) -> set[Block]:
+        return set(self._blocks)
+
+    def _reached(
+        self, functions: dict[Function, list[Route]], types: tuple[type[N], ...]
+    ) -> Iterator[tuple[N, list[Route]]]:
+        for function, routes in functions.items():
+            every_time = [route for route in routes if not route.is_cached]
+            if every_time and PLACES[function].tree.block in self._gated:
+                yield from ((node, every_time) for node in syntax.walk_own(function, *types))
+
+
+def _header_span(node: cst.CSTNode) -> Span:
+    """The node, or only the part before the colon if it has a body."""
+    start, end = syntax.span(node)
+    if not isinstance(node, cst.BaseCompoundStatement):
+        return Span(start, end)
+    masked = module_of(node).document.masked.text
+    body_start = min(syntax.span(node.body).start, len(masked))
+    if decorators := getattr(node, "decorators", ()):
+        after = syntax.span(decorators[-1]).end
+        start = body_start - len(masked[after:body_start].lstrip())
+    block = PLACES[node].tree.block
+    return Span(start, masked.rfind(":", start, min(body_start, block.body_start or end)) + 1)
+
+
+def _statement_span(node: cst.CSTNode) -> Span:
+    holders = (cst.SimpleStatementLine, cst.BaseCompoundStatement)
+    statement = next(n for n in (node, *syntax.ancestors(node)) if isinstance(n, holders))
+    start, end = _header_span(statement)
+    own = _header_span(node)
+    return Span(min(start, own.start), max(end, own.end))

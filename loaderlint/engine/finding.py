@@ -1,0 +1,89 @@
+"""What a rule reports. Plain data: it is cached, and sent between processes."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from loaderlint.source.document import Document, Position
+from loaderlint.source.edits import Edit, Span
+
+_EXCERPT_LINES = 8
+_EXCERPT_WIDTH = 400
+
+
+class Severity(StrEnum):
+    NOTE = "note"
+    """It depends on sizes or a platform that the source does not show."""
+    WARNING = "warning"
+    """A cost that the source proves."""
+    ERROR = "error"
+    """The program trains on wrong data, or crashes."""
+
+    def reaches(self, threshold: "Severity") -> bool:
+        levels = list(Severity)
+        return levels.index(self) >= levels.index(threshold)
+
+
+class Location(NamedTuple):
+    path: str
+    span: Span
+    start: Position
+    end: Position
+    lines: tuple[str, ...]
+    """The first lines that it touches, whole."""
+
+    @classmethod
+    def of(cls, document: Document, span: Span) -> "Location":
+        whole = document.text[document.line_start(span.start) : document.line_end(span.end)]
+        lines = tuple(line[:_EXCERPT_WIDTH] for line in whole.split("\n")[:_EXCERPT_LINES])
+        start, end = document.position(span.start), document.position(span.end)
+        return cls(document.path, span, start, end, lines)
+
+    @classmethod
+    def top_of(cls, path: str) -> "Location":
+        return cls(path, Span(0, 0), Position(1, 1), Position(1, 1), ())
+
+
+class Related(NamedTuple):
+    message: str
+    location: Location
+
+
+class Fix(NamedTuple):
+    """Edits of the finding's own file. Build one with `ctx.patch()`."""
+
+    message: str
+    edits: tuple[Edit, ...]
+    is_safe: bool
+    claims: tuple[str, ...] = ()
+    """The new names it introduces. Two fixes that claim one name are applied in turn."""
+    resamples: bool = False
+    """It is meant to change which samples are drawn, or their values."""
+    corrects_data: bool = False
+    """It mends wrong data or a crash, so it is worth having even if nothing gets faster."""
+
+    @property
+    def applicability(self) -> str:
+        return "safe" if self.is_safe else "unsafe"
+
+
+class Finding(NamedTuple):
+    code: str
+    name: str
+    severity: Severity
+    message: str
+    location: Location
+    statement: Span
+    """The statement, or loop header, on whose lines a suppression comment counts."""
+    help: str = ""
+    related: tuple[Related, ...] = ()
+    fix: Fix | None = None
+
+    @property
+    def sort_key(self) -> tuple[str, int, str, str]:
+        return self.location.path, self.location.span.start, self.code, self.message
+
+
+class FileResult(NamedTuple):
+    findings: list[Finding]
+    errors: list[str]
+    """Failures of loaderlint itself, such as a rule that crashed. They make the run exit 2."""

@@ -1,0 +1,126 @@
+"""Applies fixes in memory, a pass at a time, and checks that the result still parses."""
+
+from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
+
+from loaderlint.analysis.module import Module
+from loaderlint.engine.finding import FileResult, Finding
+from loaderlint.source.discovery import display_path
+from loaderlint.source.document import Document
+from loaderlint.source.edits import Edit, shift
+from loaderlint.source.errors import UnreadableError, UnwritableError
+
+_MOST_PASSES = 100
+
+Check = Callable[[Document], FileResult]
+
+
+class Fixed(NamedTuple):
+    document: Document
+    applied: list[Finding]
+    remaining: FileResult
+    """What checking the new document gives."""
+
+
+def is_fixable(finding: Finding, *, unsafe: bool) -> bool:
+    return finding.fix is not None and (unsafe or finding.fix.is_safe)
+
+
+def fix_all(document: Document, result: FileResult, check: Check, *, unsafe: bool) -> Fixed:
+    """Apply every allowed fix, and those that they bring to light, until none is left."""
+    return _fix(document, result, check, None, unsafe)
+
+
+def fix_only(document: Document, findings: Collection[Finding], check: Check) -> Fixed:
+    """Apply the fixes of these findings, safe or not, and no others."""
+    places = {(finding.code, finding.location.span.start) for finding in findings}
+    return _fix(document, FileResult(list(findings), []), check, places, True)
+
+
+def _fix(
+    document: Document,
+    result: FileResult,
+    check: Check,
+    wanted: set[tuple[str, int]] | None,
+    unsafe: bool,
+) -> Fixed:
+    applied: list[Finding] = []
+    errors: list[str] = []
+    broken: set[str] = set()
+    for _ in range(_MOST_PASSES):
+        chosen, edits = _compatible(
+            finding
+            for finding in result.findings
+            if is_fixable(finding, unsafe=unsafe)
+            and finding.code not in broken
+            and (wanted is None or (finding.code, finding.location.span.start) in wanted)
+        )
+        if not chosen:
+            break
+        try:
+            edited = _edited(document, edits)
+        except (UnreadableError, UnwritableError) as error:
+            codes = _culprits(document, chosen)
+            broken |= codes
+            where = display_path(document.path)
+            errors.append(
+                f"{where}: the fix for {', '.join(sorted(codes))} was not applied: {error}"
+            )
+            continue
+        applied += chosen
+        if wanted is not None:
+            wanted -= {(finding.code, finding.location.span.start) for finding in chosen}
+            wanted = {(code, shift(start, edits)) for code, start in wanted}
+        document, result = edited, check(edited)
+    return Fixed(document, applied, FileResult(result.findings, result.errors + errors))
+
+
+def _compatible(findings: Iterable[Finding]) -> tuple[list[Finding], list[Edit]]:
+    """As many fixes as can be applied at once. Equal edits, such as a shared helper, count once."""
+    chosen: list[Finding] = []
+    edits: dict[Edit, None] = {}
+    claimed: set[str] = set()
+    for finding in findings:
+        if fix := finding.fix:
+            new = [edit for edit in fix.edits if edit not in edits]
+            names = {name for name in fix.claims if any(name in edit.text for edit in new)}
+            shared = {n for n in names if any(n in e.text for e in fix.edits if e in edits)}
+            collides = any(edit.collides_with(other) for edit in new for other in edits)
+            if not collides and not (names - shared) & claimed:
+                chosen.append(finding)
+                edits.update(dict.fromkeys(new))
+                claimed.update(fix.claims)
+    return chosen, list(edits)
+
+
+def _culprits(document: Document, findings: list[Finding]) -> set[str]:
+    codes = set()
+    for finding in findings:
+        try:
+            _edited(document, finding.fix.edits if finding.fix else ())
+        except (UnreadableError, UnwritableError):
+            codes.add(finding.code)
+    return codes or {finding.code for finding in findings}
+
+
+def _edited(document: Document, edits: Iterable[Edit]) -> Document:
+    edited = document.edited(edits)
+    if edited.data == document.data:
+        raise UnwritableError("it changes nothing")
+    if _unparsed(edited, beside=document) > _unparsed(document, beside=edited):
+        raise UnwritableError("the result would not parse. This is a bug in the rule")
+    return edited
+
+
+def _unparsed(document: Document, *, beside: Document) -> int:
+    """How many of the blocks that the other document lacks cannot be parsed."""
+    module = Module(document)
+    try:
+        return sum(
+            module.problem(part) is not None
+            for block in module.blocks
+            for part in (block, *block.members)
+            if document.text[part.start : part.body_start or part.end] + "\n" not in beside.text
+        )
+    finally:
+        module.release()

@@ -1,0 +1,64 @@
+"""Maps a function over files in forked workers, and outlives any of them."""
+
+import contextlib
+import multiprocessing
+import signal
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# Neighbours share what they import, so each worker gets a run of them.
+_CHUNKS_PER_WORKER = 6
+
+_work: Callable[[str], Any]
+
+
+def map_in_workers(
+    work: Callable[[str], T], paths: Sequence[str], jobs: int, if_lost: Callable[[str], T]
+) -> Iterator[T]:
+    """Results in any order. A file whose worker dies even on its own gets `if_lost`."""
+    global _work
+    _work = work
+    size = -(-len(paths) // (jobs * _CHUNKS_PER_WORKER))
+    unfinished = yield from _attempt(
+        [paths[n : n + size] for n in range(0, len(paths), size)], jobs
+    )
+    while unfinished:
+        # One worker takes them in order, so the first that is left is the one that killed it.
+        unfinished = yield from _attempt([[path] for path in unfinished], 1)
+        if unfinished:
+            yield if_lost(unfinished.pop(0))
+
+
+def _attempt(chunks: list[Sequence[str]], jobs: int) -> Generator[Any, None, list[str]]:
+    """Yields the results, and returns the files that a dying worker left without one."""
+    finished = set()
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _start_worker)
+    try:
+        futures = {}
+        with contextlib.suppress(BrokenProcessPool):
+            for number, chunk in enumerate(chunks):
+                futures[pool.submit(_run_chunk, chunk)] = number
+        for future in as_completed(futures):
+            if not isinstance(future.exception(), BrokenProcessPool):
+                finished.add(futures[future])
+                yield from future.result()
+    except BaseException:
+        for process in multiprocessing.active_children():
+            process.terminate()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return [path for number, chunk in enumerate(chunks) if number not in finished for path in chunk]
+
+
+def _start_worker() -> None:
+    # The parent answers Ctrl-C.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _run_chunk(paths: Sequence[str]) -> list[Any]:
+    return [_work(path) for path in paths]

@@ -1,0 +1,154 @@
+"""Checks and fixes many files: from the cache where it holds, and on all cores where it pays."""
+
+import gc
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Literal, NamedTuple
+
+from loaderlint.analysis.project import Consulted
+from loaderlint.engine.cache import ResultCache
+from loaderlint.engine.errors import UsageError
+from loaderlint.engine.finding import FileResult, Finding
+from loaderlint.engine.fixing import is_fixable
+from loaderlint.engine.session import Session
+from loaderlint.source.discovery import display_path
+from loaderlint.source.document import Document
+from loaderlint.source.errors import UnreadableError
+
+Fixes = Literal["none", "safe", "all"]
+
+_FILES_PER_WORKER = 60
+_JOBS_VARIABLE = "LOADERLINT_JOBS"
+
+
+class Change(NamedTuple):
+    """A fixed file, not yet written."""
+
+    before: bytes
+    after: bytes
+    applied: list[Finding]
+    remaining: FileResult
+
+
+class Outcome(NamedTuple):
+    path: str
+    result: FileResult
+    """For the file as it was read."""
+    change: Change | None = None
+    consulted: Consulted | None = None
+
+
+def run(
+    session: Session,
+    paths: Sequence[str],
+    fixes: Fixes = "none",
+    on_progress: Callable[[], None] = lambda: None,
+) -> list[Outcome]:
+    """One outcome for each path, in order. No user's file is written."""
+    caches = _Caches(session)
+    outcomes: dict[str, Outcome] = {}
+    for path in paths:
+        findings = caches.get(path)
+        if findings is not None and not _has_work(findings, fixes):
+            outcomes[path] = Outcome(path, FileResult(findings, []))
+            on_progress()
+    for outcome in _compute(session, [path for path in paths if path not in outcomes], fixes):
+        outcomes[outcome.path] = outcome
+        caches.put(outcome)
+        on_progress()
+    caches.save()
+    return [outcomes[path] for path in paths]
+
+
+def fix_document(session: Session, document: Document, result: FileResult, fixes: Fixes) -> Outcome:
+    if not _has_work(result.findings, fixes):
+        return Outcome(document.path, result)
+    fixed = session.fix_all(document, unsafe=fixes == "all")
+    if not fixed.applied:
+        return Outcome(document.path, fixed.remaining)
+    change = Change(document.data, fixed.document.data, fixed.applied, fixed.remaining)
+    return Outcome(document.path, result, change)
+
+
+def _has_work(findings: Sequence[Finding], fixes: Fixes) -> bool:
+    return fixes != "none" and any(is_fixable(f, unsafe=fixes == "all") for f in findings)
+
+
+def _compute(session: Session, paths: Sequence[str], fixes: Fixes) -> Iterator[Outcome]:
+    work = partial(_process, session, fixes)
+    jobs = min(_cores(), len(paths) // _FILES_PER_WORKER)
+    # Trees hold no cycles worth finding; scanning them would take a third of the run.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        if jobs > 1 and hasattr(os, "fork"):
+            from loaderlint.engine.parallel import map_in_workers
+
+            yield from map_in_workers(work, paths, jobs, _lost)
+        else:
+            yield from map(work, paths)
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _process(session: Session, fixes: Fixes, path: str) -> Outcome:
+    try:
+        result, consulted = session.check_path(path)
+        if _has_work(result.findings, fixes):
+            return fix_document(session, Document.read(path), result, fixes)
+        return Outcome(path, result, consulted=consulted)
+    except UnreadableError as error:
+        return Outcome(path, session.unreadable(path, str(error)))
+    except UsageError:
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        return Outcome(path, FileResult([], [f"{display_path(path)}: internal error: {cause}"]))
+    finally:
+        if session.trim():
+            gc.collect()
+
+
+def _lost(path: str) -> Outcome:
+    return Outcome(path, FileResult([], [f"{display_path(path)}: the process checking it died"]))
+
+
+def _cores() -> int:
+    if (given := os.environ.get(_JOBS_VARIABLE, "")).isdecimal():
+        return int(given)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class _Caches:
+    """One result cache for each project in the run."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._by_root: dict[str, ResultCache | None] = {}
+
+    def get(self, path: str) -> list[Finding] | None:
+        key, cache = self._key(path), self._cache(path)
+        return cache.get(path, key) if cache else None
+
+    def put(self, outcome: Outcome) -> None:
+        path = outcome.path
+        if outcome.consulted and (cache := self._cache(path)):
+            cache.put(path, self._key(path), outcome.consulted, outcome.result.findings)
+
+    def save(self) -> None:
+        for cache in filter(None, self._by_root.values()):
+            cache.save()
+
+    def _key(self, path: str) -> str:
+        return self._session.settings_for(path).cache_key(self._session.rules_for(path))
+
+    def _cache(self, path: str) -> ResultCache | None:
+        project = self._session.project_of(path)
+        if project.root not in self._by_root:
+            # Built here even without a cache, so that forked workers share it.
+            index, store = project.index, self._session.store(project.root)
+            fingerprint = self._session.catalogue().fingerprint
+            self._by_root[project.root] = ResultCache(store, index, fingerprint) if store else None
+        return self._by_root[project.root]

@@ -1,0 +1,156 @@
+"""Checks files with the right settings and project. Every front end goes through this."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from loaderlint.analysis.project import Consulted, Project
+from loaderlint.engine import cache, checker, configuration, fixing
+from loaderlint.engine.catalogue import Catalogue, RuleInfo, load_catalogue
+from loaderlint.engine.finding import FileResult, Finding
+from loaderlint.engine.fixing import Fixed
+from loaderlint.engine.settings import Selection, Settings
+from loaderlint.engine.store import Store
+from loaderlint.source import discovery
+from loaderlint.source.document import Document
+from loaderlint.source.errors import UnreadableError
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the command line says. It wins over settings files."""
+
+    config: str | None = None
+    isolated: bool = False
+    use_cache: bool = True
+    selection: Selection = field(default_factory=lambda: Selection("the command line"))
+    exclude: tuple[str, ...] | None = None
+    extend_exclude: tuple[str, ...] = ()
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    """Fields of `Settings`."""
+
+
+class Session:
+    """Paths are absolute. `UsageError` is raised for a fault in the settings or a plugin."""
+
+    def __init__(self, options: Options | None = None) -> None:
+        self.options = options or Options()
+        self._settings: dict[str, Settings] = {}
+        self._roots: dict[str, str | None] = {}
+        self._checked_folders: list[str] = []
+        self._projects: dict[str, Project] = {}
+        self._catalogue: Catalogue | None = None
+        self._rules: dict[int, list[RuleInfo]] = {}
+
+    def catalogue(self, path: str | None = None) -> Catalogue:
+        """The rules there are. With a path, they may come from that project's cache."""
+        if self._catalogue is None:
+            self._catalogue = load_catalogue(self.store(self.root_of(path)) if path else None)
+        return self._catalogue
+
+    def settings_in(self, folder: str) -> Settings:
+        """The closest settings at or above a folder, with the options applied."""
+        fixed = self.options.config or self.options.isolated
+        key = "" if fixed else folder
+        if key not in self._settings:
+            above = os.path.dirname(folder)
+            found: Settings | None
+            if self.options.config:
+                found = configuration.settings_from(self.options.config)
+            else:
+                found = None if fixed else configuration.settings_in(folder)
+            if found or fixed or above == folder:
+                self._settings[key] = self._with_options(found or Settings())
+            else:
+                self._settings[key] = self.settings_in(above)
+        return self._settings[key]
+
+    def settings_for(self, path: str) -> Settings:
+        return self.settings_in(os.path.dirname(path))
+
+    def rules_for(self, path: str) -> list[RuleInfo]:
+        settings, catalogue = self.settings_for(path), self.catalogue(path)
+        if id(settings) not in self._rules:
+            self._rules[id(settings)] = settings.rules(catalogue)
+        if settings.per_file_ignores:
+            return settings.rules(catalogue, path)
+        return self._rules[id(settings)]
+
+    def note_checked_folder(self, folder: str) -> None:
+        """A folder named by the user is the root of files that have no better one."""
+        self._checked_folders.append(folder)
+
+    def root_of(self, path: str) -> str:
+        folder = os.path.dirname(path)
+        if folder not in self._roots:
+            self._roots[folder] = discovery.marked_root(folder)
+        fallbacks = (os.getcwd(), *self._checked_folders, folder)
+        return self._roots[folder] or next(f for f in fallbacks if discovery.is_within(path, f))
+
+    def store(self, root: str) -> Store | None:
+        return Store(root) if self.options.use_cache else None
+
+    def project_of(self, path: str) -> Project:
+        root = self.root_of(path)
+        if root not in self._projects:
+            fingerprint = self.catalogue(path).fingerprint
+            build = partial(cache.load_index, root, self.store(root), fingerprint)
+            self._projects[root] = Project(root, build)
+        return self._projects[root]
+
+    def check_path(self, path: str) -> tuple[FileResult, Consulted | None]:
+        """Check a file on disk. What it consulted is None if the result must not be cached."""
+        project = self.project_of(path)
+        with project.recording() as consulted:
+            module = project.module(path) if path in project.index.entries else None
+            if module:
+                arguments = (self.settings_for(path), self.catalogue(), self.rules_for(path))
+                result = checker.check_module(project, module, *arguments)
+                return result, None if result.errors else consulted
+        try:
+            return self.check_document(Document.read(path)), None
+        except UnreadableError as error:
+            return self.unreadable(path, str(error)), None
+
+    def check_document(self, document: Document, unsaved: Iterable[Document] = ()) -> FileResult:
+        """Check a document as if it, and any other unsaved ones, were saved."""
+        path = document.path
+        documents = {each.path: each for each in (*unsaved, document)}
+        with self.project_of(path).editing(documents) as project:
+            module = project.module(path)
+            assert module is not None
+            arguments = (self.settings_for(path), self.catalogue(), self.rules_for(path))
+            return checker.check_module(project, module, *arguments)
+
+    def unreadable(self, path: str, cause: str) -> FileResult:
+        return checker.unreadable_file(path, cause, self.rules_for(path))
+
+    def fix_all(self, document: Document, *, unsafe: bool) -> Fixed:
+        """The document with every allowed fix applied. Nothing is written."""
+        result = self.check_document(document)
+        return fixing.fix_all(document, result, self.check_document, unsafe=unsafe)
+
+    def fix_only(self, document: Document, findings: Collection[Finding]) -> Fixed:
+        """The document with just these findings fixed. Nothing is written."""
+        return fixing.fix_only(document, findings, self.check_document)
+
+    def trim(self) -> bool:
+        """Free memory between files. True if anything was freed."""
+        return any([project.trim() for project in self._projects.values()])  # noqa: C419
+
+    def close(self) -> None:
+        for project in self._projects.values():
+            project.close()
+
+    def _with_options(self, settings: Settings) -> Settings:
+        options = self.options
+        given = (*(options.exclude or ()), *options.extend_exclude)
+        kept = settings.exclude if options.exclude is None else ()
+        return replace(
+            settings,
+            selections=(*settings.selections, options.selection),
+            exclude=(*kept, configuration.path_patterns(os.getcwd(), given)),
+            **options.overrides,
+        )

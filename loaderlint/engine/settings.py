@@ -1,0 +1,72 @@
+"""The settings that apply to a file, and which rules they select."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from loaderlint.analysis.project import Vocabulary
+from loaderlint.engine.catalogue import Catalogue, RuleInfo
+from loaderlint.engine.finding import Severity
+from loaderlint.source.patterns import Patterns
+
+
+@dataclass(frozen=True)
+class Selection:
+    """One source's choice of rules: a settings file's, or the command line's."""
+
+    origin: str
+    select: tuple[str, ...] | None = None
+    extend_select: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Settings:
+    selections: tuple[Selection, ...] = ()
+    """Applied in turn; a later one wins."""
+    per_file_ignores: tuple[tuple[Patterns, Selection], ...] = ()
+    exclude: tuple[Patterns, ...] = ()
+    force_exclude: bool = False
+    respect_gitignore: bool = True
+    fail_on: Severity = Severity.WARNING
+    fix: bool = False
+    unsafe_fixes: bool = False
+    output_format: str = "full"
+    max_load_size: int = 256 << 20
+    """In bytes."""
+    start_method: str | None = None
+    """How workers start on the project's machines, where the source does not say."""
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
+
+    def rules(self, catalogue: Catalogue, path: str | None = None) -> list[RuleInfo]:
+        """The rules to run. Within one selection the more specific selector wins, as in Ruff."""
+        ignores = [
+            chosen
+            for patterns, chosen in self.per_file_ignores
+            if not path or patterns.matches(path)
+        ]
+        enabled = set(catalogue.rules)
+        for selection in (*self.selections, *ignores):
+            if selection.select is not None:
+                enabled.clear()
+            steps = [(s, True) for s in (*(selection.select or ()), *selection.extend_select)]
+            steps += [(selector, False) for selector in selection.ignore]
+            for selector, is_on in sorted(steps, key=lambda step: _specificity(step[0])):
+                matching = catalogue.matching(selector, selection.origin)
+                enabled = enabled.union(matching) if is_on else enabled.difference(matching)
+        return [rule for rule in catalogue.rules if rule in enabled]
+
+    def excludes(self, path: str, is_folder: bool = False) -> bool:
+        return any(patterns.matches(path, is_folder) for patterns in self.exclude)
+
+    def cache_key(self, rules: Sequence[RuleInfo]) -> str:
+        """Everything here that a file's findings can depend on."""
+        codes = "".join(rule.code for rule in rules)
+        return repr((codes, self.max_load_size, self.start_method, tuple(self.vocabulary)))
+
+
+def _specificity(selector: str) -> int:
+    """Names rank with whole codes."""
+    if selector == "ALL":
+        return 0
+    digits = sum(map(str.isdigit, selector))
+    return 4 if selector.islower() else min(digits, 3) + 1

@@ -1,0 +1,110 @@
+"""Comments that silence findings."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from loaderlint.engine.catalogue import RuleInfo
+from loaderlint.engine.finding import Finding
+from loaderlint.source.document import Document
+from loaderlint.source.edits import Edit, Span
+
+_OURS = re.compile(
+    r"#\s*loaderlint\s*:\s*ignore(-file)?(?![\w-])(?:\s*\[([^\]]*)\])?", re.IGNORECASE
+)
+_NOQA = re.compile(r"#\s*noqa\b(?:\s*:\s*((?:[A-Z]+\d+[\s,]*)*[A-Z]+\d+)|(?!\s*:))", re.IGNORECASE)
+_ENTRY = re.compile(r"[^\s,]+")
+
+
+class Suppression(NamedTuple):
+    span: Span
+    listed: Span | None
+    """Its list of rules. None if it has no list, and so silences them all."""
+    entries: tuple[str, ...]
+    covers_file: bool
+    is_ours: bool
+    """False for `noqa`, which other tools read too."""
+
+
+class Unused(NamedTuple):
+    span: Span
+    entries: tuple[str, ...]
+    """Those that hide nothing. Empty for a comment with no list."""
+    unknown: tuple[str, ...]
+    """Those of the entries that name no rule."""
+    known: tuple[str, ...]
+    """What they could have named."""
+    removal: Edit
+
+
+def may_have_suppressions(document: Document) -> bool:
+    text = document.text
+    return "loaderlint" in text.lower() or bool("LL" in text and re.search(r"noqa.*\bLL\d", text))
+
+
+class Suppressions:
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._all = list(_scan(document))
+        self._used: set[tuple[Span, str]] = set()
+
+    def hides(self, finding: Finding) -> bool:
+        start = self._document.line_start(finding.statement.start)
+        end = self._document.line_end(finding.statement.end)
+        hidden = False
+        for each in self._all:
+            if each.covers_file or start <= each.span.start <= end:
+                names = (finding.code.lower(), finding.name)
+                matching = [e for e in each.entries if e.lower() in names] if each.listed else [""]
+                # A blanket comment must not hide the news that it is unused.
+                if matching and (each.listed or finding.code != "LL002"):
+                    self._used.update((each.span, entry) for entry in matching)
+                    hidden = True
+        return hidden
+
+    def unused(self, rules: Sequence[RuleInfo], ran: Collection[str]) -> Iterator[Unused]:
+        """The comments, or parts of their lists, that hid nothing from the rules that ran."""
+        codes = {key.lower(): rule.code for rule in rules for key in (rule.code, rule.name)}
+        known = tuple(key for rule in rules for key in (rule.code, rule.name))
+        for each in self._all:
+            if not each.listed:
+                if each.is_ours and len(ran) == len(rules) and (each.span, "") not in self._used:
+                    yield Unused(each.span, (), (), known, self._removal(each, ()))
+                continue
+            unknown = tuple(e for e in each.entries if each.is_ours and e.lower() not in codes)
+            idle = tuple(
+                entry
+                for entry in each.entries
+                if (each.span, entry) not in self._used
+                and (entry in unknown or codes.get(entry.lower(), "LL002") in set(ran) - {"LL002"})
+            )
+            if idle:
+                yield Unused(each.span, idle, unknown, known, self._removal(each, idle))
+
+    def _removal(self, suppression: Suppression, entries: Collection[str]) -> Edit:
+        kept = [entry for entry in suppression.entries if entry not in entries]
+        if kept and suppression.listed:
+            return Edit(*suppression.listed, ", ".join(kept))
+        text = self._document.text
+        start, end = suppression.span
+        line_start, line_end = self._document.line_start(start), self._document.line_end(end)
+        rest = text[end:line_end].lstrip()
+        if rest:
+            return Edit(start, line_end - len(rest), "" if rest[0] == "#" else "# ")
+        before = text[line_start:start].rstrip()
+        if before:
+            return Edit(line_start + len(before), line_end, "")
+        return Edit(line_start, min(line_end + 1, len(text)), "")
+
+
+def _scan(document: Document) -> Iterator[Suppression]:
+    text = document.text
+    for comment in document.masked.comments:
+        for found in _OURS.finditer(text, *comment):
+            listed = Span(*found.span(2)) if found[2] is not None else None
+            entries = tuple(_ENTRY.findall(found[2] or ""))
+            yield Suppression(Span(*found.span()), listed, entries, bool(found[1]), True)
+        for found in _NOQA.finditer(text, *comment):
+            listed = Span(*found.span(1)) if found[1] else None
+            entries = tuple(_ENTRY.findall(found[1] or ""))
+            yield Suppression(Span(*found.span()), listed, entries, False, False)

@@ -1,0 +1,33 @@
+"""What the formats for people share."""
+
+import re
+
+from loaderlint.engine.finding import Location, Severity
+from loaderlint.source.discovery import display_path
+
+SEVERITY_STYLES = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", Severity.NOTE: "1;36"}
+BOLD = "1"
+MARGIN = "1;34"
+
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+def printable(text: str) -> str:
+    """Text from a user's file must not be able to steer the terminal, or start a new line."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def paint(text: str, style: str, colour: bool) -> str:
+    return f"\x1b[{style}m{text}\x1b[0m" if colour and text else text
+
+
+def place(location: Location) -> str:
+    row, column, cell = location.start
+    in_cell = f":cell {cell}" if cell else ""
+    return f"{printable(display_path(location.path))}{in_cell}:{row}:{column}"
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number} {noun if number == 1 else plural or noun + 's'}"

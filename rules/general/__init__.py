@@ -1,0 +1,1 @@
+"""LL0xx: the checker's own findings."""

@@ -1,0 +1,1 @@
+"""LL1xx: how a loader is iterated."""

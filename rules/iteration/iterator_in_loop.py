@@ -1,0 +1,113 @@
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint import Context, Finding, Rule, Severity, syntax
+
+from ._keep_iterator import keep_iterator
+
+
+class IteratorInLoop(Rule):
+    """A loader is started again at every step, for one batch.
+
+    ## What it reports
+
+    `next(iter(loader))`, `iter(loader).next()`, `it = iter(loader)` followed by `next(it)`, or a
+    `for` loop that breaks at once, where it runs at every step: in a loop, in a helper that a loop
+    calls, or in a hook such as `training_step`. It is an error where the loader does not shuffle,
+    and otherwise a warning.
+
+    It stays silent on a refill after `StopIteration`, one iterator for each epoch, a different
+    loader on each pass, occasional previews, and a loader whose one batch is the whole dataset.
+
+    ## Why
+
+    Each `iter(loader)` begins a new pass. Unshuffled, every step gets the same first batch.
+    Shuffled, every step pays for shuffling the whole dataset and for starting the workers, and
+    what they prefetch is thrown away.
+
+    ## Example
+
+    ```python
+    from torch.utils.data import DataLoader
+
+
+    def train(model, dataset, steps):
+        loader = DataLoader(dataset, batch_size=64, shuffle=True)
+        for _ in range(steps):
+            x, y = next(iter(loader))
+            model.update(x, y)
+    ```
+
+    ## Remedy
+
+    Keep one iterator, and start another when it ends. A bare `iter` above the loop raises
+    `StopIteration` after one pass, and `itertools.cycle` keeps every batch and never reshuffles.
+
+    ```python
+    from torch.utils.data import DataLoader
+
+
+    def endless(loader):
+        while True:
+            yield from loader
+
+
+    def train(model, dataset, steps):
+        batches = endless(DataLoader(dataset, batch_size=64, shuffle=True))
+        for _ in range(steps):
+            x, y = next(batches)
+            model.update(x, y)
+    ```
+
+    ## Fix safety
+
+    Unsafe, because the batches change: the steps now walk through the data, so each pass ends with
+    a short batch unless the loader has `drop_last=True`. In a loop, the fix starts a restarting
+    generator above the outermost loop in which the loader stays the same. In a helper or hook, or
+    where the loader is rebound, it keeps one iterator for each loader object. It is withheld where
+    the dataset or sampler changes between steps.
+
+    ## When to ignore it
+
+    Where the same batch is wanted each time, as in a test that overfits one batch. Drawing it once
+    above the loop says so, and is faster.
+    """
+
+    code = "LL101"
+    name = "iterator-in-loop"
+    gate = ("*next iter", "*next __iter__", "next enumerate *oader", "for break *oader")
+
+    def check(self, ctx: Context) -> Iterator[Finding]:
+        for node in ctx.nodes(cst.Call, cst.For):
+            draw = ctx.draws.first_draw(node)
+            if draw is None:
+                continue
+            repetition = ctx.loops.per_step(draw.start, constant=[draw.iterable])
+            if repetition is None or (loaders := ctx.draws.restarted_loaders(draw)) is None:
+                continue
+            name = syntax.quote(draw.iterable)
+            is_stuck = bool(loaders) and all(map(ctx.draws.repeats_first_batch, loaders))
+            if is_stuck:
+                effect = "it does not shuffle, so only its first batch is ever used"
+            elif any(map(ctx.loaders.has_workers, loaders)):
+                effect = "each step starts its workers and discards what they prefetch"
+            elif loaders and all(map(ctx.loaders.shuffles, loaders)):
+                effect = "each step shuffles the whole dataset to take one batch"
+            else:
+                effect = "each step pays for starting a pass, and takes only its first batch"
+            fix = keep_iterator(ctx, draw, repetition, loaders, corrects_data=is_stuck)
+            remedy = "keep one iterator and start another when it ends"
+            is_hook = isinstance(repetition.cause, cst.FunctionDef)
+            yield ctx.finding(
+                draw.node,
+                f"{name} is started again at every step: {effect}" + ("" if fix else f"; {remedy}"),
+                severity=Severity.ERROR if is_stuck else Severity.WARNING,
+                help=f"{remedy.capitalize()}. `itertools.cycle` would keep every batch.",
+                related=[
+                    (repetition.cause, "called for every step" if is_hook else "repeated here"),
+                    *((call, "through this call") for call in repetition.calls[-1:]),
+                    *((loader.call, "loader built here") for loader in loaders[:1]),
+                ],
+                fix=fix,
+            )

@@ -1,0 +1,1 @@
+"""LL3xx: what is kept in memory."""

@@ -1,0 +1,1 @@
+"""LL2xx: work repeated for every sample."""

@@ -1,0 +1,1 @@
+"""LL4xx: workers and ranks."""

@@ -1,0 +1,100 @@
+"""Runs the programs in `cases/CODE.md` through that rule.
+
+Each `##` heading is a case and each fenced block under it a file, named after the language tag
+(default `program.py`). A block under the title is put at the top of every Python file. A comment
+`# want: SEVERITY [safe|unsafe] ["part of the message"]` marks the line where a finding starts and
+says which fix it has; no other line may have a finding. Every case also checks that gates change
+nothing, and that its fixes give sound code and are then done.
+"""
+
+import ast
+import builtins
+import re
+import symtable
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from loaderlint.engine.checker import NO_GATES_VARIABLE
+from loaderlint.source.document import Document
+from support import check, project, sources
+
+FENCE = re.compile(r"^```\w+(?: (\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
+WANT = re.compile(r'(?:# want:|;) (error|warning|note)(?: (safe|unsafe))?(?: "([^"]*)")?')
+
+
+class Case(NamedTuple):
+    code: str
+    files: dict
+
+
+def read_cases():
+    for path in sorted(Path(__file__).with_name("cases").glob("*.md")):
+        head, *sections = re.split(r"^## ", path.read_text(), flags=re.MULTILINE)
+        prelude = "".join(code for _, code in FENCE.findall(head))
+        for section in sections:
+            files = {
+                name or "program.py": (prelude if (name or ".py").endswith(".py") else "") + code
+                for name, code in FENCE.findall(section)
+            }
+            title = section.partition("\n")[0]
+            yield pytest.param(Case(path.stem[:5], files), id=f"{path.stem} {title}")
+
+
+def outline(findings):
+    return [
+        (
+            Path(f.location.path).name,
+            f.location.start.row,
+            f.severity,
+            f.fix and f.fix.applicability,
+        )
+        for f in findings
+    ]
+
+
+def undefined_names(text):
+    def tables(table):
+        yield table
+        for child in table.get_children():
+            yield from tables(child)
+
+    symbols = [s for t in tables(symtable.symtable(text, "", "exec")) for s in t.get_symbols()]
+    shared = [s for s in symbols if s.is_global()]
+    defined = {s.get_name() for s in shared if s.is_assigned() or s.is_imported()}
+    return {s.get_name() for s in shared} - defined - set(dir(builtins))
+
+
+def comments(document):
+    return {document.text[start:end] for start, end in document.masked.comments}
+
+
+@pytest.mark.parametrize("case", list(read_cases()))
+def test_case(case, monkeypatch):
+    assert case.files
+    wanted = [
+        (Path(name).name, row, severity, safety or None, words)
+        for name, code in sorted(case.files.items())
+        for row, line in enumerate(code.lstrip("\n").split("\n"), 1)
+        if "# want:" in line
+        for severity, safety, words in WANT.findall(line[line.index("# want:") :])
+    ]
+    findings = check(case.files, case.code)
+    assert outline(findings) == [each[:4] for each in wanted]
+    for finding, each in zip(findings, wanted, strict=True):
+        assert each[4] in finding.message
+
+    with project(case.files, case.code) as (session, folder):
+        for path in sources(folder):
+            before = Document.read(path)
+            after = session.fix_all(before, unsafe=True)
+            assert after.remaining.errors == []
+            if after.applied:
+                ast.parse(after.document.text)
+                assert undefined_names(after.document.text) <= undefined_names(before.text)
+                assert comments(after.document) >= comments(before)
+                assert not [f for f in after.remaining.findings if f.fix]
+
+    monkeypatch.setenv(NO_GATES_VARIABLE, "1")
+    assert outline(check(case.files, case.code)) == outline(findings)
