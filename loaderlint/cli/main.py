@@ -11,7 +11,7 @@ import click
 from loaderlint import __version__
 from loaderlint.engine.errors import UsageError
 
-COMMANDS = ("check", "rule")
+COMMANDS = ("check", "validate", "profile", "rule", "server")
 
 
 class _Commands(click.Group):

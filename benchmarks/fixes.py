@@ -1,0 +1,90 @@
+"""Measures what each fix gains: `python benchmarks/fixes.py [CODE ...]`.
+
+Each claim's program is fixed by loaderlint, then both versions run in turn in one process.
+Times are CPU seconds of the process and its workers; a ratio is the median over the rounds.
+"""
+
+import argparse
+import contextlib
+import gc
+import importlib
+import os
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import torch
+
+sys.path[:0] = [str(Path(__file__).with_name("claims")), str(Path(__file__).parents[1] / "tests")]
+
+from support import check, fix, run
+
+
+def claims():
+    for path in sorted(Path(__file__).with_name("claims").glob("*_claims.py")):
+        yield from importlib.import_module(path.stem).CLAIMS
+
+
+def cpu_seconds(work):
+    def now():
+        spent = os.times()
+        return time.process_time() + spent.children_user + spent.children_system
+
+    start = now()
+    work()
+    return now() - start
+
+
+def private_mib(work):
+    def now():
+        memory = psutil.Process().memory_info()
+        return (memory.rss - memory.shared) / 2**20
+
+    gc.collect()
+    start = now()
+    kept = work()
+    grown = now() - start
+    del kept
+    return max(grown, 0)
+
+
+def measure(claim, rounds):
+    found = {finding.code for finding in check(claim.program, claim.codes)}
+    if missing := set(claim.codes.split(",")) - found:
+        raise SystemExit(f"{claim.title}: {', '.join(missing)} does not report the program")
+    before = run(claim.program)
+    after = run(claim.remedy or fix(claim.program, claim.codes))
+    if claim.memory:
+        fixed = private_mib(after.measured)
+        return f"{private_mib(before.measured):.0f} MiB private -> {fixed:.0f} MiB"
+    works = [before.measured, after.measured]
+    if claim.limit:
+        limit = compile(claim.limit, "<limit>", "exec")
+        works.append(lambda: exec(limit, vars(after)))
+    for work in works[1:]:
+        work()
+    times = [[cpu_seconds(work) for work in works] for _ in range(rounds)]
+    result = f"{statistics.median(each[0] / each[1] for each in times):.1f}x"
+    if claim.limit:
+        result += f", {statistics.median(each[2] / each[1] for each in times):.0%} of the limit"
+    return result
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("codes", nargs="*", help="only the claims about these rules")
+    parser.add_argument("--rounds", type=int, default=5)
+    args = parser.parse_args()
+    torch.set_num_threads(1)
+    for claim in sorted(claims(), key=lambda claim: claim.codes):
+        if not args.codes or any(code in claim.codes for code in args.codes):
+            with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+                result = measure(claim, args.rounds)
+            print(f"| {claim.codes} | {claim.title} | {result} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
