@@ -18,7 +18,8 @@ from pathlib import Path
 import psutil
 import torch
 
-sys.path[:0] = [str(Path(__file__).with_name("claims")), str(Path(__file__).parents[1] / "tests")]
+sys.path.insert(0, str(Path(__file__).with_name("claims")))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from support import check, fix, run
 

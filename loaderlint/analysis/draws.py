@@ -74,9 +74,10 @@ class Draws:
     def _started(self, call: cst.Call) -> cst.BaseExpression | None:
         if syntax.last_name(call) == "__iter__" and not call.args:
             return syntax.receiver(call)
-        given = syntax.positional(call)
-        is_start = self._facts.values.library_name(call) in ("iter", "enumerate")
-        return given[0] if is_start and len(given) == len(call.args) == 1 else None
+        if syntax.dotted(call.func) not in ("iter", "enumerate") or len(call.args) != 1:
+            return None
+        is_builtin = self._facts.values.library_name(call) in ("iter", "enumerate")
+        return call.args[0].value if is_builtin and not call.args[0].star else None
 
     def _unwrapped(self, iterable: cst.BaseExpression) -> cst.BaseExpression:
         if type(iterable) is cst.Call and (inner := self._started(iterable)):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
@@ -53,19 +52,13 @@ class Inference:
         """Everything the expression may be; with a frame, on that way into its function."""
         return self.memoized((node, frame), lambda: self._expression(node, frame))
 
-    def library_name(self, node: cst.CSTNode, frame: Frame | None = None) -> str:
+    def library_name(self, node: cst.CSTNode) -> str:
         """The library function or class that an expression names, or that a call calls.
 
         `np.load(p)` gives `numpy.load`, and `len(x)` gives `len`. Empty if it is none.
+        It follows imports and plain aliases only, and so is cheap.
         """
-        node = node.func if type(node) is cst.Call else node
-        root = syntax.root_name(node)
-        if root is None or not syntax.dotted(node):
-            return ""
-        if any(type(syntax.parent(each)) is cst.Param for each in bindings.reaching(root)):
-            return ""
-        found = self.of(node, frame).known
-        return found[0].name if found.surely(Kind.LIBRARY) else ""
+        return self._facts.names.library_name(node.func if type(node) is cst.Call else node)
 
     def memoized(self, key: Hashable, compute: Callable[[], Values]) -> Values:
         """Answer once. A circular question adds nothing, and one too large is unknown."""
@@ -177,7 +170,7 @@ class Inference:
             return self.assigned(name, frame)
         targets = bindings.reaching(name)
         if not targets:
-            return self._facts.names.imported(module_of(name), name.value) or _builtin(name.value)
+            return self._facts.names.unbound(module_of(name), name.value)
         if frame and not syntax.contains(frame.function, targets[0]):
             frame = None
         if len(targets) > 1:
@@ -247,11 +240,3 @@ class Inference:
             position -= len(targets.elements)
         wholes = self.assigned(targets, frame)
         return Values.union(self._facts.containers.item(whole, position) for whole in wholes)
-
-
-def _builtin(name: str) -> Values:
-    if name in library.CONVENTIONAL_NAMES:
-        return just(Value(Kind.LIBRARY, name=library.CONVENTIONAL_NAMES[name]))
-    if not name.startswith("_") and (hasattr(builtins, name) or name == "xrange"):
-        return just(Value(Kind.LIBRARY, name=library.canonical(name)))
-    return UNKNOWN

@@ -1,6 +1,7 @@
 """What the functions and methods of well-known libraries return."""
 
 import re
+from functools import lru_cache
 
 from loaderlint.analysis.values import Kind
 
@@ -141,6 +142,7 @@ _ANNOTATIONS = _table(
 )
 
 
+@lru_cache(maxsize=4096)
 def canonical(name: str) -> str:
     """One spelling for names that a library exports in several places."""
     for pattern, spelling in _RESPELLINGS:

@@ -96,6 +96,15 @@ class Module:
         """Why the block cannot be parsed, if it cannot."""
         return self.parse(block).problem
 
+    def is_plain_python(self, block: Block) -> bool:
+        """A quick test that spares most blocks a parse just to learn that they have no problem."""
+        from loaderlint.source.parsing import is_accepted_by_python
+
+        tree = self.trees.get(block)
+        return (tree is not None and not tree.problem) or is_accepted_by_python(
+            self.document, block
+        )
+
     def release(self) -> None:
         """Drop the trees. Their nodes must not be used afterwards."""
         if self.trees or self.root is not None:

@@ -90,7 +90,8 @@ class Context:
         code = self._facts.dataset_code
         datasets = [part for b in code.dataset_blocks(self._module) for part in (b, *b.members)]
         helpers = self._module.gated(["def"], code.blocks(self._module))
-        for block in dict.fromkeys([*self._blocks, *datasets, *helpers]):
+        doubtful = [b for b in (*datasets, *helpers) if not self._module.is_plain_python(b)]
+        for block in dict.fromkeys([*self._blocks, *doubtful]):
             if problem := self._module.problem(block):
                 yield Span(problem.offset, self.document.line_end(problem.offset)), str(problem)
 

@@ -1,7 +1,9 @@
 """Parses one block with LibCST."""
 
+import ast
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -53,6 +55,23 @@ def parse_block(document: Document, block: Block) -> ParsedBlock:
     return ParsedBlock(body, code + suffix)
 
 
+def is_accepted_by_python(document: Document, block: Block) -> bool:
+    """Whether the block is within the limits and valid for this interpreter. Ten times faster."""
+    end = block.body_start or block.end
+    code = document.code[block.start : end] + (" pass" if block.body_start else "")
+    try:
+        check_limits(document.masked.text[block.start : end])
+        _parse_with_python(code, code[0] in " \t")
+    except (UnreadableError, SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True
+
+
+def _parse_with_python(code: str, is_indented: bool) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        ast.parse("if 1:\n" + code if is_indented else code)
+
+
 def _repaired(code: str, masked: str) -> str:
     """Respell, at the same length, what is understood but that LibCST rejects."""
     if "async" in masked:
@@ -74,15 +93,11 @@ def _syntax_error(
 
 
 def _error_offset(error: cst.ParserSyntaxError, code: str, prefixed: bool) -> int:
-    import ast
-    import warnings
-
     # LibCST names the token after the fault, often a line too late; Python knows better.
     found = _ERROR_ROW.search(error.message)
     row = int(found[1]) if found else error.raw_line
     try:
-        with warnings.catch_warnings(action="ignore"):
-            ast.parse("if 1:\n" + code if prefixed else code)
+        _parse_with_python(code, prefixed)
     except SyntaxError as exact:
         row = exact.lineno or row
     except (ValueError, RecursionError, MemoryError):
