@@ -1,0 +1,102 @@
+from claim import Claim
+
+IMPORTS = """
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset, SubsetRandomSampler, TensorDataset, random_split
+"""
+
+PAIRS = """
+class Pairs(Dataset):
+    def __init__(self, x, y):
+        self.x, self.y = x, y
+
+    def __len__(self):
+        return len(self.x)
+
+    def __getitem__(self, index):
+        return self.x[index], self.y[index]
+"""
+
+ARRAY = """
+class States(Dataset):
+    def __init__(self, state):
+        self.state = state
+
+    def __len__(self):
+        return len(self.state)
+
+    def __getitem__(self, index):
+        return self.state[index]
+
+loader = DataLoader(States(np.random.randn({rows}, 30)), batch_size={size})
+
+def measured():
+    for _ in range({epochs}):
+        for state in loader:
+            pass
+"""
+
+RESTARTED = """
+pairs = Pairs(torch.randn(600_000), torch.randn(600_000))
+order = np.random.permutation(600_000).tolist()
+training = DataLoader(pairs, sampler=SubsetRandomSampler(order[:480_000]), batch_size=5000)
+validation = DataLoader(pairs, 96_000, sampler=SubsetRandomSampler(order[480_000:576_000]))
+
+def measured():
+    for step in range(40):
+        x, y = next(iter(training))
+        if step % 10 == 0:
+            x, y = next(iter(validation))
+"""
+
+EPOCH = """
+x, y = torch.randn(100_000, {width}), torch.randn(100_000)
+loader = DataLoader({dataset}, batch_size={size}, shuffle=True{options})
+
+def measured():
+    for batch in loader:
+        pass
+"""
+
+LIMIT = """
+order = torch.randperm(len(x))
+for start in range(0, len(x), {size}):
+    index = order[start : start + {size}]
+    batch = x.index_select(0, index), y.index_select(0, index)
+"""
+
+
+def epoch(title, size, dataset="Pairs(x, y)", width=30, options="", limit=False):
+    program = EPOCH.format(dataset=dataset, size=size, width=width, options=options)
+    return Claim(
+        "LL104",
+        f"{title}, batch {size:,}",
+        IMPORTS + PAIRS + program,
+        limit=LIMIT.format(size=size) if limit else "",
+    )
+
+
+CLAIMS = [
+    Claim(
+        "LL104",
+        "200,000 NumPy rows of 30 values, batch 1,080",
+        IMPORTS + ARRAY.format(rows=200_000, size=1080, epochs=1),
+    ),
+    Claim(
+        "LL104",
+        "100 epochs over 1,080 NumPy rows, batch 180",
+        IMPORTS + ARRAY.format(rows=1080, size=180, epochs=100),
+    ),
+    *(epoch("shuffled rows of 30 values", size, limit=True) for size in (32, 1024, 8192)),
+    *(epoch("shuffled rows of one value", size, width=1, limit=True) for size in (32, 1024)),
+    epoch(
+        "`random_split` of a `TensorDataset`",
+        256,
+        "random_split(TensorDataset(x, y), [0.9, 0.1])[0]",
+    ),
+    epoch("two workers", 256, options=", num_workers=2"),
+    Claim(
+        "LL101,LL104", "`SubsetRandomSampler` restarted at every step", IMPORTS + PAIRS + RESTARTED
+    ),
+]

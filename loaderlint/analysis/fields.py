@@ -1,0 +1,285 @@
+"""The parts of a sample, respelled so that they can be computed for many rows at once.
+
+Code here is written over `dataset`, a row number `i` and a tensor of row numbers `index`.
+`$torch` and `$np` stand for those modules, and `self.take(column, index)` gathers rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import libcst as cst
+
+from loaderlint.analysis import syntax
+
+if TYPE_CHECKING:
+    from loaderlint.analysis.facts import Facts
+
+_TENSOR_CASTS = frozenset(
+    {"float", "double", "half", "bfloat16", "long", "int", "short", "byte", "bool"}
+    | {"clone", "detach", "contiguous"}
+)
+_TENSOR_MAKERS = frozenset(
+    {f"torch.{name}" for name in ("tensor", "as_tensor", "from_numpy", "Tensor")}
+    | {f"torch.{name}Tensor" for name in ("Float", "Double", "Long", "Int", "Byte", "Bool")}
+)
+_ARRAY_MAKERS = frozenset(
+    f"numpy.{name}" for name in ("array", "asarray", "float32", "float64", "int32", "int64")
+)
+_SCALARS = {"int": "long", "float": "double"}
+_ARITHMETIC: dict[type, str] = {cst.Add: "+", cst.Subtract: "-", cst.Multiply: "*", cst.Divide: "/"}
+_LITERALS = (cst.Integer, cst.Float, cst.SimpleString, cst.Ellipsis)
+_BUILTINS = frozenset({"None", "True", "False", "int", "float", "bool"})
+
+
+class NotPlainError(Exception):
+    """The code does more than index and cast."""
+
+
+class Field(NamedTuple):
+    one: str
+    """The code for row `i`."""
+    many: str = ""
+    """The code for the rows in `index`; empty if there is none."""
+    columns: tuple[cst.BaseExpression, ...] = ()
+    """What it indexes. A field without columns is the row number, or the same for every row."""
+    is_tensor: bool = False
+    proves_array: bool = False
+    """Only a row of an array or tensor could be used in this way."""
+    view: str = ""
+    """For rows that have not been cast, the array that they are the rows of."""
+
+    @property
+    def is_number(self) -> bool:
+        return self.one.startswith(("int(", "float("))
+
+
+INDEX = Field("i", "index.clone()", is_tensor=True)
+Locals = Mapping[str, Field]
+
+
+class Fields:
+    """Reads the expressions of one `__getitem__`. `known` holds its local variables."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+
+    def of(self, node: cst.BaseExpression, known: Locals) -> Field:
+        match node:
+            case cst.Name(value=name) if name in known:
+                return known[name]
+            case cst.Subscript():
+                return self._subscript(node, known)
+            case cst.Call():
+                return self._call(node, known)
+            case cst.BinaryOperation() if type(node.operator) in _ARITHMETIC:
+                return self._arithmetic(node, known)
+        return Field(self._steady(node, known))
+
+    def steady(self, node: cst.BaseExpression, known: Locals) -> str:
+        """The code of an expression that is the same for every row."""
+        field = self.of(node, known)
+        if field.many or field.columns:
+            raise NotPlainError
+        return field.one
+
+    def _steady(self, node: cst.BaseExpression, known: Locals) -> str:
+        def code(part: cst.BaseExpression) -> str:
+            return self.steady(part, known)
+
+        match node:
+            case cst.Name(value=name) if name in _BUILTINS:
+                return name
+            case cst.Attribute(attr=cst.Name(value=name)) if not name.startswith("__"):
+                return self._library(node) or f"{code(node.value)}.{name}"
+            case cst.Tuple(elements=parts) | cst.List(elements=parts):
+                if any(type(part) is not cst.Element for part in parts):
+                    raise NotPlainError
+                listed = ", ".join(code(part.value) for part in parts)
+                is_list = type(node) is cst.List
+                return f"[{listed}]" if is_list else f"({listed}{',' * (len(parts) == 1)})"
+            case cst.UnaryOperation(operator=cst.Minus()):
+                return f"-{code(node.expression)}"
+            case cst.UnaryOperation(operator=cst.Not()):
+                return f"(not {code(node.expression)})"
+            case cst.BooleanOperation(left=left, right=right):
+                return f"({code(left)} {type(node.operator).__name__.lower()} {code(right)})"
+            case cst.Comparison(left=left, comparisons=[cst.ComparisonTarget(how, right)]):
+                word = " ".join(cst.Module([]).code_for_node(how).split())
+                return f"({code(left)} {word} {code(right)})"
+            case cst.IfExp():
+                return f"({code(node.body)} if {code(node.test)} else {code(node.orelse)})"
+        if type(node) in _LITERALS and "\n" not in (written := getattr(node, "value", "...")):
+            return written.replace("$", "$$")
+        raise NotPlainError
+
+    def _library(self, node: cst.CSTNode) -> str:
+        package, _, name = self._facts.values.library_name(node).partition(".")
+        return {"torch": f"$torch.{name}", "numpy": f"$np.{name}"}.get(package, "")
+
+    def _subscript(self, node: cst.Subscript, known: Locals) -> Field:
+        whole = self.of(node.value, known)
+        first, *rest = (element.slice for element in node.slice)
+        if type(first) is cst.Index and self.of(first.value, known) is INDEX:
+            column = self.steady(node.value, known)
+            within = "".join(f", {self._slice(part, known)}" for part in rest)
+            view = column if within in ("", ", :", ", :, :", ", ...") else f"{column}[:{within}]"
+            return _rows(f"{column}[i{within}]", view, (node.value,), proves_array=bool(rest))
+        within = ", ".join(self._slice(part, known) for part in (first, *rest))
+        one = f"{whole.one}[{within}]"
+        if whole.view:
+            return _rows(one, f"{whole.view}[:, {within}]", whole.columns, whole.proves_array)
+        if whole.many:
+            raise NotPlainError
+        return Field(one, columns=whole.columns)
+
+    def _slice(self, part: cst.BaseSlice, known: Locals) -> str:
+        if isinstance(part, cst.Slice):
+            bounds = [part.lower, part.upper, *filter(None, [part.step])]
+            return ":".join(self.steady(bound, known) if bound else "" for bound in bounds)
+        # A list of positions would move NumPy's axes about.
+        if not isinstance(part, cst.Index) or isinstance(part.value, (cst.List, cst.Tuple)):
+            raise NotPlainError
+        return self.steady(part.value, known)
+
+    def _arithmetic(self, node: cst.BinaryOperation, known: Locals) -> Field:
+        left, right = self.of(node.left, known), self.of(node.right, known)
+        return self.combine(left, type(node.operator), right)
+
+    def combine(self, left: Field, operator: type[cst.CSTNode], right: Field) -> Field:
+        """Arithmetic between a row and something that is the same for every row."""
+        sign = _ARITHMETIC.get(operator)
+        if sign is None or INDEX in (left, right) or (left.columns and right.columns):
+            raise NotPlainError
+        one = f"({left.one} {sign} {right.one})"
+        row = left if left.columns else right
+        # A Python number has another range and precision than the tensor that it collates to.
+        if not row.many or row.is_number:
+            return Field(one, columns=row.columns)
+        many = f"({left.many or left.one} {sign} {right.many or right.one})"
+        return row._replace(one=one, many=many, view="")
+
+    def _call(self, call: cst.Call, known: Locals) -> Field:
+        if any(arg.star for arg in call.args):
+            raise NotPlainError
+        name = self._facts.values.library_name(call)
+        if name in ("hasattr", "isinstance", "len"):
+            return Field(f"{name}({self._arguments(call.args, known)})")
+        if name and call.args and not call.args[0].keyword:
+            return self._conversion(name, call, known)
+        if name or (on := syntax.receiver(call)) is None:
+            raise NotPlainError
+        return self._method(self.of(on, known), syntax.last_name(call), call, known)
+
+    def _arguments(self, args: Sequence[cst.Arg], known: Locals) -> str:
+        return ", ".join(
+            (f"{arg.keyword.value}=" if arg.keyword else "") + self.steady(arg.value, known)
+            for arg in args
+        )
+
+    def _conversion(self, name: str, call: cst.Call, known: Locals) -> Field:
+        given, *options = call.args
+        value, is_wrapped = given.value, False
+        if isinstance(value, cst.List) and [type(each) for each in value.elements] == [cst.Element]:
+            value, is_wrapped = value.elements[0].value, True
+        row = self.of(value, known)
+        if row is INDEX:
+            raise NotPlainError
+        if name in _SCALARS and not options and not is_wrapped:
+            many = f"{as_tensor(row)}.{_SCALARS[name]}().reshape(len(index))"
+            return _cast(row, f"{name}({bare(row.one)})", many, is_tensor=True)
+        if name not in _TENSOR_MAKERS and name not in _ARRAY_MAKERS:
+            raise NotPlainError
+        if any(arg.keyword and arg.keyword.value != "dtype" for arg in options):
+            raise NotPlainError
+        function = self._library(call)
+        rest = f", {self._arguments(options, known)}" if options else ""
+        if is_wrapped or row.is_number:
+            # What these give depends on whether the row is a Python number, so it goes row by row.
+            inner = f"[{bare(row.one)}]" if is_wrapped else bare(row.one)
+            return Field(f"{function}({inner}{rest})", columns=row.columns)
+        return _cast(
+            row._replace(proves_array=row.proves_array or name == "torch.from_numpy"),
+            f"{function}({bare(row.one)}{rest})",
+            f"{function}({bare(row.many)}{rest})",
+            is_tensor=name in _TENSOR_MAKERS,
+        )
+
+    def _method(self, row: Field, name: str, call: cst.Call, known: Locals) -> Field:
+        given = self._arguments(call.args, known)
+        one = f"{row.one}.{name}({given})"
+        if name in ("items", "values") and not given and not row.columns:
+            return Field(one)
+        if row is INDEX:
+            raise NotPlainError
+        row = row._replace(proves_array=True)
+        is_dtype = len(call.args) == 1 and given.removeprefix("dtype=").startswith("$torch.")
+        if (name in _TENSOR_CASTS and not given) or (name in ("to", "type") and is_dtype):
+            return _cast(row, one, f"{row.many}.{name}({given})", is_tensor=True)
+        if name in ("astype", "copy"):
+            return _cast(row, one, f"{row.many}.{name}({given})", is_tensor=False)
+        if name == "item":
+            return Field(one, columns=row.columns, proves_array=True)
+        reshape = _RESHAPES.get(name)
+        if reshape is None or any(arg.keyword for arg in call.args):
+            raise NotPlainError
+        tail = reshape(given.strip("()[],"))
+        if not tail:
+            raise NotPlainError
+        is_tensor = row.is_tensor or name in ("unsqueeze", "permute")
+        return _cast(row, one, row.many + tail, is_tensor=is_tensor)
+
+
+def _axes(listed: str) -> list[int]:
+    """A sample's axes as those of a batch. Empty unless all are literal."""
+    axes = [each.strip() for each in listed.split(",")]
+    if not all(each.removeprefix("-").isdigit() for each in axes):
+        return []
+    return [axis + (axis >= 0) for axis in map(int, axes)]
+
+
+def _permuted(listed: str) -> str:
+    axes = _axes(listed)
+    return f".permute(0, {', '.join(map(str, axes))}).contiguous()" if axes else ""
+
+
+def _reshaped(listed: str) -> str:
+    # One argument that is not a number may be a whole shape, or a dtype.
+    is_sizes = "," in listed or _axes(listed)
+    return f".reshape(len(index), {listed})" if is_sizes and not set(listed) & set("()[]") else ""
+
+
+_RESHAPES: dict[str, Callable[[str], str]] = {
+    "unsqueeze": lambda listed: "".join(f".unsqueeze({axis})" for axis in _axes(listed)),
+    "flatten": lambda listed: "" if listed else ".reshape(len(index), -1)",
+    "permute": _permuted,
+    "reshape": _reshaped,
+    "view": _reshaped,
+}
+
+
+def _rows(
+    one: str, view: str, columns: tuple[cst.BaseExpression, ...], proves_array: bool
+) -> Field:
+    return Field(one, f"self.take({bare(view)}, index)", columns, False, proves_array, view)
+
+
+def _cast(row: Field, one: str, many: str, *, is_tensor: bool) -> Field:
+    return Field(one, many if row.many else "", row.columns, is_tensor, row.proves_array)
+
+
+def as_tensor(field: Field) -> str:
+    return field.many if field.is_tensor else f"$torch.as_tensor({bare(field.many)})"
+
+
+def bare(code: str) -> str:
+    """Without the parentheses, if any, around the whole expression."""
+    depth = 0
+    for position, character in enumerate(code):
+        depth += (character in "([") - (character in ")]")
+        if depth == 1 and character == ",":
+            return code
+        if depth == 0:
+            return code[1:-1] if code[0] == "(" and position == len(code) - 1 > 1 else code
+    return code
