@@ -10,10 +10,11 @@ from loaderlint.engine.errors import suggestion
 from loaderlint.engine.finding import Finding, Fix, Severity
 from loaderlint.engine.patch import Patch
 from loaderlint.engine.rule import Rule
-from loaderlint.source.edits import Span
+from loaderlint.source.edits import Edit, Span
 
 __all__ = [
     "Context",
+    "Edit",
     "Finding",
     "FirstDraw",
     "Fix",

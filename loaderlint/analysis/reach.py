@@ -101,12 +101,13 @@ class Reach:
             if is_known or _COMPILERS.intersection(decorators):
                 continue
             found[function, route.is_cached] = route
-            for site, frame in self._steps(route.frame):
+            for site, frame in self.steps(route.frame):
                 is_cached = route.is_cached or is_lazy(site)
                 pending.append(Route(frame, route.dataset, site, route, is_cached))
         return list(found.values())
 
-    def _steps(self, frame: Frame) -> Iterator[tuple[cst.CSTNode, Frame]]:
+    def steps(self, frame: Frame) -> Iterator[tuple[cst.CSTNode, Frame]]:
+        """Each call or property read in the function, with the frame that it enters."""
         facts = self._facts
         for call in syntax.walk_own(frame.function, cst.Call):
             if not _may_enter_project(call):

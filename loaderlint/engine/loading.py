@@ -39,6 +39,10 @@ def load_rules() -> dict[str, Rule]:
     return dict(sorted(rules.items()))
 
 
+def built_in_rules() -> list[Rule]:
+    return [r for r in load_rules().values() if r.__module__.startswith(f"{BUILT_IN_PACKAGE}.")]
+
+
 def defining_file(rule: Rule) -> str:
     return getattr(sys.modules[type(rule).__module__], "__file__", None) or ""
 

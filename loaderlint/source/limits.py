@@ -6,25 +6,47 @@ from loaderlint.source.errors import UnreadableError
 
 LARGEST_BLOCK = 200_000
 DEEPEST_BRACKETS = 60
+DEEPEST_INDENTATION = 99
 LONGEST_CHAIN = 1000
 MOST_BRANCHES = 1000
+MOST_LAMBDAS = 500
 
 _PART = re.compile(
     r"""[()\[\]{},]|(?<!\\)\n|[-+*/%@&|^~.<>"]|\b(?:and|or|not|if|lambda|await|for)\b"""
 )
+_LONG_FORMAT_STRING = re.compile(r'"(?<=[fFtTrR]")[^"]{100,}"')
 
 
-def check_limits(masked: str) -> None:
-    size = len(masked) - masked.count(" ")
-    if size > LARGEST_BLOCK:
+def check_limits(code: str, masked: str) -> None:
+    if len(masked) - masked.count(" ") > LARGEST_BLOCK:
         raise UnreadableError(f"it has more than {LARGEST_BLOCK:,} characters of code")
     if masked.count("elif") > MOST_BRANCHES:
         raise UnreadableError(f"it has more than {MOST_BRANCHES:,} `elif` branches")
-    if size > 2 * DEEPEST_BRACKETS:
+    if masked.count("lambda ") + masked.count("lambda:") > MOST_LAMBDAS:
+        raise UnreadableError(f"it has more than {MOST_LAMBDAS:,} lambdas")
+    if masked.count(":") > DEEPEST_INDENTATION:
+        _check_indentation(masked)
+    if len(masked) > 2 * DEEPEST_BRACKETS:
         _check_depth(masked)
+    # The fields of an f-string are code too, and masking hides their operators.
+    for found in _LONG_FORMAT_STRING.finditer(masked):
+        for field in code[found.start() : found.end()].split("{")[1:]:
+            _check_depth(field.rpartition("}")[0] or field, found.start())
 
 
-def _check_depth(masked: str) -> None:
+def _check_indentation(masked: str) -> None:
+    levels = [-1]
+    for line in masked.split("\n"):
+        if line.rstrip().endswith(":"):
+            width = len(line) - len(line.lstrip())
+            while levels[-1] >= width:
+                levels.pop()
+            levels.append(width)
+            if len(levels) > DEEPEST_INDENTATION:
+                raise UnreadableError(f"it is indented more than {DEEPEST_INDENTATION} levels deep")
+
+
+def _check_depth(masked: str, at: int | None = None) -> None:
     """Each operator, call or subscript in a row nests the tree one level deeper."""
     enclosing: list[int] = []
     chain = 0
@@ -35,7 +57,7 @@ def _check_depth(masked: str) -> None:
             chain += 1
             if len(enclosing) > DEEPEST_BRACKETS:
                 cause = f"its brackets nest more than {DEEPEST_BRACKETS} deep"
-                raise UnreadableError(cause, found.start())
+                raise UnreadableError(cause, at or found.start())
         elif part in ")]}":
             chain = enclosing.pop() if enclosing else 0
         elif part == "," or (part == "\n" and not enclosing):
@@ -44,4 +66,4 @@ def _check_depth(masked: str) -> None:
             chain += 1
         if chain > LONGEST_CHAIN:
             cause = f"one expression chains more than {LONGEST_CHAIN:,} operations"
-            raise UnreadableError(cause, found.start())
+            raise UnreadableError(cause, at or found.start())

@@ -38,7 +38,7 @@ def parse_block(document: Document, block: Block) -> ParsedBlock:
     prefix = "if 1:\n" if code[0] in " \t" else ""
     suffix = f"{code[: len(code) - len(code.lstrip())]} pass\n" if block.body_start else "\n"
     try:
-        check_limits(masked)
+        check_limits(code, masked)
         body: Sequence[cst.CSTNode] = cst.parse_module(prefix + code + suffix).body
     except UnreadableError as error:
         raise UnreadableError(str(error), block.start + error.offset) from error
@@ -60,7 +60,7 @@ def is_accepted_by_python(document: Document, block: Block) -> bool:
     end = block.body_start or block.end
     code = document.code[block.start : end] + (" pass" if block.body_start else "")
     try:
-        check_limits(document.masked.text[block.start : end])
+        check_limits(code, document.masked.text[block.start : end])
         _parse_with_python(code, code[0] in " \t")
     except (UnreadableError, SyntaxError, ValueError, RecursionError, MemoryError):
         return False

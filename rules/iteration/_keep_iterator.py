@@ -193,7 +193,8 @@ def _is_changed_in(ctx: Context, region: cst.CSTNode, draw: FirstDraw, loaders: 
             is_called = getattr(syntax.parent(node), "func", None) is node
             if is_called and syntax.last_name(node) == "set_epoch":
                 return True
-            is_change = syntax.is_target(node) or (is_called and _may_mutate(node))
+            is_written = syntax.is_target(node) or type(syntax.parent(node)) is cst.Del
+            is_change = is_written or (is_called and _may_mutate(node))
             if is_change and syntax.dotted(node.value) and is_part(node.value):
                 return True
     return False

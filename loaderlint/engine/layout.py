@@ -1,0 +1,58 @@
+"""How a file is laid out and which names it uses, so that new code fits in."""
+
+import keyword
+import re
+from collections import Counter
+from functools import cached_property
+
+import libcst as cst
+
+from loaderlint.analysis import syntax
+from loaderlint.analysis.tree import PLACES
+from loaderlint.source.document import Document
+from loaderlint.source.masking import words_of
+
+_INDENT_STEP = re.compile(r"^([ \t]*)\S[^\n]*:[ \t]*\n(?:[ \t]*\n)*\1([ \t]+)\S", re.MULTILINE)
+_LEADING_LEVELS = re.compile(r"^(?:    )+", re.MULTILINE)
+
+
+class Layout:
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._text = document.text
+        self.claims: list[str] = []
+
+    def fresh_name(self, preferred: str, near: cst.CSTNode | None = None) -> str:
+        is_local = near is not None and syntax.enclosing_function(near) is not None
+        taken = PLACES[near].tree.block.words if near and is_local else self.words
+        name, number = preferred, 1
+        while name in taken or name in self.claims or keyword.iskeyword(name):
+            number += 1
+            name = f"{preferred}_{number}"
+        self.claims.append(name)
+        return name
+
+    def fitted(self, code: str, indent: str) -> str:
+        code = _LEADING_LEVELS.sub(lambda run: self._indent_step * (len(run[0]) // 4), code)
+        return "\n".join(line and indent + line for line in code.strip("\n").split("\n"))
+
+    def above_comments(self, start: int) -> int:
+        """Skip up over the comment that introduces a statement, but not a file's header."""
+        floor = self._document.segment_at(start).start
+        top = start
+        comment_ends = {comment.end for comment in self._document.masked.comments}
+        while top > floor and top - 1 in comment_ends:
+            above = self._document.line_start(top - 1)
+            if not self._text[above:top].lstrip().startswith("#"):
+                break
+            top = above
+        return start if top == 0 else top
+
+    @cached_property
+    def words(self) -> set[str]:
+        return words_of(self._document.masked.text)
+
+    @cached_property
+    def _indent_step(self) -> str:
+        steps = Counter(step for _, step in _INDENT_STEP.findall(self._document.masked.text))
+        return steps.most_common(1)[0][0] if steps else "    "

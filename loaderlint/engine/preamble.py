@@ -1,0 +1,112 @@
+"""The imports and helpers that a fix needs at the top of a file."""
+
+import re
+from functools import cached_property
+
+import libcst as cst
+
+from loaderlint.analysis import bindings, library, syntax
+from loaderlint.analysis.module import Module
+from loaderlint.analysis.tree import PLACES
+from loaderlint.engine.layout import Layout
+from loaderlint.source.blocks import Block
+from loaderlint.source.edits import Edit
+from loaderlint.source.imports import Import
+
+
+class Preamble:
+    def __init__(self, module: Module, layout: Layout) -> None:
+        self._module = module
+        self._layout = layout
+        self._document = module.document
+        self._text = module.document.text
+        self._new_imports: dict[str, tuple[str, str]] = {}
+        self._helpers: list[str] = []
+        self._imports_end = 0
+        self._first_use = len(self._text)
+
+    def library(self, dotted: str, used_at: cst.CSTNode, alias: str) -> str:
+        self._note_use(used_at)
+        spellings = [
+            (each.name + dotted[len(target) :], each)
+            for each in self._top_level_imports
+            if each.start < self._first_use
+            and f"{dotted}.".startswith(f"{(target := library.canonical(each.target))}.")
+            and self._is_unshadowed(each.name, used_at)
+        ]
+        if spellings:
+            spelled, statement = min(spellings, key=lambda pair: len(pair[0]))
+            self._imports_end = max(self._imports_end, statement.end)
+            return spelled
+        return self._import(dotted, alias, used_at)
+
+    def helper(self, name: str, code: str, used_at: cst.CSTNode) -> str:
+        self._note_use(used_at)
+        code = self._layout.fitted(code, "")
+        for number in range(1, len(self._layout.words) + 2):
+            chosen = name if number == 1 else f"{name}{'' if name[0].isupper() else '_'}{number}"
+            renamed = re.sub(rf"\b{name}\b", chosen, code)
+            if chosen not in self._layout.words:
+                if renamed not in self._helpers:
+                    self._helpers.append(renamed)
+                    self._layout.claims.append(chosen)
+                break
+            if any(self._defines(b, renamed) for b in self._module.definitions.get(chosen, ())):
+                break
+        return chosen
+
+    def edits(self) -> list[Edit]:
+        """New imports and helpers go below the file's imports, and above their first use."""
+        if not (self._new_imports or self._helpers):
+            return []
+        earlier = [block for block in self._module.blocks if block.start < self._first_use]
+        first_definition = next((b.start for b in earlier if b.name), len(self._text))
+        limit = max(first_definition, self._imports_end)
+        imports = [block for block in earlier if block.is_import and block.start < limit]
+        lines = "\n".join(statement for _, statement in self._new_imports.values())
+        helpers = "\n\n\n".join(self._helpers)
+        if not imports:
+            docstring = [b for b in earlier[:1] if re.fullmatch(r'\w?"\s*"', b.text)]
+            start = self._layout.above_comments(self._module.blocks[len(docstring)].start)
+            return [Edit(start, start, "\n\n\n".join(filter(None, (lines, helpers))) + "\n\n\n")]
+        end = self._document.line_end(imports[-1].end)
+        new = "\n" + lines if lines else ""
+        if helpers:
+            rest = self._text[end : self._document.segment_at(end).end]
+            blank_lines = len(rest) - len(rest.lstrip("\n")) - 1
+            new += "\n\n\n" + helpers + "\n" * (max(2 - blank_lines, 0) if rest.strip() else 0)
+        return [Edit(end, end, new)]
+
+    def _defines(self, block: Block, code: str) -> bool:
+        """Whether an earlier fix put this code there. A formatter may have been over it since."""
+        loose = re.compile(r"""[\s"',()]""")
+        is_same = loose.sub("", self._text[block.start : block.end]) == loose.sub("", code)
+        return is_same and block.start < self._first_use
+
+    def _note_use(self, node: cst.CSTNode) -> None:
+        block = PLACES[node].tree.block
+        self._first_use = min(self._first_use, (block.owner or block).start)
+
+    def _import(self, dotted: str, alias: str, used_at: cst.CSTNode) -> str:
+        if dotted not in self._new_imports:
+            package, _, name = dotted.rpartition(".")
+            chosen = alias or name
+            # The same import further down, or inside a function, does not make the name taken.
+            same = self._module.imports.get(chosen, ())
+            if not (same and same[0].target == dotted and self._is_unshadowed(chosen, used_at)):
+                chosen = self._layout.fresh_name(chosen)
+            statement = f"from {package} import {name}" if package else f"import {name}"
+            statement += "" if chosen == name else f" as {chosen}"
+            self._new_imports[dotted] = (chosen, statement)
+        return self._new_imports[dotted][0]
+
+    def _is_unshadowed(self, name: str, at: cst.CSTNode) -> bool:
+        scopes = (s for s in syntax.ancestors(at) if type(s) in (*syntax.FUNCTIONS, cst.Module))
+        targets = {library.canonical(each.target) for each in self._module.imports[name]}
+        return len(targets) == 1 and not any(bindings.bindings_in(s, name) for s in scopes)
+
+    @cached_property
+    def _top_level_imports(self) -> list[Import]:
+        starts = {block.start for block in self._module.blocks if block.is_import}
+        listed = self._module.imports.values()
+        return [each for same in listed for each in same if each.start in starts]

@@ -1,0 +1,36 @@
+import os
+import subprocess
+
+from loaderlint.source.discovery import walk
+from support import write
+
+
+def found(folder):
+    return sorted(os.path.relpath(path, folder) for path in walk(str(folder)))
+
+
+def test_ignores_what_git_ignores(tmp_path):
+    names = ["a.py", "out/a.py", "src/out/a.py", "src/gen_1.py", "src/gen_keep.py", "gen_2.py"]
+    names += ["logs/x/a.py", "src/logs/a.py", "src/b c.py", "data/a.py", "data/keep/a.py", "#.py"]
+    write(tmp_path, dict.fromkeys(names, ""))
+    rules = "# note\n/out\nlogs/**\nb\\ c.py\ndata/*\n!data/keep/\n\\#.py\n[\n"
+    write(tmp_path, {".gitignore": rules, "src/.gitignore": b"gen_*.py\r\n!gen_k[e]ep.py\r\n"})
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    command = ["git", "ls-files", "--others", "--exclude-standard", "*.py"]
+    listed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert found(tmp_path) == sorted(listed.stdout.splitlines())
+    assert found(tmp_path / "src") == ["gen_keep.py", "logs/a.py", "out/a.py"]
+
+
+def test_environments_and_checkpoints_are_skipped(tmp_path):
+    skipped = ["env/pyvenv.cfg", "env/a.py", "c/conda-meta/x", "c/a.py", ".ipynb_checkpoints/a.py"]
+    write(tmp_path, dict.fromkeys([*skipped, "envs/a.py", "a.ipynb", "a.txt"], ""))
+    assert found(tmp_path) == ["a.ipynb", "envs/a.py"]
+
+
+def test_link_loops_and_pipes_are_passed_over(tmp_path):
+    write(tmp_path, {"src/a.py": ""})
+    (tmp_path / "src/up").symlink_to("..")
+    (tmp_path / "self.py").symlink_to("self.py")
+    os.mkfifo(tmp_path / "pipe.py")
+    assert found(tmp_path) == ["src/a.py"]
