@@ -89,6 +89,9 @@ _SHORT_NAMES = frozenset(
     {*(name.rpartition(".")[2] for name in _FUNCTIONS), *_FILE_METHODS, *_PATH_METHODS}
     | {"from_pretrained"}
 )
+_ARRAY_MAKERS = frozenset(
+    {"array", "asarray", "ascontiguousarray", "tensor", "as_tensor", "Tensor", "FloatTensor"}
+)
 _SOURCE_KEYWORD = re.compile(r"f|fp|file|fname|filename|name|uri|\w*path\w*")
 _PARTS = frozenset(
     {
@@ -104,7 +107,7 @@ def read_by(call: cst.Call, frame: Frame | None, values: Inference) -> Read | No
     on = syntax.receiver(call)
     if on is not None and short not in _SHORT_NAMES:
         return None
-    name = values.library_name(call, frame)
+    name = values.library_name(call)
     if content := Content.MODEL if name.endswith(".from_pretrained") else _FUNCTIONS.get(name):
         is_whole = content is not Content.HANDLE and not _takes_part(call, name, frame, values)
         return Read(content, call, name, _source(call), is_whole)
@@ -117,6 +120,47 @@ def read_by(call: cst.Call, frame: Frame | None, values: Inference) -> Read | No
     if short == "open" and values.of(on, frame).may_be(Kind.PATH):
         return Read(Content.HANDLE, call, ".open", on, is_whole=False)
     return None
+
+
+def mapped_reader(call: cst.Call, values: Inference) -> Read | None:
+    """The read that `map(cv2.imread, paths)` makes for each path."""
+    given = syntax.positional(call)
+    if syntax.last_name(call) not in ("map", "imap") or len(given) < 2:
+        return None
+    name = values.library_name(given[0]) if syntax.dotted(given[0]) else ""
+    content = _FUNCTIONS.get(name)
+    return Read(content, call, name, given[1], is_whole=True) if content else None
+
+
+def copied_table(node: cst.CSTNode, frame: Frame | None, values: Inference) -> cst.CSTNode | None:
+    """The HDF5 table that this copies whole: `table[:]`, `table[()]` or `np.array(table)`."""
+    table: cst.CSTNode | None = None
+    if (type(node) is cst.Subscript and all(map(_is_everything, node.slice))) or (
+        type(node) is cst.Attribute and node.attr.value == "value"
+    ):
+        table = node.value
+    elif type(node) is cst.Call and syntax.last_name(node) in _ARRAY_MAKERS:
+        table = next(iter(syntax.positional(node)), None)
+    if table is None or syntax.is_target(node):
+        return None
+    if type(table) is cst.Call and syntax.last_name(table) == "astype":
+        table = syntax.receiver(table) or table
+    found = values.of(table, frame)
+    if found.seems(Kind.HDF5):
+        return table
+    # A key of unknown type may pick a row or a table, but nobody writes `[()]` after a row.
+    is_in_group = type(table) is cst.Subscript and values.of(table.value, frame).seems(Kind.HDF5)
+    is_empty_index = type(node) is cst.Subscript and type(syntax.single_index(node)) is cst.Tuple
+    return table if is_in_group and is_empty_index else None
+
+
+def _is_everything(part: cst.SubscriptElement) -> bool:
+    match part.slice:
+        case cst.Slice(lower=None, upper=None, step=None):
+            return True
+        case cst.Index(value=cst.Ellipsis() | cst.Tuple(elements=[])):
+            return True
+    return False
 
 
 def _source(call: cst.Call) -> cst.BaseExpression | None:

@@ -1,0 +1,198 @@
+import os
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint import Context, Finding, Rule, Severity, syntax
+from loaderlint.analysis import naming
+from loaderlint.analysis.preloads import HDF5, Extent, Preload
+from loaderlint.analysis.reads import Content
+
+from ._decode_on_access import decode_on_access
+from ._map_file import map_file
+
+
+class OversizedLoad(Rule):
+    """A dataset's constructor reads the bulk of the data into memory.
+
+    ## What it reports
+
+    Loads in a dataset's `__init__`, or in its helpers, whose result the dataset keeps.
+
+    - A warning: every file of a corpus is decoded, a whole HDF5 table is copied, or the path
+      resolves to a file above `max-load-size` (256 MiB). Paths resolve against the source file's
+      folder, then the project root.
+    - A note: the samples are taken from one array, video or text corpus whose size the source does
+      not show.
+
+    A load in a helper from another file is reported at the call. It stays silent on paths, labels,
+    annotations, vocabularies, statistics and headers, on memory-mapped files, on loads behind a
+    flag such as `preload`, and on files known to be small.
+
+    ## Why
+
+    Nothing trains until everything is read, and the data must fit in memory: once for each rank,
+    and again for each worker where workers are spawned. A memory-mapped file is read as it is
+    used, and all processes share its pages.
+
+    ## Example
+
+    ```python
+    import numpy as np
+    from torch.utils.data import Dataset
+
+
+    class Events(Dataset):
+        def __init__(self, path):
+            self.events = np.load(path)
+
+        def __len__(self):
+            return len(self.events)
+
+        def __getitem__(self, index):
+            return self.events[index]
+    ```
+
+    ## Remedy
+
+    Map an array; for a corpus, keep the paths and decode in `__getitem__`. Mode `"c"` lets samples
+    be written to without touching the file, where mode `"r"` can crash torch. `np.asarray` drops
+    the `memmap` subclass, which is slower to index.
+
+    ```python
+    import numpy as np
+    from torch.utils.data import Dataset
+
+
+    class Events(Dataset):
+        def __init__(self, path):
+            self.events = np.asarray(np.load(path, mmap_mode="c"))
+
+        def __len__(self):
+            return len(self.events)
+
+        def __getitem__(self, index):
+            return self.events[index]
+    ```
+
+    ## Fix safety
+
+    Both fixes keep the samples as they are, and both are unsafe because they change a trade-off.
+
+    `np.load` and `torch.load` become copy-on-write mappings. The file must then stay as it is while
+    the dataset lives, and `torch.load` needs torch 2.1 and a file in the default zip format. The
+    fix is withheld where it would fail or gain nothing: `.npz` archives, open files, pickled
+    arrays, legacy torch files, data that the constructor converts or changes, and spawned
+    workers, which are each sent a full copy.
+
+    A list of decoded files that is only indexed and measured becomes a list of paths, decoded on
+    access. Every epoch then pays for decoding. It is withheld where the decoding may be random.
+
+    ## When to ignore it
+
+    Where the data fits in memory with room to spare, and short epochs matter more than start-up.
+    """
+
+    code = "LL301"
+    name = "oversized-load"
+    gate = ("def",)
+    reads = "dataset code"
+
+    def check(self, ctx: Context) -> Iterator[Finding]:
+        reported: set[cst.CSTNode] = set()
+        for cls in ctx.dataset_classes():
+            for load in ctx.storage.preloads(cls):
+                at = _place(ctx, cls, load)
+                if (
+                    at is not None
+                    and at not in reported
+                    and (severity := _severity(ctx, cls, load))
+                ):
+                    reported.add(at)
+                    yield _finding(ctx, cls, load, at, severity)
+
+
+def _place(ctx: Context, cls: cst.ClassDef, load: Preload) -> cst.CSTNode | None:
+    """The read, or the call that stands for it in the loop over the files or in the dataset."""
+    nodes = [step.node for step in load.steps]
+    in_loop = [n for n, node in enumerate(nodes) if load.loop and syntax.contains(load.loop, node)]
+    nodes = nodes[in_loop[0] if in_loop else 0 :]
+    for node in nodes:
+        owner = syntax.enclosing_class(node)
+        if ctx.is_here(node):
+            if node is nodes[0] or owner in ctx.classes.lineage(cls):
+                return node
+            continue
+        if owner and ctx.datasets.is_dataset(owner):
+            if owner not in ctx.classes.lineage(cls) or ctx.storage.preloads(owner):
+                return None  # It is reported in that dataset's own file.
+    return None
+
+
+def _severity(ctx: Context, cls: cst.ClassDef, load: Preload) -> Severity | None:
+    if _largest(load) > ctx.settings.max_load_size:
+        return Severity.WARNING
+    is_known_small = any(each.size is not None for each in load.files) and not load.loop
+    if is_known_small or not load.is_bulk:
+        return None
+    is_meant = naming.mention(naming.words(cls.name), naming.PRELOADING)
+    is_proven = load.extent in (Extent.EVERY_FILE, Extent.TABLE)
+    return Severity.WARNING if is_proven and not is_meant else Severity.NOTE
+
+
+def _largest(load: Preload) -> int:
+    return max((each.size or 0 for each in load.files), default=0)
+
+
+def _finding(
+    ctx: Context, cls: cst.ClassDef, load: Preload, at: cst.CSTNode, severity: Severity
+) -> Finding:
+    kept = load.kept[0]
+    holder = f"`self.{kept.name}`" if kept.name else f"`{cls.name.value}`"
+    if (size := _largest(load)) > ctx.settings.max_load_size:
+        name = os.path.basename(next(each.path for each in load.files if each.size == size))
+        what = f"`{name}` ({size / 2**20:,.0f} MiB)"
+        what = f"a whole table of {what}" if load.reader == HDF5 else f"all of {what}"
+    elif load.loop:
+        noun = {Content.IMAGE: "image", Content.AUDIO: "recording", Content.VIDEO: "video"}
+        is_array = load.reader in (HDF5, "numpy.frombuffer")
+        what = f"every {noun.get(load.content, 'array' if is_array else 'file')}"
+    elif load.source and load.reader == HDF5:
+        what = f"the whole HDF5 table {syntax.quote(load.source)}"
+    else:
+        noun = {Content.VIDEO: "video", Content.TEXT: "corpus"}
+        what = f"the whole {noun.get(load.content, 'file')}"
+    cost = "it must fit in memory, once for each rank, and training waits until it is read"
+    if severity is Severity.NOTE:
+        cost = "if that is large, it costs memory on each rank and delays the start"
+    fix = decode_on_access(ctx, cls, load, at) if load.loop else map_file(ctx, cls, load)
+    remedy = _remedy(load)
+    return ctx.finding(
+        at,
+        f"The constructor loads {what} into {holder}: {cost}" + ("" if fix else f"; {remedy}"),
+        severity=severity,
+        help=f"{remedy[0].upper()}{remedy[1:]}.",
+        related=[
+            (load.steps[0].node, "read here"),
+            (load.loop, "repeated here"),
+            (
+                None if syntax.statement_of(kept.place) is syntax.statement_of(at) else kept.place,
+                "kept here",
+            ),
+        ],
+        fix=fix,
+    )
+
+
+def _remedy(load: Preload) -> str:
+    if load.reader == HDF5:
+        return "open the file in each worker and read one row for each sample"
+    if load.loop and load.reader != "numpy.frombuffer":
+        return "keep the paths and read each file in `__getitem__`, at some cost to every epoch"
+    if load.content is Content.VIDEO:
+        return "decode only the frames that a sample needs"
+    if load.reader == "torch.load":
+        return "load it by its path with `mmap=True`, and convert each sample as it is taken"
+    if load.reader == "numpy.load":
+        return 'map an `.npy` file with `mmap_mode="c"`, and convert each sample as it is taken'
+    return "convert it once to an `.npy` file, and memory-map that"
