@@ -60,7 +60,7 @@ class Storage:
                 found.append(route := pending.popleft())
                 callers = [each.route.function for each in chain(route.function, route)]
                 if len(callers) < _DEEPEST_HELPER:
-                    steps = self._facts.reach._steps(route.frame)
+                    steps = self._facts.reach.steps(route.frame)
                     pending += (
                         Route(frame, cls, site, route)
                         for site, frame in steps
