@@ -2,35 +2,45 @@
 
 import os
 import sys
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import click
 
-from loaderlint import report
-from loaderlint.cli.options import comma_separated, session_options, settings_options, wants_colour
-from loaderlint.engine import runner
+from loaderlint.cli.options import comma_separated, session_options, settings_options
+from loaderlint.cli.printing import Printer, tell
+from loaderlint.cli.sources import Files, Source, StandardInput
+from loaderlint.engine.baseline import Baseline
 from loaderlint.engine.configuration import OUTPUT_FORMATS
 from loaderlint.engine.errors import UsageError
-from loaderlint.engine.finding import FileResult, Finding, Severity
+from loaderlint.engine.finding import Finding, Severity
 from loaderlint.engine.runner import Fixes, Outcome
-from loaderlint.engine.session import Session
-from loaderlint.engine.settings import Settings
-from loaderlint.engine.targets import find_targets, is_forced_out
-from loaderlint.report import summary
-from loaderlint.report.terminal import counted, printable
-from loaderlint.source.discovery import display_path
-from loaderlint.source.document import Document
-from loaderlint.source.errors import UnreadableError, UnwritableError
-from loaderlint.source.writing import write_atomically
+from loaderlint.engine.session import Options, Session
+
+_FILE = click.Path(dir_okay=False, readable=False)
+_EXCLUSIVE = (
+    ("--write-baseline", ("--fix", "--diff", "--add-ignore", "--baseline", "--statistics")),
+    ("--add-ignore", ("--fix",)),
+    ("--diff", ("--statistics",)),
+    ("--baseline", ("--no-baseline",)),
+)
 
 
-@click.command()
+class _Check(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Click would take the path in `--add-ignore src` for the reason.
+        return super().parse_args(ctx, [f"{a}=" if a == "--add-ignore" else a for a in args])
+
+
+@click.command(cls=_Check)
 @click.argument("paths", nargs=-1, type=click.Path(allow_dash=True, readable=False))
 @click.option("--fix/--no-fix", default=None, help="Apply the safe fixes.")
 @click.option("--unsafe-fixes/--no-unsafe-fixes", default=None, help="Include the unsafe fixes.")
-@click.option("--diff", is_flag=True, help="Print the fixes as a diff, and write nothing.")
+@click.option("--diff", is_flag=True, help="Print the changes as a diff, and write nothing.")
+@click.option("--add-ignore", metavar="[=REASON]", help="Suppress each finding with a comment.")
+@click.option("--write-baseline", type=_FILE, help="Record the findings there as known.")
+@click.option("--baseline", type=_FILE, help="Neither report nor fix the findings known there.")
+@click.option("--no-baseline", is_flag=True, help="Disregard the settings' baseline.")
 @settings_options
 @click.option(
     "--exclude",
@@ -49,8 +59,16 @@ from loaderlint.source.writing import write_atomically
     default=None,
     help="Skip what git ignores (the default).",
 )
-@click.option("--output-format", type=click.Choice(OUTPUT_FORMATS), help="How to print findings.")
-@click.option("--stdin-filename", metavar="PATH", help="The path of the code on standard input.")
+@click.option(
+    "--output-format",
+    type=click.Choice(OUTPUT_FORMATS),
+    envvar="LOADERLINT_OUTPUT_FORMAT",
+    help="How to print findings.",
+)
+@click.option("-o", "--output-file", type=_FILE, help="Write the findings there.")
+@click.option(
+    "--stdin-filename", type=_FILE, help="The path of the code that is on standard input."
+)
 @click.option("--statistics", is_flag=True, help="Print a count for each rule.")
 @click.option(
     "--fail-on",
@@ -63,144 +81,81 @@ from loaderlint.source.writing import write_atomically
 def check(
     paths: tuple[str, ...],
     diff: bool,
-    exclude: tuple[str, ...],
-    extend_exclude: tuple[str, ...],
+    add_ignore: str | None,
+    write_baseline: str | None,
     stdin_filename: str | None,
+    output_file: str | None,
     statistics: bool,
     exit_zero: bool,
     quiet: bool,
     **given: Any,
 ) -> None:
     """Check files and folders (default: the working directory), or `-` for standard input."""
+    _reject_conflicts(click.get_current_context().params)
+    session = Session(_options(given, ignores_baseline=write_baseline is not None))
+    source: Source
+    if "-" in paths or stdin_filename is not None:
+        source = StandardInput(session, stdin_filename, paths, quiet)
+    else:
+        source = Files(session, paths or (".",), quiet)
+    settings = session.settings_in(source.folder)
+    is_silencing = add_ignore is not None
+    echoes = isinstance(source, StandardInput) and (settings.fix or is_silencing) and not diff
+    printer = Printer(settings, statistics, quiet, output_file, echoes, is_silencing)
+    failed = False
+    if write_baseline is not None:
+        from loaderlint.cli.adoption import record_baseline
+
+        record_baseline(source, write_baseline)
+    else:
+        if add_ignore is not None:
+            from loaderlint.cli.adoption import add_ignores
+
+            outcomes = add_ignores(source, add_ignore)
+        else:
+            fixes: Fixes = "all" if settings.unsafe_fixes else "safe"
+            outcomes = source.check(fixes if settings.fix or diff else "none")
+        if diff:
+            failed = printer.diffs(outcomes, *source.settle(outcomes, write=False))
+        else:
+            failed = _finish(source, outcomes, printer, write=echoes or isinstance(source, Files))
+    for error in source.errors:
+        tell(error)
+    sys.exit(2 if source.errors else int(failed and not exit_zero))
+
+
+def _finish(source: Source, outcomes: list[Outcome], printer: Printer, *, write: bool) -> bool:
+    def fails(finding: Finding) -> bool:
+        return finding.severity.reaches(source.session.settings_for(finding.location.path).fail_on)
+
+    findings, changed = source.settle(outcomes, write=write)
+    printer.findings(findings, changed, is_complete=not source.errors)
+    return any(map(fails, findings))
+
+
+def _reject_conflicts(parameters: dict[str, Any]) -> None:
+    used = {
+        f"--{name.replace('_', '-')}"
+        for name, value in parameters.items()
+        if value not in (None, False)
+    }
+    for option, others in _EXCLUSIVE:
+        for other in others:
+            if {option, other} <= used:
+                raise UsageError(f"{option} and {other} cannot be used together")
+
+
+def _options(given: dict[str, Any], *, ignores_baseline: bool) -> Options:
+    """What is left of `given` at the end are fields of `Settings`."""
     options = session_options(given)
-    session = Session(
-        replace(
-            options,
-            exclude=comma_separated(exclude) if exclude else None,
-            extend_exclude=comma_separated(extend_exclude),
-            overrides={name: value for name, value in given.items() if value is not None},
-        )
+    exclude, extend_exclude = given.pop("exclude"), given.pop("extend_exclude")
+    baseline, no_baseline = given.pop("baseline"), given.pop("no_baseline")
+    overrides = {name: value for name, value in given.items() if value is not None}
+    if baseline or no_baseline or ignores_baseline:
+        overrides["baseline"] = Baseline(os.path.abspath(baseline)) if baseline else None
+    return replace(
+        options,
+        exclude=comma_separated(exclude) if exclude else None,
+        extend_exclude=comma_separated(extend_exclude),
+        overrides=overrides,
     )
-    from_stdin = "-" in paths or stdin_filename is not None
-    if from_stdin and set(paths) - {"-"}:
-        raise UsageError("standard input cannot be checked together with paths")
-    settings = session.settings_in(_anchor([stdin_filename or "."] if from_stdin else paths))
-    fixes: Fixes = (
-        "none" if not (settings.fix or diff) else "all" if settings.unsafe_fixes else "safe"
-    )
-    errors: list[str] = []
-    if from_stdin:
-        outcomes = _check_stdin(session, stdin_filename, fixes, echo=settings.fix and not diff)
-    else:
-        outcomes, errors = _check_paths(session, paths or (".",), fixes)
-    if diff:
-        failed = _print_diffs(outcomes, settings, errors, quiet)
-    else:
-        findings, fixed = _settle(outcomes, errors, write=not from_stdin)
-        to_stderr = from_stdin and settings.fix
-        _print_findings(findings, fixed, settings, statistics, quiet or bool(errors), to_stderr)
-        failed = any(
-            f.severity.reaches(session.settings_for(f.location.path).fail_on) for f in findings
-        )
-    for error in errors:
-        click.echo(f"loaderlint: {printable(error)}", err=True)
-    sys.exit(2 if errors else int(failed and not exit_zero))
-
-
-def _anchor(paths: Sequence[str]) -> str:
-    """The folder whose settings govern the run as a whole: output and fixing."""
-    folders = [p if os.path.isdir(p) else os.path.dirname(p) for p in map(os.path.abspath, paths)]
-    try:
-        return os.path.commonpath(folders)
-    except ValueError:
-        return os.getcwd()
-
-
-def _check_paths(
-    session: Session, paths: tuple[str, ...], fixes: Fixes
-) -> tuple[list[Outcome], list[str]]:
-    targets = find_targets(session, paths)
-    if not targets.files:
-        session.settings_in(os.getcwd()).rules(session.catalogue())
-    outcomes = runner.run(session, targets.files, fixes)
-    for folder, cause in targets.unreadable_folders.items():
-        outcomes.append(Outcome(folder, session.unreadable(folder, cause)))
-    return outcomes, [f"{path}: there is no such file or folder" for path in targets.missing]
-
-
-def _check_stdin(session: Session, name: str | None, fixes: Fixes, *, echo: bool) -> list[Outcome]:
-    path = os.path.abspath(name or "-")
-    data = sys.stdin.buffer.read()
-    outcome = Outcome(path, FileResult([], []))
-    try:
-        if not is_forced_out(session, path):
-            document = Document(path, data)
-            outcome = runner.fix_document(
-                session, document, session.check_document(document), fixes
-            )
-    except UnreadableError as error:
-        outcome = Outcome(path, session.unreadable(path, str(error)))
-    finally:
-        # An editor replaces its buffer with this, so it is written whatever happened.
-        if echo:
-            sys.stdout.buffer.write(outcome.change.after if outcome.change else data)
-    return [outcome]
-
-
-def _settle(
-    outcomes: list[Outcome], errors: list[str], *, write: bool
-) -> tuple[list[Finding], int]:
-    """Write the fixed files. Returns the findings that remain, and how many were fixed."""
-    findings: list[Finding] = []
-    fixed = 0
-    for path, result, change, _ in outcomes:
-        if change:
-            try:
-                if write:
-                    write_atomically(path, change.after, expected=change.before)
-                result = change.remaining
-                fixed += len(change.applied)
-            except UnwritableError as error:
-                errors.append(f"{display_path(path)}: not fixed: {error}")
-        findings += result.findings
-        errors += result.errors
-    return findings, fixed
-
-
-def _print_findings(
-    findings: list[Finding],
-    fixed: int,
-    settings: Settings,
-    statistics: bool,
-    quiet: bool,
-    to_stderr: bool,
-) -> None:
-    colour = wants_colour(sys.stderr if to_stderr else sys.stdout)
-    if statistics:
-        text = summary.statistics(findings, as_json=settings.output_format == "json")
-    else:
-        text = report.render(settings.output_format, findings, colour=colour)
-    if settings.output_format in report.FOR_PEOPLE and not quiet:
-        lines = summary.summary(findings, fixed, unsafe_fixes=settings.unsafe_fixes)
-        text += "".join(f"{line}\n" for line in lines)
-    click.echo(text, nl=False, err=to_stderr, color=colour)
-
-
-def _print_diffs(
-    outcomes: list[Outcome], settings: Settings, errors: list[str], quiet: bool
-) -> bool:
-    from loaderlint.report.diff import unified_diff
-
-    fixed = 0
-    remaining: list[Finding] = []
-    for path, result, change, _ in outcomes:
-        if change:
-            click.echo(unified_diff(Document(path, change.before), Document(path, change.after)))
-            fixed += len(change.applied)
-            result = change.remaining
-        remaining += result.findings
-        errors += result.errors
-    if not quiet:
-        hints = summary.fix_hints(remaining, unsafe_fixes=settings.unsafe_fixes)
-        click.echo("\n".join([f"Would fix {counted(fixed, 'finding')}.", *hints]), err=True)
-    return fixed > 0

@@ -4,15 +4,21 @@ import json
 
 import click
 
+from loaderlint.cli.options import complete_rules
 from loaderlint.engine.catalogue import load_catalogue
 from loaderlint.engine.loading import load_rules
 from loaderlint.report import rule_pages
 
 
 @click.command()
-@click.argument("code", required=False)
+@click.argument("code", required=False, shell_complete=complete_rules)
 @click.option("--all", "every", is_flag=True, help="Explain every rule.")
-@click.option("--output-format", type=click.Choice(["text", "json"]), default="text")
+@click.option(
+    "--output-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="How to print them.",
+)
 def rule(code: str | None, every: bool, output_format: str) -> None:
     """List the rules, or explain one by its code or name."""
     rules = load_rules()

@@ -3,27 +3,29 @@
 import os
 import re
 from collections.abc import Collection
-from dataclasses import replace
 from typing import Any
 
 from loaderlint.analysis.project import Vocabulary
+from loaderlint.engine.baseline import Baseline
 from loaderlint.engine.errors import UsageError, suggestion
 from loaderlint.engine.finding import Severity
-from loaderlint.engine.settings import Selection, Settings
+from loaderlint.engine.globs import Globs
+from loaderlint.engine.settings import FileIgnores, Selection, Settings
 from loaderlint.source.decoding import decode
 from loaderlint.source.discovery import display_path
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.newlines import normalise
-from loaderlint.source.patterns import Patterns
 
 FORMAT_VERSION = 1
 FILE_NAMES = ("loaderlint.toml", ".loaderlint.toml", "pyproject.toml")
-OUTPUT_FORMATS = ("full", "concise", "json")
+OUTPUT_FORMATS = ("full", "concise", "json", "json-lines", "github", "gitlab", "sarif", "junit")
 KEYS = (
     *("version", "select", "extend-select", "ignore", "per-file-ignores", "exclude"),
     *("extend-exclude", "force-exclude", "respect-gitignore", "fail-on", "fix", "unsafe-fixes"),
     *("output-format", "max-load-size", "start-method", "loader-factories", "dataset-bases"),
+    "baseline",
 )
+_START_METHODS = ("fork", "spawn", "forkserver")
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])(i?))?B?\s*", re.IGNORECASE)
 
 
@@ -37,53 +39,77 @@ def settings_in(folder: str) -> Settings | None:
 
 
 def settings_from(option: str) -> Settings:
-    """What `--config` names. Its patterns are relative to the working directory, as in Ruff."""
+    """What `--config` names. Its paths are relative to the working directory, as in Ruff."""
     if not os.path.isfile(option):
         raise UsageError(f"--config: there is no file {option}")
     return parse_settings(_table(option) or {}, option, os.getcwd())
 
 
-def parse_settings(table: dict[str, Any], origin: str, folder: str) -> Settings:
+def with_assignment(settings: Settings, assignment: str) -> Settings:
+    """The settings after `--config 'KEY = VALUE'`."""
+    return parse_settings(_toml(assignment, "--config"), "--config", os.getcwd(), settings)
+
+
+def parse_settings(
+    table: dict[str, Any], origin: str, folder: str, base: Settings | None = None
+) -> Settings:
+    """What the table does not set stays as in `base`."""
+    _check_keys(table, origin)
     read = _Reader(table, origin)
+    base = base or Settings()
+    select = read.strings("select") if "select" in table else None
+    selection = Selection(origin, select, read.strings("extend-select"), read.strings("ignore"))
+    file_ignores = tuple(
+        FileIgnores(
+            Globs(folder, [pattern.removeprefix("!")]),
+            pattern.startswith("!"),
+            Selection(f"{origin}: per-file-ignores", ignore=selectors),
+        )
+        for pattern, selectors in read.lists("per-file-ignores").items()
+    )
+    baseline = read.path("baseline", folder)
+    return Settings(
+        selections=(*base.selections, selection),
+        per_file_ignores=file_ignores if "per-file-ignores" in table else base.per_file_ignores,
+        exclude=(Globs(folder, read.strings("exclude")),) if "exclude" in table else base.exclude,
+        extend_exclude=(*base.extend_exclude, Globs(folder, read.strings("extend-exclude"))),
+        force_exclude=read.flag("force-exclude", base.force_exclude),
+        respect_gitignore=read.flag("respect-gitignore", base.respect_gitignore),
+        fail_on=Severity(read.choice("fail-on", [*map(str, Severity)]) or base.fail_on),
+        fix=read.flag("fix", base.fix),
+        unsafe_fixes=read.flag("unsafe-fixes", base.unsafe_fixes),
+        output_format=read.choice("output-format", OUTPUT_FORMATS) or base.output_format,
+        baseline=Baseline(baseline) if baseline else base.baseline,
+        max_load_size=read.size("max-load-size", base.max_load_size),
+        start_method=read.choice("start-method", _START_METHODS) or base.start_method,
+        vocabulary=Vocabulary(
+            read.names("loader-factories", base.vocabulary.loader_factories),
+            read.names("dataset-bases", base.vocabulary.dataset_bases),
+        ),
+    )
+
+
+def _check_keys(table: dict[str, Any], origin: str) -> None:
     version = table.get("version", FORMAT_VERSION)
     if version != FORMAT_VERSION or isinstance(version, bool):
         raise UsageError(
             f"{origin}: `version` is {version!r}, but this loaderlint reads settings of version"
             f" {FORMAT_VERSION}. A newer loaderlint may read them."
         )
-    for key in table:
+    for key, value in table.items():
         if key not in KEYS:
-            raise UsageError(f"{origin}: `{key}` is not a setting.{suggestion(key, KEYS)}")
-    select = read.strings("select") if "select" in table else None
-    defaults = Settings()
-    return replace(
-        defaults,
-        selections=(
-            Selection(origin, select, read.strings("extend-select"), read.strings("ignore")),
-        ),
-        per_file_ignores=tuple(
-            (path_patterns(folder, [pattern]), Selection(origin, ignore=selectors))
-            for pattern, selectors in read.lists("per-file-ignores").items()
-        ),
-        exclude=(path_patterns(folder, read.strings("exclude") + read.strings("extend-exclude")),),
-        force_exclude=read.flag("force-exclude", defaults.force_exclude),
-        respect_gitignore=read.flag("respect-gitignore", defaults.respect_gitignore),
-        fail_on=Severity(read.choice("fail-on", [*map(str, Severity)]) or defaults.fail_on),
-        fix=read.flag("fix", defaults.fix),
-        unsafe_fixes=read.flag("unsafe-fixes", defaults.unsafe_fixes),
-        output_format=read.choice("output-format", OUTPUT_FORMATS) or defaults.output_format,
-        max_load_size=read.size("max-load-size", defaults.max_load_size),
-        start_method=read.choice("start-method", ("fork", "spawn", "forkserver")),
-        vocabulary=Vocabulary(read.strings("loader-factories"), read.strings("dataset-bases")),
-    )
+            is_nested = isinstance(value, dict) and not value.keys().isdisjoint(KEYS)
+            hint = " Its keys belong one level up." if is_nested else suggestion(key, KEYS)
+            raise UsageError(f"{origin}: `{key}` is not a setting.{hint}")
 
 
-def path_patterns(folder: str, patterns: Collection[str]) -> Patterns:
-    """Also takes `./name` and absolute paths, which `.gitignore` does not."""
-    inside = re.compile(rf"^(!?)(?:\.|{re.escape(folder)})/")
-    lines = [inside.sub(r"\1/", pattern) for pattern in patterns]
-    is_inverted = len(lines) == 1 and lines[0].startswith("!")
-    return Patterns(folder, ["*", *lines] if is_inverted else lines)
+def _toml(text: str, origin: str) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{origin}: it is not valid TOML: {error}") from error
 
 
 def _table(path: str) -> dict[str, Any] | None:
@@ -97,12 +123,7 @@ def _table(path: str) -> dict[str, Any] | None:
     is_shared = os.path.basename(path) == "pyproject.toml"
     if is_shared and "loaderlint" not in text:
         return None
-    import tomllib
-
-    try:
-        content = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{shown}: it is not valid TOML: {error}") from error
+    content = _toml(text, shown)
     tools = content.get("tool")
     table = tools.get("loaderlint") if isinstance(tools, dict) else None
     if table is not None and not isinstance(table, dict):
@@ -120,6 +141,20 @@ class _Reader:
         if not isinstance(value, list) or not all(isinstance(each, str) for each in value):
             raise self._wrong(key, "a list of strings")
         return tuple(value)
+
+    def names(self, key: str, default: tuple[str, ...]) -> tuple[str, ...]:
+        names = self.strings(key) if key in self._table else default
+        if not all(part.isidentifier() for name in names for part in name.split(".")):
+            raise self._wrong(key, 'a list of dotted names such as "data.build_loader"')
+        return names
+
+    def path(self, key: str, folder: str) -> str | None:
+        value = self._table.get(key)
+        if value is None:
+            return None
+        if not isinstance(value, str) or not value or not value.isprintable():
+            raise self._wrong(key, "the path of a file")
+        return os.path.normpath(os.path.join(folder, os.path.expanduser(value).replace("\\", "/")))
 
     def lists(self, key: str) -> dict[str, tuple[str, ...]]:
         value = self._table.get(key, {})

@@ -1,16 +1,18 @@
 """Checks files with the right settings and project. Every front end goes through this."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
+from loaderlint.analysis.module import Module
 from loaderlint.analysis.project import Consulted, Project
 from loaderlint.engine import cache, checker, configuration, fixing
 from loaderlint.engine.catalogue import Catalogue, RuleInfo, load_catalogue
 from loaderlint.engine.finding import FileResult, Finding
 from loaderlint.engine.fixing import Fixed
+from loaderlint.engine.globs import Globs
 from loaderlint.engine.settings import Selection, Settings
 from loaderlint.engine.store import Store
 from loaderlint.source import discovery
@@ -30,6 +32,10 @@ class Options:
     extend_exclude: tuple[str, ...] = ()
     overrides: Mapping[str, Any] = field(default_factory=dict)
     """Fields of `Settings`."""
+    assignments: tuple[str, ...] = ()
+    """Lines of TOML, each applied to the settings in turn."""
+    working_folders: Sequence[str] | None = None
+    """An editor's open folders, which stand in for the working directory."""
 
 
 class Session:
@@ -86,7 +92,12 @@ class Session:
         folder = os.path.dirname(path)
         if folder not in self._roots:
             self._roots[folder] = discovery.marked_root(folder)
-        fallbacks = (os.getcwd(), *self._checked_folders, folder)
+        working = self.options.working_folders
+        fallbacks = (
+            *([os.getcwd()] if working is None else working),
+            *self._checked_folders,
+            folder,
+        )
         return self._roots[folder] or next(f for f in fallbacks if discovery.is_within(path, f))
 
     def store(self, root: str) -> Store | None:
@@ -106,8 +117,7 @@ class Session:
         with project.recording() as consulted:
             module = project.module(path) if path in project.index.entries else None
             if module:
-                arguments = (self.settings_for(path), self.catalogue(), self.rules_for(path))
-                result = checker.check_module(project, module, *arguments)
+                result = self._check(project, module)
                 return result, None if result.errors else consulted
         try:
             return self.check_document(Document.read(path)), None
@@ -121,11 +131,11 @@ class Session:
         with self.project_of(path).editing(documents) as project:
             module = project.module(path)
             assert module is not None
-            arguments = (self.settings_for(path), self.catalogue(), self.rules_for(path))
-            return checker.check_module(project, module, *arguments)
+            return self._check(project, module)
 
     def unreadable(self, path: str, cause: str) -> FileResult:
-        return checker.unreadable_file(path, cause, self.rules_for(path))
+        result = checker.unreadable_file(path, cause, self.rules_for(path))
+        return _without_known(result, self.settings_for(path), None)
 
     def fix_all(self, document: Document, *, unsafe: bool) -> Fixed:
         """The document with every allowed fix applied. Nothing is written."""
@@ -140,17 +150,40 @@ class Session:
         """Free memory between files. True if anything was freed."""
         return any([project.trim() for project in self._projects.values()])  # noqa: C419
 
+    def reload_settings(self) -> None:
+        """Read settings and baselines again when they are next needed."""
+        self._settings.clear()
+        self._rules.clear()
+        self._roots.clear()
+
+    def reindex(self) -> None:
+        """Notice source files that were added, changed or removed on disk."""
+        for project in self._projects.values():
+            project.reindex()
+
     def close(self) -> None:
         for project in self._projects.values():
             project.close()
 
+    def _check(self, project: Project, module: Module) -> FileResult:
+        settings, rules = self.settings_for(module.path), self.rules_for(module.path)
+        result = checker.check_module(project, module, settings, self.catalogue(), rules)
+        return _without_known(result, settings, module.document)
+
     def _with_options(self, settings: Settings) -> Settings:
-        options = self.options
-        given = (*(options.exclude or ()), *options.extend_exclude)
-        kept = settings.exclude if options.exclude is None else ()
+        options, here = self.options, os.getcwd()
+        settings = reduce(configuration.with_assignment, options.assignments, settings)
+        if options.exclude is not None:
+            settings = replace(settings, exclude=(Globs(here, options.exclude),))
         return replace(
             settings,
             selections=(*settings.selections, options.selection),
-            exclude=(*kept, configuration.path_patterns(os.getcwd(), given)),
+            extend_exclude=(*settings.extend_exclude, Globs(here, options.extend_exclude)),
             **options.overrides,
         )
+
+
+def _without_known(result: FileResult, settings: Settings, document: Document | None) -> FileResult:
+    if settings.baseline is None:
+        return result
+    return result._replace(findings=settings.baseline.new_among(result.findings, document))

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from loaderlint.analysis.project import Vocabulary
+from loaderlint.engine.baseline import Baseline
 from loaderlint.engine.catalogue import Catalogue, RuleInfo
 from loaderlint.engine.finding import Severity
-from loaderlint.source.patterns import Patterns
+from loaderlint.engine.globs import Globs
 
 
 @dataclass(frozen=True)
@@ -20,17 +21,31 @@ class Selection:
 
 
 @dataclass(frozen=True)
+class FileIgnores:
+    """One line of `per-file-ignores`."""
+
+    files: Globs
+    is_negated: bool
+    selection: Selection
+
+    def applies_to(self, path: str) -> bool:
+        return self.files.covers(path) != self.is_negated
+
+
+@dataclass(frozen=True)
 class Settings:
     selections: tuple[Selection, ...] = ()
     """Applied in turn; a later one wins."""
-    per_file_ignores: tuple[tuple[Patterns, Selection], ...] = ()
-    exclude: tuple[Patterns, ...] = ()
+    per_file_ignores: tuple[FileIgnores, ...] = ()
+    exclude: tuple[Globs, ...] = ()
+    extend_exclude: tuple[Globs, ...] = ()
     force_exclude: bool = False
     respect_gitignore: bool = True
     fail_on: Severity = Severity.WARNING
     fix: bool = False
     unsafe_fixes: bool = False
     output_format: str = "full"
+    baseline: Baseline | None = None
     max_load_size: int = 256 << 20
     """In bytes."""
     start_method: str | None = None
@@ -40,9 +55,7 @@ class Settings:
     def rules(self, catalogue: Catalogue, path: str | None = None) -> list[RuleInfo]:
         """The rules to run. Within one selection the more specific selector wins, as in Ruff."""
         ignores = [
-            chosen
-            for patterns, chosen in self.per_file_ignores
-            if not path or patterns.matches(path)
+            each.selection for each in self.per_file_ignores if not path or each.applies_to(path)
         ]
         enabled = set(catalogue.rules)
         for selection in (*self.selections, *ignores):
@@ -55,13 +68,19 @@ class Settings:
                 enabled = enabled.union(matching) if is_on else enabled.difference(matching)
         return [rule for rule in catalogue.rules if rule in enabled]
 
-    def excludes(self, path: str, is_folder: bool = False) -> bool:
-        return any(patterns.matches(path, is_folder) for patterns in self.exclude)
+    def excludes(self, path: str) -> bool:
+        """Whether a pattern names this very file or folder."""
+        return any(globs.matches(path) for globs in (*self.exclude, *self.extend_exclude))
+
+    def excludes_above(self, path: str) -> bool:
+        """Whether a pattern names it, or a folder that holds it."""
+        return any(globs.covers(path) for globs in (*self.exclude, *self.extend_exclude))
 
     def cache_key(self, rules: Sequence[RuleInfo]) -> str:
         """Everything here that a file's findings can depend on."""
         codes = "".join(rule.code for rule in rules)
-        return repr((codes, self.max_load_size, self.start_method, tuple(self.vocabulary)))
+        known = self.baseline and self.baseline.digest
+        return repr((codes, known, self.max_load_size, self.start_method, tuple(self.vocabulary)))
 
 
 def _specificity(selector: str) -> int:

@@ -9,11 +9,18 @@ from loaderlint.engine.finding import Finding
 from loaderlint.source.document import Document
 from loaderlint.source.edits import Edit, Span
 
+UNUSED = "LL002"
+
+_CODES = r"((?:[A-Z]+\d+[\s,]*)*[A-Z]+\d+)\b"
+# Codes without their brackets still count as a list; otherwise a slip would silence every rule.
 _OURS = re.compile(
-    r"#\s*loaderlint\s*:\s*ignore(-file)?(?![\w-])(?:\s*\[([^\]]*)\])?", re.IGNORECASE
+    r"#\s*loaderlint\s*:\s*ignore(-file)?(?![\w-])"
+    rf"(?:[ \t:=]*\[([^\]#]*)\]?|[ \t:=(]+(?-i:{_CODES})\)?)?",
+    re.IGNORECASE,
 )
-_NOQA = re.compile(r"#\s*noqa\b(?:\s*:\s*((?:[A-Z]+\d+[\s,]*)*[A-Z]+\d+)|(?!\s*:))", re.IGNORECASE)
-_ENTRY = re.compile(r"[^\s,]+")
+_NOQA = re.compile(rf"#\s*noqa\b(?:\s*:\s*{_CODES}|(?!\s*:))", re.IGNORECASE)
+_NOQA_OF_OURS = re.compile(r"noqa.*\bll\d")
+_ENTRY = re.compile(r"""[^\s,"']+""")
 
 
 class Suppression(NamedTuple):
@@ -38,14 +45,14 @@ class Unused(NamedTuple):
 
 
 def may_have_suppressions(document: Document) -> bool:
-    text = document.text
-    return "loaderlint" in text.lower() or bool("LL" in text and re.search(r"noqa.*\bLL\d", text))
+    text = document.text.lower()
+    return bool(("loaderlint" in text and _OURS.search(text)) or _NOQA_OF_OURS.search(text))
 
 
 class Suppressions:
     def __init__(self, document: Document) -> None:
         self._document = document
-        self._all = list(_scan(document))
+        self._all = list(scan(document))
         self._used: set[tuple[Span, str]] = set()
 
     def hides(self, finding: Finding) -> bool:
@@ -57,7 +64,7 @@ class Suppressions:
                 names = (finding.code.lower(), finding.name)
                 matching = [e for e in each.entries if e.lower() in names] if each.listed else [""]
                 # A blanket comment must not hide the news that it is unused.
-                if matching and (each.listed or finding.code != "LL002"):
+                if matching and (each.listed or finding.code != UNUSED):
                     self._used.update((each.span, entry) for entry in matching)
                     hidden = True
         return hidden
@@ -66,9 +73,11 @@ class Suppressions:
         """The comments, or parts of their lists, that hid nothing from the rules that ran."""
         codes = {key.lower(): rule.code for rule in rules for key in (rule.code, rule.name)}
         known = tuple(key for rule in rules for key in (rule.code, rule.name))
+        judged = set(ran) - {UNUSED}
         for each in self._all:
-            if not each.listed:
-                if each.is_ours and len(ran) == len(rules) and (each.span, "") not in self._used:
+            if not each.entries:
+                is_judged = each.is_ours and (each.listed or len(ran) == len(rules))
+                if is_judged and (each.span, "") not in self._used:
                     yield Unused(each.span, (), (), known, self._removal(each, ()))
                 continue
             unknown = tuple(e for e in each.entries if each.is_ours and e.lower() not in codes)
@@ -76,7 +85,8 @@ class Suppressions:
                 entry
                 for entry in each.entries
                 if (each.span, entry) not in self._used
-                and (entry in unknown or codes.get(entry.lower(), "LL002") in set(ran) - {"LL002"})
+                and (each.is_ours or entry.upper().startswith("LL"))
+                and (entry in unknown or codes.get(entry.lower()) in judged)
             )
             if idle:
                 yield Unused(each.span, idle, unknown, known, self._removal(each, idle))
@@ -94,15 +104,28 @@ class Suppressions:
         before = text[line_start:start].rstrip()
         if before:
             return Edit(line_start + len(before), line_end, "")
+        cell = self._document.segment_at(start)
+        if cell.cell and cell.start < line_start and line_end + 1 == cell.end:
+            # A cell's last line has no line end of its own.
+            return Edit(line_start - 1, line_end, "")
         return Edit(line_start, min(line_end + 1, len(text)), "")
 
 
-def _scan(document: Document) -> Iterator[Suppression]:
+def named_rules(document: Document) -> Iterator[tuple[Span, str]]:
+    """Each code or name in a suppression's list."""
+    for each in scan(document):
+        if each.listed:
+            for found in _ENTRY.finditer(document.text, *each.listed):
+                yield Span(*found.span()), found[0]
+
+
+def scan(document: Document) -> Iterator[Suppression]:
     text = document.text
     for comment in document.masked.comments:
         for found in _OURS.finditer(text, *comment):
-            listed = Span(*found.span(2)) if found[2] is not None else None
-            entries = tuple(_ENTRY.findall(found[2] or ""))
+            group = 3 if found[2] is None else 2
+            listed = Span(*found.span(group)) if found[group] is not None else None
+            entries = tuple(_ENTRY.findall(found[group] or ""))
             yield Suppression(Span(*found.span()), listed, entries, bool(found[1]), True)
         for found in _NOQA.finditer(text, *comment):
             listed = Span(*found.span(1)) if found[1] else None

@@ -26,14 +26,14 @@ def find_targets(session: Session, paths: Iterable[str]) -> Targets:
         is_folder = os.path.isdir(path)
         if not is_folder and not os.path.isfile(path):
             targets.missing.append(given)
-        elif is_forced_out(session, path, is_folder):
+        elif is_forced_out(session, path):
             continue
         elif is_folder:
             session.note_checked_folder(path)
             for found in discovery.walk(
                 path,
                 respect_gitignore=session.settings_in(path).respect_gitignore,
-                is_excluded=lambda at, folder: session.settings_for(at).excludes(at, folder),
+                is_excluded=lambda at, _: session.settings_for(at).excludes(at),
                 on_error=note_error,
             ):
                 _add(files, found)
@@ -43,13 +43,13 @@ def find_targets(session: Session, paths: Iterable[str]) -> Targets:
     return targets
 
 
-def is_forced_out(session: Session, path: str, is_folder: bool = False) -> bool:
+def is_forced_out(session: Session, path: str) -> bool:
     """Whether a path that was named outright is skipped all the same."""
     settings = session.settings_for(path)
     if not settings.force_exclude:
         return False
     inside = os.path.relpath(path, session.root_of(path)).split(os.sep)
-    return settings.excludes(path, is_folder) or not discovery.SKIPPED_FOLDERS.isdisjoint(inside)
+    return settings.excludes_above(path) or not discovery.SKIPPED_FOLDERS.isdisjoint(inside)
 
 
 def _add(files: dict[str, str], path: str) -> None:

@@ -8,9 +8,11 @@ from loaderlint.engine.finding import Finding, Severity
 from loaderlint.report.terminal import counted
 
 
-def summary(findings: Sequence[Finding], fixed: int, *, unsafe_fixes: bool) -> Iterator[str]:
+def summary(
+    findings: Sequence[Finding], fixed: int, *, unsafe_fixes: bool, verb: str = "Fixed"
+) -> Iterator[str]:
     if fixed:
-        yield f"Fixed {counted(fixed, 'finding')}."
+        yield f"{verb} {counted(fixed, 'finding')}."
     severities = Counter(finding.severity for finding in findings)
     if found := [counted(severities[s], s) for s in reversed(Severity) if severities[s]]:
         yield f"{'Remaining:' if fixed else 'Found'} {', '.join(found)}."

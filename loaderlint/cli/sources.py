@@ -1,0 +1,123 @@
+"""Where `check` gets its code, and where changed code goes: files, or the standard streams."""
+
+import os
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+
+from loaderlint.cli.printing import tell
+from loaderlint.cli.progress import progress_bar
+from loaderlint.engine import runner
+from loaderlint.engine.finding import FileResult, Finding
+from loaderlint.engine.runner import Fixes, Outcome
+from loaderlint.engine.session import Session
+from loaderlint.engine.targets import find_targets, is_forced_out
+from loaderlint.source.discovery import display_path
+from loaderlint.source.document import Document
+from loaderlint.source.errors import UnreadableError, UnwritableError
+from loaderlint.source.writing import write_atomically
+
+
+class Source(ABC):
+    def __init__(self, session: Session, paths: Sequence[str], quiet: bool) -> None:
+        self.session = session
+        self.quiet = quiet
+        self.errors: list[str] = []
+        """They make the run exit 2."""
+        self._paths = paths
+
+    @property
+    def folder(self) -> str:
+        """The folder whose settings govern the run as a whole: output and fixing."""
+        paths = map(os.path.abspath, self._paths)
+        try:
+            return os.path.commonpath(
+                [p if os.path.isdir(p) else os.path.dirname(p) for p in paths]
+            )
+        except ValueError:
+            return os.getcwd()
+
+    @abstractmethod
+    def check(self, fixes: Fixes) -> list[Outcome]: ...
+
+    @abstractmethod
+    def read(self, path: str) -> Document: ...
+
+    @abstractmethod
+    def _write(self, outcome: Outcome) -> None: ...
+
+    def settle(self, outcomes: list[Outcome], *, write: bool) -> tuple[list[Finding], int]:
+        """The findings that the changes leave, and how many they remove."""
+        findings: list[Finding] = []
+        removed = 0
+        for outcome in outcomes:
+            result = outcome.result
+            try:
+                if write:
+                    self._write(outcome)
+                if outcome.change:
+                    result = outcome.change.remaining
+                    removed += len(outcome.change.applied)
+            except UnwritableError as error:
+                self.errors.append(f"{display_path(outcome.path)}: not changed: {error}")
+            findings += result.findings
+            self.errors += result.errors
+        return findings, removed
+
+
+class Files(Source):
+    def check(self, fixes: Fixes) -> list[Outcome]:
+        session = self.session
+        targets = find_targets(session, self._paths)
+        self.errors += (f"{path}: there is no such file or folder" for path in targets.missing)
+        if not targets.files:
+            # A mistyped selector is worth reporting even so.
+            session.settings_in(self.folder).rules(session.catalogue())
+            if not (self.quiet or self.errors):
+                tell("there are no Python files or notebooks to check")
+        with progress_bar(len(targets.files), is_wanted=not self.quiet) as advance:
+            outcomes = runner.run(session, targets.files, fixes, advance)
+        for folder, cause in targets.unreadable_folders.items():
+            outcomes.append(Outcome(folder, session.unreadable(folder, cause)))
+        return outcomes
+
+    def read(self, path: str) -> Document:
+        return Document.read(path)
+
+    def _write(self, outcome: Outcome) -> None:
+        if change := outcome.change:
+            write_atomically(outcome.path, change.after, expected=change.before)
+
+
+class StandardInput(Source):
+    def __init__(
+        self, session: Session, name: str | None, ignored: Sequence[str], quiet: bool
+    ) -> None:
+        self._path = os.path.abspath(name or "-")
+        super().__init__(session, [self._path], quiet)
+        for path in ignored:
+            if path != "-" and os.path.abspath(path) != self._path:
+                tell(f"{path}: not checked, since the code comes from standard input")
+
+    def check(self, fixes: Fixes) -> list[Outcome]:
+        session, path = self.session, self._path
+        if is_forced_out(session, path):
+            return [Outcome(path, FileResult([], []))]
+        try:
+            document = self.read(path)
+        except UnreadableError as error:
+            return [Outcome(path, session.unreadable(path, str(error)))]
+        return [runner.fix_document(session, document, session.check_document(document), fixes)]
+
+    def read(self, path: str) -> Document:
+        return Document(path, self._data)
+
+    def _write(self, outcome: Outcome) -> None:
+        # An editor replaces its buffer with this, so it is written even if nothing changed.
+        sys.stdout.buffer.write(outcome.change.after if outcome.change else self._data)
+        sys.stdout.buffer.flush()
+
+    @cached_property
+    def _data(self) -> bytes:
+        return sys.stdin.buffer.read() if sys.stdin else b""

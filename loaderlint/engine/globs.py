@@ -1,0 +1,69 @@
+"""The path patterns of `exclude` and `per-file-ignores`. They match as Ruff's do."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from loaderlint.source.discovery import ancestors, is_within
+
+_CHOICES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+_ANY_FOLDERS = re.compile(r"(?:^|(?<=/))\*\*/")
+
+
+class Globs:
+    """Each pattern is tried on the path from a folder, and on the last name alone."""
+
+    def __init__(self, folder: str, patterns: Iterable[str]) -> None:
+        self._folder = folder
+        self._patterns = tuple(pattern.replace("\\", "/").strip() for pattern in patterns)
+
+    def matches(self, path: str) -> bool:
+        if not self._patterns:
+            return False
+        return bool(self._paths.match(path) or self._names.match(os.path.basename(path)))
+
+    def covers(self, path: str) -> bool:
+        """Whether the path matches, or a folder that holds it."""
+        return self.matches(path) or any(
+            self.matches(above) if is_within(above, self._folder) else self._paths.match(above)
+            for above in ancestors(os.path.dirname(path))
+            if not is_within(self._folder, above)
+        )
+
+    @cached_property
+    def _paths(self) -> re.Pattern[str]:
+        # The folder's own name may hold characters that mean something in a pattern.
+        folder = re.sub(r"[*?[]", r"[\g<0>]", self._folder)
+        return _any_of(
+            os.path.normpath(os.path.join(folder, os.path.expanduser(glob)))
+            for glob in self._globs()
+        )
+
+    @cached_property
+    def _names(self) -> re.Pattern[str]:
+        return _any_of(glob.rstrip("/") for glob in self._globs())
+
+    def _globs(self) -> Iterator[str]:
+        for pattern in filter(None, self._patterns):
+            yield from _expanded(pattern)
+            if "[" in pattern:
+                yield pattern.replace("[", "[[]")
+
+
+def _expanded(pattern: str) -> Iterator[str]:
+    """`fnmatch` knows neither `{a,b}`, nor that `**/` may stand for no folder at all."""
+    if found := _CHOICES.search(pattern):
+        choices = found[1].split(",")
+    elif found := _ANY_FOLDERS.search(pattern):
+        choices = ["", "*/"]
+    else:
+        yield pattern
+        return
+    for choice in choices:
+        yield from _expanded(pattern[: found.start()] + choice + pattern[found.end() :])
+
+
+def _any_of(globs: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
