@@ -12,7 +12,7 @@ import libcst as cst
 
 from loaderlint.analysis import bindings, carriers, naming, reads, syntax
 from loaderlint.analysis.data_files import DataFile
-from loaderlint.analysis.flow import MAPS, Flow, Held, Kept, chain
+from loaderlint.analysis.destinations import MAPS, Flow, Held, Kept, chain
 from loaderlint.analysis.reach import Route
 from loaderlint.analysis.reads import Content, Read
 from loaderlint.analysis.tree import PLACES

@@ -10,7 +10,7 @@ import libcst as cst
 
 from loaderlint.analysis import carriers, reads, syntax
 from loaderlint.analysis.data_files import DataFiles
-from loaderlint.analysis.flow import Flow, Held, Kept, chain
+from loaderlint.analysis.destinations import Flow, Held, Kept, chain
 from loaderlint.analysis.preloads import Preload, Preloads
 from loaderlint.analysis.reach import Route
 from loaderlint.analysis.reads import Read
