@@ -1,4 +1,4 @@
-from loaderlint.cli.main import main
+from loaderlint.cli.main import run
 
 if __name__ == "__main__":
-    main()
+    run()

@@ -5,7 +5,7 @@ import sys
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,13 +23,15 @@ _LIKELY_LIBRARIES = sys.stdlib_module_names | {
 }
 # Some file systems keep times this coarsely, so a younger stamp can hide a second edit.
 _COARSEST_CLOCK_NS = 2_000_000_000
+# Checking one file asks for a few modules' importers; only a larger run repays a full table.
+_MOST_SCANS = 12
 
 
 class Entry(NamedTuple):
     stamp: str
     digest: str
     imports: str
-    """Every dotted path that the file may import, separated by spaces."""
+    """Every dotted path that the file may import, each followed by a space."""
     has_pipeline_words: bool
 
 
@@ -45,7 +47,9 @@ def entry_for(document: Document, stamp: str = "") -> Entry:
         for path in (found.module, found.target)
     }
     has_words = any(word in text for word in PIPELINE_WORDS)
-    return Entry(stamp, digest_of(document.data), " ".join(sorted(paths)), has_words)
+    return Entry(
+        stamp, digest_of(document.data), "".join(f"{p} " for p in sorted(paths)), has_words
+    )
 
 
 class ProjectIndex:
@@ -100,7 +104,7 @@ class ProjectIndex:
         name = _module_name(path)
         if name not in self._importers:
             found = defaultdict(list)
-            for importer, dotted in self._imports_by_name.get(name, ()):
+            for importer, dotted in self._imports_of(name):
                 if (target := self.resolve(importer, dotted)) and target != importer:
                     found[target].append(importer)
             self._importers[name] = {key: sorted(set(files)) for key, files in found.items()}
@@ -116,19 +120,37 @@ class ProjectIndex:
             seen.update(dict.fromkeys(frontier))
         return list(seen)
 
+    def _imports_of(self, name: str) -> list[tuple[str, str]]:
+        """Each file and dotted path that imports a module of this name."""
+        if len(self._importers) > _MOST_SCANS:
+            return self._imports_by_name.get(name, [])
+        ending = f"{name} "
+        likely = (
+            p
+            for p, entry in self.entries.items()
+            if ending in entry.imports or ". " in entry.imports
+        )
+        return self._group_imports(likely).get(name, [])
+
     @cached_property
     def _imports_by_name(self) -> dict[str, list[tuple[str, str]]]:
+        return self._group_imports(self.entries)
+
+    def _group_imports(self, paths: Iterable[str]) -> dict[str, list[tuple[str, str]]]:
         found = defaultdict(list)
-        for path, entry in self.entries.items():
-            for dotted in entry.imports.split():
+        for path in paths:
+            for dotted in self.entries[path].imports.split():
                 name = dotted.rpartition(".")[2] or os.path.basename(_package(path, dotted))
                 found[name].append((path, dotted))
         return found
 
     @cached_property
     def _folders(self) -> set[str]:
-        parents = {path.rpartition(os.sep)[0] for path in self.entries}
-        return {above for folder in parents for above in ancestors(folder)}
+        folders: set[str] = set()
+        level = set(self.entries)
+        while level := {path.rpartition(os.sep)[0] for path in level} - folders:
+            folders |= level
+        return folders
 
     @cached_property
     def _files_by_name(self) -> dict[str, list[str]]:

@@ -1,6 +1,7 @@
 """The `loaderlint` command."""
 
 import contextlib
+import gc
 import os
 import sys
 from importlib import import_module
@@ -47,3 +48,15 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(AttributeError, ValueError):
             stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
+
+def run() -> None:
+    """The entry point of the process."""
+    if sys.argv[1:2] == ["check"]:
+        # It collects by itself when that pays; imports alone would set off many searches.
+        gc.disable()
+    try:
+        main()
+    finally:
+        # Otherwise Python searches every tree and module for garbage just before it exits.
+        gc.freeze()

@@ -17,7 +17,9 @@ def load_index(root: str, store: Store | None, fingerprint: str) -> ProjectIndex
         case {"fingerprint": kept, "entries": dict(rows)} if kept == fingerprint:
             stored = {path: Entry(*row) for path, row in rows.items()}
     index = ProjectIndex.build(root, stored)
-    if store and index.entries != stored:
+    stale = sum(stored.get(path) is not entry for path, entry in index.entries.items())
+    # Reading a few files again next time is quicker than writing a large index now.
+    if store and stale + abs(len(stored) - len(index.entries)) > len(stored) // 500:
         store.write("index", {"fingerprint": fingerprint, "entries": index.entries})
     return index
 

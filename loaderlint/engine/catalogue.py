@@ -16,6 +16,8 @@ class RuleInfo(NamedTuple):
     name: str
     gate: tuple[str, ...]
     reads: str
+    origin: str
+    """`module:Class`, so that one rule can be imported without looking for the others."""
 
 
 class Catalogue(NamedTuple):
@@ -42,13 +44,13 @@ def load_catalogue(store: Store | None = None) -> Catalogue:
         case {"folders": list(folders), "fingerprint": str(fingerprint), "rules": list(rows)}:
             if fingerprint == _fingerprint(folders):
                 rules = [
-                    RuleInfo(code, name, tuple(gate), reads) for code, name, gate, reads in rows
+                    RuleInfo(code, name, tuple(gate), *rest) for code, name, gate, *rest in rows
                 ]
                 return Catalogue(rules, fingerprint)
-    from loaderlint.engine.loading import defining_file, load_rules
+    from loaderlint.engine.loading import defining_file, load_rules, origin_of
 
     loaded = load_rules().values()
-    rules = [RuleInfo(rule.code, rule.name, rule.gate, rule.reads) for rule in loaded]
+    rules = [RuleInfo(r.code, r.name, r.gate, r.reads, origin_of(r)) for r in loaded]
     folders = _source_folders([__file__, *map(defining_file, loaded)])
     catalogue = Catalogue(rules, _fingerprint(folders))
     if store:

@@ -31,13 +31,13 @@ def check_module(
 
     from loaderlint.analysis.facts import Facts
     from loaderlint.engine.context import Context
-    from loaderlint.engine.loading import load_rules
+    from loaderlint.engine.loading import load_rule
 
     facts = Facts(project, settings.vocabulary)
     suppressions = Suppressions(module.document)
     result = FileResult([], [])
     for info in sorted(starts, key=lambda rule: rule.reads == "suppressions"):
-        rule = load_rules()[info.code]
+        rule = load_rule(info.code, info.origin)
         unused = []
         if info.reads == "suppressions":
             # What a rule failed to look at may be what a comment is there for.

@@ -1,7 +1,6 @@
 """Imports the built-in rules and those of plugins."""
 
 import inspect
-import pkgutil
 import re
 import sys
 from collections.abc import Iterator
@@ -39,6 +38,18 @@ def load_rules() -> dict[str, Rule]:
     return dict(sorted(rules.items()))
 
 
+@cache
+def load_rule(code: str, origin: str) -> Rule:
+    """One rule. Looking for plugins and importing every rule would take longer than a check."""
+    module, _, name = origin.partition(":")
+    cls = getattr(import_module(module), name, None)
+    return cls() if isinstance(cls, type) and issubclass(cls, Rule) else load_rules()[code]
+
+
+def origin_of(rule: Rule) -> str:
+    return f"{type(rule).__module__}:{type(rule).__qualname__}"
+
+
 def built_in_rules() -> list[Rule]:
     return [r for r in load_rules().values() if r.__module__.startswith(f"{BUILT_IN_PACKAGE}.")]
 
@@ -62,6 +73,8 @@ def _rules_in(source: object) -> Iterator[type[Rule]]:
         is_rule = isinstance(member, type) and issubclass(member, Rule)
         if is_rule and member.__module__ == source.__name__ and not inspect.isabstract(member):
             yield member
+    import pkgutil
+
     for found in pkgutil.iter_modules(getattr(source, "__path__", ()), f"{source.__name__}."):
         yield from _rules_in(import_module(found.name))
 
