@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from loaderlint.analysis.index import digest_of
 from loaderlint.engine.errors import UsageError
 from loaderlint.engine.finding import Finding
+from loaderlint.engine.versions import require_version
 from loaderlint.source.blocks import Block, outline
 from loaderlint.source.decoding import decode
 from loaderlint.source.discovery import display_path
@@ -67,21 +68,18 @@ class Baseline:
         try:
             with open(self._path, "rb") as file:
                 text = decode(file.read()).text
-            return _files_in(json.loads(text), shown) if text.strip() else {}
         except FileNotFoundError:
-            if self._may_be_missing:
-                return {}
-            raise UsageError(
-                f"{shown}: there is no such baseline."
-                f" `loaderlint check --write-baseline {shown}` writes one."
-            ) from None
+            text = ""
         except (OSError, UnreadableError) as error:
             raise UsageError(f"{shown}: {getattr(error, 'strerror', error)}") from error
-        except (ValueError, RecursionError) as error:
-            cause = f"it is not a baseline, or a damaged one: it is not valid JSON: {error}"
-            if re.search("^<{7} ", text, re.MULTILINE):
-                cause = "it has a merge conflict. Resolve it, or delete it and write it again."
-            raise UsageError(f"{shown}: {cause}") from error
+        if text.strip():
+            return _files_in(_json(text, shown), shown)
+        if self._may_be_missing:
+            return {}
+        raise UsageError(
+            f"{shown}: the baseline is missing or empty."
+            f" `loaderlint check --write-baseline {shown}` writes one."
+        )
 
     def _entries(self, path: str) -> list[Entry]:
         return self._files.get(self._name(path), [])
@@ -164,14 +162,20 @@ def _one_line(document: Document, span: Span) -> str:
     return " ".join(splice(document.text[span.start : span.end], comments).split())
 
 
+def _json(text: str, shown: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        cause = f"it is not a baseline, or a damaged one: it is not valid JSON: {error}"
+        if re.search("^<{7} ", text, re.MULTILINE):
+            cause = "it has a merge conflict. Resolve it, or delete it and write it again."
+        raise UsageError(f"{shown}: {cause}") from error
+
+
 def _files_in(content: Any, shown: str) -> dict[str, list[Entry]]:
     if not isinstance(content, dict) or "version" not in content:
         raise UsageError(f"{shown}: it is not a baseline: it has no `version`")
-    if (version := content["version"]) != FORMAT_VERSION or isinstance(version, bool):
-        raise UsageError(
-            f"{shown}: `version` is {version!r}, but this loaderlint reads baselines of version"
-            f" {FORMAT_VERSION}. A newer loaderlint may read it."
-        )
+    require_version(content["version"], FORMAT_VERSION, shown, "baselines")
     if not isinstance(files := content.get("files"), dict):
         raise UsageError(f"{shown}: it is not a baseline: it has no table of `files`")
     for name, rows in files.items():

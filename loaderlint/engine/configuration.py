@@ -11,6 +11,7 @@ from loaderlint.engine.errors import UsageError, suggestion
 from loaderlint.engine.finding import Severity
 from loaderlint.engine.globs import Globs
 from loaderlint.engine.settings import FileIgnores, Selection, Settings
+from loaderlint.engine.versions import require_version
 from loaderlint.source.decoding import decode
 from loaderlint.source.discovery import display_path
 from loaderlint.source.errors import UnreadableError
@@ -90,12 +91,7 @@ def parse_settings(
 
 
 def _check_keys(table: dict[str, Any], origin: str) -> None:
-    version = table.get("version", FORMAT_VERSION)
-    if version != FORMAT_VERSION or isinstance(version, bool):
-        raise UsageError(
-            f"{origin}: `version` is {version!r}, but this loaderlint reads settings of version"
-            f" {FORMAT_VERSION}. A newer loaderlint may read them."
-        )
+    require_version(table.get("version", FORMAT_VERSION), FORMAT_VERSION, origin, "settings")
     for key, value in table.items():
         if key not in KEYS:
             is_nested = isinstance(value, dict) and not value.keys().isdisjoint(KEYS)
@@ -109,7 +105,11 @@ def _toml(text: str, origin: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{origin}: it is not valid TOML: {error}") from error
+        # Quoted with escapes, the line also gives away an invisible character.
+        row = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(row[1]) - 1][:100] if row else ""
+        quoted = f": {line!r}" if line else ""
+        raise UsageError(f"{origin}: it is not valid TOML: {error}{quoted}") from error
 
 
 def _table(path: str) -> dict[str, Any] | None:

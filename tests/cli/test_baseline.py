@@ -113,9 +113,11 @@ def test_a_baseline_saved_on_windows_still_holds(record, found, workdir):
     assert found(*KNOWN) == []
 
 
-def test_a_missing_baseline_says_how_to_write_one(refusal, put):
-    put({"a.py": CLEAN})
+@pytest.mark.parametrize("files", [{}, {"known.json": ""}])
+def test_a_missing_or_empty_baseline_says_how_to_write_one(refusal, record, put, files):
+    put({"a.py": CLEAN, **files})
     assert "--write-baseline known.json" in refusal("check", *KNOWN)
+    assert record({}) == {}
 
 
 @pytest.mark.parametrize(

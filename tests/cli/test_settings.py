@@ -170,6 +170,8 @@ def test_sizes(put, workdir, text, size):
         ('loader-factories = ["make()"]', "must be a list of dotted names"),
         ("baseline = true", "must be the path of a file"),
         ("version = 2\nlater = 1", "reads settings of version 1"),
+        ('version = "1"', "`version` must be a number such as 1, not '1'"),
+        ("fix =\xa0true", "(at line 1, column 6): 'fix =\\xa0true'"),
         ("select = [\nfix = 1", "it is not valid TOML"),
     ],
 )

@@ -29,9 +29,9 @@ def drain(terminal):
 
 @pytest.mark.parametrize("output_format", ["full", "sarif"])
 def test_with_nothing_to_parse_nothing_heavy_is_imported(cli, put, output_format):
-    put({"a.py": "import os  # noqa: F401, see loaderlint's docs\n", "k.json": ""})
-    put({"loaderlint.toml": 'exclude = ["old"]\nbaseline = "k.json"', "b.py": ""})
-    cli("check", "b.py")
+    put({"a.py": "import os  # noqa: F401, see loaderlint's docs\n", "b.py": ""})
+    put({"loaderlint.toml": 'exclude = ["old"]\nbaseline = "k.json"'})
+    cli("check", "--write-baseline", "k.json")
     command = ["-X", "importtime", "-m", "loaderlint", "check", "--output-format", output_format]
     script = [sys.executable, *command]
     subprocess.run(script, check=True, capture_output=True)
