@@ -207,6 +207,8 @@ class Containers:
             return self.elements(values.of(given[0], frame)) if given else NOTHING
         if whole.name == "torch.utils.data.random_split":
             return just(whole._replace(kind=Kind.DATASET))
+        if whole.name.startswith("sklearn.datasets.make_"):
+            return just(Value(Kind.ARRAY, node, frame, whole.name))
         if whole.name == "map" and given:
             callees = values.of(given[0], frame).of(Kind.FUNCTION)
             frames = (f for each in callees for f in self._facts.calls.entered(each, None, None))

@@ -78,7 +78,7 @@ _ARRAY_PREFIXES = ("numpy.random.", "numpy.linalg.", "numpy.fft.", "scipy.ndimag
 
 _ANY_METHODS = _table(
     TENSOR="unsqueeze permute contiguous long detach new_zeros new_ones new_full",
-    ARRAY="numpy to_numpy astype",
+    ARRAY="numpy to_numpy astype fit_transform",
     LIST="tolist readlines splitlines",
     STRING="strip rstrip lstrip lower upper format",
     ITERATOR="items keys values parameters iterrows itertuples",
@@ -175,6 +175,8 @@ def result_kind(name: str) -> Kind:
         return Kind.ARRAY
     if package == "itertools" or name == "itertools.chain.from_iterable":
         return Kind.ITERATOR
+    if name.startswith("sklearn.datasets.make_"):
+        return Kind.TUPLE
     if package == "math":
         return Kind.FLOAT
     if name.startswith("pandas.read_"):

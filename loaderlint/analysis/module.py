@@ -73,7 +73,7 @@ class Module:
         choices = [
             words
             for words in map(str.split, gate)
-            if all(word.lstrip("*") in text for word in words)
+            if all(word[0] == "~" or word.lstrip("*") in text for word in words)
         ]
         if not choices:
             return []
@@ -136,6 +136,8 @@ class Module:
         aliased = [self.renamed[name] for name in block.words.intersection(self.renamed)]
 
         def holds(word: str) -> bool:
+            if word[0] == "~":
+                return re.search(word[1:], block.text) is not None
             if word[0] != "*":
                 return word in block.words or word in aliased
             return word[1:] in block.text or any(word[1:] in name for name in aliased)

@@ -16,6 +16,7 @@ PROGRESS_BARS = frozenset({"tqdm.tqdm", "tqdm.tqdm_notebook", "rich.progress.tra
 _UNCHANGED = frozenset({*PROGRESS_BARS, "contextlib.closing"})
 _COPIES = frozenset({"copy.copy", "copy.deepcopy"})
 _PREPARING_METHODS = frozenset({"prepare", "prepare_data_loader", "setup_dataloaders"})
+_AMBIGUOUS = ("astype", "fit_transform")
 _DATA = (Kind.TENSOR, Kind.ARRAY, Kind.FRAME, Kind.SERIES, Kind.IMAGE)
 
 
@@ -130,11 +131,22 @@ class Results:
         if method in ("to", "cuda", "cpu", "eval", "train") and on.instance_of:
             return just(on)
         kind = library.method_kind(on.kind, method)
+        if on.kind is Kind.RNG and on.name.startswith("numpy.") and _draws_an_array(call):
+            kind = Kind.ARRAY
         if method == "size" and on.kind in (Kind.TENSOR, Kind.UNKNOWN, Kind.BATCH):
             kind = Kind.INT if call.args else Kind.TUPLE
         if kind is Kind.UNKNOWN:
             return UNKNOWN
         result = Value(kind, call, frame, f".{method}", source=on)
         # The method's name is good evidence, but other types may have one like it.
-        is_guess = on.kind in (Kind.UNKNOWN, Kind.OBJECT) and method == "astype"
+        is_guess = on.kind in (Kind.UNKNOWN, Kind.OBJECT) and method in _AMBIGUOUS
         return Values([result, *UNKNOWN]) if is_guess else just(result)
+
+
+def _draws_an_array(call: cst.Call) -> bool:
+    """Whether a NumPy generator's method is given a size."""
+    takes_only_size = ("rand", "randn", "random", "random_sample", "standard_normal", "permutation")
+    if syntax.last_name(call) in takes_only_size:
+        return bool(call.args)
+    is_shaped = any(type(each) is cst.Tuple for each in syntax.positional(call)[1:])
+    return is_shaped or syntax.argument(call, "size") is not None

@@ -21,8 +21,8 @@ class Rule(ABC):
 
     gate: ClassVar[tuple[str, ...]]
     """Where the rule starts. A function or top-level statement passes if it holds all the words
-    of one entry. A word matches a whole name, or any part of one if it starts with `*`. A gate
-    only saves time: the findings must be the same without it."""
+    of one entry. A word matches a whole name, or any part of one if it starts with `*`; after
+    `~` it is a regular expression. A gate only saves time: the findings are the same without it."""
 
     reads: ClassVar[Reads] = "code"
     """`"dataset code"` narrows the gate to datasets, transforms, collate functions and helpers."""

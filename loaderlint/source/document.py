@@ -41,7 +41,7 @@ class Document:
     def __init__(self, path: str, data: bytes) -> None:
         self.path = path
         self.data = data
-        self.is_notebook = path.endswith(".ipynb")
+        self.is_notebook = path.lower().endswith(".ipynb")
         _check_size(path, len(data))
         self._decoded = decode(data)
         self.segments: list[Segment] = []
@@ -130,6 +130,6 @@ class Document:
 
 
 def _check_size(path: str, size: int) -> None:
-    limit = LARGEST_NOTEBOOK if path.endswith(".ipynb") else LARGEST_SCRIPT
+    limit = LARGEST_NOTEBOOK if path.lower().endswith(".ipynb") else LARGEST_SCRIPT
     if size > limit:
         raise UnreadableError(f"it is larger than the limit of {limit >> 20} MiB")
