@@ -49,8 +49,45 @@ class Photos(Dataset):
 def measured():
     return Photos("*.jpg")
 """
+RELOADS = """
+import numpy as np
+from torch.utils.data import DataLoader, Dataset
+
+np.{save}np.ones((2000, 300), "f4"))
+
+class Rows(Dataset):
+    def __len__(self):
+        return 200
+
+    def __getitem__(self, index):
+        return {load}[index]
+
+def measured():
+    for _ in DataLoader(Rows(), 32):
+        pass
+"""
+GROWS = """
+import torch
+
+loader = [torch.ones(64, 128)] * {batches}
+
+def measured():
+    outputs = torch.empty(0)
+    for batch in loader:
+        outputs = torch.cat([outputs, batch * 2])
+"""
 
 CLAIMS = [
+    Claim(
+        "LL202", "2.4 MB `.npy`", RELOADS.format(save='save("rows", ', load='np.load("rows.npy")')
+    ),
+    Claim(
+        "LL202",
+        "2.4 MB `.npz` member",
+        RELOADS.format(save='savez("rows", x=', load='np.load("rows.npz")["x"]'),
+    ),
+    Claim("LL302", "50 batches of 32 KiB", GROWS.format(batches=50)),
+    Claim("LL302", "500 batches of 32 KiB", GROWS.format(batches=500)),
     Claim("LL301", "400 MB `np.load`, after an epoch", ARRAY, memory=True),
     Claim("LL301", "400 MB `torch.load`, after an epoch", TENSOR, memory=True),
     Claim("LL301", "600 decoded 256x256 images", PHOTOS, memory=True),

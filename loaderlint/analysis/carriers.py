@@ -51,6 +51,8 @@ def keeps_memory(operand: cst.CSTNode, result: cst.CSTNode) -> bool:
     if type(result) is cst.Subscript:
         indices = (getattr(part.slice, "value", None) for part in result.slice)
         return not any(isinstance(each, (cst.List, cst.Comparison)) for each in indices)
+    if type(result) in (cst.For, cst.CompFor):
+        return True
     name = syntax.last_name(result)
     if type(result) is cst.Call and name in ("asarray", "as_tensor"):
         return len(result.args) == 1

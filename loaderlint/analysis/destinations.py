@@ -113,7 +113,8 @@ class Flow:
             position = outer.elements.index(above) if type(outer) is cst.Tuple else None
             yield held._replace(node=outer, position=position)
         elif type(above) is cst.For or type(above) is cst.CompFor:
-            yield from self._bound(held._replace(node=above.target, position=None))
+            if held.is_gathered or self._carries(node, above):
+                yield from self._bound(held._replace(node=above.target, position=None))
         elif type(above) is cst.WithItem and above.asname:
             yield from self._bound(held.at(above.asname.name))
         elif type(above) is cst.AugAssign and node is above.value:

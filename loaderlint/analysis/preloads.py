@@ -56,6 +56,12 @@ class Preload(NamedTuple):
     is_bulk: bool
     """Whatever its size, it is what the samples are taken from."""
 
+    @property
+    def steps_from_loop(self) -> list[Held]:
+        """Less the steps within a helper that the loop calls for each file."""
+        inside = (self.loop and syntax.contains(self.loop, step.node) for step in self.steps)
+        return self.steps[next((n for n, is_inside in enumerate(inside) if is_inside), 0) :]
+
 
 class _Candidate(NamedTuple):
     content: Content
@@ -98,7 +104,8 @@ class Preloads:
             lines = getattr(loop, "iter", loop)
             if "corp" in PLACES[loop].tree.block.text and values.of(lines, frame).seems(Kind.FILE):
                 yield _Candidate(Content.TEXT, ".__iter__", lines, Held(lines, route))
-        for node in self._facts.storage.possible_table_copies(route.function):
+        kinds: tuple[type[cst.CSTNode], ...] = (cst.Subscript, cst.Call, cst.Attribute)
+        for node in syntax.walk_own(route.function, *kinds):
             if table := reads.copied_table(node, frame, values):
                 yield _Candidate(Content.ARRAY, HDF5, table, Held(node, route))
 
@@ -176,6 +183,8 @@ class Preloads:
             return read.content in (Content.ARRAY, Content.TABLE) or self._is_corpus(read, flow)
         if extent is not Extent.ONE_FILE:
             return True
+        if self._facts.storage.may_have_one_sample(self._cls):
+            return False
         if read.content is Content.TEXT:
             return self._is_corpus(read, flow)
         is_text = read.reader in ("numpy.loadtxt", "numpy.genfromtxt")

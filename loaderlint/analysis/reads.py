@@ -10,6 +10,7 @@ import libcst as cst
 
 from loaderlint.analysis import syntax
 from loaderlint.analysis.inference import Inference
+from loaderlint.analysis.tree import module_of
 from loaderlint.analysis.values import Frame, Kind
 
 
@@ -44,6 +45,12 @@ class Read(NamedTuple):
     @property
     def is_media(self) -> bool:
         return self.content in (Content.IMAGE, Content.AUDIO, Content.VIDEO)
+
+    @property
+    def is_for_writing(self) -> bool:
+        mode = syntax.argument(self.call, "mode", 0 if self.name == ".open" else 1)
+        writes = ("w", "x") if self.name == "h5py.File" else ("w", "x", "a")
+        return type(mode) is cst.SimpleString and mode.raw_value.startswith(writes)
 
 
 def _table(**names_by_content: str) -> dict[str, Content]:
@@ -141,7 +148,7 @@ def copied_table(node: cst.CSTNode, frame: Frame | None, values: Inference) -> c
         table = node.value
     elif type(node) is cst.Call and syntax.last_name(node) in _ARRAY_MAKERS:
         table = next(iter(syntax.positional(node)), None)
-    if table is None or syntax.is_target(node):
+    if table is None or syntax.is_target(node) or "h5" not in module_of(node).document.text:
         return None
     if type(table) is cst.Call and syntax.last_name(table) == "astype":
         table = syntax.receiver(table) or table

@@ -11,10 +11,12 @@ import libcst as cst
 from loaderlint.analysis import carriers, reads, syntax
 from loaderlint.analysis.data_files import DataFiles
 from loaderlint.analysis.destinations import Flow, Held, Kept, chain
+from loaderlint.analysis.growth import Growths
+from loaderlint.analysis.handles import Handles
 from loaderlint.analysis.preloads import Preload, Preloads
 from loaderlint.analysis.reach import Route
 from loaderlint.analysis.reads import Read
-from loaderlint.analysis.syntax import Function
+from loaderlint.analysis.reloads import Reloads
 from loaderlint.analysis.tree import module_of
 from loaderlint.analysis.values import Frame
 
@@ -29,6 +31,9 @@ class Storage:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
         self.files = DataFiles(facts)
+        self.growth = Growths(facts)
+        self.handles = Handles(facts)
+        self.reloads = Reloads(facts)
         self._construction: dict[cst.ClassDef, list[Route]] = {}
 
     def read_by(self, call: cst.Call, frame: Frame | None = None) -> Read | None:
@@ -38,6 +43,23 @@ class Storage:
     def preloads(self, cls: cst.ClassDef) -> list[Preload]:
         """What the dataset's constructor reads whole and keeps, unless a flag asks for that."""
         return list(Preloads(self._facts, cls))
+
+    def place_in(self, cls: cst.ClassDef, steps: list[Held]) -> cst.CSTNode | None:
+        """Where the class's file shows a read: itself, or the call of a helper from elsewhere.
+
+        None if the read is another dataset's, and is reported in that one's file.
+        """
+        lineage = self._facts.classes.lineage(cls)
+        for index, (node, *_) in enumerate(steps):
+            owner = syntax.enclosing_class(node)
+            if module_of(node) is module_of(cls):
+                if index == 0 or owner in lineage:
+                    return node
+            elif owner and self._facts.datasets.is_dataset(owner):
+                own = {route.function for route in self.construction(owner)}
+                if steps[0].route.function in own:
+                    return None
+        return None
 
     def views_of(self, start: Held) -> Flow:
         """Follows a value through the operations that share its memory."""
@@ -91,6 +113,12 @@ class Storage:
         """Whether samples are made from the attribute. A library's `__getitem__` is taken to."""
         return any(self.sample_reads(cls, name)) or not self.sampling(cls)
 
+    def may_have_one_sample(self, cls: cst.ClassDef) -> bool:
+        """Such a dataset is one signal that a model is fitted to, or one view to validate on."""
+        length = self._facts.classes.method(cls, "__len__")
+        returned = (each.value for each in syntax.walk(length, cst.Return)) if length else ()
+        return any(type(each) is cst.Integer and each.value == "1" for each in returned)
+
     def is_dropped(self, kept: Kept) -> bool:
         """Whether the function that stores the attribute later deletes it, or sets it to None."""
         for later in syntax.attributes_named(kept.place, kept.name):
@@ -114,10 +142,3 @@ class Storage:
             if f".{name}" in block.text and not block.is_import
             for use in module.parse(block).attributes.get(name, ())
         )
-
-    def possible_table_copies(self, function: Function) -> list[cst.CSTNode]:
-        """The nodes to ask `copied_table` about; none in a file that cannot see an HDF5 library."""
-        if "h5" not in module_of(function).document.text:
-            return []
-        kinds: tuple[type[cst.CSTNode], ...] = (cst.Subscript, cst.Call, cst.Attribute)
-        return syntax.walk_own(function, *kinds)

@@ -102,7 +102,7 @@ class OversizedLoad(Rule):
         reported: set[cst.CSTNode] = set()
         for cls in ctx.dataset_classes():
             for load in ctx.storage.preloads(cls):
-                at = _place(ctx, cls, load)
+                at = ctx.storage.place_in(cls, load.steps_from_loop)
                 if (
                     at is not None
                     and at not in reported
@@ -110,23 +110,6 @@ class OversizedLoad(Rule):
                 ):
                     reported.add(at)
                     yield _finding(ctx, cls, load, at, severity)
-
-
-def _place(ctx: Context, cls: cst.ClassDef, load: Preload) -> cst.CSTNode | None:
-    """The read, or the call that stands for it in the loop over the files or in the dataset."""
-    nodes = [step.node for step in load.steps]
-    in_loop = [n for n, node in enumerate(nodes) if load.loop and syntax.contains(load.loop, node)]
-    nodes = nodes[in_loop[0] if in_loop else 0 :]
-    for node in nodes:
-        owner = syntax.enclosing_class(node)
-        if ctx.is_here(node):
-            if node is nodes[0] or owner in ctx.classes.lineage(cls):
-                return node
-            continue
-        if owner and ctx.datasets.is_dataset(owner):
-            if owner not in ctx.classes.lineage(cls) or ctx.storage.preloads(owner):
-                return None  # It is reported in that dataset's own file.
-    return None
 
 
 def _severity(ctx: Context, cls: cst.ClassDef, load: Preload) -> Severity | None:

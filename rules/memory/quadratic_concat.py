@@ -1,0 +1,109 @@
+import re
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint import Context, Finding, Rule, syntax
+
+from ._join_once import join_once
+
+_JOINS = ("cat", "*concat", "vstack", "hstack", "dstack", "*_stack", "append", "_append")
+# `a = ...cat(... a`: most files have no such line, and then need no parsing.
+_SELF_JOIN = re.compile(
+    r"\b(\w+)(?:\[[^\n=]*\])? *=(?!=)[^\n]*?(?:\b\1\._?append\("
+    r"|(?:cat|concatenate|stack|append)\((?:[^\n]|(?<=[,(\[ ])\n)*?\b\1\b)"
+    r"|\b(\w+) *= *\(\n[^=]*?\b\2\b"
+)
+
+
+class QuadraticConcat(Rule):
+    """An array is joined to itself at every pass, which copies all of it each time.
+
+    ## What it reports
+
+    `a = torch.cat([a, x])` and its NumPy and pandas spellings (`np.append`, `np.vstack`,
+    `pd.concat`), where `a` keeps growing in a loop over a loader or over files, in a hook such as
+    `validation_step`, or in a dataset.
+
+    It stays silent on bounded windows, on loops of eight passes or fewer, on model code, and where
+    each pass needs the array so far, as decoding does.
+
+    ## Why
+
+    A join allocates a new array and copies both parts into it. With `n` pieces the first is copied
+    `n` times, so the time grows with the square of `n`, and each join briefly needs twice the
+    memory.
+
+    ## Example
+
+    ```python
+    import torch
+
+
+    def predict(model, loader):
+        outputs = torch.empty(0)
+        for x, _ in loader:
+            outputs = torch.cat([outputs, model(x)])
+        return outputs
+    ```
+
+    ## Remedy
+
+    Collect the pieces in a list, and join them once. Copy a piece that is part of a batch, or the
+    list will hold on to the loader's shared memory.
+
+    ```python
+    import torch
+
+
+    def predict(model, loader):
+        outputs = []
+        for x, _ in loader:
+            outputs.append(model(x))
+        return torch.cat(outputs)
+    ```
+
+    ## Fix safety
+
+    Unsafe: the result is the same, but it exists only once the loop has ended, and a piece whose
+    memory is reused by a later pass would change. The starting value is joined too, so the dtype is
+    kept. The fix is withheld where the loop can be left without reaching the join, where it asks
+    for the array's length, and where pieces are put in front.
+
+    ## When to ignore it
+
+    Where the pieces are few, or so small that the copying does not show.
+    """
+
+    code = "LL302"
+    name = "quadratic-concat"
+    gate = tuple(
+        f"{loop} {join}"
+        for loop in ("for", "while", "self *_step", "self *_end")
+        for join in _JOINS
+    )
+
+    def check(self, ctx: Context) -> Iterator[Finding]:
+        if not _SELF_JOIN.search(ctx.document.masked.text):
+            return
+        for statement in ctx.nodes(cst.Assign):
+            growth = ctx.storage.growth.by(statement)
+            if growth is None:
+                continue
+            driver = ctx.storage.growth.driver(growth)
+            if driver is None and (loop := ctx.storage.growth.long_loop(growth)):
+                is_sampled = syntax.enclosing_function(statement) in ctx.sample_functions()
+                driver = (loop, "pass") if is_sampled else None
+            if driver is None:
+                continue
+            cause, unit = driver
+            fix = join_once(ctx, growth, holds_batches=unit == "batch")
+            remedy = "collect the pieces in a list and join them once"
+            yield ctx.finding(
+                growth.join,
+                f"All of {syntax.quote(growth.target)} is copied for every {unit}, so the time"
+                " grows with the square of their number" + ("" if fix else f"; {remedy}"),
+                help=f"{remedy.capitalize()}.",
+                related=[(cause, "repeated here")],
+                fix=fix,
+            )

@@ -1,0 +1,97 @@
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint import Context, Finding, Rule, Severity, syntax
+
+from ._load_once import load_once
+
+
+class ReloadPerItem(Rule):
+    """The same file, tokenizer, model or resampler is loaded again for every sample.
+
+    ## What it reports
+
+    A load in per-sample code whose arguments do not depend on the sample: a whole file, a whole
+    HDF5 table, a member of an `.npz` or zip archive, a tokenizer, a model or an audio resampler.
+    A resampler that is built only for samples of another rate is a note.
+
+    It stays silent on a file for each sample, on memory-mapped files, on reading one HDF5 row, on
+    lazy caches, and on a stand-in for a sample that is missing.
+
+    ## Why
+
+    Reading and parsing a whole file to take one row costs far more than the row. An `.npz` archive
+    hides this: `archive["x"]` reads all of `x` each time, and `mmap_mode` is ignored.
+
+    ## Example
+
+    ```python
+    import numpy as np
+    from torch.utils.data import Dataset
+
+
+    class Features(Dataset):
+        def __init__(self, path):
+            self.path = path
+
+        def __getitem__(self, index):
+            return np.load(self.path)[index]
+    ```
+
+    ## Remedy
+
+    Load it once: in `__init__`, or on first use. Map it if it is large.
+
+    ```python
+    import numpy as np
+    from torch.utils.data import Dataset
+
+
+    class Features(Dataset):
+        def __init__(self, path):
+            self.features = np.load(path, mmap_mode="c")
+
+        def __getitem__(self, index):
+            return self.features[index]
+    ```
+
+    ## Fix safety
+
+    Unsafe. The load moves into a cached function, so each process does it once for each path. The
+    data then stays in memory, a file that is rewritten is not read again, and samples share the
+    loaded object. The fix is withheld where the code is seen to change that object.
+
+    ## When to ignore it
+
+    Where another process rewrites the file while training runs.
+    """
+
+    code = "LL202"
+    name = "reload-per-item"
+    gate = ("def", "lambda")
+    reads = "dataset code"
+
+    def check(self, ctx: Context) -> Iterator[Finding]:
+        kinds: tuple[type[cst.Call | cst.Subscript], ...] = (cst.Call, cst.Subscript)
+        for node, routes in ctx.sample_nodes(*kinds):
+            reloads = [ctx.storage.reloads.by(node, route) for route in routes]
+            found = [(each, route) for each, route in zip(reloads, routes, strict=True) if each]
+            if not found:
+                continue
+            reload, route = found[0]
+            verb = "builds a new" if reload.noun == "resampler" else "loads the whole"
+            if reload.noun in ("model", "tokenizer"):
+                verb = "loads the"
+            fix = load_once(ctx, reload, route) if all(reloads) else None
+            remedy = "do it once, in `__init__` or on first use"
+            yield ctx.finding(
+                node,
+                f"{syntax.quote(node)} {verb} {reload.noun} for every sample"
+                + ("" if reload.is_certain else " that needs one")
+                + ("" if fix else f"; {remedy}"),
+                severity=Severity.WARNING if reload.is_certain else Severity.NOTE,
+                help=f"D{remedy[1:]}.",
+                related=[(route.site, "reached through this call")],
+                fix=fix,
+            )

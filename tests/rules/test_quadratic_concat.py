@@ -1,0 +1,67 @@
+import random
+from textwrap import indent
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch.utils.data import DataLoader, TensorDataset
+
+from support import fix, run
+
+PROGRAM = """
+import numpy as np
+import pandas as pd
+import torch
+
+
+def collect(loader):
+    out = {start}
+    for step, (x, y) in enumerate(loader):
+{body}
+    return out
+"""
+SHAPES = [
+    ("torch.empty(0)", "out = torch.cat([out, y], dim=0)"),
+    ("np.array([], 'f4')", "out = np.append(out, x.numpy())"),
+    ("np.array([], 'f4')", "out = np.append(out, x.sum().item())"),
+    ("np.zeros((0, 3))", "out = np.append(out, x, axis=0)"),
+    ("np.zeros(3)", "out = np.vstack((out, x[0]))"),
+    ("None", "out = x[0].numpy() if out is None else np.vstack([out, x[0].numpy()])"),
+    ("None", "if out is None:\n    out = x\nelse:\n    out = torch.cat((out, x * 2))"),
+    ("[]", "if step == 0:\n    out = x.T\nelse:\n    out = torch.cat((out, x.T), 1)"),
+    (
+        "torch.empty(0)",
+        "if step % 2:\n    continue\nfor row in x:\n    out = torch.cat([out, row])",
+    ),
+    ("pd.DataFrame()", "out = pd.concat([out, pd.DataFrame(x.numpy())], ignore_index=True)"),
+]
+
+
+@pytest.mark.parametrize(("start", "body"), SHAPES)
+def test_joining_once_gives_the_same_array(start, body):
+    program = PROGRAM.format(start=start, body=indent(body, " " * 8))
+    before, after = run(program), run(fix(program, "LL302"))
+    chooser = random.Random(0)
+    for rows in (0, 1, *(chooser.randint(2, 30) for _ in range(6))):
+        values = torch.rand(rows, 3, generator=torch.Generator().manual_seed(rows))
+        loader = DataLoader(TensorDataset(values, torch.arange(rows)), chooser.randint(1, 5))
+        expected, actual = before.collect(loader), after.collect(loader)
+        assert type(actual) is type(expected)
+        if isinstance(expected, pd.DataFrame):
+            pd.testing.assert_frame_equal(actual, expected)
+        else:
+            np.testing.assert_array_equal(np.asarray(actual), np.asarray(expected), strict=True)
+
+
+@pytest.mark.parametrize("piece", ["y", "y.to('cpu')[:1]", "buffer"])
+def test_a_piece_whose_memory_is_reused_is_copied(piece):
+    def batches():
+        shared = torch.zeros(2)
+        for _ in range(3):
+            yield None, shared.add_(1)
+
+    body = f"        buffer[0] = step\n        out = torch.cat([out, {piece}])"
+    program = PROGRAM.format(start="torch.empty(0)\n    buffer = torch.zeros(1)", body=body)
+    expected = run(program).collect(batches())
+    assert torch.equal(run(fix(program, "LL302")).collect(batches()), expected)
