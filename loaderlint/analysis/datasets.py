@@ -8,6 +8,7 @@ import libcst as cst
 
 from loaderlint.analysis import syntax
 from loaderlint.analysis.module import Module
+from loaderlint.analysis.tree import module_of
 from loaderlint.analysis.values import NOTHING, UNKNOWN, Kind, Value, Values, just
 
 if TYPE_CHECKING:
@@ -33,13 +34,13 @@ class Datasets:
         return self._defined[module]
 
     def is_dataset(self, cls: cst.ClassDef) -> bool:
-        """It inherits from a library's dataset, or is handed to a loader."""
+        """It inherits from a library's dataset, is handed to a loader, or says that it is one."""
         classes = self._facts.classes
         kind = classes.instance(cls).kind
         if kind is not Kind.OBJECT:
             return kind is Kind.DATASET
         is_sequence = all(classes.defines(cls, name) for name in ("__getitem__", "__len__"))
-        return is_sequence and bool(self._facts.loaders.over(cls))
+        return is_sequence and (_is_called_one(cls) or bool(self._facts.loaders.over(cls)))
 
     def is_iterable(self, cls: cst.ClassDef) -> bool:
         """Whether it is an `IterableDataset`, rather than one that is indexed."""
@@ -71,3 +72,9 @@ class Datasets:
             else just(each)
             for each in datasets
         )
+
+
+def _is_called_one(cls: cst.ClassDef) -> bool:
+    imports = (each for same in module_of(cls).imports.values() for each in same)
+    uses_torch = any(each.module.partition(".")[0] == "torch" for each in imports)
+    return uses_torch and "dataset" in cls.name.value.lower()

@@ -1,6 +1,8 @@
 """The imports and helpers that a fix needs at the top of a file."""
 
 import re
+import sys
+from collections import defaultdict
 from functools import cached_property
 
 import libcst as cst
@@ -12,6 +14,8 @@ from loaderlint.engine.layout import Layout
 from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Edit
 from loaderlint.source.imports import Import
+
+_STANDARD = 1
 
 
 class Preamble:
@@ -56,26 +60,42 @@ class Preamble:
         return chosen
 
     def edits(self) -> list[Edit]:
-        """New imports and helpers go below the file's imports, and above their first use."""
+        """New imports join the file's own, and helpers follow them, above their first use."""
         if not (self._new_imports or self._helpers):
             return []
         earlier = [block for block in self._module.blocks if block.start < self._first_use]
         first_definition = next((b.start for b in earlier if b.name), len(self._text))
         limit = max(first_definition, self._imports_end)
         imports = [block for block in earlier if block.is_import and block.start < limit]
-        lines = "\n".join(statement for _, statement in self._new_imports.values())
+        statements = sorted((statement for _, statement in self._new_imports.values()), key=_rank)
         helpers = "\n\n\n".join(self._helpers)
         if not imports:
             docstring = [b for b in earlier[:1] if re.fullmatch(r'\w?"\s*"', b.text)]
             start = self._layout.above_comments(self._module.blocks[len(docstring)].start)
-            return [Edit(start, start, "\n\n\n".join(filter(None, (lines, helpers))) + "\n\n\n")]
-        end = self._document.line_end(imports[-1].end)
-        new = "\n" + lines if lines else ""
+            parts = filter(None, ("\n".join(statements), helpers))
+            return [Edit(start, start, "\n\n\n".join(parts) + "\n\n\n")]
+        inserted: dict[int, str] = defaultdict(str)
+        for statement, following in zip(statements, [*statements[1:], ""], strict=False):
+            at, text = self._placed(statement, following, imports)
+            inserted[at] += text
         if helpers:
+            end = self._document.line_end(imports[-1].end)
             rest = self._text[end : self._document.segment_at(end).end]
             blank_lines = len(rest) - len(rest.lstrip("\n")) - 1
-            new += "\n\n\n" + helpers + "\n" * (max(2 - blank_lines, 0) if rest.strip() else 0)
-        return [Edit(end, end, new)]
+            padding = "\n" * (max(2 - blank_lines, 0) if rest.strip() else 0)
+            inserted[end] += f"\n\n\n{helpers}{padding}"
+        return [Edit(at, at, text) for at, text in inserted.items()]
+
+    def _placed(self, statement: str, following: str, imports: list[Block]) -> tuple[int, str]:
+        """Where isort would put it, as far as the file's own imports are in that order."""
+        rank = _rank(statement)
+        peers = [block for block in imports if _rank(block.text)[0] == rank[0]]
+        later = [block for block in peers or imports if _rank(block.text) > rank]
+        # A library may have to wait for a line such as `os.environ[...] = ...`.
+        if later and (peers or rank[0] == _STANDARD):
+            ends_group = not peers and not (following and _rank(following)[0] == rank[0])
+            return self._layout.above_comments(later[0].start), statement + "\n" * (1 + ends_group)
+        return self._document.line_end((peers or imports)[-1].end), f"\n{statement}"
 
     def _defines(self, block: Block, code: str) -> bool:
         """Whether an earlier fix put this code there. A formatter may have been over it since."""
@@ -110,3 +130,12 @@ class Preamble:
         starts = {block.start for block in self._module.blocks if block.is_import}
         listed = self._module.imports.values()
         return [each for same in listed for each in same if each.start in starts]
+
+
+def _rank(statement: str) -> tuple[int, bool, str]:
+    keyword, module, *_ = [*statement.split(), ""]
+    package = module.partition(".")[0].rstrip(",")
+    if package == "__future__":
+        return 0, True, module
+    group = _STANDARD if package in sys.stdlib_module_names else 2 if package else 3
+    return group, keyword == "from", module.lower()

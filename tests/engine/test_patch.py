@@ -45,6 +45,21 @@ def test_a_library_is_reused_or_imported_under_a_free_name(source, expected):
     assert patched(source, use_numpy) == expected
 
 
+def test_new_imports_go_where_isort_would_put_them():
+    def change(patch, call):
+        for name in ("warnings", "numpy", "random", "weakref.ref"):
+            patch.library(name, call)
+
+    assert patched("from __future__ import annotations\n\nimport torch\nf()", change) == (
+        "from __future__ import annotations\n\n"
+        "import random\nimport warnings\nfrom weakref import ref\n\nimport numpy\nimport torch\nf()"
+    )
+    assert patched("import os\nimport sys\n\nimport cv2\nf()", change) == (
+        "import os\nimport random\nimport sys\nimport warnings\nfrom weakref import ref\n\n"
+        "import cv2\nimport numpy\nf()"
+    )
+
+
 def use_helper(patch, call):
     patch.replace(call.func, patch.helper("h", "def h():\n    return 1\n", call))
 
