@@ -51,7 +51,7 @@ def measured():
 """
 
 EPOCH = """
-x, y = torch.randn(100_000, {width}), torch.randn(100_000)
+x, y = torch.randn(300_000, {width}), torch.randn(300_000)
 loader = DataLoader({dataset}, batch_size={size}, shuffle=True{options})
 
 def measured():
@@ -66,6 +66,25 @@ for start in range(0, len(x), {size}):
     batch = x.index_select(0, index), y.index_select(0, index)
 """
 
+LISTED = """
+loader = DataLoader(TensorDataset(torch.randn(50_000, 30)), batch_size=64)
+
+def measured():
+    return list(loader)[0]
+"""
+
+CYCLED = """
+from itertools import cycle
+
+loader = DataLoader(TensorDataset(torch.randn(4096, 12_288)), batch_size=64, shuffle=True)
+
+def measured():
+    batches = cycle(loader)
+    for _ in range(100):
+        next(batches)
+    return batches
+"""
+
 
 def epoch(title, size, dataset="Pairs(x, y)", width=30, options="", limit=False):
     program = EPOCH.format(dataset=dataset, size=size, width=width, options=options)
@@ -78,6 +97,8 @@ def epoch(title, size, dataset="Pairs(x, y)", width=30, options="", limit=False)
 
 
 CLAIMS = [
+    Claim("LL102", "an epoch of 192 MiB", IMPORTS + CYCLED, memory=True),
+    Claim("LL103", "the first of 782 batches", IMPORTS + LISTED),
     Claim(
         "LL104",
         "200,000 NumPy rows of 30 values, batch 1,080",

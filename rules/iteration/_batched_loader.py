@@ -35,9 +35,9 @@ class BatchedLoader($DataLoader):
 
 SUBSET_CLAUSE = """
 if type(dataset) is $Subset:
-    rows = dataset.indices
-    rows = rows[index] if $torch.is_tensor(rows) else [rows[i] for i in index.tolist()]
-    return self.gather(dataset.dataset, self._as_index(rows))
+    if dataset not in self._subsets:
+        self._subsets[dataset] = self._as_index(dataset.indices)
+    return self._try_gather(dataset.dataset, self._subsets[dataset][index])
 """
 
 _MACHINERY = '''
@@ -50,6 +50,7 @@ _MACHINERY = '''
         return column.index_select(0, index) if column.is_cpu else column[index].contiguous()
 
     def __iter__(self):
+        self._subsets = {}  #: subset
         is_usual = type(self.batch_sampler) is $BatchSampler
         is_usual &= self.collate_fn is $default_collate
         if not is_usual or self.num_workers or not self._check():  #: pin
@@ -76,7 +77,7 @@ _MACHINERY = '''
         pins = self.pin_memory and not $torch.backends.mps.is_available()  #: pin
         pins = pins and getattr($torch, "accelerator", $torch.cuda).is_available()  #: pin
         for rows in self._rows():
-            batch = self._try_gather(rows)
+            batch = self._try_gather(self.dataset, rows)
             batch = self._one_by_one(rows) if batch is None else batch  #: pin
             yield self._pinned(batch) if pins else batch  #: pin
             yield self._one_by_one(rows) if batch is None else batch  #: not pin
@@ -105,10 +106,10 @@ _MACHINERY = '''
     def _as_index(rows):
         return rows if isinstance(rows, $torch.Tensor) else $torch.from_numpy($np.array(rows))
 
-    def _try_gather(self, rows):
+    def _try_gather(self, dataset, rows):
         try:
             index = self._as_index(rows)
-            return self.gather(self.dataset, index) if index.dim() == 1 else None
+            return self.gather(dataset, index) if index.dim() == 1 else None
         except Exception:  # Such as a negative index, or a column that is not an array.
             return None
 
@@ -123,7 +124,7 @@ _MACHINERY = '''
         attributes = [id(each) for each in getattr(dataset, "__dict__", {}).values()]
         if attributes != self._checked:
             rows = range(0, len(self.dataset), len(self.dataset) // 32 + 1)
-            batch = self._try_gather(rows)
+            batch = self._try_gather(self.dataset, rows)
             self._is_exact = batch is not None and self._matches(batch, rows)
             self._checked = attributes
             if batch is not None and not self._is_exact:

@@ -1,0 +1,138 @@
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint import Context, Finding, Fix, Kind, Rule, Severity, Values, syntax
+from loaderlint.analysis.retention import Held, Kept
+
+_PINNED = "its pinned memory is never reused, so every batch has to allocate more"
+_SHARED = "each tensor from a worker holds a file descriptor, until none are left"
+
+
+class RetainedBatches(Rule):
+    """Batches from a pinned or multi-worker loader are kept.
+
+    ## What it reports
+
+    A batch, a part of one or a view of it that every step adds to a list, dict or queue, and a
+    `list(loader)` that is kept, where the loader has `pin_memory=True` or workers. `.numpy()`,
+    `.cpu()` and `.detach()` share the batch's memory, so they count. It is a note where the source
+    does not show those settings, or where only labels are kept in pinned memory.
+
+    It stays silent on `.clone()`, `.tolist()`, `.item()`, model outputs, tensors moved to a device,
+    and containers of bounded size.
+
+    ## Why
+
+    Pinned memory is slow to allocate, so torch reuses the blocks of earlier batches. Blocks that
+    are kept cannot be reused. The cost falls in the pinning thread, so `append` itself looks free.
+
+    A worker sends each tensor in shared memory, behind a file descriptor that stays open for as
+    long as the tensor lives. A long pass ends in "Too many open files". Turning `pin_memory` off
+    thus only trades the first fault for the second.
+
+    ## Example
+
+    ```python
+    from torch.utils.data import DataLoader
+
+
+    def cache(dataset):
+        cached = []
+        for images, labels in DataLoader(dataset, batch_size=16, num_workers=8, pin_memory=True):
+            cached.append((images, labels))
+        return cached
+    ```
+
+    ## Remedy
+
+    Keep a copy, which lives in ordinary memory.
+
+    ```python
+    from torch.utils.data import DataLoader
+
+
+    def cache(dataset):
+        cached = []
+        for images, labels in DataLoader(dataset, batch_size=16, num_workers=8, pin_memory=True):
+            cached.append((images.clone(), labels.clone()))
+        return cached
+    ```
+
+    ## Fix safety
+
+    Unsafe: it costs a copy, the copy is not pinned, and it misses later in-place changes to the
+    batch. The fix uses `.clone()` for a tensor, `.copy()` for an array, and `copy.deepcopy` where
+    the source does not show what the batch holds.
+
+    ## When to ignore it
+
+    Where the loader has few batches, or where they are kept pinned on purpose, to be sent to a GPU
+    many times.
+    """
+
+    code = "LL105"
+    name = "retained-batches"
+    gate = tuple(
+        f"{word} {name}"
+        for word in ("for *append", "for extend", "for *put(", "for add", "*[", "list", "tuple")
+        for name in ("*oader", "*dl", "*_queue", "*_iter", "*batches")
+    )
+
+    def check(self, ctx: Context) -> Iterator[Finding]:
+        for iterable, kept in _retained(ctx):
+            if loaders := ctx.batches.whole_pass(iterable):
+                yield from _report(ctx, kept, iterable, loaders)
+
+
+def _retained(ctx: Context) -> Iterator[tuple[cst.BaseExpression, Kept]]:
+    """What is kept of any iterable. A list that is not needed at all is LL103."""
+    listings = ctx.batches.listings
+    for node in ctx.nodes(cst.For, cst.ListComp, cst.DictComp, cst.Call, cst.List):
+        listing = listings.at(node) if isinstance(node, cst.BaseExpression) else None
+        if listing and (listing.purpose or listings.is_deliberate(listing)):
+            continue
+        if isinstance(node, (cst.For, cst.ListComp, cst.DictComp)):
+            iterable = node.iter if isinstance(node, cst.For) else node.for_in.iter
+            yield from ((iterable, kept) for kept in ctx.batches.retention.kept_by(node))
+        elif listing:
+            yield listing.iterable, Kept(node, None, ())
+
+
+def _report(
+    ctx: Context, kept: Kept, iterable: cst.BaseExpression, loaders: Values
+) -> Iterator[Finding]:
+    pins = {ctx.loaders.argument(each, "pin_memory").truth for each in loaders}
+    shares = {ctx.batches.retention.holds_descriptors(each, kept.node) for each in loaders}
+    if True in pins:
+        is_proven = not kept.parts or any(part.is_input for part in kept.parts)
+        effect = _PINNED
+    elif shares != {False}:
+        is_proven = True in shares
+        effect = _SHARED if is_proven else f"if it has workers, {_SHARED}"
+    else:
+        return
+    what = syntax.quote(kept.parts[0].node) if len(kept.parts) == 1 else "the batch"
+    where = f" in {syntax.quote(kept.container)}" if kept.container else ""
+    inner = ctx.batches.wrapped(iterable) or [iterable]
+    yield ctx.finding(
+        kept.node,
+        f"{what} is kept{where} at every step over {syntax.quote(inner[0])}: {effect}",
+        severity=Severity.WARNING if is_proven else Severity.NOTE,
+        help="Keep a copy, such as `.clone()`. `.numpy()` and `.cpu()` do not make one.",
+        related=[(loader.call, "loader built here") for loader in loaders[:1]],
+        fix=_keep_copies(ctx, kept, iterable),
+    )
+
+
+def _keep_copies(ctx: Context, kept: Kept, iterable: cst.BaseExpression) -> Fix:
+    patch = ctx.patch()
+    for held in kept.parts or [Held(iterable, Kind.ITERATOR, is_input=True)]:
+        text = syntax.text(held.node)
+        if held.kind in (Kind.TENSOR, Kind.ARRAY):
+            copied = f"{text}.{'clone' if held.kind is Kind.TENSOR else 'copy'}()"
+        else:
+            deepcopy = patch.library("copy.deepcopy", held.node)
+            copied = f"{deepcopy}({text})" if kept.parts else f"map({deepcopy}, {text})"
+        patch.replace(held.node, copied)
+    return patch.fix("Keep a copy, and let the batch go", safe=False)
