@@ -7,12 +7,13 @@ import libcst as cst
 
 from loaderlint.analysis import syntax
 from loaderlint.analysis.module import Module
-from loaderlint.analysis.tree import PLACES, module_of, root_of
+from loaderlint.analysis.tree import PLACES, module_of, once_per_node, root_of
 from loaderlint.source.blocks import Block
 
 _SEQUENCES = (cst.IndentedBlock, cst.SimpleStatementLine, cst.SimpleStatementSuite)
 
 
+@once_per_node
 def defining_scope(name: cst.Name) -> cst.CSTNode:
     """The comprehension, function, class or module whose variable this is."""
     for _, above in syntax.lineage(name):
@@ -73,6 +74,7 @@ def global_bindings(module: Module, name: str) -> list[cst.Name]:
     return found
 
 
+@once_per_node
 def occurrences(name: cst.Name) -> list[cst.Name]:
     """Every read and binding of this variable in its file, in order."""
     scope = defining_scope(name)
@@ -85,6 +87,7 @@ def occurrences(name: cst.Name) -> list[cst.Name]:
     return [each for each in names if defining_scope(each) is scope]
 
 
+@once_per_node
 def reaching(name: cst.Name) -> list[cst.Name]:
     """The bindings whose value this read may see. Empty for imports and builtins."""
     scope = defining_scope(name)

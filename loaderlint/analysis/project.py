@@ -4,12 +4,15 @@ import os
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from loaderlint.analysis.index import ProjectIndex
 from loaderlint.analysis.module import Module
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
+
+if TYPE_CHECKING:
+    from loaderlint.analysis.tree import Tree
 
 T = TypeVar("T")
 
@@ -39,6 +42,8 @@ class Project:
         self._build_index = build_index
         self._modules: dict[str, Module | None] = {}
         self._unsaved: dict[str, Module] = {}
+        self._spare: dict[str, Tree] = {}
+        """The trees of the last unsaved documents: the next edit leaves most blocks as they are."""
         self._remembered: dict[Hashable, tuple[Any, Consulted]] = {}
         self._consulted = Consulted({}, {})
 
@@ -50,13 +55,16 @@ class Project:
     def editing(self, documents: Mapping[str, Document]) -> Iterator["Project"]:
         """This project as it would be with these documents saved. Other files' trees are shared."""
         edited = Project(self.root, lambda: self.index.with_documents(documents))
-        own = {path: Module(document) for path, document in documents.items()}
+        spare, self._spare = self._spare, {}
+        own = {path: Module(document, spare) for path, document in documents.items()}
         edited._modules = self._modules
         edited._unsaved = self._unsaved | own
         try:
             yield edited
         finally:
             for module in own.values():
+                self._spare |= {t.text: t for t in module.trees.values() if not t.problem}
+                module.spare = {}
                 module.release()
 
     def module(self, path: str) -> Module | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar, cast
 
 import libcst as cst
 
-from loaderlint.analysis.tree import PLACES, module_of
+from loaderlint.analysis.tree import PLACES, module_of, once_per_node
 from loaderlint.source.edits import Span
 
 N = TypeVar("N", bound=cst.CSTNode)
@@ -193,6 +193,7 @@ def statement_of(node: cst.CSTNode) -> cst.CSTNode:
     return node
 
 
+@once_per_node
 def scope_of(node: cst.CSTNode) -> cst.CSTNode:
     """The function, class or module in which the node is evaluated or its name is bound."""
     child, below = node, node

@@ -6,9 +6,9 @@ that a node alone is enough to ask about it; `Module.release` takes a file's nod
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import cache, cached_property
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 import libcst as cst
 
@@ -17,6 +17,9 @@ from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Span
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.parsing import ParsedBlock, parse_block
+
+# LibCST hashes a node by identity too, but in Python, and every table here is keyed by node.
+cst.CSTNode.__hash__ = object.__hash__  # type: ignore[method-assign]
 
 _LAYOUT_FIELDS = frozenset(
     {
@@ -48,6 +51,9 @@ class Place(NamedTuple):
     """The node and all below it are `tree.nodes[first:last]`."""
 
 
+N = TypeVar("N", bound=cst.CSTNode)
+T = TypeVar("T")
+
 PLACES: dict[cst.CSTNode, Place] = {}
 MODULES: dict[cst.CSTNode, Module] = {}
 
@@ -70,16 +76,27 @@ class Tree:
         self.names: dict[str, list[cst.Name]] = defaultdict(list)
         self.attributes: dict[str, list[cst.Attribute]] = defaultdict(list)
         self.bindings: dict[tuple[cst.CSTNode, str], list[cst.Name]] = {}
+        self.answers: dict[tuple[object, cst.CSTNode], Any] = {}
         self.problem: UnreadableError | None = None
         self._parsed = ParsedBlock([], "")
+        # Taken out, since a node can stand in only one place at a time.
+        spare = module.spare.pop(self.text, None)
+        if spare and "spans" in vars(spare):
+            by = block.start - spare.block.start
+            self.spans = {node: Span(s + by, e + by) for node, (s, e) in spare.spans.items()}
         try:
-            self._parsed = parse_block(module.document, block)
+            self._parsed = spare._parsed if spare else parse_block(module.document, block)
         except UnreadableError as error:
             self.problem = UnreadableError(str(error), error.offset)
         self.size = len(self._parsed.code)
         header = module.parse(block.owner).statements if block.owner else ()
         for statement in self.statements:
             self._add(statement, header[0] if header else root_of(module))
+
+    @property
+    def text(self) -> str:
+        block = self.block
+        return self.module.document.code[block.start : block.body_start or block.end]
 
     @property
     def statements(self) -> Sequence[cst.CSTNode]:
@@ -108,6 +125,22 @@ class Tree:
                 elif child is not None and hasattr(child, "_codegen"):
                     self._add(child, node)
         PLACES[node] = Place(parent, self, first, len(nodes))
+
+
+def once_per_node(question: Callable[[N], T]) -> Callable[[N], T]:
+    """Keep the answers to a question about one file for as long as the node's tree lives."""
+
+    @wraps(question)
+    def ask(node: N) -> T:
+        place = PLACES.get(node)
+        if place is None:
+            return question(node)
+        answers, key = place.tree.answers, (question, node)
+        if key not in answers:
+            answers[key] = question(node)
+        return cast(T, answers[key])
+
+    return ask
 
 
 def root_of(module: Module) -> cst.Module:

@@ -11,6 +11,7 @@ import click
 
 from loaderlint import __version__
 from loaderlint.engine.errors import UsageError
+from loaderlint.report.terminal import printable
 
 COMMANDS = ("check", "validate", "profile", "rule", "server")
 
@@ -31,7 +32,8 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except UsageError as error:
-            click.echo(f"loaderlint: {error}", err=True)
+            message = "\n".join(map(printable, str(error).split("\n")))
+            click.echo(f"loaderlint: {message}", err=True)
             ctx.exit(2)
         except KeyboardInterrupt:
             ctx.exit(130)

@@ -41,7 +41,10 @@ def check_module(
         unused = []
         if info.reads == "suppressions":
             # What a rule failed to look at may be what a comment is there for.
-            if result.errors or any(f.code == UNREADABLE for f in result.findings):
+            gated = (block for blocks in starts.values() for block in blocks)
+            if result.errors or any(
+                not module.is_plain_python(b) and module.problem(b) for b in gated
+            ):
                 continue
             unused = list(suppressions.unused(catalogue.rules, [each.code for each in rules]))
         try:
