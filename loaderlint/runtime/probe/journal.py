@@ -1,0 +1,42 @@
+"""Each process appends events to a file of its own, which loaderlint reads as it grows."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import time
+from typing import Any
+
+_LONGEST_PAUSE = 60.0
+
+
+class Journal:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    def write(self, kind: str, **fields: Any) -> None:
+        line = json.dumps([kind, fields]).encode() + b"\n"
+        path = os.path.join(self.folder, f"{os.getpid()}.events")
+        # Opened each time, as programs fork and close descriptors. A failure is not theirs.
+        with contextlib.suppress(OSError), open(path, "ab", buffering=0) as file:
+            file.write(line)
+
+    def pause(self) -> None:
+        """Stand still until loaderlint has measured this process's memory."""
+        path = os.path.join(self.folder, f"{os.getpid()}.paused")
+        with contextlib.suppress(OSError), open(path, "wb"):
+            pass
+        _wait_for_removal(path)
+
+    def halt(self) -> None:
+        """Wait to be ended. Exiting would make workers and the other ranks report errors."""
+        self.write("halted")
+        _wait_for_removal(self.folder)
+        os._exit(0)
+
+
+def _wait_for_removal(path: str) -> None:
+    deadline = time.monotonic() + _LONGEST_PAUSE
+    while os.path.exists(path) and time.monotonic() < deadline:
+        time.sleep(0.005)

@@ -1,0 +1,92 @@
+"""Finds the lines on which batches are made, by interrupting that work every few milliseconds.
+
+A thread would only get to look when the GIL is released, and so would blame torch calls for the
+Python around them. A timer signal has no such bias.
+"""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections import defaultdict
+from time import perf_counter
+from types import FrameType
+from typing import Any
+
+from . import frames
+from .journal import Journal
+
+_INTERVAL = 0.004
+
+
+class LineSampler:
+    """It gives way for good to a program that uses SIGALRM itself."""
+
+    def __init__(self) -> None:
+        self._seconds: dict[tuple[Any, ...], float] = defaultdict(float)
+        self._is_usable = hasattr(signal, "setitimer")
+        self._is_installed = False
+        self._is_running = False
+        self._loader: int | None = None
+        self._delay = _INTERVAL
+        self._due = 0.0
+
+    def start(self, loader: int | None) -> None:
+        if not self._is_usable or threading.current_thread() is not threading.main_thread():
+            return
+        if self._is_installed or self._install():
+            self._loader = loader
+            self._is_running = True
+            self._due = perf_counter() + self._delay
+            signal.setitimer(signal.ITIMER_REAL, self._delay, _INTERVAL)
+
+    def stop(self) -> None:
+        if self._is_running:
+            self._is_running = False
+            # The rest of the interval carries over, or work shorter than it would never be seen.
+            self._delay = signal.setitimer(signal.ITIMER_REAL, 0)[0] or _INTERVAL
+
+    def flush(self, journal: Journal) -> None:
+        if self._seconds:
+            taken, self._seconds = self._seconds, defaultdict(float)
+            journal.write("samples", samples=[(*key, seconds) for key, seconds in taken.items()])
+
+    def forget(self) -> None:
+        self._seconds.clear()
+        self._is_running = False
+
+    def _install(self) -> bool:
+        if signal.getsignal(signal.SIGALRM) != signal.SIG_DFL:
+            self._is_usable = False
+            return False
+        set_handler = signal.signal
+
+        def give_way(number: int, handler: Any) -> Any:
+            if number == signal.SIGALRM:
+                self.stop()
+                self._is_usable = False
+            return set_handler(number, handler)
+
+        set_handler(signal.SIGALRM, self._sample)
+        signal.siginterrupt(signal.SIGALRM, False)
+        vars(signal)["signal"] = give_way
+        self._is_installed = True
+        return True
+
+    def _sample(self, _: int, frame: FrameType | None) -> None:
+        if not self._is_running:
+            return
+        # One long call into C swallows several signals.
+        intervals = 1 + max(0, int((perf_counter() - self._due) / _INTERVAL))
+        self._due += intervals * _INTERVAL
+        places, is_fetch = [], False
+        for each in frames.outwards(frame):
+            code = each.f_code
+            if code.co_filename.startswith(frames.PROBE_FOLDER):
+                if code.co_name in ("timed", "sampled_fetch"):
+                    break
+            elif frames.is_users(code.co_filename):
+                places.append(frames.place_of(each))
+            elif code.co_name == "fetch":
+                is_fetch = True
+        self._seconds[self._loader, is_fetch, tuple(places)] += intervals * _INTERVAL

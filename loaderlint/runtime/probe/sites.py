@@ -1,0 +1,65 @@
+"""Knows each loader by the line that built it."""
+
+from __future__ import annotations
+
+import dis
+import sys
+from collections.abc import Iterator
+from types import FrameType, FunctionType
+from typing import Any
+
+from . import frames
+
+_SITE = "_loaderlint_site"
+
+Place = tuple[str, int]
+
+
+class Sites:
+    def __init__(self) -> None:
+        self._by_dataset: dict[int, Place] = {}
+
+    def note_built(self, loader: Any, caller: FrameType) -> Place:
+        builder = next(f for f in frames.outwards(caller) if not _is_constructing(f, loader))
+        place = frames.users_place(builder)
+        if frames.is_users(builder.f_code.co_filename):
+            self._by_dataset[id(loader.dataset)] = place
+        else:
+            # Lightning and Accelerate build a copy of the user's loader, around the same dataset.
+            place = self._by_dataset.get(id(loader.dataset), place)
+        assign(loader, place)
+        return place
+
+    def place_of(self, loader: Any) -> Place:
+        """A subclass that never calls `DataLoader.__init__` is placed by its dataset or use."""
+        if _SITE not in vars(loader):
+            known = self._by_dataset.get(id(getattr(loader, "dataset", None)))
+            assign(loader, known or frames.users_place(sys._getframe()))
+        place: Place = vars(loader)[_SITE]
+        return place
+
+
+def assign(loader: Any, place: Place) -> None:
+    vars(loader)[_SITE] = place
+
+
+def _is_constructing(frame: FrameType, loader: Any) -> bool:
+    code = frame.f_code
+    if code.co_name not in ("__init__", "wrapper") or not code.co_argcount or not frame.f_back:
+        return False
+    return frame.f_locals.get(code.co_varnames[0]) is loader
+
+
+def dataset_code(dataset: Any, depth: int = 0) -> Iterator[tuple[str, int, int]]:
+    """The file and rows of each method that the user wrote for a dataset, or one that it wraps."""
+    for cls in type(dataset).__mro__:
+        for method in vars(cls).values():
+            if isinstance(method, FunctionType) and frames.is_users(method.__code__.co_filename):
+                code = method.__code__
+                last = max(row or 0 for _, row in dis.findlinestarts(code))
+                yield frames.absolute(code.co_filename), code.co_firstlineno, last
+    attributes = getattr(dataset, "__dict__", {})
+    parts = attributes.get("datasets")
+    for inner in [attributes.get("dataset"), *(parts[:8] if isinstance(parts, list) else ())]:
+        if inner is not None and depth < 4:
+            yield from dataset_code(inner, depth + 1)

@@ -1,0 +1,109 @@
+"""Sets the probe up in a new interpreter. `sitecustomize` calls this."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import signal
+import sys
+from functools import partial
+from importlib import import_module
+from time import perf_counter
+from typing import Any
+
+from .imports import after_import
+from .journal import Journal
+from .patching import Patcher
+from .plan import RUN_VARIABLE, SERVE_VARIABLE, Plan
+from .seeding import seed_on_import
+
+# Slow to import, and known to start no thread or device when they are.
+_WORTH_PRELOADING = (
+    *("torch._dynamo", "numpy.random", "torchvision", "pandas", "scipy", "sklearn"),
+    *("lightning", "pytorch_lightning"),
+)
+_READ_ON_FIRST_USE = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+
+
+def start() -> None:
+    _run_shadowed_sitecustomize()
+    if os.environ.pop(SERVE_VARIABLE, None):
+        from .forking import serve
+
+        os.environ[RUN_VARIABLE] = serve()
+    folder = os.environ.get(RUN_VARIABLE, "")
+    if os.path.isdir(folder):
+        _activate(Plan.load(folder), Journal(folder))
+
+
+def _run_shadowed_sitecustomize() -> None:
+    ours, path = sys.modules.pop("sitecustomize"), os.path.dirname(os.path.dirname(__file__))
+    position = sys.path.index(path)
+    sys.path.remove(path)
+    try:
+        import_module("sitecustomize")
+    except Exception as error:
+        if not isinstance(error, ImportError) or error.name != "sitecustomize":
+            print(f"Error in sitecustomize: {type(error).__name__}: {error}", file=sys.stderr)
+    finally:
+        sys.path.insert(position, path)
+        sys.modules.setdefault("sitecustomize", ours)
+
+
+def _activate(plan: Plan, journal: Journal) -> None:
+    journal.write("started")
+    Patcher(plan, journal).install()
+    after_import("torch.utils.data", partial(_observe, plan, journal, perf_counter()))
+    if plan.batches is not None:
+        after_import("multiprocessing.util", partial(_keep_sockets_in, journal.folder))
+    if plan.is_trial:
+        seed_on_import()
+        _note_libraries(journal)
+        after_import("torch.utils.tensorboard.writer", partial(_divert_events, journal.folder))
+        after_import("tensorboardX.writer", partial(_divert_events, journal.folder))
+        if hasattr(signal, "SIGUSR2"):
+            faulthandler.register(signal.SIGUSR2, file=2, all_threads=False)
+
+
+def _observe(plan: Plan, journal: Journal, began: float, data: Any) -> None:
+    from . import loaders
+    from .recorder import Recorder
+
+    loaders.install(Recorder(plan, journal, began), data.dataloader)
+
+
+def _note_libraries(journal: Journal) -> None:
+    """Say what a parent could import for this program, and whether that would change it."""
+    at_start = dict(os.environ)
+
+    class EnvironmentCheck:
+        def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+            if name in ("torch", "numpy") and "torch" not in sys.modules:
+                changed = {key for key, _ in os.environ.items() ^ at_start.items()}
+                if changed.difference(_READ_ON_FIRST_USE):
+                    journal.write("configured")
+
+    def note(module: Any) -> None:
+        journal.write("library", name=module.__name__)
+
+    sys.meta_path.insert(0, EnvironmentCheck())
+    for name in _WORTH_PRELOADING:
+        after_import(name, note)
+
+
+def _keep_sockets_in(folder: str, util: Any) -> None:
+    """Processes that are killed would each leave a temporary folder behind."""
+    longest_socket_folder = 70
+    if len(folder) < longest_socket_folder:
+        util.process.current_process()._config.setdefault("tempdir", folder)
+
+
+def _divert_events(folder: str, writer: Any) -> None:
+    """TensorBoard has no variable that turns it off."""
+    init = writer.FileWriter.__init__
+
+    def diverted_init(self: Any, _: Any = None, *args: Any, **options: Any) -> None:
+        options = {key: options[key] for key in options.keys() - {"log_dir", "logdir"}}
+        init(self, os.path.join(folder, "tensorboard"), *args, **options)
+
+    writer.FileWriter.__init__ = diverted_init

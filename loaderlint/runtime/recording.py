@@ -1,0 +1,199 @@
+"""What the probe saw in one run, read from its journals."""
+
+import json
+import os
+from collections import defaultdict
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, NamedTuple
+
+from loaderlint.runtime.probe.digests import Field
+from loaderlint.runtime.probe.plan import BATCH
+
+
+class Ending(Enum):
+    FINISHED = "the program ended by itself"
+    STOPPED = "it had drawn enough"
+    CRASHED = "it exited with an error"
+    HUNG = "it stopped making progress"
+    TIMED_OUT = "the time limit came"
+    INTERRUPTED = "the user pressed Ctrl-C"
+
+
+class Place(NamedTuple):
+    path: str
+    row: int
+
+
+class Wait(NamedTuple):
+    """Times are seconds since the process started."""
+
+    loader: int
+    kind: int
+    start: float
+    end: float
+    size: int = 0
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+
+class Batch(NamedTuple):
+    loader: int
+    fields: tuple[Field, ...]
+
+
+class Fingerprint(NamedTuple):
+    length: int | None
+    first: list[tuple[Field, ...]]
+    second: list[tuple[Field, ...]]
+    """The same samples again, under another seed."""
+
+
+class Sample(NamedTuple):
+    loader: int | None
+    """None in a worker, which serves one loader."""
+    is_fetch: bool
+    """In the dataset or collation, as opposed to the sampler or the iterator."""
+    stack: tuple[Place, ...]
+    """The user's lines, innermost first."""
+    seconds: float
+
+
+@dataclass
+class Loader:
+    place: Place
+    workers: int = 0
+    worker_pids: list[int] = field(default_factory=list)
+    starters: list[Place] = field(default_factory=list)
+    """The lines that start passes over it."""
+    dataset_code: list[tuple[str, int, int]] = field(default_factory=list)
+    fingerprint: Fingerprint | None = None
+
+
+@dataclass
+class Trace:
+    """One process."""
+
+    rank: int = 0
+    loaders: list[Loader] = field(default_factory=list)
+    """In the order in which they were first built."""
+    waits: list[Wait] = field(default_factory=list)
+    drawn: int = 0
+    batches: list[Batch] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+    is_halted: bool = False
+
+
+@dataclass
+class Recording:
+    ending: Ending = Ending.FINISHED
+    status: int | None = None
+    seconds: float = 0.0
+    output: str = ""
+    """The end of what the program printed, where that was captured."""
+    memory: int = 0
+    """The most private memory that was measured, in bytes."""
+    processes: dict[int, Trace] = field(default_factory=dict)
+    ranks: int = 1
+    files: set[str] = field(default_factory=set)
+    libraries: set[str] = field(default_factory=set)
+    configures_libraries: bool = False
+    platform: dict[str, Any] = field(default_factory=dict)
+    planted: dict[str, list[str]] = field(default_factory=dict)
+    fired: dict[str, int] = field(default_factory=dict)
+    """For each mark, about how many batches had been drawn when it first fired."""
+    _offsets: dict[str, int] = field(default_factory=lambda: defaultdict(int))
+
+    @property
+    def traces(self) -> list[Trace]:
+        """The processes that drew from a loader, by rank."""
+        drawing = (trace for trace in self.processes.values() if trace.waits)
+        return sorted(drawing, key=lambda trace: trace.rank)
+
+    @property
+    def drawn(self) -> int:
+        """The batches that the busiest process drew."""
+        return max((trace.drawn for trace in self.processes.values()), default=0)
+
+    @property
+    def is_complete(self) -> bool:
+        return self.ending in (Ending.FINISHED, Ending.STOPPED)
+
+    def has_reached(self, name: str) -> bool:
+        marks = self.planted.get(name)
+        return bool(marks) and all(mark in self.fired for mark in marks or ())
+
+    def read(self, folder: str) -> bool:
+        """Take in what has been written since the last call. True if there was anything."""
+        has_news = False
+        for name in sorted(os.listdir(folder)):
+            if name.endswith(".events"):
+                with open(os.path.join(folder, name), "rb") as file:
+                    file.seek(self._offsets[name])
+                    *lines, _unfinished = file.read().split(b"\n")
+                trace = self.processes.setdefault(int(name.partition(".")[0]), Trace())
+                for line in lines:
+                    self._offsets[name] += len(line) + 1
+                    self._take(trace, *json.loads(line))
+                    has_news = True
+        return has_news
+
+    def _take(self, trace: Trace, kind: str, event: dict[str, Any]) -> None:
+        match kind:
+            case "waits":
+                waits = [Wait(*row) for row in event["waits"]]
+                trace.waits += waits
+                trace.drawn += sum(wait.kind == BATCH for wait in waits)
+            case "batch":
+                trace.batches.append(Batch(event["loader"], _fields(event["fields"])))
+            case "samples":
+                trace.samples += (
+                    Sample(loader, is_fetch, tuple(Place(*place) for place in stack), seconds)
+                    for loader, is_fetch, stack, seconds in event["samples"]
+                )
+            case "process":
+                trace.rank, self.ranks = event["rank"], event["ranks"]
+            case "built":
+                trace.loaders.append(Loader(Place(event["path"], event["row"])))
+            case "drawn" | "starter" | "workers" | "fingerprint" if event["loader"] is not None:
+                self._describe(trace.loaders[event["loader"]], kind, event)
+            case "halted":
+                trace.is_halted = True
+            case "platform":
+                self.platform = event | self.platform | _device_in(event)
+            case "file":
+                self.files.add(event["path"])
+            case "library":
+                self.libraries.add(event["name"])
+            case "configured":
+                self.configures_libraries = True
+            case "planted":
+                self.planted[event["name"]] = event["marks"]
+            case "fired":
+                self.fired.setdefault(event["mark"], self.drawn)
+
+    def _describe(self, loader: Loader, kind: str, event: dict[str, Any]) -> None:
+        match kind:
+            case "drawn":
+                loader.workers = event["workers"]
+                loader.dataset_code = [tuple(rows) for rows in event["dataset_code"]]
+            case "starter":
+                loader.starters.append(Place(event["path"], event["row"]))
+            case "workers":
+                loader.worker_pids += event["pids"]
+                if event["start_method"]:
+                    self.platform["start_method"] = event["start_method"]
+            case "fingerprint":
+                first, second = (list(map(_fields, reading)) for reading in event["readings"])
+                loader.fingerprint = Fingerprint(event["length"], first, second)
+
+
+def _fields(rows: list[list[Any]]) -> tuple[Field, ...]:
+    return tuple(Field(*row) for row in rows)
+
+
+def _device_in(platform: dict[str, Any]) -> dict[str, Any]:
+    """A device may first be used long after the first batch."""
+    return {key: platform[key] for key in ("device", "accelerator") if platform["device"] != "cpu"}

@@ -1,0 +1,113 @@
+"""The times of one run, and what interleaved runs of two versions say."""
+
+import statistics
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from loaderlint.runtime.probe.plan import BATCH
+from loaderlint.runtime.ratios import WORTHWHILE, Change, Ratio, ratio_of
+from loaderlint.runtime.recording import Recording, Trace
+
+# With fewer batches than this, a loader's first is too much of its work to leave out.
+_ENOUGH_TO_WARM_UP = 4
+_NOTICEABLE_SHARE = 0.02
+_NOTICEABLE_SECONDS = 0.25
+_STARTUP_GAIN = 1.5
+
+
+class Timing(NamedTuple):
+    """Seconds, of the slowest rank."""
+
+    construction: float
+    """From the program's first line until it first asks a loader for anything."""
+    first_batch: float
+    """Starting each loader and drawing its first batch."""
+    wait: float
+    """Waiting for data after that."""
+    loop: float
+    """That wait, and all the work between the batches."""
+
+    @classmethod
+    def of(cls, recording: Recording) -> "Timing":
+        return cls(*map(max, zip(*map(_timing, recording.traces), strict=True)))
+
+    @classmethod
+    def median(cls, timings: Iterable["Timing"]) -> "Timing":
+        return cls(*map(statistics.median, zip(*timings, strict=True)))
+
+    @property
+    def wait_share(self) -> float:
+        return self.wait / self.loop if self.loop else 0.0
+
+
+def _timing(trace: Trace) -> Timing:
+    counts = Counter(wait.loader for wait in trace.waits if wait.kind == BATCH)
+    cold = {loader for loader, count in counts.items() if count >= _ENOUGH_TO_WARM_UP}
+    first_batch = steady = loop = 0.0
+    previous_end = trace.waits[0].start
+    is_first_step = False
+    for wait in trace.waits:
+        if wait.loader in cold:
+            first_batch += wait.seconds
+            is_first_step = True
+            if wait.kind == BATCH:
+                cold.remove(wait.loader)
+        else:
+            steady += wait.seconds
+            # The first step is warm-up too: it imports, compiles and allocates.
+            loop += wait.end - (wait.start if is_first_step else previous_end)
+            is_first_step = False
+        previous_end = wait.end
+    return Timing(trace.waits[0].start, first_batch, steady, loop)
+
+
+@dataclass
+class Duel:
+    """Two versions of a program, timed side by side in each round."""
+
+    pairs: list[tuple[Timing, Timing]] = field(default_factory=list)
+
+    @property
+    def wait(self) -> Ratio | None:
+        return ratio_of([(old.wait, new.wait) for old, new in self.pairs])
+
+    @property
+    def step(self) -> Ratio | None:
+        return ratio_of([(old.loop, new.loop) for old, new in self.pairs])
+
+    @property
+    def startup(self) -> Ratio | None:
+        return ratio_of([(_startup(old), _startup(new)) for old, new in self.pairs])
+
+    @property
+    def medians(self) -> tuple[Timing, Timing]:
+        before, after = map(Timing.median, zip(*self.pairs, strict=True))
+        return before, after
+
+    @property
+    def change(self) -> Change:
+        """The wait decides. A gain outside it, in the step or at start-up, must be plainer."""
+        wait, step, startup = self.wait, self.step, self.startup
+        if not (wait and step and startup):
+            return Change.UNCLEAR
+        before, after = self.medians
+        if step.change is Change.SLOWER and step.high < 1 / WORTHWHILE:
+            return Change.SLOWER
+        if wait.change is Change.FASTER or step.low > WORTHWHILE:
+            return Change.FASTER
+        if wait.change is Change.SLOWER:
+            is_noticeable = after.wait - before.wait > _NOTICEABLE_SHARE * before.loop
+            return Change.SLOWER if is_noticeable else Change.NONE
+        saved = _startup(before) - _startup(after)
+        if startup.low > _STARTUP_GAIN and saved > _NOTICEABLE_SECONDS:
+            return Change.FASTER
+        may_gain_elsewhere = step.median > WORTHWHILE or (
+            startup.median > _STARTUP_GAIN and saved > _NOTICEABLE_SECONDS
+        )
+        return Change.UNCLEAR if may_gain_elsewhere else wait.change
+
+
+def _startup(timing: Timing) -> float:
+    return timing.construction + timing.first_batch

@@ -1,0 +1,160 @@
+"""Runs versions of one program under the same conditions, and times them against each other."""
+
+import math
+import time
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+from loaderlint.engine.errors import UsageError
+from loaderlint.report.terminal import counted
+from loaderlint.runtime import running
+from loaderlint.runtime.launcher import Launcher
+from loaderlint.runtime.probe.plan import BATCH, Plan
+from loaderlint.runtime.ratios import MOST_PAIRS, Change
+from loaderlint.runtime.recording import Ending, Recording
+from loaderlint.runtime.timing import Duel, Timing
+
+Progress = Callable[[str], None]
+Version = TypeVar("Version", bound=Hashable)
+
+MOST_BATCHES = 1000
+# The first run ends at any of these: so many batches, over at least so many seconds.
+_ENOUGH = ((20, 0.75), (5, 5.0), (2, 30.0))
+IDLE_SECONDS = 15.0
+_LEAST_PATIENCE = 30.0
+# Three pairs can settle a verdict, but give a wide interval. Where runs are short, take more.
+_POLISH = (5, 8.0)
+# An answer that is still unclear after this many rounds and seconds is given up on.
+_EFFORT = (10, 20.0)
+
+
+class ProgramError(UsageError):
+    """The program as written cannot run."""
+
+    def __init__(self, recording: Recording) -> None:
+        super().__init__(f"the program {failure(recording)}, before any change was made to it")
+        self.output = recording.output
+
+
+def failure(recording: Recording) -> str:
+    if recording.ending is Ending.CRASHED:
+        status = recording.status or 0
+        return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+    drawn = f"after {recording.seconds:.0f} s and {recording.drawn} batches"
+    return f"hung {drawn}" if recording.ending is Ending.HUNG else f"reached --timeout {drawn}"
+
+
+def require_probe(recording: Recording) -> None:
+    if not recording.processes:
+        raise UsageError(
+            "the command started no Python that could be observed: it must be 3.9 or newer,"
+            " keep PYTHONPATH, and run without -E, -I and -S"
+        )
+
+
+class Trials:
+    def __init__(self, launcher: Launcher, timeout: float, progress: Progress) -> None:
+        self.launcher = launcher
+        self.progress = progress
+        self.runs = 0
+        self._deadline = time.monotonic() + timeout
+        self._patience = math.inf
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    def first_run(self, batches: int | None) -> Recording:
+        """The program as written, in a fresh process. It shows how long a run needs to be."""
+        self.progress("Running the program as written")
+        self.launcher.prepare_forking()
+        observe = (lambda recording, quiet: False) if batches else _has_shown_enough
+        recording = self.run(Plan(batches=batches or MOST_BATCHES), observe=observe)
+        if not recording.is_complete:
+            raise ProgramError(recording)
+        require_probe(recording)
+        if recording.configures_libraries or not recording.drawn:
+            self.launcher.stop_forking()
+        else:
+            self.launcher.begin_forking(recording.libraries)
+        # A hang should be called one while there is time left for the other fixes.
+        left = self._deadline - time.monotonic()
+        self._patience = max(3 * recording.seconds, min(_LEAST_PATIENCE, left / 3))
+        return recording
+
+    def run_original(
+        self, plan: Plan, observe: running.Observer = lambda recording, quiet: False
+    ) -> Recording:
+        """The program as written, again. Running out of time is left to the caller."""
+        recording = self.run(plan, observe=observe)
+        if recording.ending in (Ending.CRASHED, Ending.HUNG) and self.launcher.is_forking:
+            self.launcher.stop_forking()
+            recording = self.run(plan, observe=observe)
+        if recording.ending in (Ending.CRASHED, Ending.HUNG):
+            raise ProgramError(recording)
+        return recording
+
+    def run(
+        self, plan: Plan, *, observe: running.Observer = lambda recording, quiet: False
+    ) -> Recording:
+        if self.is_out_of_time:
+            return Recording(Ending.TIMED_OUT)
+        self.runs += 1
+        recording = running.run(
+            self.launcher,
+            replace(plan, is_trial=True, device=self.launcher.program.device),
+            deadline=self._deadline,
+            patience=self._patience,
+            observe=observe,
+        )
+        if recording.ending is Ending.INTERRUPTED:
+            raise KeyboardInterrupt
+        return recording
+
+    def time(
+        self, plans: Mapping[Version, Plan], duels: Mapping[tuple[Version, Version], Duel]
+    ) -> dict[Version, Recording]:
+        """Fill the duels, a round at a time, until each is clear. Returns the runs that failed.
+
+        Every other round runs in reverse, so that a drifting machine favours neither side.
+        """
+        failed: dict[Version, Recording] = {}
+        began = time.monotonic()
+        for number in range(MOST_PAIRS):
+            spent = time.monotonic() - began
+            is_early = number < _POLISH[0] and spent < _POLISH[1]
+            unclear = {
+                sides: duel
+                for sides, duel in duels.items()
+                if (is_early or duel.change is Change.UNCLEAR) and failed.keys().isdisjoint(sides)
+            }
+            if not unclear or (number >= _EFFORT[0] and spent > _EFFORT[1]):
+                break
+            self.progress(f"Timing {counted(len(unclear), 'comparison')}, round {number + 1}")
+            versions = list(dict.fromkeys(side for sides in unclear for side in sides))
+            timings = {}
+            for version in reversed(versions) if number % 2 else versions:
+                recording = self.run(plans[version])
+                if recording.ending is Ending.TIMED_OUT:
+                    return failed
+                if recording.is_complete and recording.drawn:
+                    timings[version] = Timing.of(recording)
+                else:
+                    failed[version] = recording
+            for (before, after), duel in unclear.items():
+                if before in timings and after in timings:
+                    duel.pairs.append((timings[before], timings[after]))
+        return failed
+
+
+def _has_shown_enough(recording: Recording, quiet: float) -> bool:
+    traces = recording.traces
+    if not recording.drawn or len(traces) < recording.ranks:
+        return False
+    slowest = min(traces, key=lambda trace: trace.drawn)
+    ends = [wait.end for wait in slowest.waits if wait.kind == BATCH]
+    # The first step is left out, as it may be all imports and compilation.
+    seconds = ends[-1] - ends[1] if ends[1:] else 0.0
+    is_long = any(len(ends) >= batches and seconds >= least for batches, least in _ENOUGH)
+    return is_long or quiet > IDLE_SECONDS

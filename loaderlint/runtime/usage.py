@@ -1,0 +1,127 @@
+"""How each loader was used in one process, worked out from its waits."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from loaderlint.runtime.probe.plan import BATCH, END
+from loaderlint.runtime.recording import Loader, Recording, Sample, Trace, Wait
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Usage:
+    rank: int
+    loader: Loader
+    waits: list[Wait]
+    samples: list[Sample]
+    """From the process itself, or from the loader's workers."""
+
+    def count(self, kind: int) -> int:
+        return sum(wait.kind == kind for wait in self.waits)
+
+    @property
+    def wait_seconds(self) -> float:
+        return sum(wait.seconds for wait in self.waits)
+
+    @property
+    def first_batch_seconds(self) -> float:
+        first = next((n for n, wait in enumerate(self.waits) if wait.kind == BATCH), 0)
+        return sum(wait.seconds for wait in self.waits[: first + 1])
+
+    @property
+    def loop_seconds(self) -> float:
+        return length_of(loop_intervals(self.waits))
+
+    @property
+    def wait_share(self) -> float:
+        return min(1.0, self.wait_seconds / self.loop_seconds) if self.loop_seconds else 0.0
+
+    @property
+    def batches_per_second(self) -> float:
+        return self.count(BATCH) / self.loop_seconds if self.loop_seconds else 0.0
+
+    @property
+    def samples_per_second(self) -> float | None:
+        drawn = sum(wait.size for wait in self.waits)
+        return drawn / self.loop_seconds if drawn and self.loop_seconds else None
+
+    def cost_of(self, samples: Iterable[Sample]) -> float:
+        """Their part of the wait. Workers' time is scaled, as it overlaps with the steps."""
+        total = sum(sample.seconds for sample in self.samples)
+        return self.wait_seconds * sum(sample.seconds for sample in samples) / (total or 1)
+
+
+def usages_in(recording: Recording) -> list[Usage]:
+    """By rank, and then with the longest wait first."""
+    usages = [usage for trace in recording.traces for usage in _usages(recording, trace)]
+    return sorted(usages, key=lambda usage: (usage.rank, -usage.wait_seconds))
+
+
+def _usages(recording: Recording, trace: Trace) -> Iterable[Usage]:
+    waits = defaultdict(list)
+    for wait in trace.waits:
+        waits[wait.loader].append(wait)
+    for number, own in waits.items():
+        loader = trace.loaders[number]
+        workers = filter(None, map(recording.processes.get, loader.worker_pids))
+        samples = [sample for sample in trace.samples if sample.loader == number]
+        samples += (sample for worker in workers for sample in worker.samples)
+        yield Usage(trace.rank, loader, own, samples)
+
+
+def loop_intervals(waits: Sequence[Wait]) -> list[Interval]:
+    """When one loader's loop was running: from the start of a pass until it was exhausted.
+
+    A pass that is dropped lasts until the next starts, which makes a loop of `next(iter(...))`.
+    The last batch of a dropped final pass is given a step of the usual length.
+    """
+    intervals = []
+    steps = [new.start - old.end for old, new in pairwise(waits) if old.kind == BATCH]
+    start = None
+    for wait in waits:
+        if start is None:
+            start = wait.start
+        if wait.kind == END:
+            intervals.append((start, wait.end))
+            start = None
+    if start is not None:
+        intervals.append((start, waits[-1].end + (statistics.median(steps) if steps else 0)))
+    return intervals
+
+
+def merged(intervals: Iterable[Interval]) -> list[Interval]:
+    result: list[Interval] = []
+    for start, end in sorted(intervals):
+        if result and start <= result[-1][1]:
+            result[-1] = result[-1][0], max(end, result[-1][1])
+        else:
+            result.append((start, end))
+    return result
+
+
+def length_of(intervals: Iterable[Interval]) -> float:
+    return sum(end - start for start, end in merged(intervals))
+
+
+def waiting_over_time(usages: Sequence[Usage], slices: int) -> tuple[float, list[float | None]]:
+    """The span of these loaders' loops, and the share of each slice of it spent waiting."""
+    loops = merged(each for usage in usages for each in loop_intervals(usage.waits))
+    origin, span = loops[0][0], loops[-1][1] - loops[0][0]
+    width = span / slices or 1
+
+    def spread(intervals: Iterable[Interval]) -> list[float]:
+        seconds = [0.0] * slices
+        for start, end in ((start - origin, end - origin) for start, end in intervals):
+            for index in range(int(start / width), min(int(end / width) + 1, slices)):
+                seconds[index] += min(end, (index + 1) * width) - max(start, index * width)
+        return seconds
+
+    waiting = spread(merged((w.start, w.end) for usage in usages for w in usage.waits))
+    return span, [
+        min(1.0, wait / loop) if loop > 0 else None
+        for wait, loop in zip(waiting, spread(loops), strict=True)
+    ]

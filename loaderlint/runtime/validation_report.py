@@ -1,0 +1,188 @@
+"""A validation as JSON, and as blocks for people."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from loaderlint.report.terminal import counted, place
+from loaderlint.runtime.layout import Bar, BeforeAndAfter, Block, Line, Listing, Table, Tone
+from loaderlint.runtime.ratios import Ratio
+from loaderlint.runtime.results import FixResult, Measurement, Validation, Verdict
+from loaderlint.runtime.wording import duration, percent, size, times, with_interval
+from loaderlint.source.discovery import display_path
+
+FORMAT_VERSION = 1
+
+_OUTPUT_LINES = 20
+_TONES: dict[Verdict, Tone] = {
+    Verdict.FASTER: "good",
+    Verdict.LEANER: "good",
+    Verdict.SLOWER: "bad",
+    Verdict.BROKEN: "bad",
+}
+
+
+def as_json(validation: Validation) -> dict[str, Any]:
+    combined = validation.combined
+    return {
+        "format_version": FORMAT_VERSION,
+        "command": validation.command,
+        "hardware": validation.hardware._asdict(),
+        "deterministic": validation.is_deterministic,
+        "batches": {"timed": validation.timed_batches, "compared": validation.compared_batches},
+        "fixes": [_fix_as_json(result) for result in validation.fixes],
+        "combined": combined
+        and {"codes": [c.finding.code for c in combined.candidates], **_as_json(combined)},
+        "notes": validation.notes,
+    }
+
+
+def _fix_as_json(result: FixResult) -> dict[str, Any]:
+    finding, fix = result.candidate.finding, result.candidate.fix
+    start = finding.location.start
+    return {
+        "code": finding.code,
+        "name": finding.name,
+        "filename": display_path(finding.location.path),
+        "location": {"row": start.row, "column": start.column},
+        "fix": {"applicability": fix.applicability, "message": fix.message},
+        **_as_json(result.alone),
+        "speedup_among_others": result.among_others and _ratio(result.among_others.wait),
+        "corrects_data": fix.corrects_data,
+        "conflict": result.conflict or None,
+        "recommended": result.is_recommended,
+        "applied": result.is_applied,
+    }
+
+
+def _as_json(measurement: Measurement) -> dict[str, Any]:
+    duel, memory = measurement.duel, measurement.memory
+    seconds = None
+    if duel.pairs:
+        before, after = duel.medians
+        seconds = {
+            name: {"before": round(old, 6), "after": round(new, 6)}
+            for name, old, new in zip(before._fields, before, after, strict=True)
+        }
+    return {
+        "verdict": measurement.verdict,
+        "reason": measurement.reason or None,
+        "data": measurement.data,
+        "speedup": _ratio(duel.wait),
+        "step_speedup": _ratio(duel.step),
+        "memory": memory and {"before": memory[0], "after": memory[1]},
+        "seconds": seconds,
+        "pairs": len(duel.pairs),
+        "output": measurement.output or None,
+    }
+
+
+def _ratio(ratio: Ratio | None) -> dict[str, float] | None:
+    return ratio and {name: float(f"{value:.4g}") for name, value in ratio._asdict().items()}
+
+
+def _labelled(validation: Validation) -> Iterator[tuple[str, Measurement]]:
+    for result in validation.fixes:
+        yield _label(result), result.alone
+    if validation.combined:
+        yield "Together", validation.combined
+
+
+def blocks(validation: Validation) -> Iterator[Block]:
+    yield Line(shlex.join(validation.command), "strong")
+    yield Line(str(validation.hardware), "quiet")
+    if validation.timed_batches:
+        yield Line(
+            f"{validation.runs} runs: {validation.compared_batches} batches compared,"
+            f" {validation.timed_batches} timed. Speed-ups are medians, with 99% intervals.",
+            "quiet",
+        )
+    if validation.fixes:
+        headings = ("Fix", "Verdict", "Data", "Data wait", "Whole step")
+        yield Table("", headings, [_row(*each) for each in _labelled(validation)])
+    yield from _charts(validation)
+    for result in validation.fixes:
+        yield Listing(f"{_label(result)}: {_advice(result)}", "\n".join(_details(result)))
+    if combined := validation.combined:
+        codes = " + ".join(candidate.finding.code for candidate in combined.candidates)
+        yield Listing(f"Together: {codes}", "\n".join(_figures(combined)))
+    yield from map(Line, validation.notes)
+    yield Line(_conclusion(validation), "strong")
+
+
+def _charts(validation: Validation) -> Iterator[BeforeAndAfter]:
+    measurements = list(_labelled(validation))
+    timed = [(label, *each.duel.medians) for label, each in measurements if each.duel.pairs]
+    if timed:
+        waits = [Bar(label, before.wait, after.wait) for label, before, after in timed]
+        yield BeforeAndAfter("Waiting for data", waits, duration)
+        loops = [Bar(label, before.loop, after.loop) for label, before, after in timed]
+        yield BeforeAndAfter("The whole loop", loops, duration)
+    if memory := [Bar(label, *each.memory) for label, each in measurements if each.memory]:
+        yield BeforeAndAfter("Private memory", memory, size)
+
+
+def _label(result: FixResult) -> str:
+    finding = result.candidate.finding
+    return f"{finding.code} {place(finding.location)}"
+
+
+def _row(label: str, measurement: Measurement) -> list[str | Line]:
+    verdict, duel = measurement.verdict, measurement.duel
+    return [
+        label,
+        Line(verdict, _TONES.get(verdict, "plain")),
+        measurement.data or "-",
+        with_interval(duel.wait),
+        with_interval(duel.step),
+    ]
+
+
+def _advice(result: FixResult) -> str:
+    if not result.is_recommended:
+        return "not recommended"
+    word = "applied" if result.is_applied else "recommended"
+    return word if result.gains else f"{word}, as it corrects the data"
+
+
+def _details(result: FixResult) -> Iterator[str]:
+    yield f"{result.candidate.fix.message}."
+    if result.pays_in_combination and result.among_others and (wait := result.among_others.wait):
+        yield f"It pays once the other fixes are in: a further {times(wait.median)} on the wait."
+    if result.conflict:
+        yield f"Together with the other fixes, {result.conflict}."
+    yield from _figures(result.alone)
+
+
+def _figures(measurement: Measurement) -> Iterator[str]:
+    if measurement.reason:
+        yield f"{measurement.reason[0].upper()}{measurement.reason[1:]}."
+    yield from (f"| {line}" for line in measurement.output.splitlines()[-_OUTPUT_LINES:])
+    if measurement.duel.pairs:
+        before, after = measurement.duel.medians
+        shares = (percent(each.wait_share) for each in (before, after))
+        yield (
+            f"Waiting {duration(before.wait)} -> {duration(after.wait)}"
+            f" ({' -> '.join(shares)} of the loop),"
+            f" first batch {duration(before.first_batch)} -> {duration(after.first_batch)}"
+        )
+    if measurement.memory and measurement.duel.pairs:
+        yield (
+            f"Private memory {' -> '.join(map(size, measurement.memory))},"
+            f" construction {duration(before.construction)} -> {duration(after.construction)}"
+        )
+    elif measurement.memory and not measurement.ruling:
+        yield f"Private memory {' -> '.join(map(size, measurement.memory))}"
+
+
+def _conclusion(validation: Validation) -> str:
+    fixes = validation.fixes
+    if not fixes:
+        return "There is no fix to validate in the files that the program loads."
+    total = counted(len(fixes), "fix", "fixes")
+    if applied := sum(result.is_applied for result in fixes):
+        return f"Applied {applied} of {total}."
+    if recommended := sum(result.is_recommended for result in fixes):
+        them = "it" if recommended == 1 else "them"
+        return f"{recommended} of {total} recommended. Run again with --apply to write {them}."
+    return f"0 of {total} recommended."
