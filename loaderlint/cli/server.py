@@ -1,5 +1,6 @@
 """`loaderlint server`."""
 
+import gc
 import sys
 from contextlib import redirect_stdout
 from importlib.util import find_spec
@@ -24,6 +25,9 @@ def server(**given: Any) -> None:
         )
     from loaderlint.server.protocol import Server
 
+    # A check makes many objects and few cycles; collecting as usual doubles some checks' time.
+    gc.freeze()
+    gc.set_threshold(100_000)
     channel = sys.stdout.buffer
     # Whatever a plugin prints would corrupt the protocol.
     with redirect_stdout(sys.stderr):
