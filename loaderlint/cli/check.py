@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from loaderlint.cli.adoption import add_ignores, record_baseline
 from loaderlint.cli.options import comma_separated, session_options, settings_options
 from loaderlint.cli.printing import Printer, tell
 from loaderlint.cli.sources import Files, Source, StandardInput
@@ -14,12 +15,13 @@ from loaderlint.engine.baseline import Baseline
 from loaderlint.engine.configuration import OUTPUT_FORMATS
 from loaderlint.engine.errors import UsageError
 from loaderlint.engine.finding import Finding, Severity
-from loaderlint.engine.runner import Fixes, Outcome
+from loaderlint.engine.runner import Fixes
 from loaderlint.engine.session import Options, Session
 
 _FILE = click.Path(dir_okay=False, readable=False)
 _EXCLUSIVE = (
-    ("--write-baseline", ("--fix", "--diff", "--add-ignore", "--baseline", "--statistics")),
+    ("--write-baseline", ("--fix", "--diff", "--add-ignore", "--baseline")),
+    ("--write-baseline", ("--statistics", "--output-file")),
     ("--add-ignore", ("--fix",)),
     ("--diff", ("--statistics",)),
     ("--baseline", ("--no-baseline",)),
@@ -99,38 +101,33 @@ def check(
     else:
         source = Files(session, paths or (".",), quiet)
     settings = session.settings_in(source.folder)
-    is_silencing = add_ignore is not None
-    echoes = isinstance(source, StandardInput) and (settings.fix or is_silencing) and not diff
-    printer = Printer(settings, statistics, quiet, output_file, echoes, is_silencing)
     failed = False
     if write_baseline is not None:
-        from loaderlint.cli.adoption import record_baseline
-
         record_baseline(source, write_baseline)
     else:
+        is_silencing = add_ignore is not None
+        writes = (settings.fix or is_silencing) and not diff
+        echoes = writes and isinstance(source, StandardInput)
+        printer = Printer(settings, statistics, quiet, output_file, echoes, is_silencing)
         if add_ignore is not None:
-            from loaderlint.cli.adoption import add_ignores
-
             outcomes = add_ignores(source, add_ignore)
         else:
             fixes: Fixes = "all" if settings.unsafe_fixes else "safe"
             outcomes = source.check(fixes if settings.fix or diff else "none")
+        findings, changed = source.settle(outcomes, write=writes)
         if diff:
-            failed = printer.diffs(outcomes, *source.settle(outcomes, write=False))
+            printer.diffs(outcomes, findings, changed)
+            failed = changed > 0
         else:
-            failed = _finish(source, outcomes, printer, write=echoes or isinstance(source, Files))
+            printer.findings(findings, changed, is_complete=not source.errors)
+            failed = any(_fails(session, finding) for finding in findings)
     for error in source.errors:
         tell(error)
     sys.exit(2 if source.errors else int(failed and not exit_zero))
 
 
-def _finish(source: Source, outcomes: list[Outcome], printer: Printer, *, write: bool) -> bool:
-    def fails(finding: Finding) -> bool:
-        return finding.severity.reaches(source.session.settings_for(finding.location.path).fail_on)
-
-    findings, changed = source.settle(outcomes, write=write)
-    printer.findings(findings, changed, is_complete=not source.errors)
-    return any(map(fails, findings))
+def _fails(session: Session, finding: Finding) -> bool:
+    return finding.severity.reaches(session.settings_for(finding.location.path).fail_on)
 
 
 def _reject_conflicts(parameters: dict[str, Any]) -> None:

@@ -55,8 +55,7 @@ class Printer:
         else:
             click.echo(text, nl=False, err=self.to_stderr, color=colour)
 
-    def diffs(self, outcomes: list[Outcome], remaining: list[Finding], changed: int) -> bool:
-        """True if there are any."""
+    def diffs(self, outcomes: list[Outcome], remaining: list[Finding], changed: int) -> None:
         from loaderlint.report import diff
 
         pairs = [
@@ -77,7 +76,6 @@ class Printer:
             click.echo(
                 "\n".join([f"Would {verb} {counted(changed, 'finding')}.", *hints]), err=True
             )
-        return bool(pairs)
 
 
 def _save(path: str, data: bytes) -> None:

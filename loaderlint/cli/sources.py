@@ -9,6 +9,7 @@ from functools import cached_property
 from loaderlint.cli.printing import tell
 from loaderlint.cli.progress import progress_bar
 from loaderlint.engine import runner
+from loaderlint.engine.errors import UsageError
 from loaderlint.engine.finding import FileResult, Finding
 from loaderlint.engine.runner import Fixes, Outcome
 from loaderlint.engine.session import Session
@@ -70,7 +71,10 @@ class Files(Source):
     def check(self, fixes: Fixes) -> list[Outcome]:
         session = self.session
         targets = find_targets(session, self._paths)
-        self.errors += (f"{path}: there is no such file or folder" for path in targets.missing)
+        for path in targets.missing:
+            is_special = os.path.exists(path)
+            cause = "it is not a regular file" if is_special else "there is no such file or folder"
+            self.errors.append(f"{path}: {cause}")
         if not targets.files:
             # A mistyped selector is worth reporting even so.
             session.settings_in(self.folder).rules(session.catalogue())
@@ -106,9 +110,15 @@ class StandardInput(Source):
             return [Outcome(path, FileResult([], []))]
         try:
             document = self.read(path)
+            return [runner.fix_document(session, document, session.check_document(document), fixes)]
         except UnreadableError as error:
             return [Outcome(path, session.unreadable(path, str(error)))]
-        return [runner.fix_document(session, document, session.check_document(document), fixes)]
+        except UsageError:
+            raise
+        except Exception as error:
+            # A traceback would exit 1, and an editor would take no output for the fixed source.
+            failure = f"{display_path(path)}: internal error: {type(error).__name__}: {error}"
+            return [Outcome(path, FileResult([], [failure]))]
 
     def read(self, path: str) -> Document:
         return Document(path, self._data)

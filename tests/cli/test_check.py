@@ -85,6 +85,7 @@ def test_selection(found, put, flags, codes):
         (["--config", "a.toml", "--isolated"], "cannot be used together"),
         (["--add-ignore", "--fix"], "--add-ignore and --fix cannot be used together"),
         (["--write-baseline", "b.json", "--diff"], "cannot be used together"),
+        ([os.devnull], "it is not a regular file"),
         (["-o", "a.py/out.txt"], "a.py/out.txt: not written"),
     ],
 )

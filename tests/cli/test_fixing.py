@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from loaderlint.engine.session import Session
 from support.samples import CLEAN, DRAW, NOTE, WARNING
 
 
@@ -130,6 +131,13 @@ def test_a_fixed_buffer_goes_to_standard_output_and_the_file_stays(cli, put, wor
 )
 def test_a_buffer_with_nothing_to_fix_comes_back_whole(cli, buffer, flags):
     assert cli("check", "--fix", "-", *flags.split(), input=buffer).stdout == buffer
+
+
+def test_a_buffer_survives_an_internal_error(cli, monkeypatch):
+    monkeypatch.setattr(Session, "check_document", lambda self, document: 1 / 0)
+    result = cli("check", "--fix", "--stdin-filename", "a.py", input=NOTE)
+    assert (result.exit_code, result.stdout) == (2, NOTE)
+    assert "a.py: internal error: ZeroDivisionError" in result.stderr
 
 
 def test_the_diff_of_a_buffer_comes_without_its_source(cli):

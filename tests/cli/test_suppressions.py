@@ -103,9 +103,10 @@ def test_the_fix_removes_just_what_hides_nothing(cli, before, after):
         ("a = 1  # loaderlint: ignore\n", "--ignore LL101"),
         ("a = 1  # noqa\nb = 2  # noqa: E501\n", ""),
         ("a = 1  # loaderlint: ignore[LL101, LL002]\n", ""),
-        (drawing(f"{DRAW}{COMMENT}\nprint 'half typed'"), "--select LL001,LL002,LL101"),
+        (drawing(f"{DRAW}{COMMENT}\nprint 'half typed'"), ""),
+        (drawing(f"{DRAW}{COMMENT}\nprint 'half typed'"), "--ignore LL001"),
     ],
-    ids=["rule off", "blanket, rule off", "others' noqa", "itself ignored", "unparsed"],
+    ids=["rule off", "blanket, rule off", "others' noqa", "itself ignored", "unparsed", "unsaid"],
 )
 def test_a_comment_that_may_be_needed_is_left_alone(found, source, flags):
     assert [each for each in found("-", *flags.split(), input=source) if "LL002" in each] == []
