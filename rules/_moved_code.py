@@ -40,5 +40,10 @@ def rewritten(patch: Patch, node: cst.CSTNode, replacements: Mapping[cst.CSTNode
     return text.replace("\n" + patch.indent_of(node), "\n")
 
 
+def add_methods(patch: Patch, after: cst.CSTNode, *methods: str) -> None:
+    patch.insert_after(after, "")
+    patch.insert_after(after, "\n\n".join(methods))
+
+
 def function(header: str, statements: Iterable[str]) -> str:
     return f"{header}:\n" + indent("\n".join(statements), "    ")

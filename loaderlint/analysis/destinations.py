@@ -128,7 +128,7 @@ class Flow:
             index = syntax.single_index(above)
             picked = int(index.value, 0) if type(index) is cst.Integer else None
             result = above if None in (held.position, picked) or held.position == picked else None
-        elif type(above) in _OPERATORS:
+        elif type(above) in _OPERATORS or syntax.last_name(node) == "delayed":
             result = above
         if result is not None and not syntax.is_target(result) and self._carries(node, result):
             yield held._replace(node=result, position=None)

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import libcst as cst
 
 from loaderlint.analysis import bindings, naming, syntax
+from loaderlint.analysis.reads import Content
 from loaderlint.analysis.repetition import STEP_HOOKS
+from loaderlint.analysis.tree import module_of
 from loaderlint.analysis.values import Kind
 
 if TYPE_CHECKING:
@@ -58,19 +60,33 @@ class Growths:
         function = syntax.enclosing_function(growth.statement)
         if function and not growth.loops:
             return function, "batch"
-        loops = [loop for loop in growth.loops if not self._is_short(loop)]
-        for loop in loops:
+        for loop in growth.loops:
+            if self._is_short(loop):
+                continue
             if self._is_over_batches(loop):
                 return loop, "batch"
-            if self._is_over_files(loop):
+            if self._is_over_files(loop) and not self._facts.loops.is_epoch_loop(loop):
                 return loop, "file"
-        cls = syntax.enclosing_class(growth.statement)
-        return (
-            (loops[-1], "pass") if loops and cls and self._facts.datasets.is_dataset(cls) else None
-        )
+        long = next(filter(self._is_open_ended, growth.loops), None)
+        return (long, "pass") if long and self._is_dataset_code(growth.statement) else None
 
-    def long_loop(self, growth: Growth) -> cst.CSTNode | None:
-        return next((loop for loop in growth.loops if not self._is_short(loop)), None)
+    def _is_open_ended(self, loop: cst.For | cst.While) -> bool:
+        """False for a loop that pads to a length, or that goes over views or channels."""
+        if isinstance(loop, cst.While) or self._is_short(loop):
+            return False
+        return not naming.mention(naming.words(loop.target, loop.iter), naming.PARTITIONS)
+
+    def _is_dataset_code(self, node: cst.CSTNode) -> bool:
+        facts, module = self._facts, module_of(node)
+        cls, function = syntax.enclosing_class(node), syntax.enclosing_function(node)
+        if cls and facts.datasets.is_dataset(cls):
+            return True
+        routes = (
+            r for cls in facts.datasets.defined_in(module) for r in facts.storage.construction(cls)
+        )
+        return function in facts.reach.per_sample(module) or any(
+            r.function is function for r in routes
+        )
 
     def _parts(self, call: cst.Call) -> list[cst.BaseExpression]:
         short, on = syntax.last_name(call), syntax.receiver(call)
@@ -141,6 +157,8 @@ class Growths:
             return False
         if any(map(loaders.seems_iterated_by, naming.origins(loop.iter))):
             return True
+        if self._facts.values.of(loop.iter).seems(Kind.DATASET):
+            return True
         # What could not be followed is a loader if it gives batches that are moved to a device.
         calls = syntax.walk(loop.body, cst.Call)
         moved = (syntax.root_name(c) for c in calls if syntax.last_name(c) in ("to", "cuda"))
@@ -165,7 +183,9 @@ class Growths:
                 return True
         helpers = (route.function for route in self._facts.reach.from_region(loop, directly=True))
         return any(
-            (read := self._facts.storage.read_by(call)) and not read.is_for_writing
+            (read := self._facts.storage.read_by(call))
+            and not read.is_for_writing
+            and read.content is not Content.MODEL
             for region in (loop.body, *helpers)
             for call in syntax.walk(region, cst.Call)
         )

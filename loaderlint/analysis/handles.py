@@ -75,7 +75,7 @@ class Handles:
         ]
         if read.name == "numpy.load" and not any(self._takes_member(use) for use in uses):
             return None
-        if is_closed or not uses:
+        if is_closed or not uses or _asks_for_process(storage.sampling(cls)):
             return None
         return Handle(read, chain(read.call, route), kept, [use.node for use in uses])
 
@@ -99,7 +99,7 @@ class Handles:
             if function is None or value is None or syntax.dotted(value) == "None":
                 continue
             if function in sampling:
-                if _asks_for_process(sampling) or not _is_refill(store):
+                if not _is_refill(store):
                     return True
             elif function not in constructing and syntax.function_name(function) != "__setstate__":
                 return True
@@ -113,9 +113,10 @@ def _reads_from(use: cst.CSTNode) -> bool:
     return type(above) is not cst.Attribute or above.attr.value not in _POSITIONLESS
 
 
-def _asks_for_process(functions: set[syntax.Function]) -> bool:
-    calls = (call for function in functions for call in syntax.walk(function, cst.Call))
-    return any(syntax.last_name(call) in ("getpid", "get_worker_info") for call in calls)
+def _asks_for_process(routes: list[Route]) -> bool:
+    """Code that compares process ids knows about forking, and opens the file again."""
+    calls = (call for route in routes for call in syntax.walk(route.function, cst.Call))
+    return any(syntax.last_name(call) in ("getpid", "current_process") for call in calls)
 
 
 def _is_refill(store: cst.CSTNode) -> bool:

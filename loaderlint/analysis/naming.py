@@ -22,10 +22,15 @@ SIDE_DATA = _any_of(
     cfg palette adj coord perm order"""
 )
 """Labels, annotations, indices, vocabularies and statistics."""
+LARGE_DATA = _any_of(
+    r"feature feat image img frame embedding spec spectrogram mel audio wav\w* video point volume"
+)
 CORPUS = _any_of(r"corpus corpora")
 TOKENS = _any_of(r"tokeni[sz]\w+ encode corpus corpora")
 PRELOADING = _any_of(r"pre(?:load|fetch)\w* cach\w+ mem memory inmem\w* ram lazy eager\w* fly mmap")
-PARTITIONS = _any_of(r"split mode phase stage fold subset partition modality key")
+PARTITIONS = _any_of(
+    r"split mode phase stage fold subset partition modality key view channel band scale"
+)
 LISTINGS = _any_of(r"glob iglob rglob listdir scandir iterdir walk")
 FILES = _any_of(r"files paths filenames fnames filepaths filelist shards")
 

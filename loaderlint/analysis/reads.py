@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from enum import StrEnum
+from itertools import islice
 from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint.analysis import syntax
+from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.inference import Inference
 from loaderlint.analysis.tree import module_of
 from loaderlint.analysis.values import Frame, Kind
@@ -32,6 +33,9 @@ class Content(StrEnum):
     """An open file, archive or database. Nothing has been read yet."""
 
 
+MEDIA = (Content.IMAGE, Content.AUDIO, Content.VIDEO)
+
+
 class Read(NamedTuple):
     content: Content
     call: cst.Call
@@ -44,7 +48,7 @@ class Read(NamedTuple):
 
     @property
     def is_media(self) -> bool:
-        return self.content in (Content.IMAGE, Content.AUDIO, Content.VIDEO)
+        return self.content in MEDIA
 
     @property
     def is_for_writing(self) -> bool:
@@ -84,7 +88,8 @@ _FUNCTIONS = _table(
         fasttext.load_model onnxruntime.InferenceSession tokenizers.Tokenizer.from_file
         sentence_transformers.SentenceTransformer cv2.CascadeClassifier dlib.shape_predictor
         gensim.models.KeyedVectors.load gensim.models.KeyedVectors.load_word2vec_format
-        gensim.models.Word2Vec.load ultralytics.YOLO""",
+        gensim.models.Word2Vec.load ultralytics.YOLO transformers.pipeline timm.create_model
+        sentencepiece.SentencePieceProcessor""",
     HANDLE="""open io.open codecs.open gzip.open gzip.GzipFile bz2.open bz2.BZ2File lzma.open
         zipfile.ZipFile tarfile.open tarfile.TarFile h5py.File tables.open_file pandas.HDFStore
         lmdb.open lmdb.Environment cv2.VideoCapture decord.VideoReader av.open imageio.get_reader
@@ -104,7 +109,7 @@ _PARTS = frozenset(
     {
         *("mmap_mode", "mmap", "nrows", "chunksize", "iterator", "max_rows", "count", "offset"),
         *("num_frames", "frame_offset", "frames", "duration", "start", "stop", "start_pts"),
-        *("end_pts", "filters", "stop_before_pixels", "index"),
+        *("end_pts", "filters", "where", "stop_before_pixels", "index"),
     }
 )
 
@@ -136,7 +141,7 @@ def mapped_reader(call: cst.Call, values: Inference) -> Read | None:
         return None
     name = values.library_name(given[0]) if syntax.dotted(given[0]) else ""
     content = _FUNCTIONS.get(name)
-    return Read(content, call, name, given[1], is_whole=True) if content else None
+    return Read(content, call, name, given[1], content is not Content.HANDLE) if content else None
 
 
 def copied_table(node: cst.CSTNode, frame: Frame | None, values: Inference) -> cst.CSTNode | None:
@@ -153,12 +158,22 @@ def copied_table(node: cst.CSTNode, frame: Frame | None, values: Inference) -> c
     if type(table) is cst.Call and syntax.last_name(table) == "astype":
         table = syntax.receiver(table) or table
     found = values.of(table, frame)
-    if found.seems(Kind.HDF5):
+    if found.seems(Kind.HDF5) or _is_member_of_group(table, frame, values):
         return table
     # A key of unknown type may pick a row or a table, but nobody writes `[()]` after a row.
     is_in_group = type(table) is cst.Subscript and values.of(table.value, frame).seems(Kind.HDF5)
     is_empty_index = type(node) is cst.Subscript and type(syntax.single_index(node)) is cst.Tuple
     return table if is_in_group and is_empty_index else None
+
+
+def _is_member_of_group(table: cst.CSTNode, frame: Frame | None, values: Inference) -> bool:
+    """`table` in `for name, table in file.items()`."""
+    for target in bindings.reaching(table) if type(table) is cst.Name else ():
+        for above in islice(syntax.ancestors(target), 3):
+            members = getattr(above, "iter", None)
+            if type(members) is cst.Call and (group := syntax.receiver(members)):
+                return values.of(group, frame).seems(Kind.HDF5)
+    return False
 
 
 def _is_everything(part: cst.SubscriptElement) -> bool:

@@ -25,6 +25,7 @@ _PURE = frozenset(
     }
 )
 _NUMPY_LOAD = re.compile(r"\b(?:np|numpy)\.load\(|from numpy import")
+_SCANS = ("list", "enumerate", "islice")
 _DEEPEST = 12
 
 
@@ -34,6 +35,8 @@ class Reload(NamedTuple):
     """`file`, `archive member`, `HDF5 table`, `model`, `tokenizer` or `resampler`."""
     is_certain: bool = True
     """False where it may be needed for only a few samples."""
+    is_cacheable: bool = True
+    """False for one of many large things, and for a stream."""
 
 
 class Reloads:
@@ -61,22 +64,36 @@ class Reloads:
                 is_fixed = self._is_fixed(on, route) and self._is_fixed(given[0], route)
                 return Reload(call, "archive member") if is_fixed else None
         read = self._facts.storage.read_by(call, route.frame)
-        if read is None or not read.is_whole or read.source is None:
+        if read and self._is_scanned(read, route):
+            is_fixed = self._is_fixed(call, route)
+            return Reload(call, "file", is_cacheable=False) if is_fixed else None
+        if read is None or not read.is_whole or not (given or read.source):
             return None
-        if not all(self._is_fixed(each, route) for each in (read.source, *given)):
+        if not all(self._is_fixed(each, route) for each in (read.source or given[0], *given)):
             return None
         if read.content is Content.MODEL:
             is_tokenizer = "token" in syntax.dotted(call.func).lower()
             return Reload(call, "tokenizer" if is_tokenizer else "model")
-        if self._is_stream(read.source, route) or self._is_partly_read(read, route):
+        if self._is_stream(read.source or call, route) or self._is_partly_read(read, route):
             return None
-        return Reload(call, "file")
+        return Reload(call, "file", is_cacheable=not read.name.startswith("csv."))
+
+    def _is_scanned(self, read: reads.Read, route: Route) -> bool:
+        """Whether a text file is opened and gone through from its first line."""
+        if read.name != "open" or read.is_for_writing or _seeks(route.function):
+            return False
+        for use in _uses(read.call):
+            above = syntax.parent(use)
+            call = syntax.parent(above) if type(above) is cst.Arg else None
+            if getattr(above, "iter", None) is use or (call and syntax.last_name(call) in _SCANS):
+                return True
+        return False
 
     def _is_stream(self, source: cst.CSTNode, route: Route) -> bool:
         """A file that stays open, or is moved in, gives the next record each time."""
         function = route.function
         files = self._facts.values.of(source, route.frame).of(Kind.FILE)
-        seeks = any(syntax.last_name(each) == "seek" for each in syntax.walk(function, cst.Call))
+        seeks = _seeks(function)
         return any(
             seeks or not (each.node and syntax.contains(function, each.node)) for each in files
         )
@@ -88,11 +105,7 @@ class Reloads:
         return read.name == "numpy.load" and bool(self._members(read.call, route))
 
     def _members(self, load: cst.Call, route: Route) -> list[cst.Subscript]:
-        names = [each for each in syntax.targets_of(load) if type(each) is cst.Name]
-        item = syntax.parent(load)
-        if type(item) is cst.WithItem and item.asname and type(item.asname.name) is cst.Name:
-            names.append(item.asname.name)
-        uses = [load, *(use for name in names for use in bindings.occurrences(name))]
+        uses = _uses(load)
         subscripts = (above for use in uses if type(above := syntax.parent(use)) is cst.Subscript)
         return [each for each in subscripts if self.archive_of(each, route)]
 
@@ -116,15 +129,7 @@ class Reloads:
         key = syntax.single_index(node)
         if key is None or not _NUMPY_LOAD.search(module_of(node).document.text):
             return None
-        uses = [
-            node,
-            *(
-                u
-                for t in syntax.targets_of(node)
-                if type(t) is cst.Name
-                for u in bindings.occurrences(t)
-            ),
-        ]
+        uses = _uses(node)
         parts = [above for use in uses if type(above := syntax.parent(use)) is cst.Subscript]
         windows = [each.slice[0].slice for each in parts if not syntax.is_target(each)]
         is_windowed = any(
@@ -133,7 +138,7 @@ class Reloads:
         load = self.archive_of(node, route) if is_windowed or self._is_fixed(key, route) else None
         if load is None or not self._is_fixed(node.value, route):
             return None
-        return Reload(node, "archive member")
+        return Reload(node, "archive member", is_cacheable=self._is_fixed(key, route))
 
     def _runs_for_each_sample(self, node: cst.CSTNode, route: Route) -> bool:
         steps = [each.node for each in chain(node, route)]
@@ -219,6 +224,21 @@ class Reloads:
         position = listed.index(param) if param in listed else None
         given = syntax.argument(call, param.name.value, position)
         return given is None or self._is_fixed(given, route.caller, depth)
+
+
+def _uses(value: cst.CSTNode) -> list[cst.CSTNode]:
+    """The expression, and the variables that it is assigned to wherever they occur."""
+    targets = syntax.targets_of(value)
+    item = syntax.parent(value)
+    if type(item) is cst.WithItem and item.asname:
+        targets = [item.asname.name]
+    names = (each for each in targets if type(each) is cst.Name)
+    uses = ((name, use) for name in names for use in bindings.occurrences(name))
+    return [value, *(use for name, use in uses if name in bindings.reaching(use))]
+
+
+def _seeks(function: cst.CSTNode) -> bool:
+    return any(syntax.last_name(each) == "seek" for each in syntax.walk(function, cst.Call))
 
 
 def _is_on_self(call: cst.Call) -> bool:

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from loaderlint.analysis import carriers, reads, syntax
+from loaderlint.analysis.bulk import Bulk
 from loaderlint.analysis.data_files import DataFiles
 from loaderlint.analysis.destinations import Flow, Held, Kept, chain
 from loaderlint.analysis.growth import Growths
 from loaderlint.analysis.handles import Handles
-from loaderlint.analysis.preloads import Preload, Preloads
+from loaderlint.analysis.preloads import Preloads
 from loaderlint.analysis.reach import Route
 from loaderlint.analysis.reads import Read
 from loaderlint.analysis.reloads import Reloads
@@ -31,6 +32,8 @@ class Storage:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
         self.files = DataFiles(facts)
+        self.preloads = Preloads(facts)
+        self.bulk = Bulk(facts)
         self.growth = Growths(facts)
         self.handles = Handles(facts)
         self.reloads = Reloads(facts)
@@ -39,10 +42,6 @@ class Storage:
     def read_by(self, call: cst.Call, frame: Frame | None = None) -> Read | None:
         """What this library call opens, reads or decodes. Project helpers are not entered."""
         return reads.read_by(call, frame, self._facts.values)
-
-    def preloads(self, cls: cst.ClassDef) -> list[Preload]:
-        """What the dataset's constructor reads whole and keeps, unless a flag asks for that."""
-        return list(Preloads(self._facts, cls))
 
     def place_in(self, cls: cst.ClassDef, steps: list[Held]) -> cst.CSTNode | None:
         """Where the class's file shows a read: itself, or the call of a helper from elsewhere.

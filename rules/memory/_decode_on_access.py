@@ -32,7 +32,7 @@ def decode_on_access(ctx: Context, cls: cst.ClassDef, load: Preload, at: cst.CST
         return None
     name = names.pop()
     accesses = ctx.classes.accesses(cls, name) if name else []
-    path = load.source if at is load.steps[0].node else syntax.argument(at, "", 0)
+    path = load.source if at is load.start.node else syntax.argument(at, "", 0)
     decoding = _decoding(accesses, at)
     if decoding is None or path is None or ctx.value(path).may_be(Kind.FILE, Kind.OBJECT):
         return None
@@ -45,7 +45,7 @@ def decode_on_access(ctx: Context, cls: cst.ClassDef, load: Preload, at: cst.CST
 
 def _reads_stream(load: Preload, at: cst.CSTNode) -> bool:
     """An open file or capture is elsewhere, or closed, by the time a sample is taken."""
-    return at is load.steps[0].node and load.reader.endswith((".read", ".readlines"))
+    return at is load.start.node and load.reader.endswith((".read", ".readlines"))
 
 
 def _rewrite(
@@ -74,8 +74,8 @@ def _rewrite(
 
     body = [_moved_code.rewritten(patch, part, {path: parameter}) for part in decoding.parts]
     header = f"def {loader}({', '.join([this, parameter, *others])})"
-    patch.insert_after(method, "")
-    patch.insert_after(method, _moved_code.function(header, [*body[:-1], f"return {body[-1]}"]))
+    code = _moved_code.function(header, [*body[:-1], f"return {body[-1]}"])
+    _moved_code.add_methods(patch, method, code)
     for step in decoding.steps:
         patch.remove_statement(step)
     stored = ", ".join([syntax.text(path), *others])

@@ -1,8 +1,5 @@
 """The fix that collects an array's pieces in a list, and joins them after the loop."""
 
-import re
-from typing import NamedTuple
-
 import libcst as cst
 
 from loaderlint import Context, Fix, Kind, Patch, bindings, syntax
@@ -10,15 +7,10 @@ from loaderlint.analysis import carriers
 from loaderlint.analysis.growth import Growth, spelled_like
 
 from .. import _moved_code
+from . import _first_pass
 
 _KEEP_SHAPE = frozenset({"cat", "concat", "concatenate"})
 _MAY_RETURN_SELF = frozenset({"to", "float", "long", "double", "data", "contiguous", "flatten"})
-_EMPTY = re.compile(r"None|\[\]|[\w.]+\((?:0|\[\]|\(0,?\))?(?:, dtype=[\w.]+)?\)")
-_EMPTINESS = {
-    True: r"X is None|X == None|len\(X\) (?:==|<=) 0|X\.(?:size|numel\(\)|shape\[0\]) == 0|X\.empty"
-    r"|not len\(X\)|not X\.size",
-    False: r"X is not None|X != None|len\(X\)(?: (?:>|!=) 0)?|X\.size(?: (?:>|!=) 0)?|not X\.empty",
-}
 
 
 def join_once(ctx: Context, growth: Growth, *, holds_batches: bool) -> Fix | None:
@@ -39,23 +31,22 @@ def join_once(ctx: Context, growth: Growth, *, holds_batches: bool) -> Fix | Non
                 text += ".clone()" if package == "torch" else ".copy()"
         return f"{parts}.append({text})"
 
-    choice = _first_pass(growth)
+    choice = _first_pass.of(growth)
     has_first_pass = bool(growth.starts) or growth.statement.value is not growth.join
-    if has_first_pass and not (choice and _starts_empty(growth)):
+    if has_first_pass and not (choice and _first_pass.starts_empty(growth)):
         return None
     handled: list[cst.CSTNode] = [growth.statement, *growth.starts]
     if choice is None:
         patch.replace(growth.statement, added(growth.parts[1]))
-    elif _is_collapsible(growth, choice):
+    elif (lines := _first_pass.collapsed(growth, choice)) is not None:
         handled.append(choice.test)
-        if isinstance(choice.holder, cst.If):
-            patch.replace_statement(choice.holder, added(growth.parts[1]))
-        else:
-            patch.replace(growth.statement, added(growth.parts[1]))
+        new: dict[cst.CSTNode, str] = {growth.statement: added(growth.parts[1])}
+        code = "\n".join(_moved_code.rewritten(patch, line, new) for line in lines)
+        patch.replace_statement(choice.holder, code)
     elif isinstance(choice.holder, cst.If):
         patch.replace(growth.statement, added(growth.parts[1]))
         patch.replace(choice.start, added(choice.piece))
-        if (is_empty := _tests_emptiness(choice.test, target)) is not None:
+        if (is_empty := _first_pass.tests_emptiness(choice.test, target)) is not None:
             handled.append(choice.test)
             patch.replace(choice.test, f"not {parts}" if is_empty else parts)
     else:
@@ -117,75 +108,6 @@ def _is_plain_read(ctx: Context, use: cst.CSTNode) -> bool:
     if type(above) is cst.Attribute:
         return not ctx.value(above).may_be(Kind.FUNCTION)
     return type(above) is cst.Subscript
-
-
-class _FirstPass(NamedTuple):
-    """`if test: a = piece`, beside the join."""
-
-    holder: cst.If | cst.IfExp
-    test: cst.BaseExpression
-    start: cst.CSTNode
-    piece: cst.BaseExpression
-
-
-def _first_pass(growth: Growth) -> _FirstPass | None:
-    value = growth.statement.value
-    if type(value) is cst.IfExp and not growth.starts:
-        if growth.join is value.body or growth.join is value.orelse:
-            other = value.orelse if growth.join is value.body else value.body
-            return _FirstPass(value, value.test, other, other)
-    if value is not growth.join or len(growth.starts) != 1:
-        return None
-    start = syntax.parent(syntax.parent(growth.starts[0]) or value)
-    for test, _ in syntax.conditions(growth.starts[0])[:1]:
-        holder = syntax.parent(test)
-        if type(holder) is cst.If and type(start) is cst.Assign and len(start.targets) == 1:
-            is_once = not syntax.walk(test, cst.ComparisonTarget) or _counts_once(growth, test)
-            return _FirstPass(holder, test, start, start.value) if is_once else None
-    return None
-
-
-def _counts_once(growth: Growth, test: cst.BaseExpression) -> bool:
-    """An inner loop's counter returns to zero, and so starts the array again."""
-    inner = [loop.target for loop in growth.loops[:-1] if isinstance(loop, cst.For)]
-    targets = (each for name in syntax.walk(test, cst.Name) for each in bindings.reaching(name))
-    return not any(syntax.contains(counter, each) for each in targets for counter in inner)
-
-
-def _starts_empty(growth: Growth) -> bool:
-    """Whether the loop finds the array unset or empty, so that its first piece replaces nothing."""
-    loop = growth.loops[-1]
-    scope = syntax.scope_of(loop)
-    region = loop if type(scope) is cst.Module else scope
-    stores = [each for each in spelled_like(growth.target, region) if syntax.is_target(each)]
-    if type(growth.target) is cst.Name:
-        stores = [*bindings.bindings_in(scope, growth.target.value)]
-    before = bindings.visible_at(loop, [each for each in stores if not syntax.contains(loop, each)])
-    if not before:
-        return type(growth.target) is cst.Name and not syntax.enclosing_loops(loop)
-    values = [syntax.assigned_value(each) for each in before]
-    is_each_time = all(syntax.enclosing_loops(e) == syntax.enclosing_loops(loop) for e in before)
-    return is_each_time and all(value and _EMPTY.fullmatch(syntax.text(value)) for value in values)
-
-
-def _is_collapsible(growth: Growth, choice: _FirstPass) -> bool:
-    """Whether both branches do nothing but add the same piece."""
-    holder = choice.holder
-    if isinstance(holder, cst.If):
-        branches = [holder.body, getattr(holder.orelse, "body", holder)]
-        is_lone = all(type(each) is cst.IndentedBlock and len(each.body) == 1 for each in branches)
-        is_pair = len(syntax.walk(holder, cst.Assign)) == 2 and type(holder.orelse) is cst.Else
-        if not (is_lone and is_pair and syntax.statement_of(holder) is holder):
-            return False
-    return syntax.same(choice.piece, growth.parts[1])
-
-
-def _tests_emptiness(test: cst.BaseExpression, target: str) -> bool | None:
-    """True for a test that holds while the array is empty, False for the opposite."""
-    for answer, pattern in _EMPTINESS.items():
-        if re.fullmatch(pattern.replace("X", re.escape(target)), syntax.text(test)):
-            return answer
-    return None
 
 
 def _viewed(piece: cst.CSTNode) -> cst.Name | None:

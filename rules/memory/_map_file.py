@@ -7,16 +7,19 @@ from loaderlint.analysis import carriers
 from loaderlint.analysis.preloads import Preload
 
 _ZIP, _PICKLE = b"PK", b"\x80"
+_MOST_MAPPINGS = 100
 _REWRITING = frozenset({"save", "remove", "unlink", "rmtree", "TemporaryDirectory"})
 _OF_ARRAYS = frozenset({"shape", "dtype", "reshape", "transpose", "T", "from_numpy", "as_tensor"})
 
 
 def map_file(ctx: Context, cls: cst.ClassDef, load: Preload) -> Fix | None:
-    start = load.steps[0]
+    start = load.start
     call = start.node
     if type(call) is not cst.Call or load.reader not in ("numpy.load", "torch.load"):
         return None
     if not ctx.is_here(call) or any(arg.star for arg in call.args) or not _has_path(ctx, load):
+        return None
+    if _serves_many(ctx, load):
         return None
     views = ctx.storage.views_of(start)
     stays_mapped = {each.place for each in load.kept} <= {each.place for each in views.kept}
@@ -57,7 +60,7 @@ def _set(patch: Patch, call: cst.Call, keyword: str, value: str) -> None:
 
 
 def _has_path(ctx: Context, load: Preload) -> bool:
-    """Open files and buffers cannot be mapped. A helper's other callers count too."""
+    """Open files and buffers cannot be mapped."""
     if load.source is None:
         return False
     if type(load.source) is cst.Name:
@@ -67,6 +70,17 @@ def _has_path(ctx: Context, load: Preload) -> bool:
     if type(load.source) is cst.Call and syntax.last_name(load.source) in ("open", "extractfile"):
         return False
     return not any(v.kind is Kind.FILE or v.name == "io.BytesIO" for v in ctx.value(load.source))
+
+
+def _serves_many(ctx: Context, load: Preload) -> bool:
+    """A helper's other callers may not want a mapping, and each mapping holds a descriptor."""
+    *helpers, constructor = (step.route.function for step in load.steps)
+    if any(len(ctx.calls.callers(each)) > 1 for each in helpers if not syntax.owner_class(each)):
+        return True
+    sites = (site.call for site in ctx.calls.callers(constructor))
+    loops = (loop for call in sites for loop in syntax.enclosing_loops(call)[:1])
+    passes = (ctx.loops.passes(loop) for loop in loops)
+    return any(each is None or each > _MOST_MAPPINGS for each in passes)
 
 
 def _is_copied_or_changed(view: cst.CSTNode) -> bool:
@@ -115,7 +129,13 @@ def _is_one_array(ctx: Context, load: Preload, uses: list[cst.CSTNode]) -> bool:
             return True
     names = (each for each in _indices(uses) if type(each) is cst.Name)
     targets = (target for name in names for target in bindings.reaching(name))
-    return _is_npy(load) or any(type(syntax.parent(each)) is cst.Param for each in targets)
+    return _is_npy(load) or any(map(_is_sample_index, targets))
+
+
+def _is_sample_index(name: cst.Name) -> bool:
+    function = syntax.enclosing_function(name)
+    is_parameter = type(syntax.parent(name)) is cst.Param
+    return is_parameter and function is not None and syntax.function_name(function) == "__getitem__"
 
 
 def _indices(uses: list[cst.CSTNode]) -> list[cst.BaseExpression]:

@@ -5,7 +5,8 @@ import libcst as cst
 
 from loaderlint import Context, Finding, Rule, Severity, syntax
 from loaderlint.analysis import naming
-from loaderlint.analysis.preloads import HDF5, Extent, Preload
+from loaderlint.analysis.bulk import Weight
+from loaderlint.analysis.preloads import HDF5, Preload
 from loaderlint.analysis.reads import Content
 
 from ._decode_on_access import decode_on_access
@@ -82,8 +83,9 @@ class OversizedLoad(Rule):
     `np.load` and `torch.load` become copy-on-write mappings. The file must then stay as it is while
     the dataset lives, and `torch.load` needs torch 2.1 and a file in the default zip format. The
     fix is withheld where it would fail or gain nothing: `.npz` archives, open files, pickled
-    arrays, legacy torch files, data that the constructor converts or changes, and spawned
-    workers, which are each sent a full copy.
+    arrays, legacy torch files, data that the constructor converts or changes, a dataset for
+    each of many files (each mapping holds a descriptor), and spawned workers, which are each sent a
+    full copy.
 
     A list of decoded files that is only indexed and measured becomes a list of paths, decoded on
     access. Every epoch then pays for decoding. It is withheld where the decoding may be random.
@@ -101,7 +103,7 @@ class OversizedLoad(Rule):
     def check(self, ctx: Context) -> Iterator[Finding]:
         reported: set[cst.CSTNode] = set()
         for cls in ctx.dataset_classes():
-            for load in ctx.storage.preloads(cls):
+            for load in ctx.storage.preloads.of(cls):
                 at = ctx.storage.place_in(cls, load.steps_from_loop)
                 if (
                     at is not None
@@ -113,14 +115,16 @@ class OversizedLoad(Rule):
 
 
 def _severity(ctx: Context, cls: cst.ClassDef, load: Preload) -> Severity | None:
+    weight = ctx.storage.bulk.weight(cls, load)
     if _largest(load) > ctx.settings.max_load_size:
-        return Severity.WARNING
+        # The size of an archive says nothing of the labels within it.
+        is_member = load.reader == HDF5 or any(each.suffix == ".npz" for each in load.files)
+        return None if is_member and weight is Weight.SLIGHT else Severity.WARNING
     is_known_small = any(each.size is not None for each in load.files) and not load.loop
-    if is_known_small or not load.is_bulk:
+    if is_known_small or weight is Weight.SLIGHT:
         return None
     is_meant = naming.mention(naming.words(cls.name), naming.PRELOADING)
-    is_proven = load.extent in (Extent.EVERY_FILE, Extent.TABLE)
-    return Severity.WARNING if is_proven and not is_meant else Severity.NOTE
+    return Severity.WARNING if weight is Weight.CERTAIN and not is_meant else Severity.NOTE
 
 
 def _largest(load: Preload) -> int:
@@ -156,7 +160,7 @@ def _finding(
         severity=severity,
         help=f"{remedy[0].upper()}{remedy[1:]}.",
         related=[
-            (load.steps[0].node, "read here"),
+            (load.start.node, "read here"),
             (load.loop, "repeated here"),
             (
                 None if syntax.statement_of(kept.place) is syntax.statement_of(at) else kept.place,
@@ -172,8 +176,10 @@ def _remedy(load: Preload) -> str:
         return "open the file in each worker and read one row for each sample"
     if load.loop and load.reader != "numpy.frombuffer":
         return "keep the paths and read each file in `__getitem__`, at some cost to every epoch"
-    if load.content is Content.VIDEO:
+    if load.content in (Content.VIDEO, Content.AUDIO):
         return "decode only the frames that a sample needs"
+    if load.content is Content.TEXT:
+        return "tokenize it once into an `.npy` file, and memory-map that"
     if load.reader == "torch.load":
         return "load it by its path with `mmap=True`, and convert each sample as it is taken"
     if load.reader == "numpy.load":

@@ -1,4 +1,3 @@
-import re
 from collections.abc import Iterator
 
 import libcst as cst
@@ -7,12 +6,10 @@ from loaderlint import Context, Finding, Rule, syntax
 
 from ._join_once import join_once
 
-_JOINS = ("cat", "*concat", "vstack", "hstack", "dstack", "*_stack", "append", "_append")
-# `a = ...cat(... a`: most files have no such line, and then need no parsing.
-_SELF_JOIN = re.compile(
-    r"\b(\w+)(?:\[[^\n=]*\])? *=(?!=)[^\n]*?(?:\b\1\._?append\("
-    r"|(?:cat|concatenate|stack|append)\((?:[^\n]|(?<=[,(\[ ])\n)*?\b\1\b)"
-    r"|\b(\w+) *= *\(\n[^=]*?\b\2\b"
+# `a = ...cat(... a`, where the call may go on over several lines.
+_SELF_JOIN = (
+    r"~\b(\w+)(?:\[[^\n=]*\])?\s*=(?!=)(?:\s*\(\s*)?[^\n]*?(?:\b\1\._?append\("
+    r"|(?:cat|concatenate|stack|append)\((?:[^\n]|(?<=[,(\[\x20])\n)*?\b\1\b)"
 )
 
 
@@ -78,23 +75,16 @@ class QuadraticConcat(Rule):
     code = "LL302"
     name = "quadratic-concat"
     gate = tuple(
-        f"{loop} {join}"
-        for loop in ("for", "while", "self *_step", "self *_end")
-        for join in _JOINS
+        f"{repeats} {join} {_SELF_JOIN}"
+        for repeats in ("for", "while", "self *_step", "self *_end")
+        for join in ("*cat", "*stack", "*append")
     )
 
     def check(self, ctx: Context) -> Iterator[Finding]:
-        if not _SELF_JOIN.search(ctx.document.masked.text):
-            return
         for statement in ctx.nodes(cst.Assign):
             growth = ctx.storage.growth.by(statement)
-            if growth is None:
-                continue
-            driver = ctx.storage.growth.driver(growth)
-            if driver is None and (loop := ctx.storage.growth.long_loop(growth)):
-                is_sampled = syntax.enclosing_function(statement) in ctx.sample_functions()
-                driver = (loop, "pass") if is_sampled else None
-            if driver is None:
+            driver = growth and ctx.storage.growth.driver(growth)
+            if not (growth and driver):
                 continue
             cause, unit = driver
             fix = join_once(ctx, growth, holds_batches=unit == "batch")

@@ -11,13 +11,13 @@ from .. import _moved_code
 
 _UNHASHABLE = (Kind.LIST, Kind.DICT, Kind.SET, Kind.ARRAY, Kind.TENSOR, Kind.FRAME, Kind.SERIES)
 _OPEN = (Kind.FILE, Kind.HDF5)
-_LAZY_READERS = ("csv.reader", "csv.DictReader")
+_PARSERS = ("loads", "safe_load", "split", "splitlines", "convert")
 _MOST_KEPT = 8
 
 
 def load_once(ctx: Context, reload: Reload, route: Route) -> Fix | None:
-    load = reload.node
-    if ctx.library_name(load) in _LAZY_READERS or _is_changed(ctx, load, route):
+    load = _with_parsing(reload.node)
+    if not reload.is_cacheable or _is_changed(ctx, load, route):
         return None
     opening = _opening(load)
     parts: list[cst.CSTNode] = [*opening.items, load] if opening else [load]
@@ -54,6 +54,15 @@ def load_once(ctx: Context, reload: Reload, route: Route) -> Fix | None:
     else:
         patch.replace(load, call)
     return patch.fix("Load it once in each process, through a cache", safe=False)
+
+
+def _with_parsing(load: cst.CSTNode) -> cst.CSTNode:
+    """`json.loads(file.read())` for `file.read()`: the parsing costs more than the reading."""
+    call = syntax.parent(syntax.parent(load) or load)
+    if type(call) is not cst.Call or syntax.last_name(call) not in _PARSERS:
+        return load
+    others = (arg.value for arg in call.args if arg.value is not load)
+    return call if all(type(each) is cst.SimpleString for each in others) else load
 
 
 def _opening(load: cst.CSTNode) -> cst.With | None:

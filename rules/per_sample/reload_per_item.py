@@ -85,13 +85,15 @@ class ReloadPerItem(Rule):
                 verb = "loads the"
             fix = load_once(ctx, reload, route) if all(reloads) else None
             remedy = "do it once, in `__init__` or on first use"
+            if reload.noun == "archive member" and not reload.is_cacheable:
+                remedy = "save each member as an `.npy` file, and memory-map those"
             yield ctx.finding(
                 node,
                 f"{syntax.quote(node)} {verb} {reload.noun} for every sample"
                 + ("" if reload.is_certain else " that needs one")
                 + ("" if fix else f"; {remedy}"),
                 severity=Severity.WARNING if reload.is_certain else Severity.NOTE,
-                help=f"D{remedy[1:]}.",
+                help=f"{remedy[0].upper()}{remedy[1:]}.",
                 related=[(route.site, "reached through this call")],
                 fix=fix,
             )

@@ -57,10 +57,10 @@ def open_per_process(
     for store in stores[1:]:
         properties[syntax.last_name(store)] = syntax.text(syntax.assigned_value(store) or store)
         patch.remove_statement(store)
-    for attribute, value in properties.items():
-        code = _moved_code.function(f"def {attribute}({this})", [f"return {value}"])
-        patch.insert_after(method, "")
-        patch.insert_after(method, f"@property\n{code}")
+    code = (
+        f"@property\ndef {each}({this}):\n    return {value}" for each, value in properties.items()
+    )
+    _moved_code.add_methods(patch, method, *code)
     return patch.fix(
         "Open it on first use in each process",
         safe=False,

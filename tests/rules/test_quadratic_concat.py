@@ -34,6 +34,11 @@ SHAPES = [
         "torch.empty(0)",
         "if step % 2:\n    continue\nfor row in x:\n    out = torch.cat([out, row])",
     ),
+    (
+        "other = None",
+        "if out is None:\n    out = x\n    other = y\n"
+        "else:\n    out = torch.cat([out, x])\n    other = torch.cat([other, y])",
+    ),
     ("pd.DataFrame()", "out = pd.concat([out, pd.DataFrame(x.numpy())], ignore_index=True)"),
 ]
 
