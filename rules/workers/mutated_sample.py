@@ -1,0 +1,128 @@
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint import Context, Finding, Fix, Kind, Route, Rule, Severity, syntax
+from loaderlint.analysis.views import View
+
+_WRITES: tuple[type[cst.CSTNode], ...] = (cst.AugAssign, cst.Assign, cst.Call)
+_COPIES = {Kind.ARRAY: "copy", Kind.TENSOR: "clone"}
+
+
+class MutatedSample(Rule):
+    """A dataset's stored data is changed in place each time that a sample is taken.
+
+    ## What it reports
+
+    `x += ...`, `x[...] = ...`, `x.mul_(...)` and the like in per-sample code, where `x` is a view
+    of an array or tensor that the dataset keeps, and the change is random or builds on the old
+    values. It is an error where the source shows that `x` is a view, and a warning where the
+    stored value's type is unknown. It is a note where an index might make a copy, or where workers
+    that end with each epoch hide the damage.
+
+    It stays silent on copies, on indexing with a list or mask (which copies), on fresh loads, on
+    NumPy scalars, and on changes that give the same result when repeated.
+
+    ## Why
+
+    Indexing with a number or slice, `torch.from_numpy` and `reshape` share memory with the stored
+    array. Noise then piles up, masks spread, and a scaling is applied once more in every epoch. The
+    first epoch looks right.
+
+    ## Example
+
+    ```python
+    import numpy as np
+    from torch.utils.data import Dataset
+
+
+    class Signals(Dataset):
+        def __init__(self):
+            self.signals = np.load("signals.npy")
+
+        def __getitem__(self, index):
+            signal = self.signals[index]
+            signal += np.random.normal(0, 0.1, signal.shape)
+            return signal
+    ```
+
+    ## Remedy
+
+    Copy the sample first.
+
+    ```python
+    import numpy as np
+    from torch.utils.data import Dataset
+
+
+    class Signals(Dataset):
+        def __init__(self):
+            self.signals = np.load("signals.npy")
+
+        def __getitem__(self, index):
+            signal = self.signals[index].copy()
+            signal += np.random.normal(0, 0.1, signal.shape)
+            return signal
+    ```
+
+    ## Fix safety
+
+    Unsafe, because samples change from their second use on. The fix adds `.copy()` or `.clone()`
+    where the view is taken. It is withheld where the source does not show which of the two applies.
+
+    ## When to ignore it
+
+    Where the dataset is meant to evolve, as with persistent chains or running pseudo-labels.
+    """
+
+    code = "LL407"
+    name = "mutated-sample"
+    gate = ("def", "lambda")
+    reads = "dataset code"
+
+    def check(self, ctx: Context) -> Iterator[Finding]:
+        reported = set()
+        for node, routes in ctx.sample_nodes(*_WRITES):
+            for route in routes:
+                if (view := ctx.workers.mutations.at(node, route.frame)) is None:
+                    continue
+                if (cause := view.origin or node) not in reported:
+                    reported.add(cause)
+                    yield self._finding(ctx, node, view, route)
+                break
+
+    def _finding(self, ctx: Context, node: cst.CSTNode, view: View, route: Route) -> Finding:
+        workers = ctx.workers
+        loaders = workers.loaders_of(route)
+        is_hidden = bool(loaders) and all(
+            ctx.loaders.has_workers(each) and workers.persist(each) is False for each in loaders
+        )
+        is_hidden = is_hidden and not view.overlaps
+        effect = "the change builds up each time the sample is taken"
+        if is_hidden:
+            effect = "only the workers' restart keeps the change from building up over epochs"
+        severity = Severity.ERROR if view.is_typed else Severity.WARNING
+        if is_hidden or view.is_doubtful:
+            severity = Severity.NOTE
+        fix = _copy_first(ctx, view)
+        return ctx.finding(
+            node,
+            f"{syntax.quote(node)} {'may change' if view.is_doubtful else 'changes'}"
+            f" {syntax.quote(view.stored)} in place: {effect}"
+            + ("" if fix else "; copy the sample first"),
+            severity=severity,
+            help="Copy the sample first, with `.copy()` for NumPy or `.clone()` for torch.",
+            related=[(view.origin, "a view, not a copy")],
+            fix=fix,
+        )
+
+
+def _copy_first(ctx: Context, view: View) -> Fix | None:
+    origin = view.origin
+    if origin is None or not ctx.is_here(origin) or view.origin_kind not in _COPIES:
+        return None
+    patch = ctx.patch()
+    method = _COPIES[view.origin_kind]
+    patch.replace(origin, f"{syntax.text(origin)}.{method}()")
+    message = f"Take a `.{method}()` of {syntax.quote(origin)}"
+    return patch.fix(message, safe=False, resamples=True, corrects_data=True)

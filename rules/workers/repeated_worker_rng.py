@@ -1,0 +1,178 @@
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint import Context, Finding, Rule, Value, syntax
+from loaderlint.analysis.passes import named_for_training
+from loaderlint.analysis.seeding import GLOBAL_SEEDERS
+from loaderlint.analysis.workers import WorkerUse
+
+from ._evidence import loader_place, severity_with
+from ._reseed import reseed_generator, seed_from_worker
+
+_MAKERS = ("RandomState", "default_rng", "Random", "Generator")
+
+
+class RepeatedWorkerRng(Rule):
+    """Workers draw the same random numbers as each other, or as in the last epoch.
+
+    ## What it reports
+
+    A `random.Random`, `RandomState`, NumPy `Generator` or `torch.Generator` that is made before the
+    workers start and drawn from per sample; and a `worker_init_fn` whose seed is the same in every
+    epoch. It is an error with workers, a warning where their number is a setting, and a note where
+    no loader is known.
+
+    It stays silent on the global `random`, `np.random` and torch generators, which torch seeds for
+    each worker and epoch; on generators that are reseeded; on evaluation data; and without workers.
+    With `persistent_workers=True` the epochs differ, so it reports only workers that draw alike.
+
+    ## Why
+
+    Each worker starts with a copy of the generator, and the original never advances. So all workers
+    draw one sequence, and the next epoch's workers draw it again. A seed such as `42 + worker_id`
+    replaces the fresh one that torch has just set, with the same effect on epochs.
+
+    ## Example
+
+    ```python
+    import numpy as np
+    from torch.utils.data import DataLoader, Dataset
+
+
+    class Noisy(Dataset):
+        def __init__(self, rows):
+            self.rows = rows
+            self.rng = np.random.default_rng(0)
+
+        def __getitem__(self, index):
+            return self.rows[index] + self.rng.normal()
+
+
+    def batches(rows):
+        return DataLoader(Noisy(rows), batch_size=64, num_workers=4)
+    ```
+
+    ## Remedy
+
+    Draw from a global generator, or seed your own in the worker from `get_worker_info().seed`.
+    Either is reproducible with `torch.manual_seed`.
+
+    ```python
+    import numpy as np
+    from torch.utils.data import DataLoader, Dataset
+
+
+    class Noisy(Dataset):
+        def __init__(self, rows):
+            self.rows = rows
+
+        def __getitem__(self, index):
+            return self.rows[index] + np.random.normal()
+
+
+    def batches(rows):
+        return DataLoader(Noisy(rows), batch_size=64, num_workers=4)
+    ```
+
+    ## Fix safety
+
+    Unsafe, because the random numbers change. The fix mixes `get_worker_info().seed` into the seed,
+    and keeps what was there, such as a rank. A generator is reseeded once in each worker and is
+    left alone in the main process. The fix is withheld for a module-level generator.
+
+    ## When to ignore it
+
+    Where the same draws are wanted in every epoch.
+    """
+
+    code = "LL403"
+    name = "repeated-worker-rng"
+    gate = (*_MAKERS[:3], "torch Generator", "random Generator", "worker_init_fn")
+
+    def check(self, ctx: Context) -> Iterator[Finding]:
+        reported: set[cst.CSTNode] = set()
+        for call in ctx.nodes(cst.Call):
+            if syntax.last_name(call) in _MAKERS:
+                yield from self._copied(ctx, call)
+            elif syntax.argument(call, "worker_init_fn") and (built := ctx.loaders.built_by(call)):
+                for loader in ctx.loaders.variants(built):
+                    yield from self._fixed(ctx, loader, reported)
+
+    def _copied(self, ctx: Context, call: cst.Call) -> Iterator[Finding]:
+        workers = ctx.workers
+        if (copied := workers.seeding.copied_generator(call)) is None:
+            return
+        routes = [route for _, routes in copied.draws for route in routes]
+        datasets = list(dict.fromkeys(route.dataset for route in routes if route.dataset))
+        # Workers that split a shuffled stream must all shuffle it alike.
+        if any(map(workers.streams.knows_of_workers, filter(ctx.datasets.is_iterable, datasets))):
+            return
+        if datasets and all(named_for_training(cls.name.value) is False for cls in datasets):
+            return
+        known = [loader for route in routes for loader in workers.loaders_of(route)]
+        exposed = [
+            loader
+            for loader in known
+            if not (workers.persist(loader) and workers.of_loader(loader, at_least=2) is False)
+            if not workers.may_adapt_dataset(loader)
+            and not workers.passes.is_named_for_evaluation(loader)
+        ]
+        use = workers.among(exposed)
+        if use.has_workers is False or (known and not exposed):
+            return
+        persists = use.loader is not None and workers.persist(use.loader)
+        effect = "all draw the same numbers" + ("" if persists else ", and again in every epoch")
+        fix = reseed_generator(ctx, call, copied)
+        remedy = "seed it in each worker from `get_worker_info().seed`"
+        yield ctx.finding(
+            call,
+            f"{'the' if use.has_workers else 'any'} workers each get a copy of"
+            f" {syntax.quote(copied.store)}: they {effect}" + ("" if fix else f"; {remedy}"),
+            severity=severity_with(ctx, use),
+            help=f"{remedy.capitalize()}, or draw from a global generator.",
+            related=[(copied.draws[0][0], "drawn from for each sample"), loader_place(use)],
+            fix=fix,
+        )
+
+    def _fixed(self, ctx: Context, loader: Value, reported: set[cst.CSTNode]) -> Iterator[Finding]:
+        workers = ctx.workers
+        use = WorkerUse(workers.of_loader(loader), loader)
+        given = syntax.argument(loader.call, "worker_init_fn") if loader.call else None
+        if (
+            use.has_workers is False
+            or given is None
+            or workers.passes.is_named_for_evaluation(loader)
+        ):
+            return
+        seeds = workers.seeding.fixed_seeds(loader)
+        family = GLOBAL_SEEDERS.get(ctx.library_name(given)) if syntax.dotted(given) else None
+        if not seeds and not (family and workers.seeding.may_draw(loader, family)):
+            return
+        alike = [each for each in seeds if not each.differs_by_worker]
+        if workers.of_loader(loader, at_least=2) is False:
+            alike = []
+        restarts = workers.persist(loader) is False and not workers.passes.is_run_once(loader)
+        if not (alike or restarts):
+            return
+        first = next(iter(alike or seeds), None)
+        place = first.entry if first and ctx.is_here(first.entry) else given
+        if place in reported:
+            return
+        reported.add(place)
+        effects = {
+            "all workers draw the same numbers": bool(alike),
+            "every epoch repeats the same random numbers": restarts,
+        }
+        fix = seed_from_worker(ctx, seeds) if seeds else None
+        remedy = "seed from `get_worker_info().seed`, or leave the seeding to torch"
+        yield ctx.finding(
+            place,
+            f"{syntax.quote(place)} replaces torch's fresh seed with a fixed one: "
+            + ", and ".join(effect for effect, holds in effects.items() if holds)
+            + ("" if fix else f"; {remedy}"),
+            severity=severity_with(ctx, use),
+            help=f"{remedy.capitalize()}.",
+            related=[(first.call if first else None, "seeded here"), loader_place(use)],
+            fix=fix,
+        )

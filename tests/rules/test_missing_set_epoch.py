@@ -1,0 +1,86 @@
+import pytest
+
+from support import check, fix, run
+
+HEAD = """
+from torch.utils.data import DataLoader, DistributedSampler, SequentialSampler
+"""
+PROGRAMS = {
+    "named": """
+def train(seen, distributed):
+    sampler = DistributedSampler(range(32), num_replicas=2, rank=0)
+    loader = DataLoader(range(32), batch_size=16, sampler=sampler)
+    for epoch in range(3):
+        for batch in loader:
+            seen.append(batch.tolist())
+""",
+    "conditional, with no counter": """
+def train(seen, distributed):
+    data = range(32)
+    sampler = DistributedSampler(data, 2, 0) if distributed else SequentialSampler(range(16))
+    loader = DataLoader(data, batch_size=16, sampler=sampler)
+    for _ in range(3):
+        for batch in loader:
+            seen.append(batch.tolist())
+""",
+    "rebuilt for each epoch": """
+def train(seen, distributed):
+    for epoch in range(3):
+        loader = DataLoader(range(32), 16, sampler=DistributedSampler(range(32), 2, 0))
+        for batch in loader:
+            seen.append(batch.tolist())
+""",
+    "iterated by another method": """
+class Trainer:
+    def __init__(self):
+        self.loader = DataLoader(range(32), 16, sampler=DistributedSampler(range(32), 2, 0))
+
+    def one_epoch(self, seen):
+        for batch in self.loader:
+            seen.append(batch.tolist())
+
+    def fit(self, seen):
+        for epoch in range(3):
+            self.one_epoch(seen)
+
+
+def train(seen, distributed):
+    Trainer().fit(seen)
+""",
+}
+
+
+def orders(source, distributed=True):
+    seen = []
+    run(source).train(seen, distributed)
+    assert len(seen) == 3
+    return [tuple(each) for each in seen]
+
+
+@pytest.mark.parametrize("body", PROGRAMS.values(), ids=list(PROGRAMS))
+def test_every_epoch_is_the_first_until_fixed(body):
+    before, after = orders(HEAD + body), orders(fix(HEAD + body, "LL401"))
+    assert len(set(before)) == 1
+    assert len(set(after)) == 3
+    assert after[0] == before[0]
+
+
+def test_the_fix_leaves_a_run_without_the_sampler_alone():
+    source = HEAD + PROGRAMS["conditional, with no counter"]
+    assert orders(fix(source, "LL401"), distributed=False) == orders(source, distributed=False)
+
+
+@pytest.mark.parametrize(
+    ("package", "takeover"),
+    [
+        ("accelerate", "accelerate.Accelerator(cpu=True).prepare"),
+        ("lightning", "lightning.Fabric(accelerator='cpu').setup_dataloaders"),
+    ],
+)
+def test_a_framework_sets_the_epoch(package, takeover):
+    pytest.importorskip(package)
+    source = f"import {package}\n{HEAD}{PROGRAMS['named']}".replace(
+        "    for epoch", f"    loader = {takeover}(loader)\n    for epoch"
+    )
+    assert check(source, "LL401") == []
+    assert len(set(orders(source))) == 3
