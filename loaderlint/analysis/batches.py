@@ -10,6 +10,7 @@ from loaderlint.analysis import syntax
 from loaderlint.analysis.listings import Listings
 from loaderlint.analysis.retention import Retention
 from loaderlint.analysis.splits import Splits
+from loaderlint.analysis.tree import module_of
 from loaderlint.analysis.values import Kind, Values
 
 if TYPE_CHECKING:
@@ -44,6 +45,17 @@ class Batches:
         if others and any(each.name not in _WHOLE_PASSES for each in others):
             return None
         return (loaders.iterated_by(iterable) if others else found.of(Kind.LOADER)) or None
+
+    def is_in_test(self, node: cst.CSTNode) -> bool:
+        """Whether this is a unit test, where small loaders are listed and counted on purpose."""
+        if not {"pytest", "unittest"}.isdisjoint(module_of(node).imports):
+            return True
+        function = syntax.enclosing_function(node)
+        if function is None or not syntax.function_name(function).startswith("test_"):
+            return False
+        calls = map(syntax.last_name, syntax.walk(function, cst.Call))
+        is_asserting = any(name.startswith("assert") for name in calls)
+        return is_asserting or bool(syntax.walk(function, cst.Assert))
 
     def wrapped(self, iterable: cst.BaseExpression) -> list[cst.BaseExpression] | None:
         """What `iter`, `enumerate`, `zip` or `tqdm` is given. None for other expressions."""

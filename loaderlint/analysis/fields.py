@@ -6,6 +6,7 @@ Code here is written over `dataset`, a row number `i` and a tensor of row number
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -49,6 +50,17 @@ class Field(NamedTuple):
     """Only a row of an array or tensor could be used in this way."""
     view: str = ""
     """For rows that have not been cast, the array that they are the rows of."""
+    shaped_like: str = ""
+    """An array with as many axes as the batch, unless the rows have been reshaped."""
+    column: str = ""
+    """The code of the column."""
+    is_part: bool = False
+    """It is `column[i][k]`, which says little about what `column[i]` is."""
+    doubts: tuple[str, ...] = ()
+    """Tests; where one holds, `many` is not the batch."""
+
+    def row_by_row(self, one: str) -> Field:
+        return self._replace(one=one, many="", view="", doubts=())
 
     @property
     def is_number(self) -> bool:
@@ -120,45 +132,53 @@ class Fields:
 
     def _subscript(self, node: cst.Subscript, known: Locals) -> Field:
         whole = self.of(node.value, known)
-        first, *rest = (element.slice for element in node.slice)
-        if type(first) is cst.Index and self.of(first.value, known) is INDEX:
+        parts = [element.slice for element in node.slice]
+        if type(parts[0]) is cst.Index and self.of(parts[0].value, known) is INDEX:
             column = self.steady(node.value, known)
-            within = "".join(f", {self._slice(part, known)}" for part in rest)
-            view = column if within in ("", ", :", ", :, :", ", ...") else f"{column}[:{within}]"
-            return _rows(f"{column}[i{within}]", view, (node.value,), proves_array=bool(rest))
-        within = ", ".join(self._slice(part, known) for part in (first, *rest))
-        one = f"{whole.one}[{within}]"
-        if whole.view:
-            return _rows(one, f"{whole.view}[:, {within}]", whole.columns, whole.proves_array)
-        if whole.many:
+            parts = parts[1:]
+            whole = Field(column, "", (node.value,), proves_array=bool(parts), column=column)
+            within = ", ".join(self._slice(part, known) for part in parts)
+            one = f"{column}[i, {within}]" if parts else f"{column}[i]"
+            view = column
+        elif whole is INDEX:
             raise NotPlainError
-        return Field(one, columns=whole.columns)
+        else:
+            within = ", ".join(self._slice(part, known) for part in parts)
+            one, view = f"{whole.one}[{within}]", whole.view
+            whole = whole._replace(is_part=True)
+        # Picking by a name or an array would copy the whole column, or move NumPy's axes about.
+        if not view or not all(map(_gives_a_view, parts)):
+            return whole.row_by_row(one)
+        if within.strip(":,. "):
+            view = f"{view}[:, {within}]"
+        many = f"self.take({bare(view)}, index)"
+        return whole._replace(one=one, many=many, view=view, shaped_like=view)
 
     def _slice(self, part: cst.BaseSlice, known: Locals) -> str:
         if isinstance(part, cst.Slice):
             bounds = [part.lower, part.upper, *filter(None, [part.step])]
             return ":".join(self.steady(bound, known) if bound else "" for bound in bounds)
-        # A list of positions would move NumPy's axes about.
-        if not isinstance(part, cst.Index) or isinstance(part.value, (cst.List, cst.Tuple)):
+        if not isinstance(part, cst.Index):
             raise NotPlainError
         return self.steady(part.value, known)
 
     def _arithmetic(self, node: cst.BinaryOperation, known: Locals) -> Field:
+        """Between a row and something that is the same for every row."""
         left, right = self.of(node.left, known), self.of(node.right, known)
-        return self.combine(left, type(node.operator), right)
-
-    def combine(self, left: Field, operator: type[cst.CSTNode], right: Field) -> Field:
-        """Arithmetic between a row and something that is the same for every row."""
-        sign = _ARITHMETIC.get(operator)
-        if sign is None or INDEX in (left, right) or (left.columns and right.columns):
+        if INDEX in (left, right) or (left.columns and right.columns):
             raise NotPlainError
+        sign = _ARITHMETIC[type(node.operator)]
         one = f"({left.one} {sign} {right.one})"
-        row = left if left.columns else right
+        row, other = (left, right) if left.columns else (right, left)
+        is_literal = not re.search(r"[a-df-zA-Z]", other.one)
         # A Python number has another range and precision than the tensor that it collates to.
-        if not row.many or row.is_number:
-            return Field(one, columns=row.columns)
+        if not row.many or row.is_number or not (is_literal or row.shaped_like):
+            return row.row_by_row(one)
+        # An operand with more axes than a row gives each sample an axis that the batch would lack.
+        doubt = f'getattr({bare(other.one)}, "ndim", 0) >= {row.shaped_like}.ndim'
+        doubts = row.doubts if is_literal else (*row.doubts, doubt)
         many = f"({left.many or left.one} {sign} {right.many or right.one})"
-        return row._replace(one=one, many=many, view="")
+        return row._replace(one=one, many=many, view="", doubts=doubts)
 
     def _call(self, call: cst.Call, known: Locals) -> Field:
         if any(arg.star for arg in call.args):
@@ -198,7 +218,7 @@ class Fields:
         if is_wrapped or row.is_number:
             # What these give depends on whether the row is a Python number, so it goes row by row.
             inner = f"[{bare(row.one)}]" if is_wrapped else bare(row.one)
-            return Field(f"{function}({inner}{rest})", columns=row.columns)
+            return row.row_by_row(f"{function}({inner}{rest})")
         return _cast(
             row._replace(proves_array=row.proves_array or name == "torch.from_numpy"),
             f"{function}({bare(row.one)}{rest})",
@@ -213,14 +233,14 @@ class Fields:
             return Field(one)
         if row is INDEX:
             raise NotPlainError
-        row = row._replace(proves_array=True)
+        row = row._replace(proves_array=row.proves_array or name != "copy")
         is_dtype = len(call.args) == 1 and given.removeprefix("dtype=").startswith("$torch.")
         if (name in _TENSOR_CASTS and not given) or (name in ("to", "type") and is_dtype):
             return _cast(row, one, f"{row.many}.{name}({given})", is_tensor=True)
         if name in ("astype", "copy"):
             return _cast(row, one, f"{row.many}.{name}({given})", is_tensor=False)
         if name == "item":
-            return Field(one, columns=row.columns, proves_array=True)
+            return row.row_by_row(one)
         reshape = _RESHAPES.get(name)
         if reshape is None or any(arg.keyword for arg in call.args):
             raise NotPlainError
@@ -228,7 +248,7 @@ class Fields:
         if not tail:
             raise NotPlainError
         is_tensor = row.is_tensor or name in ("unsqueeze", "permute")
-        return _cast(row, one, row.many + tail, is_tensor=is_tensor)
+        return _cast(row._replace(shaped_like=""), one, row.many + tail, is_tensor=is_tensor)
 
 
 def _axes(listed: str) -> list[int]:
@@ -259,14 +279,16 @@ _RESHAPES: dict[str, Callable[[str], str]] = {
 }
 
 
-def _rows(
-    one: str, view: str, columns: tuple[cst.BaseExpression, ...], proves_array: bool
-) -> Field:
-    return Field(one, f"self.take({bare(view)}, index)", columns, False, proves_array, view)
+def _gives_a_view(part: cst.BaseSlice) -> bool:
+    index = getattr(part, "value", None)
+    index = index.expression if isinstance(index, cst.UnaryOperation) else index
+    if index is None or isinstance(index, (cst.Integer, cst.Ellipsis)):
+        return True
+    return syntax.last_name(index) in ("None", "newaxis")
 
 
 def _cast(row: Field, one: str, many: str, *, is_tensor: bool) -> Field:
-    return Field(one, many if row.many else "", row.columns, is_tensor, row.proves_array)
+    return row._replace(one=one, many=row.many and many, is_tensor=is_tensor, view="")
 
 
 def as_tensor(field: Field) -> str:

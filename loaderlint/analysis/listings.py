@@ -83,13 +83,10 @@ class Listings:
                 return True
             if type(above) is cst.Call and syntax.last_name(above).startswith("assert"):
                 return True
-            if type(above) is cst.FunctionDef and above.name.value.startswith("test_"):
-                calls = map(syntax.last_name, syntax.walk(above, cst.Call))
-                if syntax.walk(above, cst.Assert) or any(c.startswith("assert") for c in calls):
-                    return True
         guards = (*syntax.conditions(listing.node), *syntax.early_exits(listing.node))
         words = ("__len__", "Iterable", "Sized", "has_len")
-        return any(word in syntax.text(test) for test, _ in guards for word in words)
+        is_guarded = any(word in syntax.text(test) for test, _ in guards for word in words)
+        return is_guarded or self._facts.batches.is_in_test(listing.node)
 
     def _is_builtin(self, call: cst.Call) -> bool:
         return self._facts.values.library_name(call) == syntax.last_name(call)

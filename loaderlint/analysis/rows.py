@@ -91,7 +91,7 @@ class Rows:
 
     def table(self, dataset: Value) -> Table | None:
         if dataset.kind in (Kind.TENSOR, Kind.ARRAY):
-            return Table(dataset, has_numpy=True)
+            return Table(dataset, has_numpy=dataset.kind is Kind.ARRAY)
         if (cls := dataset.instance_of) is None:
             return Table(dataset) if dataset.name == f"{_DATA}TensorDataset" else None
         classes = self._facts.classes
@@ -164,7 +164,7 @@ class Rows:
         if Column.LIST in kinds:
             return False
         # One column of unknown type may be another dataset. Inputs beside their labels seldom are.
-        is_paired = len({field.view or field.one for field in fields}) > 1
+        is_paired = len({field.column for field in fields}) > 1
         return kinds[0] is Column.NUMBERS or is_paired
 
     def _fitted(self, outcome: Outcome, frame: Frame) -> Outcome:
@@ -200,12 +200,20 @@ class Rows:
             return Column.OTHER
         if _LAZY_NAME.search(syntax.last_name(node)):
             return Column.OTHER
-        return Column.ARRAY if field.proves_array or self._has_shape(node) else Column.UNKNOWN
+        return (
+            Column.ARRAY
+            if (field.proves_array and not field.is_part) or self._has_shape(node)
+            else Column.UNKNOWN
+        )
 
-    def _holds_numbers(self, lists: Values) -> bool:
+    def _holds_numbers(self, lists: Values, depth: int = 0) -> bool:
         if any(each.name == ".tolist" for each in lists):
             return True
-        return self._facts.containers.elements(lists).seems(*_NUMBERS)
+        elements = self._facts.containers.elements(lists).known
+        rows = elements.of(Kind.LIST, Kind.TUPLE) if depth == 0 else Values()
+        if rows and len(rows) == len(elements):
+            return self._holds_numbers(rows, depth + 1)
+        return elements.seems(*_NUMBERS)
 
     def _has_shape(self, column: cst.BaseExpression) -> bool:
         classes = self._facts.classes

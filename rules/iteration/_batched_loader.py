@@ -10,24 +10,13 @@ from string import Template
 
 NAME = "BatchedLoader"
 BUILTINS = (
-    "dict",
-    "getattr",
-    "id",
-    "int",
-    "isinstance",
-    "len",
-    "list",
-    "map",
-    "range",
-    "tuple",
-    "type",
+    *("dict", "getattr", "hasattr", "id", "int", "isinstance", "len", "list", "map", "next"),
+    *("range", "tuple", "type"),
 )
 
 HEAD = '''
 class BatchedLoader($DataLoader):
     """A DataLoader that gathers each batch at once: the same batches, order and random state."""
-
-    _checked, _is_exact = None, False
 
     def gather(self, dataset, index):
         """The rows `dataset[i]` for `i` in `index`, collated; None to fetch them one by one."""
@@ -43,35 +32,26 @@ if type(dataset) is $Subset:
 _MACHINERY = '''
     @staticmethod
     def take(column, index):
-        if isinstance(column, $np.ndarray):  #: numpy
+        if not isinstance(column, $torch.Tensor):  #: numpy
             if column.flags.c_contiguous:  #: numpy
-                return $np.asarray(column).take(index.numpy(), 0)  #: numpy
-            return $np.ascontiguousarray(column[index.numpy()])  #: numpy
+                return column.take(index.numpy(), 0)  #: numpy
+            return column[index.numpy()].copy()  #: numpy
         return column.index_select(0, index) if column.is_cpu else column[index].contiguous()
 
     def __iter__(self):
         self._subsets = {}  #: subset
-        is_usual = type(self.batch_sampler) is $BatchSampler
-        is_usual &= self.collate_fn is $default_collate
-        if not is_usual or self.num_workers or not self._check():  #: pin
-        if not is_usual or self.num_workers or self.pin_memory or not self._check():  #: not pin
+        if (
+            self.num_workers
+            or self.pin_memory  #: not pin
+            or self.collate_fn is not $default_collate
+            or type(self.batch_sampler) is not $BatchSampler
+            or not self._check()  #: check
+            or self._try_gather(self.dataset, [0]) is None  #: not check
+        ):
             return super().__iter__()
         $torch.empty((), dtype=$torch.int64).random_(generator=self.generator)  # The base seed.
         return self._batches()  #: not sized
-        return self._Pass(self._batches(), self)  #: sized
-  #: sized
-    class _Pass:  #: sized
-        def __init__(self, batches, loader):  #: sized
-            self.batches, self.loader = batches, loader  #: sized
-  #: sized
-        def __iter__(self):  #: sized
-            return self  #: sized
-  #: sized
-        def __next__(self):  #: sized
-            return next(self.batches)  #: sized
-  #: sized
-        def __len__(self):  #: sized
-            return len(self.loader)  #: sized
+        return self._Pass(self._batches(), len(self))  #: sized
 
     def _batches(self):
         pins = self.pin_memory and not $torch.backends.mps.is_available()  #: pin
@@ -95,16 +75,24 @@ _MACHINERY = '''
             seed = int($torch.empty((), dtype=$torch.int64).random_())  #: shuffle
             generator = $torch.Generator().manual_seed(seed)  #: shuffle
             order = $torch.randperm(len(sampler), generator=generator)  #: shuffle
-        elif type(sampler) is $SubsetRandomSampler:  #: subset_sampler
-            places = $torch.randperm(len(sampler), generator=sampler.generator)  #: subset_sampler
-            order = self._as_index(sampler.indices)[places]  #: subset_sampler
+        elif (  #: listed
+            type(sampler) is $SubsetRandomSampler  #: listed
+            and self._try_gather(self.dataset, sampler.indices[:1]) is not None  #: listed
+        ):  #: listed
+            places = $torch.randperm(len(sampler), generator=sampler.generator)  #: listed
+            order = self._as_index(sampler.indices)[places]  #: listed
         else:
             return self.batch_sampler
         return (order[n * size : (n + 1) * size] for n in range(len(self.batch_sampler)))
 
     @staticmethod
     def _as_index(rows):
-        return rows if isinstance(rows, $torch.Tensor) else $torch.from_numpy($np.array(rows))
+        if isinstance(rows, $torch.Tensor):
+            return rows
+        rows = rows if type(rows) is list else [rows[n] for n in range(len(rows))]
+        if isinstance(rows[0], $torch.Tensor):
+            return $torch.stack(rows)
+        return $torch.frombuffer($array("q", rows), dtype=$torch.int64)
 
     def _try_gather(self, dataset, rows):
         try:
@@ -114,32 +102,41 @@ _MACHINERY = '''
             return None
 
     def _one_by_one(self, rows):
+        rows = rows.tolist() if isinstance(rows, $torch.Tensor) else rows
         return self.collate_fn([self.dataset[i] for i in rows])
+'''
+
+_CHECK = '''
+    _checked, _is_exact = (), False
 
     def _check(self):
         """Compare a few rows with `dataset[i]`, at first and whenever an attribute is replaced."""
         dataset = self.dataset
         while type(dataset) is $Subset:  #: subset
             dataset = dataset.dataset  #: subset
-        attributes = [id(each) for each in getattr(dataset, "__dict__", {}).values()]
-        if attributes != self._checked:
-            rows = range(0, len(self.dataset), len(self.dataset) // 32 + 1)
-            batch = self._try_gather(self.dataset, rows)
-            self._is_exact = batch is not None and self._matches(batch, rows)
-            self._checked = attributes
-            if batch is not None and not self._is_exact:
-                name = type(dataset).__name__
-                $warnings.warn(f"BatchedLoader.gather differs from {name}[i], so it is not used")
+        parts = [dataset, *getattr(dataset, "__dict__", {}).values()]
+        if [*map(id, parts)] != [*map(id, self._checked)]:
+            self._checked, self._is_exact = parts, False
+            if self._try_gather(self.dataset, [0]) is not None:
+                count = len(self.dataset)
+                self._is_exact = self._matches(range(0, count, count // 32 + 1))
+                if not self._is_exact:
+                    name = type(dataset).__name__
+                    $warnings.warn(f"BatchedLoader.gather differs from {name}[i] and is not used")
         return self._is_exact
 
-    def _matches(self, batch, rows):
-        states = $random.getstate(), $np.random.get_state(), $torch.get_rng_state()
+    def _matches(self, rows):
+        """Whether `dataset[i]` gives the same batch, and draws no random numbers."""
+        numpy = $sys.modules.get("numpy")
+        batch = self._try_gather(self.dataset, rows)
+        before = $random.getstate(), $torch.get_rng_state(), numpy and numpy.random.get_state()
         expected = self._one_by_one(rows)
-        after = $random.getstate(), $np.random.get_state(), $torch.get_rng_state()
-        $random.setstate(states[0])
-        $np.random.set_state(states[1])
-        $torch.set_rng_state(states[2])
-        return states[0] == after[0] and self._same([batch, states[1:]], [expected, after[1:]])
+        after = $random.getstate(), $torch.get_rng_state(), numpy and numpy.random.get_state()
+        $random.setstate(before[0])
+        $torch.set_rng_state(before[1])
+        if numpy:
+            numpy.random.set_state(before[2])
+        return before[0] == after[0] and self._same([batch, before[1:]], [expected, after[1:]])
 
     def _same(self, a, b):
         if type(a) is not type(b):
@@ -151,15 +148,33 @@ _MACHINERY = '''
         if isinstance(a, $torch.Tensor):
             is_alike = (a.dtype, a.shape, a.device) == (b.dtype, b.shape, b.device)
             return is_alike and $torch.allclose(a, b, rtol=0, atol=0, equal_nan=True)
-        return $np.array_equal(a, b)
-  #: pin
-    def _pinned(self, batch):  #: pin
-        if isinstance(batch, dict):  #: pin dict
-            return {key: self._pinned(each) for key, each in batch.items()}  #: pin dict
-        if isinstance(batch, (list, tuple)):  #: pin
-            return [self._pinned(each) for each in batch]  #: pin
-        return batch.pin_memory() if $torch.is_tensor(batch) else batch  #: pin
+        return a.tolist() == b.tolist() if hasattr(a, "tolist") else a == b
 '''
+
+_PIN = """
+    def _pinned(self, batch):
+        if isinstance(batch, dict):  #: dict
+            return {key: self._pinned(each) for key, each in batch.items()}  #: dict
+        if isinstance(batch, (list, tuple)):
+            return [self._pinned(each) for each in batch]
+        return batch.pin_memory() if isinstance(batch, $torch.Tensor) else batch
+"""
+
+_SIZED = """
+    class _Pass:
+        def __init__(self, batches, length):
+            self.batches, self.length = batches, length
+
+        def __iter__(self):
+            return self
+
+        def __next__(self):
+            return next(self.batches)
+
+        def __len__(self):
+            return self.length
+"""
+_SECTIONS = {"check": _CHECK, "pin": _PIN, "sized": _SIZED}
 
 # What shows, in a class that an earlier fix wrote, that it has a feature.
 _SIGNS = {
@@ -167,18 +182,20 @@ _SIGNS = {
     "pin": "_pinned",
     "sized": "_Pass",
     "shuffle": "data_source",
-    "subset_sampler": "sampler.indices",
-    "subset": "while type(dataset)",
-    "dict": "a.items()",
+    "listed": "sampler.indices",
+    "subset": "_subsets",
+    "check": "_matches",
+    "dict": ".items()",
 }
 
 
 def machinery(features: Collection[str]) -> str:
     """The members that follow `gather`."""
     lines = []
-    for line in _MACHINERY.strip("\n").split("\n"):
+    sections = [_MACHINERY, *(code for name, code in _SECTIONS.items() if name in features)]
+    for line in "".join(sections).strip("\n").split("\n"):
         code, _, tag = line.partition("  #: ")
-        if set(tag.removeprefix("not ").split()).issubset(features) != tag.startswith("not "):
+        if not tag or (tag.removeprefix("not ") in features) != tag.startswith("not "):
             lines.append(code)
     return "\n".join(lines)
 

@@ -1,15 +1,14 @@
 """The fix for LL104."""
 
-import re
 from collections.abc import Iterator, Sequence
-from textwrap import dedent, indent
 
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, Patch, Span, bindings, syntax
+from loaderlint import Context, Fix, Kind, Patch, syntax
 from loaderlint.analysis.rows import Fetch
 
-from . import _batched_loader as template
+from ._batched_loader import SUBSET_CLAUSE
+from ._define_loader import define_loader
 from ._gather_clauses import clause_for
 
 _WORKER_OPTIONS = (
@@ -24,7 +23,6 @@ _WITHOUT_WORKERS = {
     "multiprocessing_context": None,
 }
 _WORKERS_POSITION = 5
-_MODULES = {"np": "numpy", "torch": "torch", "random": "random", "warnings": "warnings"}
 
 
 def gather_batches(ctx: Context, fetches: Sequence[Fetch]) -> Iterator[Fix | None]:
@@ -33,8 +31,8 @@ def gather_batches(ctx: Context, fetches: Sequence[Fetch]) -> Iterator[Fix | Non
     clauses = [str(clause_for(table)) for fetch in fixable for table in fetch.tables]
     features = {feature for fetch in fixable for feature in _features(ctx, fetch)}
     if "subset" in features:
-        clauses.insert(0, template.SUBSET_CLAUSE.strip())
-    if any(re.search(r"[ \[]\{", clause) for clause in clauses):
+        clauses.insert(0, SUBSET_CLAUSE.strip())
+    if any("{" in clause for clause in clauses) and features & {"check", "pin"}:
         features.add("dict")
     calls = [fetch.loader.call for fetch in fixable if fetch.loader.call]
     for fetch in fetches:
@@ -42,7 +40,9 @@ def gather_batches(ctx: Context, fetches: Sequence[Fetch]) -> Iterator[Fix | Non
             yield None
             continue
         patch = ctx.patch()
-        name = _define(ctx, patch, list(dict.fromkeys(clauses)), features, calls)
+        name = define_loader(
+            ctx, patch, dict.fromkeys(clauses), features, min(calls, key=syntax.order)
+        )
         yield _switch_over(ctx, patch, fetch, call, name) if name else None
 
 
@@ -69,89 +69,17 @@ def _features(ctx: Context, fetch: Fetch) -> Iterator[str]:
     loader = fetch.loader
     samplers = ctx.loaders.argument(loader, "sampler")
     names = {each.short_name for each in samplers}
-    is_open = samplers.may_be(Kind.UNKNOWN)
     needs = {
         "numpy": any(table.has_numpy for table in fetch.tables),
         "pin": ctx.loaders.argument(loader, "pin_memory").truth is not False,
         "sized": ctx.rows.measures_iterators(loader),
         "shuffle": ctx.loaders.argument(loader, "shuffle").truth is not False
-        or "RandomSampler" in names
-        or is_open,
-        "subset_sampler": "SubsetRandomSampler" in names or is_open,
+        or "RandomSampler" in names,
+        "listed": "SubsetRandomSampler" in names,
+        "check": any(table.getitem for table in fetch.tables),
         "subset": bool(fetch.wrappers),
     }
     return (feature for feature, is_needed in needs.items() if is_needed)
-
-
-def _define(
-    ctx: Context, patch: Patch, clauses: list[str], features: set[str], calls: list[cst.Call]
-) -> str | None:
-    """Write the class, or extend the one that an earlier fix wrote. Returns its name."""
-    first = min(calls, key=syntax.order)
-    *_, top, module = first, *syntax.ancestors(first)
-    if any(bindings.bindings_in(module, name) for name in template.BUILTINS):
-        return None
-    existing = next(_gather_methods(ctx), None)
-    cls = existing and syntax.owner_class(existing)
-    if not (existing and cls):
-        body = indent("\n".join([*clauses, "return None"]), " " * 8)
-        code = f"{template.HEAD}{body}\n\n{template.machinery(features)}"
-        return patch.helper(template.NAME, _spelled(patch, code, top), first)
-    is_above = syntax.order(cls) < syntax.order(first)
-    return cls.name.value if is_above and _extend(ctx, patch, existing, clauses, features) else None
-
-
-def _gather_methods(ctx: Context) -> Iterator[cst.FunctionDef]:
-    for function in ctx.nodes(cst.FunctionDef):
-        if function.name.value == "_rows" and (cls := syntax.owner_class(function)):
-            if cls.name.value.startswith(template.NAME):
-                yield from filter(None, [ctx.classes.method(cls, "gather")])
-
-
-def _extend(
-    ctx: Context, patch: Patch, gather: cst.FunctionDef, clauses: list[str], features: set[str]
-) -> bool:
-    """False if the class would need more than clauses, and has been edited by hand."""
-    cls = syntax.owner_class(gather) or gather
-    members = ctx.classes.methods(cls) if isinstance(cls, cst.ClassDef) else []
-    following = [each for each in members if syntax.order(each) > syntax.order(gather)]
-    if not following or not isinstance(gather.body, cst.IndentedBlock):
-        return False
-    start = ctx.document.line_start(syntax.span(following[0].decorators[0]).start)
-    region = Span(start, syntax.span(following[-1]).end)
-    written = ctx.document.text[region.start : region.end]
-    present = template.features_of(written)
-
-    def machinery(chosen: set[str], on: Patch) -> str:
-        return _spelled(on, template.machinery(chosen), cls).replace(template.NAME, cls.name.value)
-
-    if not features <= present:
-        if not template.is_same_code(written, machinery(present, ctx.patch())):
-            return False
-        step = patch.indent_of(gather)
-        code = machinery(features | present, patch)
-        patch.replace(region, re.sub(r"(?m)^(?:    )+", lambda m: step * (len(m[0]) // 4), code))
-    tests = [syntax.text(each.test) for each in gather.body.body if isinstance(each, cst.If)]
-    new = [
-        clause
-        for clause in clauses
-        if not any(
-            template.is_same_code(f"if {test}:", _spelled(ctx.patch(), header, cls))
-            for test in tests
-            for header in clause.split("\n")[:1]
-        )
-    ]
-    if new:
-        patch.insert_before(gather.body.body[-1], _spelled(patch, dedent("\n".join(new)), cls))
-    return True
-
-
-def _spelled(patch: Patch, code: str, at: cst.CSTNode) -> str:
-    def spelling(name: str) -> str:
-        module = _MODULES.get(name)
-        return patch.library(module or f"torch.utils.data.{name}", at, alias=name if module else "")
-
-    return template.spelled(code, spelling)
 
 
 def _switch_over(ctx: Context, patch: Patch, fetch: Fetch, call: cst.Call, name: str) -> Fix:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from loaderlint import Kind
 from loaderlint.analysis.fields import Field, as_tensor, bare
 from loaderlint.analysis.rows import Table
-from loaderlint.analysis.samples import Entry, Group, Outcome, Switch
+from loaderlint.analysis.samples import Entry, Group, Outcome, Switch, fields_in
 
 _WIDEST_RETURN = 76
 
@@ -20,8 +20,10 @@ class Clause(NamedTuple):
 
 
 def clause_for(table: Table) -> Clause:
-    if table.dataset.kind in (Kind.TENSOR, Kind.ARRAY):
-        test = "isinstance(dataset, ($torch.Tensor, $np.ndarray))"
+    if table.dataset.kind is Kind.TENSOR:
+        return Clause("type(dataset) is $torch.Tensor", "return self.take(dataset, index)")
+    if table.dataset.kind is Kind.ARRAY:
+        test = "type(dataset) in ($np.ndarray, $np.memmap)"
         return Clause(test, "return $torch.as_tensor(self.take(dataset, index))")
     if cls := table.dataset.instance_of:
         # By name, since the class may be defined further down, or never be imported here.
@@ -36,7 +38,9 @@ def _statements(outcome: Outcome) -> str:
     if not isinstance(outcome, Switch):
         line = _batch(outcome)
         is_long = len(line) > _WIDEST_RETURN and isinstance(outcome, Group)
-        return f"return {_batch(outcome, spread=is_long)}"
+        result = f"return {_batch(outcome, spread=is_long)}"
+        doubts = dict.fromkeys(doubt for field in fields_in(outcome) for doubt in field.doubts)
+        return "\n".join([*(str(Clause(doubt, "return None")) for doubt in doubts), result])
     then, otherwise = _statements(outcome.then), _statements(outcome.otherwise)
     return then if then == otherwise else f"{Clause(outcome.code, then)}\n{otherwise}"
 

@@ -5,6 +5,8 @@ import libcst as cst
 from loaderlint import Context, Finding, Fix, Kind, Rule, Values, syntax
 from loaderlint.analysis.listings import Listing, Purpose
 
+from ._gates import LISTS_A_LOADER, PICKS_FROM_ANY_LIST
+
 _EFFECTS = {
     Purpose.COUNT: ("only to count them", "use `len` of the loader"),
     Purpose.FIRST: ("only to take the first", "take one batch from an iterator"),
@@ -66,11 +68,7 @@ class MaterializedLoader(Rule):
 
     code = "LL103"
     name = "materialized-loader"
-    gate = tuple(
-        f"{word} {name}"
-        for word in ("list", "tuple", "sum for", "len for", "*[*")
-        for name in ("*oader", "*dl", "*_queue", "*_iter", "*batches")
-    )
+    gate = (*LISTS_A_LOADER, *PICKS_FROM_ANY_LIST)
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         listings = ctx.batches.listings

@@ -15,8 +15,8 @@ class PerSampleFetch(Rule):
     indexes, casts and scales arrays in memory, also behind `Subset` and `random_split`. It is a
     note, since the cost depends on how wide the rows are and on how long a step takes.
 
-    It stays silent on transforms, I/O, a custom `collate_fn`, `__getitems__`, batches of one, and
-    subclasses of `DataLoader`.
+    It stays silent on transforms, I/O, a custom `collate_fn`, `__getitems__`, batches of one,
+    subclasses of `DataLoader`, and unit tests.
 
     ## Why
 
@@ -55,8 +55,8 @@ class PerSampleFetch(Rule):
     `sampler` and `dataset`. Without workers, a seeded run is shuffled differently in two cases:
     after `persistent_workers=True`, and where two loaders are zipped.
 
-    The class repeats the indexing of `__getitem__` in its `gather` method. On first use, and when
-    an attribute of the dataset has been replaced, it compares up to 32 rows with `dataset[i]`. If
+    The class repeats the indexing of your `__getitem__` in its `gather` method. On first use, and
+    when an attribute of the dataset is replaced, it compares up to 32 rows with `dataset[i]`. If
     they differ, or if `__getitem__` draws random numbers, it warns and loads as `DataLoader` does.
     An edit that changes only a few rows can escape that check.
 
@@ -71,10 +71,16 @@ class PerSampleFetch(Rule):
 
     code = "LL104"
     name = "per-sample-fetch"
-    gate = ("DataLoader", "_rows batch_sampler")
+    gate = ("DataLoader", "def _try_gather")
 
     def check(self, ctx: Context) -> Iterator[Finding]:
-        fetches = [fetch for each in ctx.built_loaders() if (fetch := ctx.rows.fetch(each))]
+        fetches = [
+            fetch
+            for each in ctx.built_loaders()
+            if each.call
+            and not ctx.batches.is_in_test(each.call)
+            and (fetch := ctx.rows.fetch(each))
+        ]
         for fetch, fix in zip(fetches, gather_batches(ctx, fetches), strict=True):
             if fetch.loader.call is None:
                 continue

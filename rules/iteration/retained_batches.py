@@ -5,6 +5,8 @@ import libcst as cst
 from loaderlint import Context, Finding, Fix, Kind, Rule, Severity, Values, syntax
 from loaderlint.analysis.retention import Held, Kept
 
+from ._gates import LISTS_A_LOADER, STORES_A_BATCH
+
 _PINNED = "its pinned memory is never reused, so every batch has to allocate more"
 _SHARED = "each tensor from a worker holds a file descriptor, until none are left"
 
@@ -73,11 +75,7 @@ class RetainedBatches(Rule):
 
     code = "LL105"
     name = "retained-batches"
-    gate = tuple(
-        f"{word} {name}"
-        for word in ("for *append", "for extend", "for *put(", "for add", "*[", "list", "tuple")
-        for name in ("*oader", "*dl", "*_queue", "*_iter", "*batches")
-    )
+    gate = (*LISTS_A_LOADER, *STORES_A_BATCH)
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         for iterable, kept in _retained(ctx):

@@ -106,6 +106,7 @@ def both(program):
         "return self.x[i].view(2, 3), self.x[i].unsqueeze(0), self.pixels[i].flatten()",
         "return torch.as_tensor(self.pixels[i]).permute(2, 0, 1), self.a[i].reshape((3, -1))",
         "return self.x[i], self.labels[i], self.mean.double()",
+        "return self.x[i], self.pixels[i, :, [2, 0]], self.x[i][self.y[0] * 0]",
         "x, y = self.x[i], self.y[i]\nif self.is_labelled:\n    return x, y\nreturn x",
         "x = self.x[i]\nif self.transform is not None:\n    x = self.transform(x)\nreturn x",
         "if torch.is_tensor(i):\n    i = i.tolist()\nreturn self.x[i]",
@@ -133,6 +134,7 @@ SAMPLERS = [
     "sampler=data.WeightedRandomSampler([1.0] * len(rows), 20)",
     "sampler=data.DistributedSampler(rows, num_replicas=2, rank=1)",
     "sampler=[0, -1, 0]",
+    "sampler=data.SubsetRandomSampler([0, -1])",
 ]
 DATASETS = [
     "TensorDataset(x, x.flatten(1)[:, 0])",
@@ -165,8 +167,26 @@ def test_every_sampler_gives_the_same_batches(sampler):
         assert after.loader.dataset is after.rows
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int8", "int32", "bool", "complex64"])
+def test_numpy_scalars_keep_their_type(dtype):
+    program = rows("return self.n[i], torch.tensor(self.n[i]), np.array(self.a[i])")
+    before, after = both(program + f"loader.dataset.n = loader.dataset.n.astype('{dtype}')")
+    assert trace(after.loader) == trace(before.loader)
+    assert gathers(after.loader)
+
+
+def test_an_operand_with_more_axes_than_a_row():
+    program = rows("return self.x[i] - self.mean") + "loader.dataset.mean = torch.ones(1, 6)"
+    before, after = both(program)
+    assert trace(after.loader) == trace(before.loader)
+
+
 def test_an_empty_dataset():
     _, after = both(IMPORTS + "loader = DataLoader(TensorDataset(torch.zeros(0, 3)), 4)")
+    assert list(after.loader) == []
+    _, after = both(
+        rows(loader="DataLoader(Rows(), 4, sampler=torch.utils.data.SubsetRandomSampler([]))")
+    )
     assert list(after.loader) == []
 
 
@@ -308,7 +328,13 @@ def test_with_a_restarted_iterator():
 def test_the_class_holds_only_what_the_file_needs():
     fixed = fix(IMPORTS + "loader = DataLoader(TensorDataset(torch.ones(9)), 4)", "LL104")
     helper = fixed[fixed.index("class BatchedLoader") :]
-    assert not [word for word in ("Subset", "Random", "_pinned", "ndarray") if word in helper]
+    assert not [word for word in ("Subset", "Random", "_pinned", "numpy", "warn") if word in helper]
+
+
+def test_numpy_is_not_imported_for_the_helper():
+    program = "import torch\n" + ROWS.format(body=f"        {PAIR}").replace("np.", "other.")
+    program = program.replace("(Dataset)", "") + "torch.utils.data.DataLoader(Rows(), 8)"
+    assert "import numpy" not in fix(program, "LL104")
 
 
 OTHER = "other = DataLoader(Subset(np.ones((9, 2)), [4, 2, 1]), 2, True, pin_memory=True)\n"

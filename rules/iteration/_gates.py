@@ -1,0 +1,35 @@
+"""Gates for the rules about listed and kept batches.
+
+Nearly every training loop appends to something, so plain words would have all of them parsed.
+"""
+
+_LOADER = r"(?:[lL]oader|LOADER|dl\b|\bdl_|_queue|_iter\b|batches\b)"
+_LISTS = r"(?:\b(?:list|tuple)\(|\[\*)"
+
+LISTS_A_LOADER = (
+    rf"~{_LISTS}[\w\s.(\[\"']*?{_LOADER}",
+    rf"*Loader ~{_LISTS}",
+    rf"for ~\sfor\s[\w\s,()]+\sin\s[\w.(\[\"']*?{_LOADER}[^\n:]*[\])}}]",
+    r"*Loader ~[\[({][^\n]*\sfor\s",
+)
+
+PICKS_FROM_ANY_LIST = (
+    r"len ~\blen\(list\([\w.]+\)\)",
+    r"list ~\blist\([\w.]+\)\[0\]",
+    r"sum ~\bsum\(\[?1\sfor\s\w+\sin\s[\w.]+\]?\)",
+    r"list ~^for\s[^\n]*\slist\(",
+)
+
+# A loop's variable, or one that is assigned from it, and then that name on a line that stores it.
+_VARIABLE = r"\bfor\s[\w\s,()]*?\b(\w+)\b[\w\s,()]*?\sin\s"
+_ALIAS = r"(?:(?s:.*?)\n[^=\n]*?\b(\w+)\b[^=\n]*=[^\n(]*\b\1\b)?"
+_STORE = r"(?:\.(?:append\w*|extend|add|put\w*)\(|\+=\s*\[|\]\s*=\s)"
+_BARE = r"(?:[\s(\[{]*|[^\n]*?[,:]\s*|\w+\.asarray\()(?:\1|\2)\b"
+_NO_COPY = r"(?!\.(?:item|tolist|clone|size|shape|to|cuda)\b)"
+_STORES_IT = rf"{_ALIAS}(?s:.*?){_STORE}{_BARE}{_NO_COPY}"
+
+STORES_A_BATCH = (
+    rf"for ~{_VARIABLE}[^\n]*?{_LOADER}{_STORES_IT}",
+    rf"for *Loader ~{_STORE}",
+    rf"for ~^(?:with\s[^\n]*\s*)?{_VARIABLE}(?!range){_STORES_IT}",
+)
