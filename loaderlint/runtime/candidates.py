@@ -13,6 +13,8 @@ from loaderlint.source.edits import shift
 
 # These rules are about the source itself. Their fixes change nothing that runs.
 _GENERAL_RULES = "LL0"
+WHOLE_PASSES = "LL103"
+"""The rule for passes whose batches are thrown away."""
 
 Watches = dict[str, dict[str, tuple[int, list[int]]]]
 

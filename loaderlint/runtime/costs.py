@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from loaderlint.engine.finding import Finding, Location
-from loaderlint.runtime.recording import Place, Sample
+from loaderlint.runtime.candidates import WHOLE_PASSES
+from loaderlint.runtime.probe.plan import ORDERING, RETURNING
+from loaderlint.runtime.recording import Place
 from loaderlint.runtime.usage import Usage
 
 _RESTARTS = "LL101"
-_WHOLE_PASSES = "LL103"
 _FETCHES_BY_SAMPLE = "LL104"
 _PER_SAMPLE_RULES = "LL2"
 
@@ -30,8 +31,10 @@ class Cost(NamedTuple):
 def hot_lines(usage: Usage) -> list[HotLine]:
     """By the innermost line of the user's, slowest first."""
     seconds: dict[Place | None, float] = defaultdict(float)
-    for sample in usage.samples:
-        seconds[sample.stack[0] if sample.stack else None] += sample.seconds
+    getters = (each for each in usage.loader.dataset_code if each.name == "__getitem__")
+    returning = next((Place(each.path, each.last_row) for each in getters), None)
+    for _, stage, stack, spent in usage.samples:
+        seconds[stack[0] if stack else returning if stage == RETURNING else None] += spent
     total = sum(seconds.values())
     return sorted((HotLine(p, each / total) for p, each in seconds.items()), key=lambda h: -h.share)
 
@@ -45,7 +48,7 @@ def concerns(finding: Finding, usage: Usage) -> bool:
         or any(_covers(location, sample.stack) for sample in usage.samples)
         or any(
             path == location.path and first <= location.start.row <= last
-            for path, first, last in loader.dataset_code
+            for _, path, first, last in loader.dataset_code
         )
     )
 
@@ -62,26 +65,19 @@ def ranked(findings: Iterable[Finding], usages: Sequence[Usage]) -> list[Cost]:
 
 
 def _seconds(finding: Finding, usage: Usage) -> float | None:
-    def is_on_its_lines(sample: Sample) -> bool:
-        return _covers(finding.location, sample.stack)
-
-    if finding.code in (_RESTARTS, _WHOLE_PASSES) and not _covers(
-        finding.location, usage.loader.starters
-    ):
-        return None
-    if finding.code == _RESTARTS:
-        if usage.loader.workers:
-            return usage.wait_seconds
-        return usage.cost_of(sample for sample in usage.samples if not sample.is_fetch)
-    if finding.code == _WHOLE_PASSES:
-        return usage.wait_seconds / len(usage.loader.starters)
+    location, samples = finding.location, usage.samples
+    if finding.code in (_RESTARTS, WHOLE_PASSES):
+        own = sum(wait.seconds for wait in usage.loader.started_at(location, usage.waits))
+        if finding.code == WHOLE_PASSES or usage.loader.workers:
+            return own
+        ordering = usage.cost_of(sample for sample in samples if sample.stage == ORDERING)
+        return min(own, ordering)
     if finding.code == _FETCHES_BY_SAMPLE:
-        return usage.cost_of(sample for sample in usage.samples if sample.is_fetch)
+        return usage.cost_of(sample for sample in samples if sample.stage != ORDERING)
     if finding.code.startswith(_PER_SAMPLE_RULES):
-        return usage.cost_of(filter(is_on_its_lines, usage.samples))
+        return usage.cost_of(sample for sample in samples if _covers(location, sample.stack))
     return None
 
 
 def _covers(location: Location, places: Iterable[Place]) -> bool:
-    rows = range(location.start.row, location.end.row + 1)
-    return any(place.path == location.path and place.row in rows for place in places)
+    return any(place.is_in(location) for place in places)

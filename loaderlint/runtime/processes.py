@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 import psutil
 
@@ -59,15 +60,22 @@ class Family:
                     os.killpg(group, signal.SIGKILL)
         _await_exit(members)
 
-    def memory(self, owners: Collection[int]) -> int:
-        """The private memory of these processes and of their workers."""
-        total = 0
+
+class Footprint(NamedTuple):
+    memory: int = 0
+    """Private bytes, with those of the workers."""
+    descriptors: int = 0
+
+    @classmethod
+    def of(cls, owners: Collection[int]) -> "Footprint":
+        memory = descriptors = 0
         for pid in owners:
             with contextlib.suppress(psutil.Error):
                 owner = psutil.Process(pid)
-                workers = [w for w in owner.children(recursive=True) if w.pid not in owners]
-                total += private_bytes(pid) + sum(private_bytes(w.pid, alone=True) for w in workers)
-        return total
+                workers = (w.pid for w in owner.children(recursive=True) if w.pid not in owners)
+                memory += private_bytes(pid) + sum(private_bytes(w, alone=True) for w in workers)
+                descriptors += owner.num_fds() if psutil.POSIX else 0
+        return cls(memory, descriptors)
 
 
 def private_bytes(pid: int, *, alone: bool = False) -> int:

@@ -3,12 +3,15 @@
 import json
 import os
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
 
+from loaderlint.engine.finding import Location
 from loaderlint.runtime.probe.digests import Field
-from loaderlint.runtime.probe.plan import BATCH
+from loaderlint.runtime.probe.plan import BATCH, START
+from loaderlint.runtime.processes import Footprint
 
 
 class Ending(Enum):
@@ -24,6 +27,16 @@ class Place(NamedTuple):
     path: str
     row: int
 
+    def is_in(self, location: Location) -> bool:
+        return self.path == location.path and location.start.row <= self.row <= location.end.row
+
+
+class Method(NamedTuple):
+    name: str
+    path: str
+    first_row: int
+    last_row: int
+
 
 class Wait(NamedTuple):
     """Times are seconds since the process started."""
@@ -32,7 +45,8 @@ class Wait(NamedTuple):
     kind: int
     start: float
     end: float
-    size: int = 0
+    detail: int = 0
+    """Of a batch, its samples; of a start, an index into the loader's `starters`."""
 
     @property
     def seconds(self) -> float:
@@ -54,8 +68,7 @@ class Fingerprint(NamedTuple):
 class Sample(NamedTuple):
     loader: int | None
     """None in a worker, which serves one loader."""
-    is_fetch: bool
-    """In the dataset or collation, as opposed to the sampler or the iterator."""
+    stage: int
     stack: tuple[Place, ...]
     """The user's lines, innermost first."""
     seconds: float
@@ -68,8 +81,17 @@ class Loader:
     worker_pids: list[int] = field(default_factory=list)
     starters: list[Place] = field(default_factory=list)
     """The lines that start passes over it."""
-    dataset_code: list[tuple[str, int, int]] = field(default_factory=list)
+    dataset_code: list[Method] = field(default_factory=list)
     fingerprint: Fingerprint | None = None
+
+    def started_at(self, location: Location, waits: Iterable[Wait]) -> Iterator[Wait]:
+        """Of this loader's waits, those in the passes that the code there began."""
+        is_there = False
+        for wait in waits:
+            if wait.kind == START:
+                is_there = self.starters[wait.detail].is_in(location)
+            if is_there:
+                yield wait
 
 
 @dataclass
@@ -93,8 +115,8 @@ class Recording:
     seconds: float = 0.0
     output: str = ""
     """The end of what the program printed, where that was captured."""
-    memory: int = 0
-    """The most private memory that was measured, in bytes."""
+    footprint: Footprint = field(default_factory=Footprint)
+    """The largest that was measured."""
     processes: dict[int, Trace] = field(default_factory=dict)
     ranks: int = 1
     files: set[str] = field(default_factory=set)
@@ -150,8 +172,8 @@ class Recording:
                 trace.batches.append(Batch(event["loader"], _fields(event["fields"])))
             case "samples":
                 trace.samples += (
-                    Sample(loader, is_fetch, tuple(Place(*place) for place in stack), seconds)
-                    for loader, is_fetch, stack, seconds in event["samples"]
+                    Sample(loader, stage, tuple(Place(*place) for place in stack), seconds)
+                    for loader, stage, stack, seconds in event["samples"]
                 )
             case "process":
                 trace.rank, self.ranks = event["rank"], event["ranks"]
@@ -178,7 +200,7 @@ class Recording:
         match kind:
             case "drawn":
                 loader.workers = event["workers"]
-                loader.dataset_code = [tuple(rows) for rows in event["dataset_code"]]
+                loader.dataset_code = [Method(*each) for each in event["dataset_code"]]
             case "starter":
                 loader.starters.append(Place(event["path"], event["row"]))
             case "workers":

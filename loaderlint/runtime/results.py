@@ -6,11 +6,13 @@ from enum import StrEnum
 from loaderlint.runtime.candidates import Candidate
 from loaderlint.runtime.comparison import Data
 from loaderlint.runtime.hardware import Hardware
+from loaderlint.runtime.processes import Footprint
 from loaderlint.runtime.ratios import Change
 from loaderlint.runtime.timing import Duel
 
 _LEAST_BYTES_SAVED = 16 << 20
 _LEAST_SHARE_SAVED = 0.03
+_LEAST_DESCRIPTORS_SAVED = 32
 
 
 class Verdict(StrEnum):
@@ -37,7 +39,7 @@ class Measurement:
 
     candidates: tuple[Candidate, ...]
     data: Data | None = None
-    memory: tuple[int, int] | None = None
+    footprints: tuple[Footprint, Footprint] | None = None
     duel: Duel = field(default_factory=Duel)
     ruling: Verdict | None = None
     """A verdict that no timing can change."""
@@ -46,9 +48,23 @@ class Measurement:
     """What the program printed, if it failed."""
 
     @property
+    def memory(self) -> tuple[int, int] | None:
+        return self.footprints and (self.footprints[0].memory, self.footprints[1].memory)
+
+    @property
+    def descriptors(self) -> tuple[int, int] | None:
+        return self.footprints and (self.footprints[0].descriptors, self.footprints[1].descriptors)
+
+    @property
+    def frees_descriptors(self) -> bool:
+        before, after = self.descriptors or (0, 0)
+        return before - after >= _LEAST_DESCRIPTORS_SAVED
+
+    @property
     def is_leaner(self) -> bool:
         before, after = self.memory or (0, 0)
-        return before - after > max(_LEAST_BYTES_SAVED, _LEAST_SHARE_SAVED * before)
+        least = max(_LEAST_BYTES_SAVED, _LEAST_SHARE_SAVED * before)
+        return before - after > least or self.frees_descriptors
 
     @property
     def verdict(self) -> Verdict:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from loaderlint.runtime.launcher import Launch, Launcher, Output
 from loaderlint.runtime.probe.plan import Plan
+from loaderlint.runtime.processes import Footprint
 from loaderlint.runtime.recording import Ending, Recording
 
 _POLL_INTERVAL = 0.02
@@ -78,7 +79,7 @@ def _measure_paused(launch: Launch, recording: Recording) -> None:
     paused = [name for name in os.listdir(launch.folder) if name.endswith(".paused")]
     if paused:
         drawing = [pid for pid, trace in recording.processes.items() if trace.waits]
-        recording.memory = max(recording.memory, launch.family.memory(drawing))
+        recording.footprint = Footprint(*map(max, recording.footprint, Footprint.of(drawing)))
     for name in paused:
         os.unlink(os.path.join(launch.folder, name))
 

@@ -1,12 +1,14 @@
 """Finds out how far a run must go to exercise each fix."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import pairwise
+from types import MappingProxyType
 from typing import NamedTuple
 
-from loaderlint.runtime.candidates import Candidate, sources_of, watch_findings
+from loaderlint.runtime.candidates import WHOLE_PASSES, Candidate, sources_of, watch_findings
 from loaderlint.runtime.probe.plan import BATCH, START, Plan
 from loaderlint.runtime.recording import Ending, Recording, Trace
-from loaderlint.runtime.trials import IDLE_SECONDS, MOST_BATCHES, Trials
+from loaderlint.runtime.trials import MOST_BATCHES, Trials
 
 _EXTRA_SECONDS = 4.0
 _EXTRA_BATCHES = 4 * MOST_BATCHES
@@ -19,6 +21,14 @@ class Survey(NamedTuple):
     compared: int
     """Where runs whose data is compared stop. It takes in a second pass, if one is near."""
     recording: Recording
+    spared: Mapping[str, int] = MappingProxyType({})
+    """By candidate, the timed batches that the program no longer draws once it is fixed."""
+    cut_short: Collection[str] = ()
+    """Candidates that cannot be timed, as the runs end while their list is still being made."""
+
+    def timed_for(self, names: Iterable[str]) -> int:
+        """Every version must stop at the same point in the program's real work."""
+        return self.timed - sum(self.spared.get(name, 0) for name in names)
 
 
 def survey(
@@ -26,57 +36,87 @@ def survey(
 ) -> Survey:
     """Run the program as written, on past the first run's end while something is yet to be seen."""
     trials.progress("Looking for the code that the fixes change")
-    least = min(trace.drawn for trace in first.traces)
     is_whole = first.ending is Ending.FINISHED
-    if is_whole:
-        least = first.drawn + 1
-    is_fixed = is_whole or not may_extend
+    least = first.drawn + 1 if is_whole else min(trace.drawn for trace in first.traces)
+    search = _Search(least, candidates)
     plan = Plan(
-        batches=least if is_fixed else least + _EXTRA_BATCHES,
+        batches=least + _EXTRA_BATCHES * (may_extend and not is_whole),
         sources=sources_of({candidate.document for candidate in candidates}),
         watches=watch_findings(candidates),
     )
-    if is_fixed:
-        return Survey(least, least, trials.run_original(plan))
-    search = _Search(least, [candidate.name for candidate in candidates])
-    recording = trials.run_original(plan, search.observe)
-    return Survey(*search.windows(recording), recording)
+    return search.result(trials.run_original(plan, search.has_seen_enough))
 
 
 class _Search:
-    def __init__(self, least: int, names: list[str]) -> None:
+    def __init__(self, least: int, candidates: Collection[Candidate]) -> None:
         self._least = least
-        self._names = names
+        self._candidates = candidates
 
-    def observe(self, recording: Recording, quiet: float) -> bool:
+    def has_seen_enough(self, recording: Recording, quiet: float) -> bool:
         traces = recording.traces
-        if len(traces) < recording.ranks or min(t.drawn for t in traces) < self._least:
+        if len(traces) < recording.ranks or min(trace.drawn for trace in traces) < self._least:
             return False
         trace = traces[0]
         ends = [wait.end for wait in trace.waits if wait.kind == BATCH]
-        if ends[-1] - ends[self._least - 1] + quiet > _EXTRA_SECONDS or quiet > IDLE_SECONDS:
+        if ends[-1] - ends[self._least - 1] + quiet > _EXTRA_SECONDS:
             return True
         firsts, seconds = _pass_starts(trace)
         return (
-            all(map(recording.has_reached, self._names))
+            all(recording.has_reached(candidate.name) for candidate in self._candidates)
             and len(firsts) == len(trace.loaders)
             and bool(seconds)
             and trace.drawn >= self._wanted(recording)[1]
         )
 
-    def windows(self, recording: Recording) -> tuple[int, int]:
+    def result(self, recording: Recording) -> Survey:
         if not recording.drawn:
-            return self._least, self._least
+            return Survey(self._least, self._least, recording)
         is_whole = recording.ending is Ending.FINISHED
         most = recording.drawn + 1 if is_whole else min(t.drawn for t in recording.traces)
-        timed, compared = (max(self._least, min(each, most)) for each in self._wanted(recording))
-        return timed, most if is_whole else compared
+        timed, compared = (min(each, most) for each in self._wanted(recording))
+        spared, cut_short = {}, set()
+        if timed <= recording.drawn:
+            for candidate, numbers in self._listed(recording.traces[0]):
+                if timed in numbers:
+                    cut_short.add(candidate.name)
+                elif _discards(candidate):
+                    spared[candidate.name] = sum(number < timed for number in numbers)
+        return Survey(timed, most if is_whole else compared, recording, spared, cut_short)
 
     def _wanted(self, recording: Recording) -> tuple[int, int]:
-        firsts, seconds = _pass_starts(recording.traces[0])
-        latest = max([*firsts, *recording.fired.values()], default=0)
-        timed = max(self._least, latest + _BATCHES_PAST)
+        trace = recording.traces[0]
+        firsts, seconds = _pass_starts(trace)
+        timed = max(self._least, max([0, *firsts, *recording.fired.values()]) + _BATCHES_PAST)
+        unfair = {
+            number + past
+            for candidate, numbers in self._listed(trace)
+            for number in numbers
+            for past in range(_BATCHES_PAST if _discards(candidate) else 1)
+        }
+        while timed in unfair:
+            timed += 1
         return timed, max(timed, min(seconds, default=0) + _BATCHES_PAST)
+
+    def _listed(self, trace: Trace) -> Iterator[tuple[Candidate, set[int]]]:
+        """The numbers of the batches that go into a list, after the first of each pass.
+
+        No steps run between them, so a run must not end there.
+        """
+        for candidate in self._candidates:
+            if candidate.finding.code == WHOLE_PASSES:
+                batches = (wait for wait in trace.waits if wait.kind == BATCH)
+                numbers = {wait: number for number, wait in enumerate(batches, 1)}
+                listed: set[int] = set()
+                for index, loader in enumerate(trace.loaders):
+                    own = (wait for wait in trace.waits if wait.loader == index)
+                    pairs = pairwise(loader.started_at(candidate.finding.location, own))
+                    listed.update(numbers[b] for a, b in pairs if a.kind == b.kind == BATCH)
+                yield candidate, listed
+
+
+def _discards(candidate: Candidate) -> bool:
+    """Whether the fix drops the listed pass, as opposed to drawing it a batch at a time."""
+    return any(edit.text.startswith(("len(", "next(")) for edit in candidate.fix.edits)
 
 
 def _pass_starts(trace: Trace) -> tuple[list[int], list[int]]:

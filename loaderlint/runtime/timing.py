@@ -68,6 +68,12 @@ class Duel:
     """Two versions of a program, timed side by side in each round."""
 
     pairs: list[tuple[Timing, Timing]] = field(default_factory=list)
+    decides: bool = True
+    """False where the verdict is known, and the times are only reported."""
+
+    @property
+    def is_settled(self) -> bool:
+        return self.change is not Change.UNCLEAR if self.decides else self.wait is not None
 
     @property
     def wait(self) -> Ratio | None:

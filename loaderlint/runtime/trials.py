@@ -11,7 +11,7 @@ from loaderlint.report.terminal import counted
 from loaderlint.runtime import running
 from loaderlint.runtime.launcher import Launcher
 from loaderlint.runtime.probe.plan import BATCH, Plan
-from loaderlint.runtime.ratios import MOST_PAIRS, Change
+from loaderlint.runtime.ratios import MOST_PAIRS
 from loaderlint.runtime.recording import Ending, Recording
 from loaderlint.runtime.timing import Duel, Timing
 
@@ -21,7 +21,7 @@ Version = TypeVar("Version", bound=Hashable)
 MOST_BATCHES = 1000
 # The first run ends at any of these: so many batches, over at least so many seconds.
 _ENOUGH = ((20, 0.75), (5, 5.0), (2, 30.0))
-IDLE_SECONDS = 15.0
+_IDLE_SECONDS = 15.0
 _LEAST_PATIENCE = 30.0
 # Three pairs can settle a verdict, but give a wide interval. Where runs are short, take more.
 _POLISH = (5, 8.0)
@@ -60,6 +60,7 @@ class Trials:
         self.runs = 0
         self._deadline = time.monotonic() + timeout
         self._patience = math.inf
+        self._is_one_process = False
 
     @property
     def is_out_of_time(self) -> bool:
@@ -78,6 +79,8 @@ class Trials:
             self.launcher.stop_forking()
         else:
             self.launcher.begin_forking(recording.libraries)
+        has_workers = any(each.workers for trace in recording.traces for each in trace.loaders)
+        self._is_one_process = len(recording.processes) == 1 and not has_workers
         # A hang should be called one while there is time left for the other fixes.
         left = self._deadline - time.monotonic()
         self._patience = max(3 * recording.seconds, min(_LEAST_PATIENCE, left / 3))
@@ -127,7 +130,7 @@ class Trials:
             unclear = {
                 sides: duel
                 for sides, duel in duels.items()
-                if (is_early or duel.change is Change.UNCLEAR) and failed.keys().isdisjoint(sides)
+                if (is_early or not duel.is_settled) and failed.keys().isdisjoint(sides)
             }
             if not unclear or (number >= _EFFORT[0] and spent > _EFFORT[1]):
                 break
@@ -135,7 +138,8 @@ class Trials:
             versions = list(dict.fromkeys(side for sides in unclear for side in sides))
             timings = {}
             for version in reversed(versions) if number % 2 else versions:
-                recording = self.run(plans[version])
+                # Where the program has other processes, losing the core to them is its own cost.
+                recording = self.run(replace(plans[version], own_time=self._is_one_process))
                 if recording.ending is Ending.TIMED_OUT:
                     return failed
                 if recording.is_complete and recording.drawn:
@@ -157,4 +161,4 @@ def _has_shown_enough(recording: Recording, quiet: float) -> bool:
     # The first step is left out, as it may be all imports and compilation.
     seconds = ends[-1] - ends[1] if ends[1:] else 0.0
     is_long = any(len(ends) >= batches and seconds >= least for batches, least in _ENOUGH)
-    return is_long or quiet > IDLE_SECONDS
+    return is_long or quiet > _IDLE_SECONDS

@@ -46,7 +46,7 @@ class Usage:
 
     @property
     def samples_per_second(self) -> float | None:
-        drawn = sum(wait.size for wait in self.waits)
+        drawn = sum(wait.detail for wait in self.waits if wait.kind == BATCH)
         return drawn / self.loop_seconds if drawn and self.loop_seconds else None
 
     def cost_of(self, samples: Iterable[Sample]) -> float:

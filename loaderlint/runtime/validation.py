@@ -12,7 +12,7 @@ from loaderlint.runtime.hardware import Hardware
 from loaderlint.runtime.probe.plan import Plan
 from loaderlint.runtime.recording import Ending, Recording
 from loaderlint.runtime.results import FixResult, Measurement, Validation, Verdict
-from loaderlint.runtime.survey import survey
+from loaderlint.runtime.survey import Survey, survey
 from loaderlint.runtime.timing import Duel
 from loaderlint.runtime.trials import ProgramError, Trials, failure
 from loaderlint.runtime.wording import at
@@ -24,6 +24,7 @@ Version = tuple[str, ...]
 """The names of the candidates that are applied."""
 
 _OUT_OF_TIME = "--timeout came before it could be run"
+_STILL_LISTING = "the runs end before the list is complete: raise --max-batches"
 
 
 def validate(session: Session, trials: Trials, batches: int | None = None) -> Validation:
@@ -75,7 +76,7 @@ class _Judge:
         self._candidates = {each.candidate.name: each.candidate for each in validation.fixes}
         self._measurements = {_version([each]): each.alone for each in validation.fixes}
         self._sources: dict[Version, dict[str, str]] = {(): {}}
-        self._timed = 0
+        self._survey = Survey(0, 0, Recording())
         self._data_plan = Plan()
         self._reference = Recording()
 
@@ -94,11 +95,12 @@ class _Judge:
 
     def _find_reached(self, first: Recording, may_extend: bool) -> list[FixResult]:
         validation = self._validation
-        found = survey(self._trials, first, self._candidates.values(), may_extend=may_extend)
+        found = self._survey = survey(
+            self._trials, first, self._candidates.values(), may_extend=may_extend
+        )
         recording = found.recording
         validation.timed_batches = min(found.timed, recording.drawn)
         validation.compared_batches = min(found.compared, recording.drawn)
-        self._timed = found.timed
         resamples = any(each.fix.resamples for each in self._candidates.values())
         self._data_plan = Plan(batches=found.compared, digests=True, fingerprints=resamples)
         if not recording.is_complete:
@@ -110,6 +112,8 @@ class _Judge:
         for result in validation.fixes:
             if not recording.has_reached(result.candidate.name):
                 result.alone.rule(Verdict.NOT_REACHED, reason)
+            elif result.candidate.name in found.cut_short:
+                result.alone.rule(Verdict.INCONCLUSIVE, _STILL_LISTING)
         return [result for result in validation.fixes if not result.alone.ruling]
 
     def _take_reference(self) -> bool:
@@ -118,7 +122,7 @@ class _Judge:
         again = self._trials.run_original(self._data_plan)
         if not (self._reference.is_complete and again.is_complete):
             return False
-        self._reference.memory = min(self._reference.memory, again.memory)
+        self._reference.footprint = min(self._reference.footprint, again.footprint)
         difference = first_difference(self._reference, again)
         self._validation.is_deterministic = not difference
         if difference:
@@ -154,7 +158,8 @@ class _Judge:
         if data is not Data.DIFFERENT and watches and not recording.has_reached(chosen[0].name):
             return measurement.rule(Verdict.NOT_REACHED, "the code that the fix adds did not run")
         measurement.data = data
-        measurement.memory = self._reference.memory, recording.memory
+        measurement.footprints = self._reference.footprint, recording.footprint
+        measurement.duel.decides = data is not None and not measurement.is_leaner
         if data is Data.DIFFERENT:
             measurement.rule(Verdict.BROKEN, reason)
         elif data is None:
@@ -171,7 +176,7 @@ class _Judge:
 
     def _time(self, duels: dict[tuple[Version, Version], Duel]) -> None:
         plans = {
-            version: Plan(batches=self._timed, sources=self._sources[version])
+            version: Plan(batches=self._survey.timed_for(version), sources=self._sources[version])
             for sides in duels
             for version in sides
         }

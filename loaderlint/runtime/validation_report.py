@@ -56,12 +56,12 @@ def _fix_as_json(result: FixResult) -> dict[str, Any]:
 
 
 def _as_json(measurement: Measurement) -> dict[str, Any]:
-    duel, memory = measurement.duel, measurement.memory
+    duel = measurement.duel
     seconds = None
     if duel.pairs:
         before, after = duel.medians
         seconds = {
-            name: {"before": round(old, 6), "after": round(new, 6)}
+            name: _sides((round(old, 6), round(new, 6)))
             for name, old, new in zip(before._fields, before, after, strict=True)
         }
     return {
@@ -70,11 +70,16 @@ def _as_json(measurement: Measurement) -> dict[str, Any]:
         "data": measurement.data,
         "speedup": _ratio(duel.wait),
         "step_speedup": _ratio(duel.step),
-        "memory": memory and {"before": memory[0], "after": memory[1]},
+        "memory": _sides(measurement.memory),
+        "descriptors": _sides(measurement.descriptors),
         "seconds": seconds,
         "pairs": len(duel.pairs),
         "output": measurement.output or None,
     }
+
+
+def _sides(pair: tuple[float, float] | None) -> dict[str, float] | None:
+    return pair and {"before": pair[0], "after": pair[1]}
 
 
 def _ratio(ratio: Ratio | None) -> dict[str, float] | None:
@@ -171,8 +176,8 @@ def _figures(measurement: Measurement) -> Iterator[str]:
             f"Private memory {' -> '.join(map(size, measurement.memory))},"
             f" construction {duration(before.construction)} -> {duration(after.construction)}"
         )
-    elif measurement.memory and not measurement.ruling:
-        yield f"Private memory {' -> '.join(map(size, measurement.memory))}"
+    if measurement.descriptors and measurement.frees_descriptors:
+        yield f"Open files {' -> '.join(map(str, measurement.descriptors))}"
 
 
 def _conclusion(validation: Validation) -> str:

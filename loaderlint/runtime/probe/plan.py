@@ -12,6 +12,9 @@ SERVE_VARIABLE = "LOADERLINT_SERVE"
 
 # What a program can wait for: `iter(loader)`, a batch, and the news that a pass has ended.
 START, BATCH, END = range(3)
+# Where a batch can be: in the sampler or iterator, in the dataset or collation, or just back from
+# `__getitem__`.
+ORDERING, FETCHING, RETURNING = range(3)
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Plan:
     """At the end, describe some samples of each dataset."""
     lines: bool = False
     """Sample the lines that produce batches."""
+    own_time: bool = False
+    """Leave out the time for which other processes had every core."""
     workers: int | None = None
     device: str | None = None
     """Copy each batch there, as part of the wait."""

@@ -13,6 +13,7 @@ from time import perf_counter
 from typing import Any
 
 from . import devices, digests, frames, sites
+from .clock import OwnTime
 from .fingerprints import Source
 from .journal import Journal
 from .plan import BATCH, END, START, Plan
@@ -38,9 +39,10 @@ class Recorder:
             os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
+        self._now = OwnTime().now if self.plan.own_time else perf_counter
         self._numbers: dict[sites.Place, int] = {}
         self._has_workers: dict[int, bool] = {}
-        self._starters: set[tuple[int, sites.Place]] = set()
+        self._starters: dict[int, list[sites.Place]] = {}
         self._sources: dict[int, Source] = {}
         self._waits: list[tuple[int, int, float, float, int]] = []
         self._batches = 0
@@ -64,19 +66,20 @@ class Recorder:
         if number not in self._has_workers:
             self._introduce(number, loader)
         starter = frames.users_place(sys._getframe())
-        if (number, starter) not in self._starters:
-            self._starters.add((number, starter))
+        starters = self._starters.setdefault(number, [])
+        if starter not in starters:
+            starters.append(starter)
             self.journal.write("starter", loader=number, path=starter[0], row=starter[1])
-        return number, self.timed(number, START, start)
+        return number, self.timed(number, START, start, starters.index(starter))
 
-    def timed(self, number: int, kind: int, produce: Callable[[], Any]) -> Any:
+    def timed(self, number: int, kind: int, produce: Callable[[], Any], detail: int = 0) -> Any:
         plan = self.plan
         if plan.is_trial:
             devices.synchronize()
         self.thread.waiting_for = number
         if plan.lines and not self._has_workers.get(number):
             self.sampler.start(number)
-        start = perf_counter()
+        start = self._now()
         try:
             value = produce()
             if plan.device and kind == BATCH:
@@ -84,14 +87,15 @@ class Recorder:
             if plan.is_trial or plan.device:
                 devices.synchronize()
         except StopIteration:
-            self._waits.append((number, END, start - self._began, perf_counter() - self._began, 0))
+            self._waits.append((number, END, start - self._began, self._now() - self._began, 0))
             raise
         finally:
-            end = perf_counter()
+            end = self._now()
             self.sampler.stop()
             self.thread.waiting_for = None
-        size = _size_of(value) if plan.lines and kind == BATCH else 0
-        self._waits.append((number, kind, start - self._began, end - self._began, size))
+        if plan.lines and kind == BATCH:
+            detail = _size_of(value)
+        self._waits.append((number, kind, start - self._began, end - self._began, detail))
         if kind == BATCH:
             self._count(number, value, end)
         return value

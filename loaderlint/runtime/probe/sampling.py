@@ -6,6 +6,7 @@ Python around them. A timer signal has no such bias.
 
 from __future__ import annotations
 
+import os
 import signal
 import threading
 from collections import defaultdict
@@ -15,8 +16,10 @@ from typing import Any
 
 from . import frames
 from .journal import Journal
+from .plan import FETCHING, ORDERING, RETURNING
 
 _INTERVAL = 0.004
+_SAMPLE_LOOPS = (os.path.join("_utils", "fetch.py"), os.path.join("utils", "data", "dataset.py"))
 
 
 class LineSampler:
@@ -79,14 +82,27 @@ class LineSampler:
         # One long call into C swallows several signals.
         intervals = 1 + max(0, int((perf_counter() - self._due) / _INTERVAL))
         self._due += intervals * _INTERVAL
-        places, is_fetch = [], False
-        for each in frames.outwards(frame):
-            code = each.f_code
-            if code.co_filename.startswith(frames.PROBE_FOLDER):
-                if code.co_name in ("timed", "sampled_fetch"):
-                    break
-            elif frames.is_users(code.co_filename):
-                places.append(frames.place_of(each))
-            elif code.co_name == "fetch":
-                is_fetch = True
-        self._seconds[self._loader, is_fetch, tuple(places)] += intervals * _INTERVAL
+        self._seconds[(self._loader, *_whereabouts(frame))] += intervals * _INTERVAL
+
+
+def _whereabouts(frame: FrameType | None) -> tuple[int, tuple[tuple[str, int], ...]]:
+    """The stage, and the user's lines from the innermost outwards.
+
+    Python handles a signal only after a call, on a loop's way back or as a function begins. At
+    a beginning, the time was spent before the call; in torch's loop, in the end of `__getitem__`.
+    """
+    if frame and frame.f_back and frame.f_lineno == frame.f_code.co_firstlineno:
+        frame = frame if frame.f_code.co_name.startswith("<") else frame.f_back
+    places, stage = [], ORDERING
+    for each in frames.outwards(frame):
+        code = each.f_code
+        if code.co_filename.startswith(frames.PROBE_FOLDER):
+            if code.co_name in ("timed", "sampled_fetch"):
+                break
+        elif frames.is_users(code.co_filename):
+            places.append(frames.place_of(each))
+        elif code.co_name == "fetch":
+            stage = FETCHING
+    if stage == FETCHING and frame and frame.f_code.co_filename.endswith(_SAMPLE_LOOPS):
+        stage = RETURNING
+    return stage, tuple(places)

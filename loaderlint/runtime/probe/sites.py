@@ -50,14 +50,14 @@ def _is_constructing(frame: FrameType, loader: Any) -> bool:
     return frame.f_locals.get(code.co_varnames[0]) is loader
 
 
-def dataset_code(dataset: Any, depth: int = 0) -> Iterator[tuple[str, int, int]]:
-    """The file and rows of each method that the user wrote for a dataset, or one that it wraps."""
+def dataset_code(dataset: Any, depth: int = 0) -> Iterator[tuple[str, str, int, int]]:
+    """The name, file and rows of the user's methods on a dataset, or on those that it wraps."""
     for cls in type(dataset).__mro__:
         for method in vars(cls).values():
             if isinstance(method, FunctionType) and frames.is_users(method.__code__.co_filename):
                 code = method.__code__
                 last = max(row or 0 for _, row in dis.findlinestarts(code))
-                yield frames.absolute(code.co_filename), code.co_firstlineno, last
+                yield code.co_name, frames.absolute(code.co_filename), code.co_firstlineno, last
     attributes = getattr(dataset, "__dict__", {})
     parts = attributes.get("datasets")
     for inner in [attributes.get("dataset"), *(parts[:8] if isinstance(parts, list) else ())]:
