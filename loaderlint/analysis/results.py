@@ -127,7 +127,8 @@ class Results:
             if method in ("get", "pop", "setdefault"):
                 key = values.of(given[0], frame).constant if given else None
                 fallback = values.of(given[1], frame) if given[1:] else Values()
-                return Values.union([containers.item(on, key, fallback or UNKNOWN), fallback])
+                absent = fallback or (NONE if method == "get" else ())
+                return Values.union([containers.item(on, key, fallback or UNKNOWN), absent])
         if method in ("to", "cuda", "cpu", "eval", "train") and on.instance_of:
             return just(on)
         kind = library.method_kind(on.kind, method)
