@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from loaderlint.analysis import bindings, syntax
+from loaderlint.analysis.array_lists import ArrayLists
 from loaderlint.analysis.element_loops import ElementLoops
+from loaderlint.analysis.frame_lookups import FrameLookups
 from loaderlint.analysis.layouts import ALLOCATORS, LIKES, Layout, Layouts, dimensions
 from loaderlint.analysis.values import Frame, Kind
 
@@ -28,6 +30,8 @@ class Arrays:
         self._facts = facts
         self._layouts = Layouts(facts)
         self.loops = ElementLoops(facts)
+        self.lists = ArrayLists(facts, self._layouts)
+        self.lookups = FrameLookups(facts)
 
     def layout(self, node: cst.CSTNode, frame: Frame | None = None) -> Layout:
         """The library, dtype and rank that all of an expression's known values agree on."""
@@ -42,6 +46,13 @@ class Arrays:
         if any(each.kind is not Kind.OBJECT for each in found):
             return found.may_be(*ARRAYS) and not found.may_be(Kind.HDF5)
         return any(map(self._is_array_use, self._uses(node)))
+
+    def has_dimensions(self, node: cst.CSTNode, frame: Frame | None = None) -> bool:
+        """Whether something shows that it is an array, and not a single element of one."""
+        found = self._facts.values.of(node, frame).of(*ARRAYS)
+        if any(map(self._layouts.has_dimensions, found)):
+            return True
+        return any(_shaped(syntax.parent(use) or use) is use for use in self._uses(node))
 
     def is_fresh(self, node: cst.CSTNode) -> bool:
         """Whether it is a variable whose memory was allocated for it, and so is no one's view."""

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import libcst as cst
 
 from loaderlint.analysis import bindings, syntax
-from loaderlint.analysis.loop_passes import LoopPasses, Passes, headers, sources
+from loaderlint.analysis.loop_passes import (
+    LoopPasses,
+    Passes,
+    headers,
+    is_named_like_a_picture,
+    sources,
+)
 from loaderlint.analysis.loop_work import LoopWork, accesses, element_access, varies
 from loaderlint.analysis.syntax import Loop
 from loaderlint.analysis.values import Frame, Kind
@@ -114,14 +120,23 @@ class ElementLoops:
         if self._facts.arrays.seems_array(array, frame):
             is_span = any(type(part) is cst.Slice and varies(part, loop) for part in parts)
             # `for label in labels: target[label] = 1` is mostly a handful of passes.
-            is_scatter = depth == 1 and not _counts(loop) and not syntax.walk(value, cst.Call)
-            is_short = is_scatter and self.passes.of(loop, frame) is not Passes.MANY
-            yield _Sign(Work.FILL, array, store, not is_span and not is_short)
+            is_scatter = depth == 1 and not _counts(loop) and syntax.last_name(value) != "tensor"
+            is_small = self._is_surely_small(array, parts, frame)
+            is_long = depth > 1 or self.passes.of(loop, frame) is Passes.MANY
+            if is_small or is_long or not is_named_like_a_picture(array):
+                is_clear = is_long or (is_small and not is_scatter)
+                yield _Sign(Work.FILL, array, store, is_clear and not is_span)
         elif depth > 1 and (len(parts) > 1 or _is_number(value)) and _is_numeric(value):
             yield _Sign(Work.FILL, array, store, _is_number(value) or _counts(loop))
         elif _counts(loop) and type(value) is cst.BinaryOperation and _is_numeric(value):
             if not found.seems(Kind.LIST):
                 yield _Sign(Work.FILL, array, store, False)
+
+    def _is_surely_small(
+        self, array: cst.CSTNode, parts: list[cst.BaseSlice], frame: Frame | None
+    ) -> bool:
+        """Whether one access is known to be an element or a row, not a channel or a frame."""
+        return len(parts) > 1 or self._facts.arrays.layout(array, frame).rank is not None
 
     def _draw_signs(
         self, loop: Loop, calls: list[cst.Call], sequence: cst.CSTNode, frame: Frame | None
@@ -151,10 +166,15 @@ class ElementLoops:
                 continue
             if arrays.seems_array(array, frame):
                 rank = arrays.layout(array, frame).rank
-                if type(read) is cst.Name and (rank or 0) > 2:
+                parts = element_access(read, loop)[1] if isinstance(read, cst.Subscript) else []
+                is_small = self._is_surely_small(array, parts, frame)
+                is_small |= self.passes.of(loop, frame) is Passes.MANY
+                if (not parts and (rank or 0) > 2) or (
+                    not is_small and is_named_like_a_picture(array)
+                ):
                     continue
                 is_span = any(varies(each, loop) for each in syntax.walk(read, cst.Slice))
-                is_clear = not is_span and (is_stacked or _accumulates(loop) or _counts(loop))
+                is_clear = is_small and not is_span
                 yield _Sign(Work.GATHER if is_gather else Work.COMPUTE, array, read, is_clear)
 
     def _scan_signs(self, loop: Loop, sequence: cst.CSTNode) -> Iterator[_Sign]:
@@ -248,10 +268,6 @@ def _is_computed_on(read: cst.CSTNode) -> bool:
     if isinstance(above, cst.BinaryOperation):
         return _is_numeric(above)
     return type(above) is cst.AugAssign or type(syntax.parent(above or read)) is cst.IfExp
-
-
-def _accumulates(loop: Loop) -> bool:
-    return bool(syntax.walk_own(loop, cst.AugAssign))
 
 
 def _is_carried(loop: Loop) -> bool:

@@ -25,6 +25,14 @@ _TORCH_TYPES |= {"float": "float32", "double": "float64", "half": "float16"}
 _NUMPY_TYPES = {"int": "int64", "intp": "int64", "int_": "int64", "long": "int64", "bool": "bool"}
 _NUMPY_TYPES |= {"float": "float64", "double": "float64", "single": "float32", "bool_": "bool"}
 _PYTHON_TYPES = {Kind.BOOL: "bool", Kind.INT: "int64", Kind.FLOAT: "float64"}
+_NEVER_SCALAR = frozenset(
+    {
+        *("load", "loadtxt", "fromfile", "frombuffer", "imread", "imdecode", "resize", "cvtColor"),
+        *("concatenate", "stack", "hstack", "vstack", "pad", "tile", "repeat", "array", "asarray"),
+        *("zeros", "ones", "empty", "full", "zeros_like", "ones_like", "reshape", "transpose"),
+        *("flatten", "ravel", "to_numpy", "values", "numpy", "flip", "roll", "T"),
+    }
+)
 _DEEPEST = 10
 
 
@@ -67,8 +75,23 @@ class Layouts:
         layout = self._merged(found.known, depth)
         return layout._replace(is_proven=layout.is_proven and not found.may_be(Kind.UNKNOWN))
 
+    def has_dimensions(self, array: Value, depth: int = 0) -> bool:
+        """An element of an array is an `ARRAY` value too, and this tells the two apart."""
+        if (rank := self.of_value(array).rank) is not None or depth > _DEEPEST:
+            return bool(rank)
+        node = array.node
+        if isinstance(node, cst.Subscript):
+            return any(type(each.slice) is cst.Slice for each in node.slice)
+        if isinstance(node, cst.BinaryOperation):
+            sides = (self._facts.values.of(side, array.frame) for side in (node.left, node.right))
+            operands = (each for side in sides for each in side.of(Kind.ARRAY, Kind.TENSOR))
+            return any(self.has_dimensions(e, depth + 3) for e in operands if e.node is not node)
+        if array.short_name in ("astype", "copy") and array.source:
+            return self.has_dimensions(array.source, depth + 1)
+        return array.short_name in _NEVER_SCALAR
+
     def _merged(self, values: Iterable[Value], depth: int) -> Layout:
-        layouts = [self._of_value(each, depth + 1) for each in values] if depth < _DEEPEST else []
+        layouts = [self.of_value(each, depth + 1) for each in values] if depth < _DEEPEST else []
         kind = _agreed((each.kind for each in layouts), Kind.UNKNOWN)
         if layouts and all(each.is_number for each in layouts):
             kind = max(each.kind for each in layouts)
@@ -79,7 +102,7 @@ class Layouts:
             kind is not Kind.UNKNOWN and all(each.is_proven for each in layouts),
         )
 
-    def _of_value(self, value: Value, depth: int) -> Layout:
+    def of_value(self, value: Value, depth: int = 0) -> Layout:
         if value.kind in _PYTHON_TYPES:
             return Layout(value.kind, _PYTHON_TYPES[value.kind], 0, True)
         if value.kind in (Kind.LIST, Kind.TUPLE, Kind.RANGE):

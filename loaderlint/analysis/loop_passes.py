@@ -27,7 +27,7 @@ _OBJECTS = (Kind.DICT, Kind.FILE, Kind.HDF5, Kind.LOADER, Kind.DATASET, Kind.SAM
 
 
 def _words(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf"(?:^|_)(?:{pattern})(?:e?s)?\d*(?:_|$)")
+    return re.compile(rf"(?:{pattern})(?:e?s)?\d*")
 
 
 # The source seldom shows a length. Names can only lower a finding or confirm one, never make it.
@@ -36,13 +36,16 @@ _FEW = _words(
     r"|key|view|crop|scale|level|layer|stage|head|cam|camera|modality|chan|channel|band|lane|axe"
     r"|axis|ndim|hole|person|people|agent|speaker|way|shot|task|answer|choice|option|attempt|try"
     r"|tries|retry|retries|path|file|filename|name|field|column|transform|aug|gt|det|span|entity"
-    r"|entities|segment|clip|patch|tile|corner|class|cls|category|categories|tag|genre|anchor_mask"
+    r"|entities|segment|clip|patch|tile|corner|class|cls|category|categories|tag|genre|ch"
 )
-_MODEST = _words(r"joint|keypoint|kpt|kp|landmark|label|target|frame|img|image|neg|negative|mask")
+_MODEST = _words(
+    r"joint|keypoint|kpt|kp|landmark|label|target|frame|img|image|neg|negative|mask|dim|pair|flip"
+)
 _LONG = _words(
     r"token|word|char|character|pixel|seq|sequence|sentence|text|point|node|edge|atom|residue"
-    r"|vertex|vertices|event|signal|wave|waveform|width|height|timestep|input_id|vocab"
+    r"|vertex|vertices|event|signal|wave|waveform|width|height|timestep|vocab"
 )
+_PICTURE = re.compile("img|image|mask|label|frame|video|clip|volume|tensor|spec")
 
 
 class Passes(IntEnum):
@@ -72,6 +75,10 @@ def sources(iterable: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
         yield iterable
 
 
+def is_named_like_a_picture(node: cst.CSTNode) -> bool:
+    return bool(_PICTURE.search(syntax.last_name(node).lower()))
+
+
 def counter_of(loop: cst.While) -> cst.Name | None:
     """`i` in `while i < n: ...; i += 1`."""
     match loop.test:
@@ -99,6 +106,8 @@ class LoopPasses:
     def of_header(self, header: cst.For | cst.CompFor, frame: Frame | None) -> Passes:
         if self._yields_records(header):
             return Passes.OBJECTS
+        if self._indexes_short_list(header, frame):
+            return Passes.FEW
         facts = self._facts
         length = facts.containers.longest(facts.values.of(header.iter, frame))
         if length is not None:
@@ -161,9 +170,8 @@ class LoopPasses:
             if named is not Passes.UNKNOWN:
                 return named
             passes = self._over(whole, frame)
-            is_picture = syntax.last_name(whole) != "" and type(bound) is not cst.Call
-            is_picture &= bool(re.search("img|image|mask|label|frame", syntax.last_name(whole)))
-            return Passes.UNKNOWN if is_picture and passes is Passes.MODEST else passes
+            is_side = type(bound) is not cst.Call and is_named_like_a_picture(whole)
+            return Passes.UNKNOWN if is_side and passes is Passes.MODEST else passes
         if depth < 3 and named is Passes.UNKNOWN:
             parts: list[cst.BaseExpression] = []
             if isinstance(bound, cst.BinaryOperation):
@@ -173,9 +181,23 @@ class LoopPasses:
             elif origin := _origin(bound):
                 parts = [origin]
             found = [self._up_to(each, frame, depth + 1) for each in parts]
+            is_product = type(getattr(bound, "operator", None)) is cst.Multiply
+            if is_product and len(found) == 2 and min(found) > Passes.FEW:
+                return Passes.MANY
             if found:
                 return max(found) if isinstance(bound, cst.BinaryOperation) else _together(found)
         return named
+
+    def _indexes_short_list(self, header: cst.For | cst.CompFor, frame: Frame | None) -> bool:
+        """As a loop over channels does with `mean[c]`."""
+        is_counter = type(header.target) is cst.Name and syntax.last_name(header.iter) == "range"
+        for access in syntax.walk(syntax.parent(header) or header, cst.Subscript):
+            index = syntax.single_index(access)
+            if is_counter and type(index) is cst.Name and header.target in bindings.reaching(index):
+                found = self._facts.values.of(access.value, frame).known
+                if 0 < (self._facts.containers.longest(found) or 0) < BREAK_EVEN:
+                    return True
+        return False
 
     def _yields_records(self, header: cst.For | cst.CompFor) -> bool:
         """Whether the items are read by field, as in `item["box"]` or `item.start`."""
@@ -217,5 +239,7 @@ def _by_name(*nodes: cst.CSTNode) -> Passes:
         name = key.raw_value if isinstance(key, cst.SimpleString) else syntax.last_name(node)
         name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
         patterns = ((_LONG, Passes.MANY), (_MODEST, Passes.MODEST), (_FEW, Passes.FEW))
-        found += [passes for pattern, passes in patterns if pattern.search(name)][:1]
+        # The last word that says anything is what is counted: `token_keys`, `box_points`.
+        words = reversed(name.split("_"))
+        found += [passes for w in words for pattern, passes in patterns if pattern.fullmatch(w)][:1]
     return _together(found)

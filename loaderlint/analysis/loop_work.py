@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from loaderlint.analysis import bindings, library, syntax
-from loaderlint.analysis.loop_passes import counter_of
+from loaderlint.analysis.loop_passes import counter_of, is_named_like_a_picture
 from loaderlint.analysis.values import Frame, Kind
 
 if TYPE_CHECKING:
@@ -160,10 +160,19 @@ class LoopWork:
             if (name := syntax.dotted(operand)) and _repeats(operand, region):
                 if name in subscripted and not varies(operand, region):
                     return True
-                layout = self._facts.arrays.layout(operand, frame)
-                if layout.is_array and (layout.rank or 0) > 1:
+                if self._is_large(operand, region, frame):
                     return True
         return False
+
+    def _is_large(self, operand: cst.CSTNode, region: cst.CSTNode, frame: Frame | None) -> bool:
+        arrays = self._facts.arrays
+        layout = arrays.layout(operand, frame)
+        if layout.is_number or (layout.is_array and (layout.rank or 0) > 1):
+            return layout.is_array
+        is_tested = type(syntax.parent(operand)) in (cst.Comparison, cst.ComparisonTarget)
+        is_masked = is_tested and not varies(operand, region)
+        is_suspect = is_masked or (layout.rank is None and is_named_like_a_picture(operand))
+        return is_suspect and arrays.has_dimensions(operand, frame)
 
 
 def _repeats(node: cst.CSTNode, region: cst.CSTNode) -> bool:

@@ -3,8 +3,8 @@
 from loaderlint import Kind
 
 from ._lanes import Lane
-from ._loop_nest import require
 from ._script import TORCH, Script
+from ._withheld import require
 
 OPERATORS = {
     "Add": "+",

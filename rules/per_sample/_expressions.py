@@ -1,6 +1,6 @@
 """Rewrites an expression of one pass as an expression for all passes."""
 
-from functools import reduce
+from functools import partial, reduce
 
 import libcst as cst
 
@@ -8,18 +8,19 @@ from loaderlint import Context, Kind, syntax
 
 from ._arithmetic import COMPARISONS, OPERATORS, aligned, combined, joined, promoted
 from ._lanes import Lane, Space
-from ._loop_nest import Axis, Item, WithheldError, require
+from ._loop_nest import Axis, Item, Nest
 from ._reads import Reads
-from ._script import NP, library_of
+from ._script import NP, Script, library_of
+from ._withheld import WithheldError, require
 
 _EXACT = ("abs", "sqrt", "floor", "ceil", "sign", "isnan", "minimum", "maximum", "clip", "clamp")
 _NUMPY_ONLY = ("exp", "log", "log1p", "log2", "log10", "sin", "cos", "tanh", "square")
 
 
 class Expressions:
-    def __init__(self, ctx: Context, reads: Reads) -> None:
-        self._ctx, self._reads = ctx, reads
-        self._nest, self._script = reads.nest, reads.script
+    def __init__(self, ctx: Context, nest: Nest, script: Script) -> None:
+        self._ctx, self._nest, self._script = ctx, nest, script
+        self.reads = Reads(ctx, nest, script, self.position, partial(self.lane, rank=0))
 
     def lane(self, node: cst.BaseExpression, space: Space, rank: int | None) -> Lane:
         """`rank` is that of the whole value. The parts of a scalar are scalars."""
@@ -31,7 +32,7 @@ class Expressions:
 
     def position(self, node: cst.BaseExpression, space: Space) -> Lane:
         """An index. It is made int64 anyway, so a conversion around it is dropped."""
-        self._reads.check_is_current(node)
+        self.reads.check_is_current(node)
         inner = self._nest.resolved(node)
         is_converted = False
         while self._nest.axes_of(inner) and isinstance(inner, cst.Call):
@@ -50,14 +51,14 @@ class Expressions:
 
     def test(self, node: cst.BaseExpression, space: Space) -> Lane:
         """A lane of booleans."""
-        self._reads.check_is_current(node)
+        self.reads.check_is_current(node)
         match node := self._nest.resolved(node):
             case cst.UnaryOperation(cst.Not(), operand):
                 inner = self.test(operand, space)
                 return inner.derived(f"~{inner.atom}")
             case cst.BooleanOperation(left, operator, right):
                 if not all(map(self._nest.axes_of, (left, right))) or self._may_raise(right):
-                    return self._reads.listed(node, space, dtype="bool")
+                    return self.reads.listed(node, space, dtype="bool")
                 sign = "&" if isinstance(operator, cst.And) else "|"
                 return _logical(sign, [self.test(left, space), self.test(right, space)])
         lane = self.lane(node, space, 0)
@@ -67,21 +68,21 @@ class Expressions:
         """Whether the left side of an `and` may be there to guard this."""
         for part in self._nest.expanded(node):
             for read in syntax.walk(part, cst.Subscript):
-                if self._nest.axes_of(read) and not self._reads.is_in_bounds(read):
+                if self._nest.axes_of(read) and not self.reads.is_in_bounds(read):
                     return True
         return False
 
     def _lane(self, node: cst.BaseExpression, space: Space, rank: int | None) -> Lane:
         if not self._nest.axes_of(node):
-            return self._reads.constant(node)
+            return self.reads.constant(node)
         if type(node) is cst.Name:
-            self._reads.check_is_current(node)
+            self.reads.check_is_current(node)
         node = self._nest.resolved(node)
         meaning = self._nest.variable(node)
         if isinstance(meaning, Axis):
             return space.counters[meaning]
         if isinstance(meaning, Item) or isinstance(node, cst.Subscript):
-            return self._reads.element(node, space, rank)
+            return self.reads.element(node, space, rank)
         match node:
             case cst.BinaryOperation(left, operator, right) if type(operator).__name__ in OPERATORS:
                 sides = self.lane(left, space, rank), self.lane(right, space, rank)
@@ -102,7 +103,7 @@ class Expressions:
         signs = [COMPARISONS.get(type(each.operator).__name__) for each in node.comparisons]
         is_text = any(self._ctx.value(each).may_be(Kind.STRING, Kind.NONE) for each in operands)
         if None in signs or is_text:
-            return self._contained(node, space) or self._reads.listed(node, space, dtype="bool")
+            return self._contained(node, space) or self.reads.listed(node, space, dtype="bool")
         lanes = [self.lane(each, space, rank) for each in operands]
         pairs = list(zip(lanes, filter(None, signs), lanes[1:], strict=False))
         require(all(a.axes or b.axes for a, _, b in pairs))
@@ -120,7 +121,7 @@ class Expressions:
             return None
         lane = self.lane(node.left, space, 0).in_numpy()
         negation = "~" if isinstance(how, cst.NotIn) else ""
-        members = self._reads.constant(among).text
+        members = self.reads.constant(among).text
         return lane.derived(f"{negation}{NP}.isin({lane.text}, {members})", "bool")
 
     def _called(self, call: cst.Call, space: Space, rank: int | None) -> Lane:
@@ -153,9 +154,9 @@ class Expressions:
             return first.derived(text, dtype)._replace(is_weak=False)
         if (returned := self._nest.inlined(call)) is not None:
             self._script.assume()
-            if isinstance(returned, cst.Subscript) and self._reads.is_array(returned.value):
+            if isinstance(returned, cst.Subscript) and self.reads.is_array(returned.value):
                 return self.lane(returned, space, rank)
-        return self._reads.looked_up(call, space, rank)
+        return self.reads.looked_up(call, space, rank)
 
     def _extreme(self, name: str, lanes: list[Lane]) -> Lane:
         """Python's `min` keeps one operand, and so its type; NaN is passed on only by position."""

@@ -5,10 +5,11 @@ import libcst as cst
 from loaderlint import Context, Fix, Kind, bindings, syntax
 from loaderlint.analysis.element_loops import STACKERS, consumer
 
+from ._expressions import Expressions
 from ._lanes import Lane, Space
-from ._loop_nest import Nest, WithheldError, require, statements
-from ._reads import Reads
+from ._loop_nest import Nest, statements
 from ._script import Script, enclosed
+from ._withheld import WithheldError, require
 
 
 def gather(ctx: Context, loop: syntax.Loop) -> Fix:
@@ -101,12 +102,14 @@ def _stacked(
         axis = axis or syntax.argument(call, "", 1)
     require(name in STACKERS and len(call.args) == 1 + bool(dtype) + bool(axis))
     require(not call.args[0].star and (axis is None or ctx.value(axis).constant == 0))
-    nest = Nest(ctx, loop)
+    nest = Nest(ctx, loop, script)
     nest.enter(header)
-    reads = Reads(ctx, nest, script)
+    expressions = Expressions(ctx, nest, script)
+    reads = expressions.reads
+    reads.require_pure(header.iter)
     family = Kind.TENSOR if name == "torch.stack" else Kind.ARRAY
     space = Space.grid(nest, script, family)
-    lane = reads.expressions.lane(element, space, None)
+    lane = expressions.lane(element, space, None)
     require(lane.axes and reads.accesses and not lane.raw.startswith("["))
     require(name != "numpy.vstack" or lane.rank == 1)
     text = _converted(lane, name, nest.spell(dtype) if dtype else "")

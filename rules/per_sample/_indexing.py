@@ -8,10 +8,12 @@ import libcst as cst
 from loaderlint import Context, Kind, syntax
 
 from ._lanes import Lane, Space
-from ._loop_nest import Axis, Nest, WithheldError, require
+from ._loop_nest import Axis, Nest
 from ._script import NP, Script
+from ._withheld import WithheldError, require
 
 Part = Axis | cst.BaseExpression | cst.Slice
+Rewrite = Callable[[cst.BaseExpression, Space], Lane]
 
 
 class Access(NamedTuple):
@@ -44,7 +46,7 @@ class Indexing:
         ctx: Context,
         nest: Nest,
         script: Script,
-        position: Callable[[cst.BaseExpression, Space], Lane],
+        position: Rewrite,
     ) -> None:
         self._ctx, self._nest, self._script = ctx, nest, script
         self._position = position
@@ -145,7 +147,10 @@ class Indexing:
         assert isinstance(part, cst.BaseExpression)
         require(type(part) is not cst.Ellipsis and syntax.dotted(part) != "None")
         lane = self._position(part, space)
-        return lane.as_index(family) if lane.axes else lane.text
+        if not lane.axes:
+            return lane.text
+        index = lane.as_index(family)
+        return self._script.define(index, "indices")[0] if "(" in index else index
 
     def _axes_of(self, part: Part) -> frozenset[Axis]:
         return frozenset([part]) if isinstance(part, Axis) else self._nest.axes_of(part)

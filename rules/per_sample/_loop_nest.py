@@ -8,17 +8,11 @@ import libcst as cst
 
 from loaderlint import Context, Kind, bindings, syntax
 
+from ._script import Script
+from ._withheld import WithheldError, require
+
 _ATOMS = (cst.Name, cst.Attribute, cst.Subscript, cst.Call, cst.Integer, cst.Float, cst.List)
 _MEASURES = ("shape", "size", "dtype", "ndim", "device", "len")
-
-
-class WithheldError(Exception):
-    """The loop has no array form that is known to give the same result."""
-
-
-def require(condition: object) -> None:
-    if not condition:
-        raise WithheldError
 
 
 @dataclass(eq=False)
@@ -52,8 +46,8 @@ class Item(NamedTuple):
 
 
 class Nest:
-    def __init__(self, ctx: Context, loop: syntax.Loop) -> None:
-        self._ctx = ctx
+    def __init__(self, ctx: Context, loop: syntax.Loop, script: Script) -> None:
+        self._ctx, self._script = ctx, script
         self.loop = loop
         self.axes: list[Axis] = []
         self.headers: list[cst.For | cst.CompFor] = []
@@ -170,12 +164,19 @@ class Nest:
         is_bare = type(node) not in _ATOMS and not getattr(node, "lpar", None)
         return f"({text})" if enclosed and is_bare else text
 
+    def once(self, node: cst.CSTNode, preferred: str) -> str:
+        """Like `spell`, for a bound or sequence: a call in it is made only once."""
+        text = self.spell(node, enclosed=True)
+        is_cheap = all(syntax.dotted(e.func) == "len" for e in syntax.walk(node, cst.Call))
+        return text if is_cheap else self._script.shared(text, preferred)
+
     def _count(self, target: cst.CSTNode, bounds: list[cst.BaseExpression]) -> None:
         require(0 < len(bounds) < 4)
         arrays = self._ctx.arrays
         stop = bounds[min(1, len(bounds) - 1)]
         size = arrays.size(stop)
-        axis = Axis(syntax.dotted(target), self.spell(stop), size, arrays.limits(stop), (*bounds,))
+        text = self.once(stop, "count") if syntax.walk(stop, cst.Call) else self.spell(stop)
+        axis = Axis(syntax.dotted(target), text, size, arrays.limits(stop), (*bounds,))
         if bounds[1:] and arrays.size(bounds[0]) != 0:
             axis.start = self.spell(bounds[0])
         if bounds[2:] and arrays.size(bounds[2]) != 1:
@@ -190,10 +191,11 @@ class Nest:
             targets = [*_parts(target, len(iterable.args))]
             require(len(sequences) == len(targets))
         sizes = tuple(self._ctx.arrays.extent(each, 0) for each in sequences)
-        lengths = [f"len({self.spell(each)})" for each in sequences]
+        lengths = [f"len({self.once(each, 'items')})" for each in sequences]
         axis = Axis(name, lengths[0], sizes[0], sizes)
         if len(set(sizes)) > 1:
-            axis.stop, axis.size = f"min({', '.join(lengths)})", iterable
+            axis.stop = self._script.shared(f"min({', '.join(lengths)})", "count")
+            axis.size = iterable
         self.axes.append(axis)
         for each, sequence in zip(targets, sequences, strict=True):
             found = self._ctx.value(sequence).known

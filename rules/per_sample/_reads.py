@@ -4,10 +4,11 @@ import libcst as cst
 
 from loaderlint import Context, Kind, syntax
 
-from ._indexing import Access, Indexing
+from ._indexing import Access, Indexing, Rewrite
 from ._lanes import Lane, Space
-from ._loop_nest import Axis, Item, Nest, WithheldError, require
+from ._loop_nest import Axis, Item, Nest
 from ._script import NP, Script
+from ._withheld import WithheldError, require
 
 _PURE = frozenset(
     {
@@ -20,12 +21,12 @@ _SEQUENCES = (Kind.LIST, Kind.UNKNOWN)
 
 
 class Reads:
-    def __init__(self, ctx: Context, nest: Nest, script: Script) -> None:
-        from ._expressions import Expressions
-
+    def __init__(
+        self, ctx: Context, nest: Nest, script: Script, position: Rewrite, scalar: Rewrite
+    ) -> None:
         self._ctx, self.nest, self.script = ctx, nest, script
-        self.expressions = Expressions(ctx, self)
-        self.indexing = Indexing(ctx, nest, script, self.expressions.position)
+        self._scalar = scalar
+        self.indexing = Indexing(ctx, nest, script, position)
         self.accesses: list[Access] = []
         self.written: set[str] = set()
         """The variables that the loop stores into."""
@@ -56,7 +57,7 @@ class Reads:
         )
 
     def constant(self, node: cst.BaseExpression) -> Lane:
-        self._require_pure(node)
+        self.require_pure(node)
         value = self.nest.resolved(node)
         layout = self._ctx.arrays.layout(value)
         self.script.assume(layout.is_proven)
@@ -72,7 +73,7 @@ class Reads:
             access = self.indexing.access(cst.ensure_type(node, cst.Subscript))
         array, parts = access
         layout = self._ctx.arrays.layout(array)
-        self._require_pure(array, may_be_written=True)
+        self.require_pure(array, may_be_written=True)
         are_counters = all(isinstance(each, Axis) for each in parts)
         is_unknown = not self._ctx.value(array).known
         is_sequence = are_counters and (layout.kind is Kind.LIST or is_unknown)
@@ -112,7 +113,7 @@ class Reads:
         require(not self.nest.axes_of(table) and look_up.count("{}") == 1)
         self.script.assume()
         self.needs_guard |= rank != 0
-        keys = self.expressions.lane(key, space, 0).in_numpy()
+        keys = self._scalar(key, space).in_numpy()
         [whole] = self.script.define(keys.text, "keys")
         distinct, inverse = self.script.define(
             f"{NP}.unique({whole}, return_inverse=True)", "distinct", "inverse"
@@ -125,27 +126,35 @@ class Reads:
     def listed(self, node: cst.BaseExpression, space: Space, *, dtype: str = "") -> Lane:
         """What only Python can work out stays in a comprehension."""
         require(len(space.counters) == 1)
-        header = self.nest.headers[0]
-        clauses = f"for {self.nest.spell(header.iter)}".replace(
-            "for ", f"for {syntax.text(header.target)} in ", 1
-        )
-        self._require_pure(node)
+        filters = ""
+        self.require_pure(node)
         for test, holds in space.tests:
-            self._require_pure(test)
-            clauses += f" if {'' if holds else 'not '}{self.nest.spell(test, enclosed=not holds)}"
-        require(not self.nest.mentions(header.iter) & self.written)
-        self.script.free_names -= {name.value for name in syntax.walk(header.target, cst.Name)}
+            self.require_pure(test)
+            filters += f" if {'' if holds else 'not '}{self.nest.spell(test, enclosed=not holds)}"
         layout = self._ctx.arrays.layout(node)
         self.script.assume(dtype or (layout.is_number and layout.is_proven))
         text = self.nest.spell(node)
         if dtype and not isinstance(node, cst.Comparison):
             text = f"bool({text})"
-        raw = f"[{text} {clauses}]"
+        raw = f"[{text} {self._loop_clause(node, space)}{filters}]"
         axes = frozenset(space.counters)
         if dtype:
             return Lane(f"{NP}.array({raw}, dtype=bool)", Kind.ARRAY, dtype, 0, axes, is_weak=True)
         is_weak = layout.is_number or None
+        raw = self.script.shared(raw, "looked_up")
         return Lane(f"{NP}.array({raw})", Kind.ARRAY, "", layout.rank, axes, is_weak, raw)
+
+    def _loop_clause(self, node: cst.BaseExpression, space: Space) -> str:
+        target: cst.CSTNode = self.nest.headers[0].target
+        iterable = self.nest.headers[0].iter
+        require(not self.nest.mentions(iterable) & self.written)
+        used = [node, *(test for test, _ in space.tests)]
+        meanings = (self.nest.variable(name) for each in used for name in self.nest.names_in(each))
+        if not any(isinstance(each, Axis) for each in meanings):
+            match target, iterable:
+                case cst.Tuple([_, item]), cst.Call(cst.Name("enumerate"), [sequence]):
+                    target, iterable = item.value, sequence.value
+        return f"for {syntax.text(target)} in {self.nest.spell(iterable)}"
 
     def _from_list(
         self, sequence: cst.BaseExpression, axis: Axis, space: Space, rank: int | None
@@ -158,7 +167,7 @@ class Reads:
         item_rank = None if layout.rank is None else layout.rank - 1
         # An empty list of rows has lost its width.
         self.needs_guard |= (rank if item_rank is None else item_rank) != 0
-        raw = self.nest.spell(sequence, enclosed=True)
+        raw = self.nest.once(sequence, "items")
         part = self.indexing.slice_of(axis, sequence, 0)
         is_whole = part is not None and len(space.counters) == 1 and not space.tests
         raw += f"[{part}]" if is_whole and part != ":" else ""
@@ -170,19 +179,20 @@ class Reads:
         lane = Lane(text, Kind.ARRAY, dtype, item_rank, counter.axes, is_weak or None)
         if is_whole:
             return lane._replace(raw=raw, is_view=layout.kind is not Kind.LIST)
-        return lane._replace(text=f"{text}[{counter.as_index(Kind.ARRAY)}]")
+        array = self.script.shared(text, f"{syntax.last_name(sequence) or 'items'}_array")
+        return lane._replace(text=f"{array}[{counter.as_index(Kind.ARRAY)}]")
 
-    def _require_pure(self, node: cst.CSTNode, *, may_be_written: bool = False) -> None:
+    def require_pure(self, node: cst.CSTNode, *, may_be_written: bool = False) -> None:
         """It must be free of effects, and give the same before the loop as within it."""
         require(may_be_written or not self.nest.mentions(node) & self.written)
         for part in self.nest.expanded(node):
             require(not syntax.walk(part, cst.NamedExpr, cst.Lambda, *syntax.COMPREHENSIONS))
             for call in syntax.walk(part, cst.Call):
                 name = self._ctx.library_name(call)
-                if name.rpartition(".")[0] in ("", "math", "numpy", "torch") and name:
+                if name.rpartition(".")[0] in ("", "math", "itertools", "numpy", "torch") and name:
                     require("rand" not in name and name != "next")
                 elif (returned := self.nest.inlined(call)) is not None:
-                    self._require_pure(returned)
+                    self.require_pure(returned)
                 else:
                     require(syntax.last_name(call) in _PURE and not self._ctx.calls.callees(call))
 

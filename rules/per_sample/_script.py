@@ -1,4 +1,4 @@
-"""The lines that replace a loop. An intermediate value is named only if it is used twice."""
+"""The lines that replace a loop. An intermediate value is named if it is used twice, or long."""
 
 import re
 from collections.abc import Iterator
@@ -9,11 +9,12 @@ import libcst as cst
 
 from loaderlint import Context, Kind
 
-from ._loop_nest import require
+from ._withheld import require
 
 _LIBRARY = re.compile("\1(\\w+)\1")
 NP, TORCH = "\1numpy\1", "\1torch\1"
 """Stand for the file's names for the libraries, which are imported only if they are used."""
+_LINE_LENGTH = 88
 
 
 def library_of(family: Kind) -> str:
@@ -35,6 +36,8 @@ class Script:
         self._at = at
         self._lines: list[_Line] = []
         self._depth = 0
+        self._shared: dict[str, str] = {}
+        self._width = _LINE_LENGTH - len(self.patch.indent_of(at))
         self.free_names: set[str] = set()
         """The loop's own variables, which may be used again."""
 
@@ -52,6 +55,12 @@ class Script:
         self._lines.append(_Line(self._depth, expression, names))
         return [placeholder for placeholder, _ in names]
 
+    def shared(self, expression: str, preferred: str) -> str:
+        """Like `define`, for a value that no statement changes. It is worked out once."""
+        if expression not in self._shared:
+            [self._shared[expression]] = self.define(expression, preferred)
+        return self._shared[expression]
+
     @contextmanager
     def block(self, header: str) -> Iterator[None]:
         if header:
@@ -67,8 +76,11 @@ class Script:
             if line.names and not uses:
                 continue
             if len(line.names) == 1 and (uses == 1 or as_expression):
-                code = _inlined(code, line.names[0][0], line.text)
-                continue
+                placeholder = line.names[0][0]
+                user = next(each for each in code.split("\n") if placeholder in each)
+                if as_expression or _length(user + line.text) <= self._width or len(line.text) < 20:
+                    code = _inlined(code, placeholder, line.text)
+                    continue
             require(not (line.names and as_expression))
             names = [self._name(preferred) for _, preferred in line.names]
             assignment = f"{', '.join(names)} = " if names else ""
@@ -93,6 +105,10 @@ def enclosed(expression: str) -> str:
     while (shorter := re.sub(r"\([^()\[\]]*\)|\[[^()\[\]]*\]", "_", outline)) != outline:
         outline = shorter
     return expression if re.fullmatch(r"[\w.\0\1]+", outline) else f"({expression})"
+
+
+def _length(code: str) -> int:
+    return len(code.replace(NP, "np").replace(TORCH, "torch"))
 
 
 def _inlined(code: str, placeholder: str, expression: str) -> str:

@@ -7,12 +7,13 @@ import libcst as cst
 from loaderlint import Context, Fix, Kind, bindings, syntax
 
 from ._arithmetic import OPERATORS, combined
+from ._expressions import Expressions
 from ._gather import gather
 from ._indexing import Access, Place
 from ._lanes import Lane, Space
-from ._loop_nest import Axis, Nest, WithheldError, require, statements
-from ._reads import Reads
+from ._loop_nest import Axis, Nest, statements
 from ._script import NP, TORCH, Script
+from ._withheld import WithheldError, require
 
 
 def vectorize(ctx: Context, loop: syntax.Loop) -> Fix | None:
@@ -41,10 +42,10 @@ def _require_own_variables(loop: syntax.Loop) -> None:
 class _Stores:
     def __init__(self, ctx: Context, loop: cst.For) -> None:
         self._ctx, self._loop = ctx, loop
-        self._nest = Nest(ctx, loop)
         self._script = Script(ctx, loop)
-        self._reads = Reads(ctx, self._nest, self._script)
-        self._expressions = self._reads.expressions
+        self._nest = Nest(ctx, loop, self._script)
+        self._expressions = Expressions(ctx, self._nest, self._script)
+        self._reads = self._expressions.reads
         self._stores: list[Access] = []
         self._is_reordered = False
 
@@ -58,8 +59,8 @@ class _Stores:
             self._reads.written.add(syntax.dotted(array))
             self._reads.indexing.allocated |= {arrays.extent(array, n) for n in range(len(parts))}
         for header in nest.headers:
-            if syntax.last_name(header.iter) == "range":
-                require(not nest.mentions(header.iter) & self._reads.written)
+            is_counted = syntax.last_name(header.iter) == "range"
+            self._reads.require_pure(header.iter, may_be_written=not is_counted)
         order = [part for part in stores[0].parts if isinstance(part, Axis)]
         if len(order) == len(nest.axes) == len(set(order)):
             self._is_reordered, nest.axes = order != nest.axes, order
@@ -81,10 +82,8 @@ class _Stores:
         if not isinstance(statement, cst.Assign) or syntax.walk(statement, cst.NamedExpr):
             return False
         names = [n for each in statement.targets for n in syntax.walk(each, cst.Name)]
-        is_used = all(len(bindings.occurrences(name)) > 1 for name in names)
-        return all(map(syntax.is_target, names)) and (
-            is_used or not syntax.walk(statement, cst.Call)
-        )
+        self._reads.require_pure(statement.value, may_be_written=True)
+        return all(map(syntax.is_target, names))
 
     def _block(self, body: Sequence[cst.CSTNode], space: Space) -> None:
         for number, statement in enumerate(body):

@@ -102,6 +102,7 @@ class ElementLoopRule(Rule):
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         reported: list[cst.CSTNode] = []
+        counting: set[syntax.Function] = set()
         for loop, routes in ctx.sample_nodes(cst.For, cst.While, cst.ListComp, cst.GeneratorExp):
             assert isinstance(loop, syntax.LOOPS)
             if any(syntax.contains(outer, loop) for outer in reported):
@@ -111,6 +112,10 @@ class ElementLoopRule(Rule):
             if found is None:
                 continue
             reported.append(loop)
+            if found.work is Work.COUNT:
+                if route.function in counting:
+                    continue
+                counting.add(route.function)
             fix = None if found.is_random or found.is_carried else vectorize(ctx, loop)
             effect = _EFFECTS[found.work].format(syntax.quote(found.subject))
             remedy = _remedy(found)

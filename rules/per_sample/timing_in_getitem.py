@@ -1,0 +1,135 @@
+import re
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint import Context, Finding, Rule, Severity, bindings, guards, syntax
+
+_CLOCK = re.compile(
+    r"time\.(?:time|clock|(?:perf_counter|monotonic|process_time|thread_time|time)(?:_ns)?)"
+    r"|timeit\.default_timer|datetime\.datetime\.(?:utc)?now"
+)
+_OUTPUT = frozenset({"print", "pprint", "write", "debug", "info", "warning", "log"})
+_DEEPEST_VARIABLE = 4
+
+
+class TimingInGetitem(Rule):
+    """The time that one sample takes is printed, which is not the time that training waits.
+
+    ## What it reports
+
+    A note where code that runs for every sample reads a clock and prints or logs the time elapsed.
+    It stays silent on timeouts, on warnings about a slow sample, and on a clock used as a seed.
+
+    ## Why
+
+    It times one sample in one worker. Workers run side by side and ahead of the training loop, so
+    samples can be slow while the loop never waits. It also misses collation, starting the workers
+    and moving batches between processes, and the printing itself takes time.
+
+    ## Example
+
+    ```python
+    import time
+
+    from torch.utils.data import Dataset
+
+
+    class Scans(Dataset):
+        def __getitem__(self, index):
+            start = time.time()
+            sample = self.augment(self.scans[index])
+            print(f"loaded in {time.time() - start}s")
+            return sample
+    ```
+
+    ## Remedy
+
+    Run `loaderlint profile -- python train.py`, which reports how long the program waits for each
+    loader and needs no change to it. By hand, time the gap between steps.
+
+    ```python
+    import time
+
+
+    def train(model, loader):
+        waited, ready = 0.0, time.perf_counter()
+        for batch in loader:
+            waited += time.perf_counter() - ready
+            model.update(batch)
+            ready = time.perf_counter()
+        print(f"waited {waited:.1f}s for data")
+    ```
+
+    ## Fix safety
+
+    There is no automatic fix.
+
+    ## When to ignore it
+
+    Where the wait is known to be long, and the question is which part of a sample is slow.
+    """
+
+    code = "LL204"
+    name = "timing-in-getitem"
+    gate = ("*time", "*perf_counter", "*monotonic", "now", "utcnow", "clock")
+    reads = "dataset code"
+
+    def check(self, ctx: Context) -> Iterator[Finding]:
+        reported = set()
+        for call, routes in ctx.sample_nodes(cst.Call):
+            function = routes[0].function
+            if function in reported or syntax.last_name(call) not in _OUTPUT:
+                continue
+            clock = next(_elapsed_in(ctx, call), None)
+            if clock is None or _is_exceptional(ctx, call) or _is_once_a_pass(call, function):
+                continue
+            reported.add(function)
+            yield ctx.finding(
+                call,
+                "this times one sample in one worker, not how long training waits for data; "
+                "`loaderlint profile -- python train.py` measures the wait",
+                severity=Severity.NOTE,
+                help="Time the gap between training steps, or run `loaderlint profile`.",
+                related=[(clock, "the clock is read here")],
+            )
+
+
+def _behind(node: cst.CSTNode, depth: int = 0) -> Iterator[cst.CSTNode]:
+    """The node, and the expressions that its local variables were given."""
+    yield node
+    for name in syntax.walk(node, cst.Name) if depth < _DEEPEST_VARIABLE else ():
+        for target in bindings.reaching(name):
+            if (value := syntax.assigned_value(target)) and syntax.enclosing_function(target):
+                yield from _behind(value, depth + 1)
+
+
+def _clocks_in(ctx: Context, node: cst.CSTNode) -> list[cst.Call]:
+    calls = (call for part in _behind(node) for call in syntax.walk(part, cst.Call))
+    return [call for call in calls if _CLOCK.fullmatch(ctx.library_name(call))]
+
+
+def _elapsed_in(ctx: Context, node: cst.CSTNode) -> Iterator[cst.Call]:
+    """The earlier clock read of each difference between two."""
+    for part in _behind(node):
+        for each in syntax.walk(part, cst.BinaryOperation):
+            if isinstance(each.operator, cst.Subtract) and _clocks_in(ctx, each.left):
+                yield from _clocks_in(ctx, each.right)
+
+
+def _is_exceptional(ctx: Context, call: cst.Call) -> bool:
+    """It reports a failure, a sample that took too long, or something that is loaded once."""
+    if guards.is_lazy(call):
+        return True
+    tests = (*syntax.conditions(call), *syntax.early_exits(call))
+    is_handler = any(type(each) is cst.ExceptHandler for each in syntax.ancestors(call))
+    return is_handler or any(_clocks_in(ctx, test) for test, _ in tests)
+
+
+def _is_once_a_pass(call: cst.Call, function: syntax.Function) -> bool:
+    """In a generator, only the loop that yields runs for every sample."""
+    if not syntax.is_generator(function):
+        return syntax.function_name(function) == "__iter__"
+    loops = syntax.enclosing_loops(call)
+    yields = syntax.walk_own(function, cst.Yield)
+    return not any(syntax.enclosing_loops(each)[:1] == loops[:1] != [] for each in yields)
