@@ -1,10 +1,12 @@
 import json
 import os
+import re
 
 import pytest
 
 from loaderlint import __version__
 from loaderlint.engine.loading import load_rules
+from support import REPOSITORY
 from support.samples import CLEAN, ERROR, NOTE, WARNING
 
 
@@ -172,6 +174,13 @@ def test_no_cache_leaves_nothing_behind(found, put, workdir):
     assert not (workdir / ".loaderlint_cache").exists()
     assert found() == found() == fresh
     assert (workdir / ".loaderlint_cache").exists()
+
+
+def test_every_flag_is_documented(cli):
+    page = (REPOSITORY / "docs/configuration.md").read_text()
+    flags = set(re.findall(r"--[a-z-]+", cli("check", "--help").stdout)) - {"--help"}
+    assert "--add-ignore" in flags
+    assert {flag for flag in flags if f"`{flag}" not in page} == set()
 
 
 def test_version(cli):
