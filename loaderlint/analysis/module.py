@@ -23,7 +23,7 @@ _ASSIGNMENT = re.compile(r"(\w+)[ \t]*(?::[^=\n]+)?=(?!=)")
 
 
 class Module:
-    def __init__(self, document: Document, spare: dict[str, Tree] | None = None) -> None:
+    def __init__(self, document: Document, spare: dict[str, list[Tree]] | None = None) -> None:
         """`spare` are released trees, by their text, which save parsing an unchanged block."""
         self.spare = spare or {}
         self.document = document

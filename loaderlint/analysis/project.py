@@ -42,7 +42,7 @@ class Project:
         self._build_index = build_index
         self._modules: dict[str, Module | None] = {}
         self._unsaved: dict[str, Module] = {}
-        self._spare: dict[str, Tree] = {}
+        self._spare: dict[str, list[Tree]] = {}
         """The trees of the last unsaved documents: the next edit leaves most blocks as they are."""
         self._remembered: dict[Hashable, tuple[Any, Consulted]] = {}
         self._consulted = Consulted({}, {})
@@ -63,7 +63,9 @@ class Project:
             yield edited
         finally:
             for module in own.values():
-                self._spare |= {t.text: t for t in module.trees.values() if not t.problem}
+                for tree in module.trees.values():
+                    if not tree.problem:
+                        self._spare.setdefault(tree.text, []).append(tree)
                 module.spare = {}
                 module.release()
 

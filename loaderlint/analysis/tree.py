@@ -18,8 +18,16 @@ from loaderlint.source.edits import Span
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.parsing import ParsedBlock, parse_block
 
-# LibCST hashes a node by identity too, but in Python, and every table here is keyed by node.
-cst.CSTNode.__hash__ = object.__hash__  # type: ignore[method-assign]
+
+def _use_native_identity(cls: type[object]) -> None:
+    """LibCST gives every class the same in Python, and every table here is keyed by node."""
+    for name in ("__eq__", "__hash__"):
+        setattr(cls, name, getattr(object, name))
+    for subclass in cls.__subclasses__():
+        _use_native_identity(subclass)
+
+
+_use_native_identity(cst.CSTNode)
 
 _LAYOUT_FIELDS = frozenset(
     {
@@ -80,7 +88,7 @@ class Tree:
         self.problem: UnreadableError | None = None
         self._parsed = ParsedBlock([], "")
         # Taken out, since a node can stand in only one place at a time.
-        spare = module.spare.pop(self.text, None)
+        spare = alike.pop() if (alike := module.spare.get(self.text)) else None
         if spare and "spans" in vars(spare):
             by = block.start - spare.block.start
             self.spans = {node: Span(s + by, e + by) for node, (s, e) in spare.spans.items()}
