@@ -213,7 +213,8 @@ class Rows:
         rows = elements.of(Kind.LIST, Kind.TUPLE) if depth == 0 else Values()
         if rows and len(rows) == len(elements):
             return self._holds_numbers(rows, depth + 1)
-        return elements.seems(*_NUMBERS)
+        is_drawn = all(each.name == "numpy.random.randint" for each in elements)
+        return elements.seems(*_NUMBERS) or (bool(elements) and is_drawn)
 
     def _has_shape(self, column: cst.BaseExpression) -> bool:
         classes = self._facts.classes

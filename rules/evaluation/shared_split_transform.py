@@ -74,9 +74,7 @@ class SharedSplitTransform(Rule):
 
     code = "LL502"
     name = "shared-split-transform"
-    gate = tuple(
-        f"dataset {word}" for word in ("*transform", "*aug", "*tfm", "*train", "*mode", "*phase")
-    )
+    gate = (r"dataset ~\.dataset(?:\.\w+\s*[=,:]|\.set_)|=\s*[\w.\[\]]+\.dataset\s*\n",)
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         changes = [

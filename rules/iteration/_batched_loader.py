@@ -117,9 +117,9 @@ _CHECK = '''
         parts = [dataset, *getattr(dataset, "__dict__", {}).values()]
         if [*map(id, parts)] != [*map(id, self._checked)]:
             self._checked, self._is_exact = parts, False
-            if self._try_gather(self.dataset, [0]) is not None:
-                count = len(self.dataset)
-                self._is_exact = self._matches(range(0, count, count // 32 + 1))
+            if self._try_gather(self.dataset, [0]) is not None and (count := len(self.dataset)):
+                rows = $random.Random(0).sample(range(count), count if count < 32 else 32)
+                self._is_exact = self._matches(rows)
                 if not self._is_exact:
                     name = type(dataset).__name__
                     $warnings.warn(f"BatchedLoader.gather differs from {name}[i] and is not used")

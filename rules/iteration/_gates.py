@@ -7,10 +7,10 @@ _LOADER = r"(?:[lL]oader|LOADER|dl\b|\bdl_|_queue|_iter\b|batches\b)"
 _LISTS = r"(?:\b(?:list|tuple)\(|\[\*)"
 
 LISTS_A_LOADER = (
-    rf"~{_LISTS}[\w\s.(\[\"']*?{_LOADER}",
+    *(rf"{word} ~{_LISTS}[\w\s.(\[\"']*?{_LOADER}" for word in ("*list(", "*tuple(", "*[*")),
     rf"*Loader ~{_LISTS}",
-    rf"for ~\sfor\s[\w\s,()]+\sin\s[\w.(\[\"']*?{_LOADER}[^\n:]*[\])}}]",
-    r"*Loader ~[\[({][^\n]*\sfor\s",
+    rf"for ~\sfor\s[\w\s,()]+\sin\s[\w.(\[\"']*?{_LOADER}(?![^\n]*(?::|[,(]\s*\n))",
+    r"*Loader ~[\[({][^\n]{0,200}\sfor\s",
 )
 
 PICKS_FROM_ANY_LIST = (
@@ -22,7 +22,7 @@ PICKS_FROM_ANY_LIST = (
 
 # A loop's variable, or one that is assigned from it, and then that name on a line that stores it.
 _VARIABLE = r"\bfor\s[\w\s,()]*?\b(\w+)\b[\w\s,()]*?\sin\s"
-_ALIAS = r"(?:(?s:.*?)\n[^=\n]*?\b(\w+)\b[^=\n]*=[^\n(]*\b\1\b)?"
+_ALIAS = r"(?:(?s:.*?)\n[^=\n]{0,80}?\b(\w+)\b[^=\n]{0,80}=[^\n(]*\b\1\b)?"
 _STORE = r"(?:\.(?:append\w*|extend|add|put\w*)\(|\+=\s*\[|\]\s*=\s)"
 _BARE = r"(?:[\s(\[{]*|[^\n]*?[,:]\s*|\w+\.asarray\()(?:\1|\2)\b"
 _NO_COPY = r"(?!\.(?:item|tolist|clone|size|shape|to|cuda)\b)"

@@ -213,6 +213,7 @@ def test_a_batch_is_a_copy(column):
         "return self.x[i] * 2, self.y[i]",
         "return self.x[i].double(), self.y[i]",
         "return self.x[i], self.y[i], i",
+        "return self.x[i] * (1 - i % 2), self.y[i]",
         "return self.x[i], self.y[i].clamp(max=5)",
         "return {'x': self.x[i], 'y': self.y[i]}",
         "return self.x[i] * (random.random() > 1e-9), self.y[i]",
@@ -353,9 +354,9 @@ def test_a_later_fix_extends_the_class(step):
 
 
 def test_a_class_that_was_edited_by_hand_is_not_rewritten():
-    edited = fix(rows(), "LL104").replace("// 32", "// 64")
+    edited = fix(rows(), "LL104").replace("Random(0)", "Random(7)")
     assert [finding.fix for finding in check(edited + OTHER, "LL104")] == [None]
-    assert "// 64" in fix(edited + "again = DataLoader(Rows(), 2)\n", "LL104")
+    assert "Random(7)" in fix(edited + "again = DataLoader(Rows(), 2)\n", "LL104")
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
