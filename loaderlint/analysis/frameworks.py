@@ -21,6 +21,7 @@ from loaderlint.analysis.flow import Trail
 from loaderlint.analysis.module import Module
 from loaderlint.analysis.tree import module_of
 from loaderlint.analysis.values import Kind
+from loaderlint.analysis.worker_state import is_written
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -93,7 +94,7 @@ class Frameworks:
         stores: dict[str, cst.Attribute] = {}
         for method in preparing:
             for each in syntax.walk(method, cst.Attribute):
-                if syntax.is_target(each) and (name := classes.self_attribute(each)):
+                if is_written(each) and (name := classes.self_attribute(each)):
                     stores.setdefault(name, each)
         family = [cls, *classes.subclasses(cls)] if stores else []
         for name, store in stores.items():
@@ -105,11 +106,13 @@ class Frameworks:
             ]
             later = [each for each in others if _function_name(each) != "__init__"]
             is_flag = self._facts.values.assigned(store).surely(Kind.BOOL)
-            is_set_anyway = any(map(syntax.is_target, later)) or not all(
-                self._is_placeholder(each) for each in others if syntax.is_target(each)
+            is_set_anyway = any(map(_sets_afresh, later)) or not all(
+                self._is_placeholder(each)
+                for each in others
+                if syntax.is_target(each) and each not in later
             )
             if later and not is_flag and not is_set_anyway:
-                yield UnsharedState(store, later[0])
+                yield UnsharedState(store, next((e for e in later if not is_written(e)), later[0]))
 
     def several_processes(self, cls: cst.ClassDef) -> cst.Call | None:
         """A Lightning `Trainer(...)`, in a file that uses the class, that starts several."""
@@ -139,7 +142,12 @@ class Frameworks:
 
     def _is_placeholder(self, store: cst.Attribute) -> bool:
         value = syntax.assigned_value(store)
-        if value is None or getattr(value, "elements", None) == ():
+        is_made_empty = (
+            type(value) is cst.Call
+            and not value.args
+            and syntax.last_name(value) in ("list", "dict")
+        )
+        if value is None or is_made_empty or not getattr(value, "elements", True):
             return True
         return self._facts.values.of(value).truth is False
 
@@ -165,6 +173,12 @@ class Frameworks:
         return any(
             hook in m.document.text and called.search(m.document.masked.text) for m in modules
         )
+
+
+def _sets_afresh(access: cst.Attribute) -> bool:
+    value = syntax.assigned_value(access)
+    reads = syntax.walk(value, cst.Attribute) if value else ()
+    return is_written(access) and not any(syntax.same(each, access) for each in reads)
 
 
 def _function_name(node: cst.CSTNode) -> str:

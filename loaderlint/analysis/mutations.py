@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
 
-from loaderlint.analysis import bindings, syntax
+from loaderlint.analysis import bindings, naming, syntax
 from loaderlint.analysis.flow import Use
 from loaderlint.analysis.values import Frame, Kind
 from loaderlint.analysis.views import View
@@ -20,6 +21,11 @@ _ACCUMULATING = frozenset(
 _FILLING = frozenset({"masked_fill_", "fill_", "zero_", "index_fill_", "scatter_", "fill"})
 _UFUNCS = frozenset({"add", "subtract", "sub", "multiply", "mul", "divide", "div", "log", "log1p"})
 _ARRAY_MEMBERS = frozenset({"shape", "T", "reshape", "transpose", "permute", "mean", "std", "max"})
+_TAKES_ARRAY = re.compile(r"from_numpy|len|\w+_like")
+_SAMPLES = re.compile(
+    r"(?:x|data|sample|input|signal|row|seq|sequence|window|cloud|patch|trace)e?s?"
+)
+_POSITIONS = (Kind.INT, Kind.LIST, Kind.ARRAY, Kind.TENSOR, Kind.BOOL)
 _REPEATABLE = (cst.BitOrAssign, cst.BitAndAssign, cst.ModuloAssign)
 
 
@@ -53,8 +59,12 @@ class Mutations:
             return None
         if not view.is_part and _is_scratch(write.array):
             return None
-        if write.may_rebind and not (view.has_axes or self._has_axes(write, view, frame)):
+        if view.kind is Kind.UNKNOWN and not self._is_numeric(node, frame):
             return None
+        if write.may_rebind and not (view.has_axes or self._has_axes(write, view, frame)):
+            if not _is_named_like_samples(write, view):
+                return None
+            view = view._replace(is_typed=False)
         if view.origin is None and not is_random and type(write.array) is not cst.Name:
             return None
         return view
@@ -71,9 +81,28 @@ class Mutations:
             if syntax.enclosing_function(part) is frame.function
         )
 
+    def _is_numeric(self, node: cst.CSTNode, frame: Frame) -> bool:
+        """Whether a write to a value of unknown type rules out a string or a dict."""
+        values = self._facts.values
+        if type(node) is cst.Assign and type(target := node.targets[0].target) is cst.Subscript:
+            index = syntax.single_index(target)
+            return index is None or bool(values.of(index, frame).of(*_POSITIONS))
+        if type(node) is cst.AugAssign and isinstance(node.operator, cst.AddAssign):
+            if type(node.target) is cst.Subscript and len(node.target.slice) > 1:
+                return True
+            is_scaled = any(
+                isinstance(each.operator, (cst.Multiply, cst.Divide))
+                for each in syntax.walk(node.value, cst.BinaryOperation)
+            )
+            return is_scaled or values.of(node.value, frame).may_be(*_POSITIONS, Kind.FLOAT)
+        return True
+
     def _has_axes(self, write: Write, view: View, frame: Frame) -> bool:
         """A tensor's element is a view too; a NumPy scalar is not."""
         if view.kind is Kind.TENSOR:
+            return True
+        stored = self._facts.values.of(view.stored, frame).known
+        if any(_fewest_axes(each.call) > view.dropped_axes for each in stored):
             return True
         names = bindings.occurrences(write.array) if type(write.array) is cst.Name else []
         for name in names:
@@ -82,10 +111,9 @@ class Mutations:
                 return True
             if use.attribute and use.attribute.attr.value in _ARRAY_MEMBERS:
                 return True
-            if use.given_to and syntax.last_name(use.given_to) in ("from_numpy", "len"):
+            if use.given_to and _TAKES_ARRAY.fullmatch(syntax.last_name(use.given_to)):
                 return True
-        stored = self._facts.values.of(view.stored, frame).known
-        return any(_makes_rows(each.call) for each in stored) or any(
+        return any(
             _makes_vector(call) for given in write.inputs for call in syntax.walk(given, cst.Call)
         )
 
@@ -98,7 +126,9 @@ def _write(node: cst.CSTNode) -> Write | None:
         if type(target) is cst.Subscript and not _has_key(target):
             is_element = type(target.value) is cst.Attribute
             array = target if is_element else target.value
-            return Write(array, [node.value, *target.slice], accumulates=True)
+            return Write(
+                array, [node.value, *target.slice], accumulates=True, may_rebind=is_element
+            )
         if type(target) is cst.Subscript:
             return Write(target, [node.value], accumulates=True, may_rebind=True)
     if type(node) is cst.Assign and type(target := node.targets[0].target) is cst.Subscript:
@@ -106,7 +136,7 @@ def _write(node: cst.CSTNode) -> Write | None:
             return None
         is_arithmetic = type(node.value) is cst.BinaryOperation
         reads = syntax.walk(node.value, cst.Subscript) if is_arithmetic else []
-        accumulates = any(syntax.same(each, target) for each in reads)
+        accumulates = any(_is_same_place(each, target) for each in reads)
         return Write(target.value, [node.value, *target.slice], accumulates)
     if type(node) is cst.Call:
         name, on = syntax.last_name(node), syntax.receiver(node)
@@ -132,22 +162,46 @@ def _is_scratch(array: cst.CSTNode) -> bool:
     )
 
 
+def _is_same_place(read: cst.Subscript, written: cst.Subscript) -> bool:
+    """Also in another order, as a flip writes `boxes[:, [0, 2]]` from `boxes[:, [2, 0]]`."""
+    if syntax.walk(written, cst.List):
+        return sorted(syntax.text(read)) == sorted(syntax.text(written))
+    return syntax.same(read, written)
+
+
 def _has_key(subscript: cst.Subscript) -> bool:
     return type(syntax.single_index(subscript)) is cst.SimpleString
 
 
-def _makes_rows(call: cst.Call | None) -> bool:
-    """Whether the call gives an array of two or more axes."""
+def _is_named_like_samples(write: Write, view: View) -> bool:
+    """Labels and offsets are mostly scalars, and samples mostly are not."""
+    words = naming.words(write.array, view.stored)
+    is_sample = naming.mention(words, naming.LARGE_DATA) or naming.mention(words, _SAMPLES)
+    is_count = type(write.inputs[0]) is cst.Integer and write.inputs[0].value == "1"
+    is_position = any(
+        type(above) in (cst.Index, cst.Slice)
+        for each in (bindings.occurrences(write.array) if type(write.array) is cst.Name else ())
+        for _, above in syntax.lineage(each)
+    )
+    is_other = is_count or is_position or naming.mention(words, naming.SIDE_DATA)
+    return is_sample and view.dropped_axes < 2 and not is_other
+
+
+def _fewest_axes(call: cst.Call | None) -> int:
+    """How many axes the array that a call makes is known to have."""
     if call is None:
-        return False
+        return 0
     name, given = syntax.last_name(call), syntax.positional(call)
     if name == "astype" and type(on := syntax.receiver(call)) is cst.Call:
-        return _makes_rows(on)
-    if name in ("rand", "randn", "reshape") and len(given) > 1:
-        return True
-    shapes = [*given[:1], syntax.argument(call, "size")]
-    is_shaped = any(type(each) is cst.Tuple and len(each.elements) > 1 for each in shapes)
-    return name in ("stack", "vstack", "column_stack") or (is_shaped and name != "concatenate")
+        return _fewest_axes(on)
+    if name in ("stack", "vstack", "column_stack"):
+        return 2
+    if name not in ("zeros", "ones", "empty", "full", "rand", "randn", "reshape"):
+        given = []
+    for shape in (*given[:1], syntax.argument(call, "size")):
+        if type(shape) is cst.Tuple:
+            return len(shape.elements)
+    return len(given) if name in ("rand", "randn", "reshape") else 0
 
 
 def _makes_vector(call: cst.Call) -> bool:

@@ -67,9 +67,6 @@ class Passes:
         chains = self.chains(passes[0].node, passes[0].calls)
         return not any(syntax.enclosing_loops(node) for chain in chains for node in chain)
 
-    def is_named_for_evaluation(self, loader: Value) -> bool:
-        return named_for_training(*names_of(loader)) is False
-
     def is_built_in(self, loader: Value, region: cst.CSTNode) -> bool:
         """Whether running the region constructs the loader anew."""
         chains = self.chains(loader.node, calls_into(loader.frame)) if loader.node else ()
@@ -90,7 +87,7 @@ class Passes:
             region = statement
         if any(syntax.last_name(c).endswith("backward") for c in syntax.walk(region, cst.Call)):
             return True
-        return False if any(map(_is_without_gradients, epochs.chain)) else None
+        return False if any(map(is_without_gradients, epochs.chain)) else None
 
     def _extended(self, chain: Chain) -> list[Chain]:
         function = syntax.enclosing_function(chain[-1])
@@ -163,7 +160,7 @@ def _is_iterated(node: cst.CSTNode) -> bool:
     return type(above) in (cst.For, cst.CompFor, cst.From)
 
 
-def _is_without_gradients(node: cst.CSTNode) -> bool:
+def is_without_gradients(node: cst.CSTNode) -> bool:
     switches = ("no_grad", "inference_mode")
     for _, above in syntax.lineage(node):
         if type(above) is cst.With and any(

@@ -16,6 +16,15 @@ if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
 _MOST_EXPRESSIONS = 60
+_DRAWING_METHODS = frozenset(
+    {
+        *("random", "rand", "randn", "randint", "randrange", "integers", "random_sample", "sample"),
+        *("choice", "choices", "shuffle", "permutation", "permuted", "getrandbits", "uniform"),
+        *("normal", "standard_normal", "gauss", "normalvariate", "lognormal", "beta", "binomial"),
+        *("betavariate", "poisson", "exponential", "expovariate", "gamma", "dirichlet", "laplace"),
+        *("multinomial", "multivariate_normal", "geometric", "triangular"),
+    }
+)
 
 
 class Expression(NamedTuple):
@@ -39,9 +48,10 @@ class Provenance:
         found = []
         for store in classes.stores(cls, name) if cls and name else ():
             method = syntax.enclosing_function(store)
-            is_known = instance is not None and type(method) is cst.FunctionDef
-            inner = classes.frame_in(method, instance) if is_known else None  # type: ignore[arg-type]
-            found += self.given(store, inner)
+            if instance and type(method) is cst.FunctionDef:
+                found += self.given(store, classes.frame_in(method, instance))
+            else:
+                found += self.given(store, None)
         return found
 
     def given(self, target: cst.CSTNode, frame: Frame | None) -> list[Expression]:
@@ -92,7 +102,7 @@ class Provenance:
         if name := self._facts.values.library_name(node):
             return library.draws_random_numbers(name)
         on = syntax.receiver(node)
-        if on is None or syntax.last_name(node) not in DRAWING_METHODS:
+        if on is None or syntax.last_name(node) not in _DRAWING_METHODS:
             return False
         found = self._facts.values.of(on, frame)
         return found.may_be(Kind.RNG, Kind.FRAME) or not found.known
@@ -110,17 +120,6 @@ class Provenance:
                 yield Expression(param.default)
         if param.default and not entries:
             yield Expression(param.default)
-
-
-DRAWING_METHODS = frozenset(
-    {
-        *("random", "rand", "randn", "randint", "randrange", "integers", "random_sample", "sample"),
-        *("choice", "choices", "shuffle", "permutation", "permuted", "getrandbits", "uniform"),
-        *("normal", "standard_normal", "gauss", "normalvariate", "lognormal", "beta", "binomial"),
-        *("betavariate", "poisson", "exponential", "expovariate", "gamma", "dirichlet", "laplace"),
-        *("multinomial", "multivariate_normal", "geometric", "triangular"),
-    }
-)
 
 
 def _parts_of(node: cst.CSTNode) -> list[cst.CSTNode]:

@@ -12,7 +12,13 @@ import libcst as cst
 from loaderlint.analysis import syntax
 from loaderlint.analysis.flow import Trail
 from loaderlint.analysis.module import Module
-from loaderlint.analysis.passes import Epochs, mentions_epoch, named_for_training, names_of
+from loaderlint.analysis.passes import (
+    Epochs,
+    counts_epochs,
+    mentions_epoch,
+    named_for_training,
+    names_of,
+)
 from loaderlint.analysis.tree import PLACES, module_of
 from loaderlint.analysis.values import Kind, Value
 
@@ -22,6 +28,8 @@ if TYPE_CHECKING:
 STOCK_SAMPLER = "torch.utils.data.DistributedSampler"
 _MOST_PROGRAM_FILES = 600
 _MOST_SETTING_BLOCKS = 8
+_REORDERS = re.compile(r"shuffle|resample")
+_TRAINS = re.compile(r"train|update|step$|fit$|optim|learn")
 _SETS_EPOCH = re.compile(r"""(?<!def )set_epoch\b|ampler\.epoch\s*\+?=(?!=)""")
 
 
@@ -30,6 +38,8 @@ class FrozenShuffle(NamedTuple):
     loader: Value
     epochs: Epochs | None
     """None if the loader could not be followed to its training loop."""
+    has_no_caller: bool
+    """Whether the loader is returned to code outside the project."""
 
 
 class Samplers:
@@ -103,8 +113,11 @@ class Samplers:
             is_lost = not passes.trail(loader).is_complete and not passes.over(loader)
             if not (found or (is_lost and is_named)):
                 continue
+            has_no_caller = not found and _ends_in_return(passes.trail(loader))
+            if has_no_caller and _ends_in_return(trail):
+                continue
             if is_complete or not self._may_be_set_elsewhere(sampler, is_followed=bool(found)):
-                return FrozenShuffle(sampler, loader, found)
+                return FrozenShuffle(sampler, loader, found, has_no_caller)
         return None
 
     def _training(self, loader: Value, is_named: bool | None) -> Epochs | None:
@@ -114,11 +127,27 @@ class Samplers:
             if verdict is None:
                 verdict = is_named
             if verdict is None:
-                verdict = named_for_training(*map(syntax.last_name, epochs.chain)) is not False
+                verdict = named_for_training(*map(syntax.last_name, epochs.chain))
+            if verdict is None:
+                verdict = counts_epochs(epochs.loop) or _suggests_training(epochs)
             # One function often serves both, with its backward pass behind a flag.
-            if verdict and is_named is not False:
+            if verdict and is_named is not False and not self._data_changes(loader, epochs):
                 return epochs
         return None
+
+    def _data_changes(self, loader: Value, epochs: Epochs) -> bool:
+        """Whether each epoch reorders the dataset itself, or has a dataset of its own."""
+        loop = epochs.loop
+        for call in syntax.walk(loop, cst.Call):
+            if (on := syntax.receiver(call)) and _REORDERS.search(syntax.last_name(call)):
+                if not self._facts.values.of(on).may_be(Kind.LIBRARY, Kind.RNG):
+                    return True
+        dataset = syntax.argument(loader.call, "dataset", 0) if loader.call else None
+        header = syntax.loop_header(loop)
+        if dataset is None or header is None or not syntax.contains(loop, dataset):
+            return False
+        parts = self._facts.workers.provenance.parts(dataset, loader.frame)
+        return any(syntax.contains(header.iter, part) for part, _ in parts)
 
     def _shuffles_by_epoch(self, sampler: Value) -> bool:
         call, cls = sampler.call, sampler.instance_of
@@ -219,7 +248,7 @@ def _looks_it_up(module: Module) -> bool:
 
 
 def _is_setting(attribute: cst.Attribute) -> bool:
-    if attribute.attr.value == "epoch":
+    if attribute.attr.value in ("epoch", "seed"):
         return syntax.is_target(attribute)
     call = syntax.parent(attribute)
     is_fixed = type(call) is cst.Call and [type(a.value) for a in call.args] == [cst.Integer]
@@ -227,4 +256,28 @@ def _is_setting(attribute: cst.Attribute) -> bool:
 
 
 def _sets_epoch(trail: Trail) -> bool:
-    return any(use.attribute and _is_setting(use.attribute) for use in trail.uses)
+    settings = (use.attribute for use in trail.uses if use.attribute)
+    return any(_is_setting(each) and not _is_before_epochs(each) for each in settings)
+
+
+def _is_before_epochs(setting: cst.Attribute) -> bool:
+    """Whether it runs just once, above the epoch loop of its own function."""
+    function = syntax.enclosing_function(setting)
+    if function is None or syntax.enclosing_loops(setting) or syntax.is_generator(function):
+        return False
+    loops = syntax.walk_own(function, cst.For)
+    return any(
+        syntax.dotted(loop.target) == "epoch" and syntax.order(loop) > syntax.order(setting)
+        for loop in loops
+    )
+
+
+def _suggests_training(epochs: Epochs) -> bool:
+    """Whether the loop updates something, or hands its batches on for ever."""
+    calls = syntax.walk(epochs.loop, cst.Call)
+    is_endless = bool(syntax.walk(epochs.loop, cst.Yield))
+    return is_endless or any(_TRAINS.search(syntax.last_name(call)) for call in calls)
+
+
+def _ends_in_return(trail: Trail) -> bool:
+    return type(syntax.parent(trail.uses[-1].node)) is cst.Return

@@ -10,7 +10,6 @@ import libcst as cst
 from loaderlint.analysis import bindings, library, syntax
 from loaderlint.analysis.flow import Trail, Use
 from loaderlint.analysis.passes import mentions_epoch
-from loaderlint.analysis.provenance import DRAWING_METHODS
 from loaderlint.analysis.reach import Route
 from loaderlint.analysis.tree import module_of
 from loaderlint.analysis.values import Frame, Kind, Value
@@ -92,10 +91,14 @@ class Seeding:
         for route in self._facts.workers.init_routes(loader):
             for call in syntax.walk_own(route.function, cst.Call):
                 name = self._facts.values.library_name(call)
-                if family := GLOBAL_SEEDERS.get(name) or _seeds_everything(name):
+                if family := GLOBAL_SEEDERS.get(name) or _other_family(call, name):
                     found = self._fixed(call, route)
                     last[family] = found if last.get(family, True) else None
-        return [seed for family, seed in last.items() if seed and self.may_draw(loader, family)]
+        return [
+            seed
+            for family, seed in last.items()
+            if seed and (family == "own" or self.may_draw(loader, family))
+        ]
 
     def may_draw(self, loader: Value, family: str) -> bool:
         """Whether the loader's samples may depend on a library's global generator."""
@@ -105,7 +108,12 @@ class Seeding:
             if cls is None or not self._facts.datasets.sample_methods(cls):
                 if dataset.short_name != "TensorDataset":
                     return True
-            elif any(self._draws_from(each, family) for each in workers.sample_routes(dataset)):
+                continue
+            routes = workers.sample_routes(dataset)
+            calls = (call for each in routes for call in syntax.walk(each.function, cst.Call))
+            if family in (GLOBAL_SEEDERS.get(self._facts.values.library_name(c)) for c in calls):
+                return False
+            if any(self._draws_from(each, family) for each in routes):
                 return True
         return not self._facts.loaders.argument(loader, "collate_fn").surely(Kind.NONE)
 
@@ -119,7 +127,11 @@ class Seeding:
                 behind = self._facts.workers.provenance.aliases(part.value, at)
                 if any("info" in syntax.last_name(each.node) for each in behind):
                     return True
-            if mentions_epoch(part) or (type(part) is cst.Name and _is_counter(part)):
+            if (
+                name == "dataset"
+                or mentions_epoch(part)
+                or (type(part) is cst.Name and _is_counter(part))
+            ):
                 return True
             if type(part) is cst.Attribute and self._is_reassigned(part):
                 return True
@@ -191,7 +203,12 @@ class Seeding:
         return any(syntax.function_name(m) not in ("__init__", "__post_init__") for m in methods)
 
 
-def _seeds_everything(name: str) -> str:
+def _other_family(call: cst.Call, name: str) -> str:
+    """Which generators a call seeds: `all` the global ones, the dataset's `own`, or none."""
+    if library.result_kind(name) is Kind.RNG:
+        return "own" if any(type(t) is cst.Attribute for t in syntax.targets_of(call)) else ""
+    if not name and syntax.last_name(call) in ("seed", "manual_seed"):
+        return "own" if type(syntax.receiver(call)) is cst.Attribute else ""
     is_framework = name.startswith(("lightning", "transformers.", "accelerate."))
     return "all" if is_framework and name.endswith((".seed_everything", ".set_seed")) else ""
 
@@ -211,8 +228,9 @@ def _is_stored(node: cst.CSTNode) -> bool:
 
 
 def _draw(use: Use) -> cst.Call | None:
-    if use.method_call and syntax.last_name(use.method_call) in DRAWING_METHODS:
-        return use.method_call
+    if call := use.method_call:
+        name = syntax.last_name(call)
+        return None if name in _RESEEDING or name.endswith(("state", "seed")) else call
     keyword = getattr(syntax.parent(use.node), "keyword", None)
     is_source = keyword is not None and keyword.value in ("generator", "random_state")
     return use.given_to if is_source else None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import libcst as cst
 
 from loaderlint.analysis import bindings, syntax
+from loaderlint.analysis.flow import Use
 from loaderlint.analysis.reach import Route
 from loaderlint.analysis.tree import PLACES
 from loaderlint.analysis.values import Frame, Kind, Value
@@ -24,11 +25,14 @@ _FIXED_KINDS = (
 _READERS = re.compile(
     r"\w*open|(?:Dict)?[rR]eader|load\w*|read_\w+|imread|File|ParquetFile|VideoCapture|memmap"
     r"|i?r?glob|listdir|scandir|walk|iterdir|iter_batches|iterrows|itertuples"
+    r"|execute|fetchall"
 )
 _PASSING_ON = frozenset(
     {"enumerate", "zip", "iter", "tqdm", "islice", "chain", "cycle", "map", "filter", "reversed"}
 )
 _SELF_SHARDING = ("datasets.", "webdataset.", "torchdata.", "streaming.", "litdata.", "ray.")
+_LISTING_NAME = re.compile(r"(?:s|list|df)$")
+_STREAM_NAME = re.compile(r"set|stream|source|reader|iter|loader|gen|pipe|queue|(?:^|_)ds$")
 _DEEPEST_SOURCE = 5
 
 
@@ -109,7 +113,9 @@ class Streams:
         if type(source) is cst.Name:
             for value in filter(None, map(syntax.assigned_value, bindings.reaching(source))):
                 return self._is_fixed(value, frame, depth + 1)
-        return True if _opens_its_items(source) else None
+        name = syntax.last_name(source).lower()
+        is_listing = _LISTING_NAME.search(name) and not _STREAM_NAME.search(name)
+        return True if is_listing or _opens_its_items(source) else None
 
     def _is_call_fixed(self, call: cst.Call, frame: Frame | None, depth: int) -> bool | None:
         name = syntax.last_name(call)
@@ -121,6 +127,8 @@ class Streams:
             return False
         if name in ("range", "trange"):
             return _uses_its_items(call) and not self._is_produced(call, frame)
+        if name == "iter" and len(call.args) > 1:
+            return False
         if name in _PASSING_ON and (given := syntax.positional(call)):
             is_applied = name in ("map", "filter") and len(given) > 1
             return self._is_fixed(given[is_applied], frame, depth + 1)
@@ -161,9 +169,11 @@ def _sources(function: syntax.Function) -> Iterator[cst.CSTNode]:
     """What a generator's outermost loops go through, or what a function returns."""
     for node in syntax.walk_own(function, cst.Yield):
         loops = [each for each in syntax.enclosing_loops(node) if type(each) is cst.For]
-        yield from (loop.iter for loop in reversed(loops))
-        if isinstance(node.value, cst.From):
-            yield node.value.item
+        inner = [node.value.item] if isinstance(node.value, cst.From) else []
+        for source in (*(loop.iter for loop in reversed(loops)), *inner):
+            yield source
+            if syntax.last_name(source) not in ("range", "count"):
+                break
     returns = [each.value for each in syntax.walk_own(function, cst.Return) if each.value]
     if syntax.function_name(function) != "__next__":
         yield from (each for each in returns if syntax.dotted(each) != "self")
@@ -209,8 +219,16 @@ def _uses_its_items(source: cst.CSTNode) -> bool:
     return reads is None or any(
         type(above) in (cst.Index, cst.Slice, cst.Yield, cst.GeneratorExp, cst.Assign)
         for read in reads
+        if not _is_handed_to_member(read)
         for above in _up_to_statement(read)
     )
+
+
+def _is_handed_to_member(node: cst.CSTNode) -> bool:
+    """`self.env.step(node)`, which may give anything."""
+    call = Use(node).given_to
+    on = syntax.receiver(call) if call else None
+    return on is not None and syntax.dotted(on).startswith("self.")
 
 
 def _up_to_statement(node: cst.CSTNode) -> Iterator[cst.CSTNode]:

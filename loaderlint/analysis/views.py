@@ -43,6 +43,8 @@ class View(NamedTuple):
     """Whether it is picked out of the stored value, rather than all of it."""
     has_axes: bool = False
     """Whether it is known not to be a scalar, which indexing would have copied."""
+    dropped_axes: int = 0
+    """How many numbers it was indexed with."""
     overlaps: bool = False
     """Whether other samples of the same epoch may share its memory, as windows do."""
     is_typed: bool = True
@@ -124,8 +126,14 @@ class Views:
         if not is_whole:
             kind = _array_kind(self._facts.values.assigned(target, frame))
             # What is unpacked from an unknown container is most often another dataset's sample.
-            is_doubtful = view.is_doubtful or not view.is_typed
-            return view._replace(kind=kind, is_part=True, has_axes=False, is_doubtful=is_doubtful)
+            is_doubtful = view.is_doubtful or not (view.is_typed or self._is_collection(view, at))
+            return view._replace(
+                kind=kind,
+                is_part=True,
+                has_axes=False,
+                dropped_axes=view.dropped_axes + 1,
+                is_doubtful=is_doubtful,
+            )
         inner = syntax.root_name((view.origin and _viewed(value)) or value)
         if view.origin and inner and _is_read_elsewhere(inner):
             return view
@@ -142,19 +150,33 @@ class Views:
         is_array = whole.kind in _ARRAYS or len(node.slice) > 1
         if is_sliced and not is_array:
             # Slicing a list copies it.
-            return None if container.known else whole._replace(is_part=True, is_doubtful=True)
+            is_copy = container.known or syntax.text(node.slice[0]).strip() == ":"
+            return None if is_copy else whole._replace(is_part=True, is_doubtful=True)
         answers = [self._is_basic(index, frame) for index in indices]
         if container.seems(Kind.LIST, Kind.TUPLE, Kind.DICT):
             kind = _array_kind(self._facts.values.of(node, frame))
-            return whole._replace(kind=kind, is_part=True, has_axes=kind in _ARRAYS)
+            is_typed = whole.is_typed and bool(self._facts.values.of(node, frame).known)
+            return whole._replace(
+                kind=kind, is_part=True, has_axes=kind in _ARRAYS, is_typed=is_typed
+            )
         if False in answers:
             return None
-        is_keyed = not whole.is_typed and any(type(each) is cst.SimpleString for each in indices)
+        is_keyed = not (whole.is_typed or self._is_collection(whole, frame)) and any(
+            type(each) is cst.SimpleString for each in indices
+        )
         is_doubtful = whole.is_doubtful or is_keyed or None in answers
         overlaps = whole.overlaps or (not whole.is_part and type(node.slice[0].slice) is cst.Slice)
         return whole._replace(
-            is_part=True, has_axes=is_sliced, overlaps=overlaps, is_doubtful=is_doubtful
+            is_part=True,
+            has_axes=is_sliced,
+            dropped_axes=whole.dropped_axes + len(indices),
+            overlaps=overlaps,
+            is_doubtful=is_doubtful,
         )
+
+    def _is_collection(self, view: View, frame: Frame) -> bool:
+        """Whether what is stored is a plain list or dict, whose items are the same every time."""
+        return self._facts.values.of(view.stored, frame).seems(Kind.LIST, Kind.TUPLE, Kind.DICT)
 
     def _result(self, call: cst.Call, frame: Frame, depth: int) -> View | None:
         name, on = syntax.last_name(call), syntax.receiver(call)

@@ -10,6 +10,7 @@ import libcst as cst
 
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.flow import Trail, Use
+from loaderlint.analysis.passes import counts_epochs
 from loaderlint.analysis.reach import Route
 from loaderlint.analysis.values import Kind, Value
 
@@ -20,6 +21,7 @@ _EPOCH_HOOKS = re.compile(r"on_(?:train_)?epoch_(?:start|begin|end)|training_epo
 _CHANGING = frozenset({"append", "extend", "clear", "update", "insert", "remove", "pop", "sort"})
 _EVICTING = frozenset({"pop", "popitem", "clear"})
 _LIBRARY_SETTINGS = frozenset({"transform", "target_transform", "transforms", "samples", "indices"})
+_PATH_NAME = re.compile(r"path|file|fname|^(?:p|fn)$")
 _SHARING = re.compile(r"share|Manager|multiprocessing|\bmp\.|memmap|mmap", re.IGNORECASE)
 
 
@@ -29,6 +31,8 @@ class Change(NamedTuple):
     attribute: str
     cause: cst.CSTNode
     """The epoch loop, or the hook that runs for each epoch."""
+    is_certain: bool
+    """False where the dataset's class is unknown, and might use shared memory."""
 
 
 class WorkerState:
@@ -38,18 +42,26 @@ class WorkerState:
     def changes_between_epochs(self, loader: Value) -> Iterator[Change]:
         """What the main process does to the loader's dataset, after its first pass began."""
         passes = self._facts.workers.passes
-        loops = [e.loop for e in passes.epochs(loader) if not passes.is_built_in(loader, e.loop)]
-        for dataset in self._facts.loaders.datasets(loader).known:
+        around = (
+            loop
+            for use in passes.trail(loader).uses
+            if use.given_to
+            for loop in syntax.enclosing_loops(use.node)
+        )
+        loops = [*(each.loop for each in passes.epochs(loader)), *filter(counts_epochs, around)]
+        loops = [loop for loop in dict.fromkeys(loops) if not passes.is_built_in(loader, loop)]
+        for dataset in self._facts.loaders.datasets(loader):
             for use in self._uses(loader, dataset):
-                if (changed := self._changed(use, dataset)) is None:
+                if use.attribute is None:
                     continue
                 nodes = [node for chain in passes.chains(use.node, use.calls) for node in chain]
                 causes = [
                     *(loop for loop in loops if any(syntax.contains(loop, n) for n in nodes)),
                     *filter(_is_epoch_hook, map(syntax.enclosing_function, nodes)),
                 ]
-                if cause := next(filter(None, causes), None):
-                    yield Change(*changed, cause)
+                cause = next(filter(None, causes), None)
+                if cause and (changed := self._changed(use, dataset)):
+                    yield Change(*changed, cause, dataset.kind is not Kind.UNKNOWN)
 
     def sample_caches(self, cls: cst.ClassDef) -> Iterator[tuple[cst.CSTNode, Route]]:
         """The stores, and caching decorators, that keep something for each sample."""
@@ -110,7 +122,7 @@ class WorkerState:
             return type(node) is cst.Name and bindings.reaching(node) == index
 
         for node, frame in aliases(key, route.frame):
-            if type(syntax.parent(node)) is cst.Assign and _is_unpacked(node):
+            if _is_unpacked(node) and not _PATH_NAME.search(syntax.last_name(key)):
                 continue
             if type(node) is cst.Subscript and self._facts.classes.self_attribute(node.value):
                 position = syntax.single_index(node)
@@ -123,6 +135,9 @@ class WorkerState:
     def _uses(self, loader: Value, dataset: Value) -> Iterator[Use]:
         if dataset.call:
             yield from Trail(self._facts, dataset.call, dataset.frame).uses
+        elif loader.call and type(given := syntax.argument(loader.call, "dataset", 0)) is cst.Name:
+            same = bindings.reaching(given)
+            yield from (Use(n) for n in bindings.occurrences(given) if bindings.reaching(n) == same)
         for use in self._facts.workers.passes.trail(loader).uses:
             if use.attribute and use.attribute.attr.value == "dataset":
                 inner = Trail(self._facts, use.attribute, None, through=("dataset",))
@@ -133,10 +148,14 @@ class WorkerState:
         if attribute is None:
             return None
         name = attribute.attr.value
+        if dataset.kind is Kind.UNKNOWN and use.method_call:
+            return (use.method_call, name.removeprefix("set_")) if name.startswith("set_") else None
+        if dataset.kind is Kind.UNKNOWN:
+            return (attribute, name) if syntax.is_target(attribute) else None
         if cls is None:
-            is_changed = name in _LIBRARY_SETTINGS and _is_written(attribute)
+            is_changed = name in _LIBRARY_SETTINGS and is_written(attribute)
             return (attribute, name) if is_changed else None
-        written = [name] if _is_written(attribute) else []
+        written = [name] if is_written(attribute) else []
         method = self._facts.classes.method(cls, name)
         if method and use.method_call:
             routes = self._facts.reach.from_method(cls, name)
@@ -145,7 +164,7 @@ class WorkerState:
                 for route in routes
                 if syntax.owner_class(route.function) in self._facts.classes.lineage(cls)
                 for each in syntax.walk(route.function, cst.Attribute)
-                if _is_written(each)
+                if is_written(each)
             ]
         elif method:
             return None
@@ -183,7 +202,7 @@ class WorkerState:
         return False
 
 
-def _is_written(attribute: cst.Attribute) -> bool:
+def is_written(attribute: cst.Attribute) -> bool:
     """Assigned, assigned into, shuffled, or changed by a list's or dict's method."""
     use = Use(attribute)
     above = syntax.parent(attribute)

@@ -12,6 +12,7 @@ _RESEEDINGS = {
     "random.Random": "{rng}.seed({seed} + {rng}.getrandbits(32))",
     "numpy.random.RandomState": "{rng}.seed([{seed} % 2**32, {rng}.randint(2**31)])",
     "numpy.random.default_rng": "{rng} = {maker}([{seed}, {rng}.integers(2**32)])",
+    "numpy.random.Generator": "{rng} = {maker}([{seed}, {rng}.integers(2**32)])",
     "torch.Generator": "{rng}.manual_seed({seed} + {rng}.initial_seed() % 2**32 + 2**32)",
 }
 _ONCE_IN_EACH_WORKER = """
@@ -38,7 +39,9 @@ def reseed_generator(ctx: Context, call: cst.Call, copied: CopiedGenerator) -> F
         reseeding = _RESEEDINGS[maker].format(
             rng=f"{this}.{name}",
             seed=f"{worker}.seed",
-            maker=patch.library(maker, method) if "{maker}" in _RESEEDINGS[maker] else "",
+            maker=patch.library("numpy.random.default_rng", method)
+            if "{maker}" in _RESEEDINGS[maker]
+            else "",
         )
         code = _ONCE_IN_EACH_WORKER.format(
             worker=worker,

@@ -42,7 +42,7 @@ def stride_by_worker(
 def _stride_results(patch: Patch, method: cst.FunctionDef, share: str) -> None:
     name, this = patch.fresh_name("_all_samples"), syntax.parameters(method)[0].name.value
     patch.replace(method.name, name)
-    patch.insert_after(method, "")
+    patch.insert_after(method, "")  # A blank line between the two methods.
     patch.insert_after(method, f"def __iter__({this}):\n    return {share}({this}.{name}())")
 
 

@@ -14,11 +14,12 @@ class MissingSetEpoch(Rule):
 
     A `DistributedSampler`, or a subclass or copy of it, that shuffles training data and that no
     `set_epoch` call reaches, in any file. It is an error where the loop that repeats the loader is
-    found, and a warning where a training loader is handed to code that could not be followed.
+    found, a warning where a training loader is handed to code that could not be followed, and a
+    note where nothing in the project calls the function that returns it.
 
-    It stays silent on `shuffle=False`, evaluation, a single pass, a `seed` that changes with the
-    epoch, and loaders that Lightning, Fabric, Accelerate or Hugging Face's Trainer run, since they
-    make the call.
+    It stays silent on `shuffle=False`, evaluation, a single pass, a seed or dataset that changes
+    with the epoch, and loaders that Lightning, Fabric, Accelerate or Hugging Face's Trainer run,
+    since they make the call.
 
     ## Why
 
@@ -83,11 +84,12 @@ class MissingSetEpoch(Rule):
                 continue
             fix = set_epoch(ctx, frozen)
             remedy = "call `set_epoch(epoch)` on it before each pass"
+            unfollowed = Severity.NOTE if frozen.has_no_caller else Severity.WARNING
             yield ctx.finding(
                 call,
-                f"no `set_epoch` reaches this `{syntax.last_name(call)}`: every epoch has the same"
+                f"no `set_epoch` advances this `{syntax.last_name(call)}`: every epoch has the same"
                 " batches in the same order" + ("" if fix else f"; {remedy}"),
-                severity=Severity.ERROR if frozen.epochs else Severity.WARNING,
+                severity=Severity.ERROR if frozen.epochs else unfollowed,
                 help=f"{remedy.capitalize()}.",
                 related=[
                     (frozen.loader.call, "loader built here"),

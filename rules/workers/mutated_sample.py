@@ -17,8 +17,8 @@ class MutatedSample(Rule):
     `x += ...`, `x[...] = ...`, `x.mul_(...)` and the like in per-sample code, where `x` is a view
     of an array or tensor that the dataset keeps, and the change is random or builds on the old
     values. It is an error where the source shows that `x` is a view, and a warning where the
-    stored value's type is unknown. It is a note where an index might make a copy, or where workers
-    that end with each epoch hide the damage.
+    stored value's type or shape is unknown. It is a note where an index might make a copy, or
+    where workers that end with each epoch hide the damage.
 
     It stays silent on copies, on indexing with a list or mask (which copies), on fresh loads, on
     NumPy scalars, and on changes that give the same result when repeated.

@@ -11,6 +11,7 @@ from ._evidence import loader_place, severity_with
 from ._reseed import reseed_generator, seed_from_worker
 
 _MAKERS = ("RandomState", "default_rng", "Random", "Generator")
+_BIT_GENERATORS = ("PCG", "SFC", "MT", "Philox")
 
 
 class RepeatedWorkerRng(Rule):
@@ -88,14 +89,19 @@ class RepeatedWorkerRng(Rule):
 
     code = "LL403"
     name = "repeated-worker-rng"
-    gate = (*_MAKERS[:3], "torch Generator", "random Generator", "worker_init_fn")
+    gate = (
+        *_MAKERS[:3],
+        r"Generator ~\.Generator\(",
+        *(f"Generator *{name}" for name in _BIT_GENERATORS),
+        "worker_init_fn",
+    )
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         reported: set[cst.CSTNode] = set()
         for call in ctx.nodes(cst.Call):
-            if syntax.last_name(call) in _MAKERS:
+            if _is_maker(call):
                 yield from self._copied(ctx, call)
-            elif syntax.argument(call, "worker_init_fn") and (built := ctx.loaders.built_by(call)):
+            elif _may_have_init(call) and (built := ctx.loaders.built_by(call)):
                 for loader in ctx.loaders.variants(built):
                     yield from self._fixed(ctx, loader, reported)
 
@@ -116,7 +122,7 @@ class RepeatedWorkerRng(Rule):
             for loader in known
             if not (workers.persist(loader) and workers.of_loader(loader, at_least=2) is False)
             if not workers.may_adapt_dataset(loader)
-            and not workers.passes.is_named_for_evaluation(loader)
+            and not ctx.batches.splits.is_for_evaluation(loader)
         ]
         use = workers.among(exposed)
         if use.has_workers is False or (known and not exposed):
@@ -138,11 +144,11 @@ class RepeatedWorkerRng(Rule):
     def _fixed(self, ctx: Context, loader: Value, reported: set[cst.CSTNode]) -> Iterator[Finding]:
         workers = ctx.workers
         use = WorkerUse(workers.of_loader(loader), loader)
-        given = syntax.argument(loader.call, "worker_init_fn") if loader.call else None
+        given = loader.call and (syntax.argument(loader.call, "worker_init_fn") or loader.call)
         if (
             use.has_workers is False
             or given is None
-            or workers.passes.is_named_for_evaluation(loader)
+            or ctx.batches.splits.is_for_evaluation(loader)
         ):
             return
         seeds = workers.seeding.fixed_seeds(loader)
@@ -176,3 +182,19 @@ class RepeatedWorkerRng(Rule):
             related=[(first.call if first else None, "seeded here"), loader_place(use)],
             fix=fix,
         )
+
+
+def _may_have_init(call: cst.Call) -> bool:
+    """It is given one, or options that were put together beside it."""
+    if syntax.argument(call, "worker_init_fn"):
+        return True
+    scope = syntax.enclosing_function(call) if any(a.star == "**" for a in call.args) else None
+    given = syntax.walk(scope, cst.Call) if scope else ()
+    return any(syntax.argument(each, "worker_init_fn") for each in given)
+
+
+def _is_maker(call: cst.Call) -> bool:
+    name = syntax.last_name(call)
+    if name != "Generator" or syntax.receiver(call):
+        return name in _MAKERS
+    return any(syntax.last_name(arg.value).startswith(_BIT_GENERATORS) for arg in call.args[:1])

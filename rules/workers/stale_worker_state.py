@@ -4,6 +4,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from loaderlint import Context, Finding, Route, Rule, Severity, syntax
+from loaderlint.analysis.worker_state import Change
 from loaderlint.analysis.workers import WorkerUse
 
 from ._evidence import loader_place, severity_with
@@ -17,9 +18,9 @@ class StaleWorkerState(Rule):
     ## What it reports
 
     An attribute that samples depend on, changed between the epochs of a loader with
-    `persistent_workers=True`: an error, or a warning where the workers are a setting. And a cache
-    with an entry for each sample, filled in workers that do not persist: a warning, or a note where
-    the workers are a setting.
+    `persistent_workers=True`: an error, a warning where the workers or the dataset's class are not
+    known, and a note for a setter of an unknown class. And a cache with an entry for each sample,
+    filled in workers that do not persist: a warning, or a note where the workers are a setting.
 
     It stays silent on shared memory, `sampler.set_epoch`, a loader that is rebuilt each epoch, and
     a cache that is filled before the workers start.
@@ -120,7 +121,7 @@ class StaleWorkerState(Rule):
                         place,
                         f"{syntax.quote(change.node)} changes the dataset between epochs, but"
                         f" persistent workers keep the `{change.attribute}` that they started with",
-                        severity=severity_with(ctx, use),
+                        severity=_severity(ctx, change, use),
                         help="Keep it in shared memory, or drop `persistent_workers`.",
                         related=[
                             (change.node, "changed here"),
@@ -148,3 +149,10 @@ class StaleWorkerState(Rule):
             help="Fill it before the first pass, or set `persistent_workers=True`.",
             related=[loader_place(use)],
         )
+
+
+def _severity(ctx: Context, change: Change, use: WorkerUse) -> Severity:
+    severity = severity_with(ctx, use)
+    if change.is_certain or severity is Severity.NOTE:
+        return severity
+    return Severity.NOTE if type(change.node) is cst.Call else Severity.WARNING
