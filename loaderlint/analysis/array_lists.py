@@ -8,6 +8,7 @@ import libcst as cst
 
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.layouts import Layout, Layouts
+from loaderlint.analysis.loop_passes import origin_of
 from loaderlint.analysis.reach import Route
 from loaderlint.analysis.values import NOTHING, UNKNOWN, Kind, Value, Values
 
@@ -31,7 +32,7 @@ class ArrayLists:
 
     def is_from_batch(self, listed: cst.CSTNode, route: Route) -> bool:
         """Whether it has one item for each sample of a batch, and so is never empty."""
-        origin = _origin(listed)
+        origin = origin_of(listed) or listed
         if isinstance(origin, cst.ListComp) and not origin.for_in.ifs:
             origin = origin.for_in.iter
         return _is_batch(origin, route) or _unzipped(origin, route) is not None
@@ -98,11 +99,6 @@ class ArrayLists:
                 frame = facts.calls.frame(method, receiver=dataset) if method else None
                 found.append(facts.results.returned(frame) if frame else UNKNOWN)
         return Values.union(found) or UNKNOWN
-
-
-def _origin(node: cst.CSTNode) -> cst.CSTNode:
-    targets = bindings.reaching(node) if type(node) is cst.Name else []
-    return (syntax.assigned_value(targets[0]) if len(targets) == 1 else None) or node
 
 
 def _is_batch(node: cst.CSTNode, route: Route) -> bool:

@@ -12,6 +12,7 @@ from loaderlint.analysis.array_lists import ArrayLists
 from loaderlint.analysis.element_loops import ElementLoops
 from loaderlint.analysis.frame_lookups import FrameLookups
 from loaderlint.analysis.layouts import ALLOCATORS, LIKES, Layout, Layouts, dimensions
+from loaderlint.analysis.loop_passes import origin_of
 from loaderlint.analysis.values import Frame, Kind
 
 if TYPE_CHECKING:
@@ -36,6 +37,11 @@ class Arrays:
     def layout(self, node: cst.CSTNode, frame: Frame | None = None) -> Layout:
         """The library, dtype and rank that all of an expression's known values agree on."""
         layout = self._layouts.of(node, frame)
+        if layout.kind is Kind.UNKNOWN and type(origin := origin_of(node)) is cst.Call:
+            if syntax.last_name(origin) == "clone":
+                layout = Layout(Kind.TENSOR)
+            elif syntax.last_name(origin) == "copy" and self.seems_array(node, frame):
+                layout = Layout(Kind.ARRAY)
         if layout.rank is None:
             return layout._replace(rank=self._rank_by_use(node))
         return layout
@@ -45,6 +51,8 @@ class Arrays:
         found = self._facts.values.of(node, frame).known
         if any(each.kind is not Kind.OBJECT for each in found):
             return found.may_be(*ARRAYS) and not found.may_be(Kind.HDF5)
+        if syntax.last_name(origin_of(node) or node) == "clone":
+            return True
         return any(map(self._is_array_use, self._uses(node)))
 
     def has_dimensions(self, node: cst.CSTNode, frame: Frame | None = None) -> bool:
@@ -76,10 +84,9 @@ class Arrays:
         if depth < _DEEPEST_SIZE:
             if measured := self.measured(node):
                 return self.extent(*measured, depth + 1)
-            targets = _reaching(node)
-            if len(targets) == 1 and (value := syntax.assigned_value(targets[0])):
-                if type(value) is not cst.Call or self.measured(value):
-                    return self.size(value, depth + 1)
+            value = origin_of(node)
+            if value and (type(value) is not cst.Call or self.measured(value)):
+                return self.size(value, depth + 1)
         return self._identity(node)
 
     def limits(self, node: cst.CSTNode) -> tuple[Hashable, ...]:
@@ -89,7 +96,11 @@ class Arrays:
 
     def is_size(self, node: cst.CSTNode, known: Container[Hashable] = ()) -> bool:
         """Whether an integer is surely not negative, given some sizes that are not."""
-        if type(node) is cst.Integer or self.measured(_behind(node)) or self.size(node) in known:
+        if (
+            type(node) is cst.Integer
+            or self.measured(origin_of(node) or node)
+            or self.size(node) in known
+        ):
             return True
         if smallest_of := _arguments_of("min", node):
             return all(self.is_size(each, known) for each in smallest_of)
@@ -102,24 +113,22 @@ class Arrays:
 
     def extent(self, array: cst.CSTNode, axis: int, depth: int = 0) -> Hashable:
         """The `size` of one axis of an array, or of a sequence."""
-        targets = _reaching(array)
-        made = syntax.assigned_value(targets[0]) if len(targets) == 1 else None
+        made = origin_of(array)
         if any(syntax.last_name(syntax.parent(u) or u) in _RESIZING for u in self._uses(array)):
             return array, axis
-        if type(made) is cst.Call and depth < _DEEPEST_SIZE:
+        if isinstance(made, cst.Call) and depth < _DEEPEST_SIZE:
             package, _, name = self._facts.values.library_name(made).rpartition(".")
-            given = syntax.positional(made)
-            if package in ("numpy", "torch") and given:
-                listed = dimensions(made, package, name) if name in ALLOCATORS else []
-                if name in LIKES or (listed and syntax.last_name(listed[0]) == "shape"):
-                    like = given[0] if name in LIKES else listed[0]
-                    if name in LIKES or type(like) is cst.Attribute:
-                        model = like if name in LIKES else getattr(like, "value", like)
-                        return self.extent(model, axis, depth + 1)
-                elif axis < len(listed):
-                    return self.size(listed[axis], depth + 1)
-            elif syntax.last_name(made) in ("copy", "clone") and (on := syntax.receiver(made)):
-                return self.extent(given[0] if given else on, axis, depth + 1)
+            is_allocated = package in ("numpy", "torch") and name in ALLOCATORS
+            listed = dimensions(made, package, name) if is_allocated else []
+            model = _shaped(listed[0]) if len(listed) == 1 else None
+            if name in LIKES or syntax.last_name(made) in ("copy", "clone", "deepcopy"):
+                is_reshaped = syntax.argument(made, "shape") is not None
+                copied = [*syntax.positional(made), syntax.receiver(made)][0]
+                model = None if is_reshaped else copied
+            if model is not None:
+                return self.extent(model, axis, depth + 1)
+            if axis < len(listed):
+                return self.size(listed[axis], depth + 1)
         return self._identity(array), axis
 
     def measured(self, node: cst.CSTNode) -> tuple[cst.BaseExpression, int] | None:
@@ -194,14 +203,8 @@ def _reaching(node: cst.CSTNode) -> list[cst.Name]:
     return bindings.reaching(node) if type(node) is cst.Name else []
 
 
-def _behind(node: cst.CSTNode) -> cst.CSTNode:
-    """The one expression that a variable was given, else the node itself."""
-    targets = _reaching(node)
-    return (syntax.assigned_value(targets[0]) if len(targets) == 1 else None) or node
-
-
 def _arguments_of(builtin: str, node: cst.CSTNode) -> list[cst.BaseExpression]:
-    call = _behind(node)
+    call = origin_of(node) or node
     is_it = isinstance(call, cst.Call) and syntax.dotted(call.func) == builtin
     return syntax.positional(call) if isinstance(call, cst.Call) and is_it and call.args[1:] else []
 

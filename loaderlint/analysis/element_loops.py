@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 STACKERS = frozenset(
     {"numpy.stack", "numpy.array", "numpy.asarray", "numpy.vstack", "torch.stack", "torch.tensor"}
 )
+_VECTORS = re.compile(r"emb|vec|glove|w2v|table|codebook")
 _ORDERINGS = (cst.LessThan, cst.LessThanEqual, cst.GreaterThan, cst.GreaterThanEqual)
 
 
@@ -130,12 +132,14 @@ class ElementLoops:
             yield _Sign(Work.FILL, array, store, _is_number(value) or _counts(loop))
         elif _counts(loop) and type(value) is cst.BinaryOperation and _is_numeric(value):
             if not found.seems(Kind.LIST):
-                yield _Sign(Work.FILL, array, store, False)
+                yield _Sign(Work.FILL, array, store, self.passes.of(loop, frame) is Passes.MANY)
 
     def _is_surely_small(
         self, array: cst.CSTNode, parts: list[cst.BaseSlice], frame: Frame | None
     ) -> bool:
         """Whether one access is known to be an element or a row, not a channel or a frame."""
+        if is_named_like_a_picture(array):
+            parts = [part for part in parts if type(part) is cst.Index]
         return len(parts) > 1 or self._facts.arrays.layout(array, frame).rank is not None
 
     def _draw_signs(
@@ -176,6 +180,8 @@ class ElementLoops:
                 is_span = any(varies(each, loop) for each in syntax.walk(read, cst.Slice))
                 is_clear = is_small and not is_span
                 yield _Sign(Work.GATHER if is_gather else Work.COMPUTE, array, read, is_clear)
+            elif is_gather and _VECTORS.search(syntax.last_name(array).lower()):
+                yield _Sign(Work.GATHER, array, read, self.passes.of(loop, frame) is Passes.MANY)
 
     def _scan_signs(self, loop: Loop, sequence: cst.CSTNode) -> Iterator[_Sign]:
         match loop:

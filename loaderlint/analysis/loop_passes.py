@@ -104,13 +104,13 @@ class LoopPasses:
         return max(self.of_header(header, frame) for header in headers(loop))
 
     def of_header(self, header: cst.For | cst.CompFor, frame: Frame | None) -> Passes:
-        if self._yields_records(header):
+        if _yields_records(header) or _is_retry(header):
             return Passes.OBJECTS
         if self._indexes_short_list(header, frame):
             return Passes.FEW
         facts = self._facts
         length = facts.containers.longest(facts.values.of(header.iter, frame))
-        if length is not None:
+        if length:
             return _counted(length)
         found = [self._over(each, frame) for each in sources(header.iter)]
         passes = _together(found)
@@ -120,8 +120,8 @@ class LoopPasses:
     def _over(self, iterable: cst.CSTNode, frame: Frame | None, depth: int = 0) -> Passes:
         facts = self._facts
         found = facts.values.of(iterable, frame).known
-        if (length := facts.containers.longest(found)) is not None:
-            return _counted(length) if length else Passes.UNKNOWN
+        if length := facts.containers.longest(found):
+            return _counted(length)
         if found.seems(*_OBJECTS) or any(each.instance_of for each in found):
             return Passes.OBJECTS
         if isinstance(iterable, cst.Call):
@@ -139,7 +139,7 @@ class LoopPasses:
         if isinstance(size := facts.arrays.extent(iterable, 0), int):
             return _counted(size)
         named = _by_name(iterable)
-        origin = _origin(iterable)
+        origin = origin_of(iterable)
         if named is Passes.UNKNOWN and origin is not None and depth < 3:
             if syntax.last_name(origin) in ("unique", "set"):
                 return Passes.FEW
@@ -178,7 +178,7 @@ class LoopPasses:
                 parts = [p for p in (bound.left, bound.right) if type(p) is not cst.Integer]
             elif isinstance(bound, cst.Call) and syntax.last_name(bound) in ("min", "int"):
                 parts = syntax.positional(bound)
-            elif origin := _origin(bound):
+            elif origin := origin_of(bound):
                 parts = [origin]
             found = [self._up_to(each, frame, depth + 1) for each in parts]
             is_product = type(getattr(bound, "operator", None)) is cst.Multiply
@@ -199,24 +199,32 @@ class LoopPasses:
                     return True
         return False
 
-    def _yields_records(self, header: cst.For | cst.CompFor) -> bool:
-        """Whether the items are read by field, as in `item["box"]` or `item.start`."""
-        for target in syntax.walk(header.target, cst.Name):
-            for use in bindings.occurrences(target):
-                above = syntax.parent(use)
-                if use is target or target not in bindings.reaching(use):
-                    continue
-                if isinstance(above, cst.Subscript) and above.value is use:
-                    if type(syntax.single_index(above)) is cst.SimpleString:
-                        return True
-                elif (
-                    isinstance(above, cst.Attribute) and type(syntax.parent(above)) is not cst.Call
-                ):
+
+def _yields_records(header: cst.For | cst.CompFor) -> bool:
+    """Whether the items are read by field, as in `item["box"]` or `item.start`."""
+    for target in syntax.walk(header.target, cst.Name):
+        for use in bindings.occurrences(target):
+            above = syntax.parent(use)
+            if use is target or target not in bindings.reaching(use):
+                continue
+            if isinstance(above, cst.Subscript) and above.value is use:
+                if type(syntax.single_index(above)) is cst.SimpleString:
                     return True
+            elif isinstance(above, cst.Attribute) and type(syntax.parent(above)) is not cst.Call:
+                return True
+    return False
+
+
+def _is_retry(header: cst.For | cst.CompFor) -> bool:
+    """It ends on success, and its counter is not a position."""
+    if not isinstance(header, cst.For) or not syntax.walk_own(header, cst.Break, cst.Return):
         return False
+    indices = (n.value for i in syntax.walk(header, cst.Index) for n in syntax.walk(i, cst.Name))
+    return syntax.last_name(header.iter) == "range" and syntax.dotted(header.target) not in indices
 
 
-def _origin(node: cst.CSTNode) -> cst.BaseExpression | None:
+def origin_of(node: cst.CSTNode) -> cst.BaseExpression | None:
+    """The one expression that a variable was given."""
     targets = bindings.reaching(node) if type(node) is cst.Name else []
     return syntax.assigned_value(targets[0]) if len(targets) == 1 else None
 

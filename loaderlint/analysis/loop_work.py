@@ -29,18 +29,23 @@ _REDUCTIONS = _names(
 )
 _ARITHMETIC = _names(
     """abs absolute sqrt exp log log2 log10 log1p sin cos tan tanh arctan2 hypot floor ceil round
-    rint sign power square clip clamp minimum maximum isnan isfinite logical_and logical_or"""
+    rint sign power pow square clip clamp minimum maximum isnan isinf isfinite logical_and
+    logical_or radians degrees deg2rad rad2deg arcsin arccos arctan atan2 sigmoid mod cross isclose
+    add subtract multiply divide"""
 )
 _CONSTRUCTORS = _names(
     """array asarray tensor as_tensor from_numpy Tensor FloatTensor LongTensor zeros ones eye shape
-    float32 float64 int32 int64 uint8 ndenumerate ndindex nditer array_equal equal arange inv"""
+    float32 float64 int32 int64 uint8 ndenumerate ndindex nditer array_equal equal arange inv
+    one_hot"""
 )
 _METHODS = _names(
     """append extend item get index find tolist getpixel putpixel getdata lower upper strip astype
-    float long int double size copy clone numpy flatten ravel unsqueeze squeeze view reshape"""
+    float long int double size copy clone numpy flatten ravel unsqueeze squeeze view reshape
+    keys values items count startswith endswith isdigit isalpha isupper format warning debug"""
 )
 _DRAWS = _names("random rand randn randint randrange uniform normal gauss choice integers")
 _LOOK_UP = re.compile(r"look_?up|embedding|vector|(?:2|to_)(?:id|idx|index|vec)")
+_SCALAR_LIBRARIES = ("math.", "colorsys.", "bisect.", "scipy.stats.", "scipy.spatial.distance.")
 _DEEPEST_HELPER = 2
 
 
@@ -111,7 +116,7 @@ class LoopWork:
         name = syntax.last_name(call)
         dotted = self._facts.values.library_name(call)
         on = syntax.receiver(call)
-        if dotted in _BUILTINS or dotted.startswith("math."):
+        if dotted in _BUILTINS or dotted.startswith(_SCALAR_LIBRARIES):
             return True
         if self.draws(call, frame):
             return name in _DRAWS
@@ -157,6 +162,8 @@ class LoopWork:
                 operands += (test.left, how.comparator)
         subscripted = {syntax.dotted(indexed(each)[0]) for each in accesses(region)}
         for operand in operands:
+            if _is_fixed_slice_in_test(operand, region):
+                return True
             if (name := syntax.dotted(operand)) and _repeats(operand, region):
                 if name in subscripted and not varies(operand, region):
                     return True
@@ -186,6 +193,13 @@ def _repeats(node: cst.CSTNode, region: cst.CSTNode) -> bool:
         if type(above) in (cst.Raise, cst.ExceptHandler, cst.Annotation):
             return False
     return True
+
+
+def _is_fixed_slice_in_test(operand: cst.CSTNode, region: cst.CSTNode) -> bool:
+    """As in `points[:, 0] > low[i]`."""
+    is_tested = type(syntax.parent(operand)) in (cst.Comparison, cst.ComparisonTarget)
+    is_sliced = type(operand) is cst.Subscript and bool(syntax.walk(operand, cst.Slice))
+    return is_tested and is_sliced and _repeats(operand, region) and not varies(operand, region)
 
 
 def _is_mask(index: cst.CSTNode) -> bool:

@@ -3,7 +3,7 @@
 from loaderlint import Kind
 
 from ._lanes import Lane
-from ._script import TORCH, Script
+from ._script import NP, TORCH, Script
 from ._withheld import require
 
 OPERATORS = {
@@ -37,9 +37,10 @@ def combined(left: Lane, operator: str, right: Lane, script: Script, rank: int |
         # Python adds booleans as numbers, and arrays of them do not.
         require(not any(each.is_weak and each.dtype == "bool" for each in (left, right)))
         script.assume(not any(each.is_weak and not each.dtype for each in (left, right)))
-    if operator == "**":
-        # `pow` of a float rounds differently in NumPy's array and scalar code.
-        require(right.text == "2" and ("int" in left.dtype or left.family is Kind.TENSOR))
+    require(is_test or not (left.is_mixed or right.is_mixed))
+    is_strong_tensor = left.family is Kind.TENSOR and not left.is_weak
+    if operator == "**" and not (right.text == "2" and ("int" in left.dtype or is_strong_tensor)):
+        return _power(*promoted(left, right, script))
     if operator == "/" and left.axes and left.is_weak:
         # torch divides a number by a tensor through the reciprocal.
         require(right.family is not Kind.TENSOR or right.is_weak)
@@ -52,6 +53,13 @@ def combined(left: Lane, operator: str, right: Lane, script: Script, rank: int |
         script.assume(dtype in _WIDE or "float" in dtype)
     text = f"{_operand(left, operator, True)} {operator} {_operand(right, operator, False)}"
     return joined(text, dtype, left, right)
+
+
+def _power(base: Lane, exponent: Lane) -> Lane:
+    """`**` on an array takes short cuts that round differently from a number's `pow`."""
+    require(base.is_weak or (base.family, base.dtype) == (Kind.ARRAY, "float64"))
+    require(exponent.is_weak is not False)
+    return joined(f"{NP}.float_power({base.text}, {exponent.text})", "float64", base, exponent)
 
 
 def joined(text: str, dtype: str, *operands: Lane) -> Lane:

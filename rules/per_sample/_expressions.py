@@ -94,6 +94,13 @@ class Expressions:
                 return inner.derived(f"-{inner.atom}")
             case cst.Comparison():
                 return self._compared(node, space, rank)
+            case cst.IfExp(test, body, orelse) if self._nest.axes_of(test):
+                yes, no = self.lane(body, space, 0), self.lane(orelse, space, 0)
+                require(yes.is_weak and no.is_weak and not (yes.axes or no.axes))
+                require(yes.dtype == no.dtype)
+                mask = self.test(test, space).in_numpy()
+                text = f"{NP}.where({mask.text}, {yes.text}, {no.text})"
+                return mask.derived(text, yes.dtype)._replace(is_weak=True)
             case cst.Call():
                 return self._called(node, space, rank)
         raise WithheldError
@@ -170,7 +177,8 @@ class Expressions:
             text = f"{varying.atom}.clamp({'max' if name == 'min' else 'min'}={other.text})"
         else:
             text = f"{NP}.{name}imum({left.text}, {right.text})"
-        return joined(text, left.dtype if left.dtype == right.dtype else "", left, right)
+        lane = joined(text, left.dtype if left.dtype == right.dtype else "", left, right)
+        return lane._replace(is_mixed=lane.is_mixed or lanes[0].is_weak != lanes[1].is_weak)
 
 
 def _logical(sign: str, lanes: list[Lane]) -> Lane:

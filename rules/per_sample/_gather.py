@@ -7,6 +7,7 @@ from loaderlint.analysis.element_loops import STACKERS, consumer
 
 from ._expressions import Expressions
 from ._lanes import Lane, Space
+from ._loop_headers import Headers
 from ._loop_nest import Nest, statements
 from ._script import Script, enclosed
 from ._withheld import WithheldError, require
@@ -38,7 +39,7 @@ def gather(ctx: Context, loop: syntax.Loop) -> Fix:
             _replace_appending(ctx, script, loop)
         case _:
             raise WithheldError
-    return script.patch.fix("Index the array once", safe=script.is_proven)
+    return script.fix("Use one array operation")
 
 
 def _replace_appending(ctx: Context, script: Script, loop: cst.For) -> None:
@@ -103,7 +104,7 @@ def _stacked(
     require(name in STACKERS and len(call.args) == 1 + bool(dtype) + bool(axis))
     require(not call.args[0].star and (axis is None or ctx.value(axis).constant == 0))
     nest = Nest(ctx, loop, script)
-    nest.enter(header)
+    Headers(ctx, nest, script).enter(header)
     expressions = Expressions(ctx, nest, script)
     reads = expressions.reads
     reads.require_pure(header.iter)

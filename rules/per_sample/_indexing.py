@@ -82,7 +82,8 @@ class Indexing:
         array, parts = access
         layout = self._ctx.arrays.layout(array)
         text = self._nest.spell(array, enclosed=True)
-        if not self._ctx.arrays.seems_array(array):
+        # A tensor shares its memory with that array, so a store reaches either.
+        if not layout.is_array and (is_store or not self._ctx.arrays.seems_array(array)):
             text = f"{NP}.asarray({text})"
         numbered = list(enumerate(parts))
         if isinstance(parts[0], cst.Slice):

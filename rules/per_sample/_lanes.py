@@ -29,6 +29,10 @@ class Lane(NamedTuple):
     origin: str = ""
     """Lanes with the same origin have the same rank."""
     is_view: bool = False
+    twin: str = ""
+    """The same values as a NumPy array, for a tensor of positions."""
+    is_mixed: bool = False
+    """The passes' values had different types, so further arithmetic would round differently."""
 
     @property
     def atom(self) -> str:
@@ -36,12 +40,12 @@ class Lane(NamedTuple):
 
     def derived(self, text: str, dtype: str | None = None) -> Lane:
         dtype = self.dtype if dtype is None else dtype
-        return self._replace(text=text, dtype=dtype, raw="", is_view=False)
+        return self._replace(text=text, dtype=dtype, raw="", is_view=False, twin="")
 
     def in_numpy(self) -> Lane:
         if self.family is not Kind.TENSOR:
             return self
-        return self._replace(text=f"{self.atom}.numpy(force=True)", family=Kind.ARRAY)
+        return self._replace(text=self.twin or f"{self.atom}.numpy(force=True)", family=Kind.ARRAY)
 
     def cast(self, dtype: str) -> Lane:
         if self.dtype == dtype:
@@ -96,15 +100,15 @@ class Space(NamedTuple):
     def grid(cls, nest: Nest, script: Script, family: Kind) -> Space:
         counters = {}
         for number, axis in enumerate(nest.axes):
-            # `torch.arange` raises where `range` is empty.
-            kind = family if axis.is_plain and not axis.bounds else Kind.ARRAY
-            if axis.is_plain and axis.stop.startswith("len(") and axis.stop.count("(") == 1:
-                kind = family if axis.stop.endswith(")") else kind
-            text = f"{library_of(kind)}.arange({axis.arguments})"
-            if later := len(nest.axes) - number - 1:
-                text += f"[:{', None' * later}]"
-            [name] = script.define(text, _counter_name(axis))
-            counters[axis] = Lane(name, kind, "int64", 0, frozenset([axis]), is_weak=True)
+            later = len(nest.axes) - number - 1
+            call = f"arange({axis.arguments})" + (f"[:{', None' * later}]" if later else "")
+            [text] = script.define(f"{NP}.{call}", _counter_name(axis))
+            lane = Lane(text, Kind.ARRAY, "int64", 0, frozenset([axis]), is_weak=True)
+            # `torch.arange` raises for a negative bound, where `range` is empty.
+            if family is Kind.TENSOR and axis.is_plain and axis.is_size:
+                [tensor] = script.define(f"{TORCH}.{call}", _counter_name(axis))
+                lane = lane._replace(text=tensor, family=family, twin=text)
+            counters[axis] = lane
         return cls(counters)
 
     def picked(self, mask: Lane, test: cst.BaseExpression, holds: bool, script: Script) -> Space:
@@ -113,8 +117,7 @@ class Space(NamedTuple):
         mask = mask if holds else mask.derived(f"~{mask.atom}")
         names = [_counter_name(axis) for axis in axes]
         family = mask.family
-        if self.tests or not all(axis.is_plain for axis in axes):
-            require(self.tests or len(axes) == 1)
+        if self.tests or (len(axes) == 1 and not axes[0].is_plain):
             family, kept = Kind.ARRAY, mask.in_numpy().text
             texts = [
                 script.define(f"{counter.in_numpy().atom}[{kept}]", name)[0]
@@ -122,6 +125,9 @@ class Space(NamedTuple):
             ]
         elif len(axes) > 1:
             texts = script.define(f"{library_of(family)}.where({mask.text})", *names)
+            require(not any(axis.step for axis in axes))
+            starts = (axis.start and f" + {enclosed(axis.start)}" for axis in axes)
+            texts = [text + start for text, start in zip(texts, starts, strict=True)]
         elif family is Kind.TENSOR:
             texts = script.define(f"{TORCH}.where({mask.text})[0]", *names)
         else:

@@ -1,12 +1,12 @@
-"""Reads a nest of loops as a grid: its axes, and what each variable of the body stands for."""
+"""A nest of loops as a grid: its axes, and what each variable of the body stands for."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Kind, bindings, syntax
+from loaderlint import Context, bindings, syntax
 
 from ._script import Script
 from ._withheld import WithheldError, require
@@ -27,6 +27,10 @@ class Axis:
     """The arguments of `range`."""
     start: str = ""
     step: str = ""
+    is_size: bool = True
+    """`stop` is not negative."""
+    cut: str = ""
+    """The test that holds until a `break` ends the loop."""
 
     @property
     def is_plain(self) -> bool:
@@ -53,36 +57,19 @@ class Nest:
         self.headers: list[cst.For | cst.CompFor] = []
         self._variables: dict[cst.Name, Axis | Item] = {}
         self._arguments: dict[cst.Name, cst.BaseExpression] = {}
+        self._seen: dict[cst.Name, cst.Name] = {}
 
-    def enter(self, header: cst.For | cst.CompFor) -> None:
-        require(not header.asynchronous and not getattr(header, "orelse", None))
-        require(not self.axes_of(header.iter))
-        self.headers.append(header)
-        target, iterable = header.target, header.iter
-        name = self._ctx.library_name(iterable) if type(iterable) is cst.Call else ""
-        given = syntax.positional(iterable) if isinstance(iterable, cst.Call) else []
-        require(not name or len(given) == len(getattr(iterable, "args", ())))
-        if name == "range":
-            self._count(target, given)
-        elif name == "itertools.product":
-            for each, counted in zip(_parts(target, len(given)), given, strict=True):
-                require(self._ctx.library_name(counted) == "range")
-                self._count(each, syntax.positional(cst.ensure_type(counted, cst.Call)))
-        elif name == "numpy.ndindex" and len(given) > 1:
-            for each, bound in zip(_parts(target, len(given)), given, strict=True):
-                self._count(each, [bound])
-        elif name == "numpy.ndenumerate":
-            index, item = _parts(target, 2)
-            self._walk_grid(index, item, given[0])
-        elif name == "enumerate":
-            require(len(given) == 1)
-            position, item = _parts(target, 2)
-            self._bind(position, self._walk(item, given[0], syntax.dotted(position)))
-        else:
-            self._walk(target, iterable, "")
+    def follow(self, node: cst.CSTNode, assigned: Mapping[str, cst.Name]) -> None:
+        """Settle which of several assignments each variable sees, on one path through the body."""
+        for name in syntax.walk(node, cst.Name):
+            self._seen.pop(name, None)
+            if name.value in assigned:
+                self._seen[name] = assigned[name.value]
 
     def variable(self, node: cst.CSTNode) -> Axis | Item | None:
         targets = bindings.reaching(node) if type(node) is cst.Name else []
+        if isinstance(node, cst.Name) and self._seen.get(node) in targets:
+            targets = [self._seen[node]]
         return self._variables.get(targets[0]) if len(targets) == 1 else None
 
     def definition(self, node: cst.CSTNode) -> cst.BaseExpression | None:
@@ -90,6 +77,9 @@ class Nest:
         if type(node) is not cst.Name or self.variable(node):
             return None
         targets = bindings.reaching(node)
+        if (seen := self._seen.get(node)) and seen in targets:
+            require(syntax.assigned_value(seen))
+            return syntax.assigned_value(seen)
         if targets and targets[0] in self._arguments:
             return self._arguments[targets[0]]
         if not any(syntax.contains(self.loop, each) for each in targets):
@@ -170,51 +160,7 @@ class Nest:
         is_cheap = all(syntax.dotted(e.func) == "len" for e in syntax.walk(node, cst.Call))
         return text if is_cheap else self._script.shared(text, preferred)
 
-    def _count(self, target: cst.CSTNode, bounds: list[cst.BaseExpression]) -> None:
-        require(0 < len(bounds) < 4)
-        arrays = self._ctx.arrays
-        stop = bounds[min(1, len(bounds) - 1)]
-        size = arrays.size(stop)
-        text = self.once(stop, "count") if syntax.walk(stop, cst.Call) else self.spell(stop)
-        axis = Axis(syntax.dotted(target), text, size, arrays.limits(stop), (*bounds,))
-        if bounds[1:] and arrays.size(bounds[0]) != 0:
-            axis.start = self.spell(bounds[0])
-        if bounds[2:] and arrays.size(bounds[2]) != 1:
-            axis.step = self.spell(bounds[2])
-        self.axes.append(axis)
-        self._bind(target, axis)
-
-    def _walk(self, target: cst.CSTNode, iterable: cst.BaseExpression, name: str) -> Axis:
-        sequences, targets = [iterable], [target]
-        if isinstance(iterable, cst.Call) and self._ctx.library_name(iterable) == "zip":
-            sequences = syntax.positional(iterable)
-            targets = [*_parts(target, len(iterable.args))]
-            require(len(sequences) == len(targets))
-        sizes = tuple(self._ctx.arrays.extent(each, 0) for each in sequences)
-        lengths = [f"len({self.once(each, 'items')})" for each in sequences]
-        axis = Axis(name, lengths[0], sizes[0], sizes)
-        if len(set(sizes)) > 1:
-            axis.stop = self._script.shared(f"min({', '.join(lengths)})", "count")
-            axis.size = iterable
-        self.axes.append(axis)
-        for each, sequence in zip(targets, sequences, strict=True):
-            found = self._ctx.value(sequence).known
-            sized = (Kind.LIST, Kind.TUPLE, Kind.RANGE, Kind.STRING, Kind.ARRAY, Kind.TENSOR)
-            require(found.surely(*sized) or not (found or syntax.walk(sequence, cst.Call)))
-            self._bind(each, Item(sequence, (axis,)))
-        return axis
-
-    def _walk_grid(self, index: cst.CSTNode, item: cst.CSTNode, array: cst.BaseExpression) -> None:
-        axes = []
-        for number, each in enumerate(_parts(index, len(getattr(index, "elements", ())))):
-            size = self._ctx.arrays.extent(array, number)
-            stop = f"{self.spell(array, enclosed=True)}.shape[{number}]"
-            axes.append(Axis(syntax.dotted(each), stop, size, (size,)))
-            self._bind(each, axes[-1])
-        self.axes += axes
-        self._bind(item, Item(array, tuple(axes)))
-
-    def _bind(self, target: cst.CSTNode, meaning: Axis | Item) -> None:
+    def bind(self, target: cst.CSTNode, meaning: Axis | Item) -> None:
         if not isinstance(target, cst.Name):
             raise WithheldError
         self._variables[target] = meaning
@@ -225,12 +171,6 @@ def statements(suite: cst.CSTNode) -> list[cst.CSTNode]:
     if isinstance(suite, (cst.IndentedBlock, cst.SimpleStatementLine, cst.SimpleStatementSuite)):
         return [each for line in suite.body for each in statements(line)]
     return statements(suite.body) if isinstance(suite, cst.Else) else [suite]
-
-
-def _parts(target: cst.CSTNode, count: int) -> list[cst.BaseExpression]:
-    elements = target.elements if isinstance(target, (cst.Tuple, cst.List)) else ()
-    require(0 < len(elements) == count and all(type(each) is cst.Element for each in elements))
-    return [each.value for each in elements]
 
 
 def _is_docstring(statement: cst.CSTNode) -> bool:

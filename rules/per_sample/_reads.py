@@ -3,6 +3,7 @@
 import libcst as cst
 
 from loaderlint import Context, Kind, syntax
+from loaderlint.analysis.loop_passes import origin_of
 
 from ._indexing import Access, Indexing, Rewrite
 from ._lanes import Lane, Space
@@ -40,9 +41,16 @@ class Reads:
         if type(node) is cst.Name:
             require(not self.nest.mentions(node) & self.stale)
 
+    def check_indices_are_current(self, access: cst.CSTNode) -> None:
+        for name in syntax.walk(access, cst.Name):
+            if self.nest.definition(name) or name is not syntax.root_name(access):
+                self.check_is_current(name)
+
     def is_array(self, node: cst.BaseExpression) -> bool:
         found = self._ctx.value(node).known
-        is_indexer = syntax.last_name(node) in ("iloc", "loc", "at", "iat")
+        # What PIL's `load` gives is indexed like an array too.
+        is_indexer = syntax.last_name(origin_of(node) or node) in ("iloc", "loc", "at", "iat")
+        is_indexer |= not found and syntax.last_name(origin_of(node) or node) == "load"
         if is_indexer or (found.may_be(Kind.ARRAY, Kind.TENSOR) and found.may_be(Kind.LIST)):
             return False
         return self._ctx.arrays.seems_array(node)
@@ -61,7 +69,7 @@ class Reads:
         value = self.nest.resolved(node)
         layout = self._ctx.arrays.layout(value)
         self.script.assume(layout.is_proven)
-        self.needs_guard |= any(map(_may_raise, self.nest.expanded(node)))
+        self.needs_guard |= any(map(may_raise, self.nest.expanded(node)))
         is_weak = True if layout.is_number else False if layout.is_array else None
         return Lane(self.nest.spell(node), layout.kind, layout.dtype, layout.rank, is_weak=is_weak)
 
@@ -71,6 +79,7 @@ class Reads:
             access = Access(*item)
         else:
             access = self.indexing.access(cst.ensure_type(node, cst.Subscript))
+            self.check_indices_are_current(node)
         array, parts = access
         layout = self._ctx.arrays.layout(array)
         self.require_pure(array, may_be_written=True)
@@ -99,20 +108,23 @@ class Reads:
 
     def looked_up(self, node: cst.BaseExpression, space: Space, rank: int | None) -> Lane:
         """`table[key]` or `table.get(key)` for a table that may be a dict or a list."""
-        if len(space.counters) == 1:
-            self.needs_guard |= rank != 0
-            return self.listed(node, space)
-        match node:
-            case cst.Subscript(table, [cst.SubscriptElement(cst.Index(key))]):
-                look_up = f"{self.constant(table).atom}[{{}}]"
-            case cst.Call(cst.Attribute(table, cst.Name("get")), [cst.Arg(key), cst.Arg(default)]):
-                require(not self.nest.axes_of(default))
-                look_up = f"{self.constant(table).atom}.get({{}}, {self.constant(default).text})"
-            case _:
-                raise WithheldError
-        require(not self.nest.axes_of(table) and look_up.count("{}") == 1)
-        self.script.assume()
         self.needs_guard |= rank != 0
+        match node:
+            case cst.Subscript(table, [cst.SubscriptElement(cst.Index(key))]) if self._is_remap(
+                table, key, space
+            ):
+                look_up = f"{self.constant(table).atom}[{{}}]"
+            case cst.Call(
+                cst.Attribute(table, cst.Name("get")), [cst.Arg(key), cst.Arg(default)]
+            ) if self._is_remap(table, key, space) and not self.nest.axes_of(default):
+                look_up = f"{self.constant(table).atom}.get({{}}, {self.constant(default).text})"
+            case cst.Subscript(slice=[_, _, *_]):
+                # A frame or an image, whose reads would cost as much in a comprehension.
+                raise WithheldError
+            case _:
+                return self.listed(node, space)
+        require(look_up.count("{}") == 1)
+        self.script.assume()
         keys = self._scalar(key, space).in_numpy()
         [whole] = self.script.define(keys.text, "keys")
         distinct, inverse = self.script.define(
@@ -122,6 +134,15 @@ class Reads:
         values = f"{NP}.array([{look_up.replace('{}', each)} for {each} in {distinct}])"
         text = f"{values}[{inverse}.reshape({whole}.shape)]"
         return Lane(text, Kind.ARRAY, axes=keys.axes, is_weak=None)
+
+    def _is_remap(self, table: cst.CSTNode, key: cst.CSTNode, space: Space) -> bool:
+        """Keys that come from an array are looked up once for each distinct one."""
+        items = (v for v in map(self.nest.variable, self.nest.names_in(key)) if isinstance(v, Item))
+        reads = (e for part in self.nest.expanded(key) for e in syntax.walk(part, cst.Subscript))
+        wholes = (*(item.sequence for item in items), *(read.value for read in reads))
+        is_from_array = len(space.counters) > 1 or any(map(self.is_array, wholes))
+        is_fixed = not self.nest.axes_of(table) and not syntax.walk(key, cst.Tuple)
+        return is_from_array and is_fixed
 
     def listed(self, node: cst.BaseExpression, space: Space, *, dtype: str = "") -> Lane:
         """What only Python can work out stays in a comprehension."""
@@ -150,6 +171,9 @@ class Reads:
         require(not self.nest.mentions(iterable) & self.written)
         used = [node, *(test for test, _ in space.tests)]
         meanings = (self.nest.variable(name) for each in used for name in self.nest.names_in(each))
+        [axis] = space.counters
+        if axis.cut:
+            return f"for {syntax.text(target)} in {self.nest.spell(iterable)} if {axis.cut}"
         if not any(isinstance(each, Axis) for each in meanings):
             match target, iterable:
                 case cst.Tuple([_, item]), cst.Call(cst.Name("enumerate"), [sequence]):
@@ -197,7 +221,7 @@ class Reads:
                     require(syntax.last_name(call) in _PURE and not self._ctx.calls.callees(call))
 
 
-def _may_raise(node: cst.CSTNode) -> bool:
+def may_raise(node: cst.CSTNode) -> bool:
     """As `1 / len(x)`, `max(x)` and `x[0]` do when `x` is empty."""
     divisors = (
         each.right

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from loaderlint import Context, Kind
+from loaderlint import Context, Fix, Kind
 
 from ._withheld import require
 
@@ -45,9 +45,17 @@ class Script:
         """Note that the rewrite rests on something that the source may not prove."""
         self.is_proven &= bool(is_proven)
 
+    def fix(self, message: str) -> Fix:
+        caveat = "" if self.is_proven else ", assuming types that the source does not prove"
+        return self.patch.fix(message + caveat, safe=self.is_proven)
+
     def add(self, statement: str, guard: str = "") -> None:
         with self.block(guard and f"if {guard}:"):
             self._lines.append(_Line(self._depth, statement))
+
+    def __len__(self) -> int:
+        """The number of statements."""
+        return sum(not line.names for line in self._lines)
 
     def define(self, expression: str, *preferred: str) -> list[str]:
         """Placeholders for the expression's value, or for its parts."""
@@ -65,9 +73,11 @@ class Script:
     def block(self, header: str) -> Iterator[None]:
         if header:
             self._lines.append(_Line(self._depth, header))
+        outside = dict(self._shared)
         self._depth += bool(header)
         yield
         self._depth -= bool(header)
+        self._shared = outside
 
     def code(self, *, as_expression: bool = False) -> str:
         code = ""

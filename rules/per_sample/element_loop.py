@@ -20,7 +20,7 @@ _REMEDIES = {
     Work.FILL: "assign them all at once, through a slice, an index array or a boolean mask",
     Work.PIXELS: "convert it once with `np.asarray`, and use masks or a look-up table",
     Work.COMPUTE: "apply the arithmetic to the whole array, with `np.where` for a condition",
-    Work.GATHER: "index it once with an array of the positions",
+    Work.GATHER: "keep the rows in one array, and index that once with all the positions",
     Work.COUNT: "keep it as an array and use `np.count_nonzero`, or count once in `__init__`",
     Work.SEARCH: "if it is sorted, use `np.searchsorted` or `bisect`",
 }

@@ -69,7 +69,6 @@ def assert_same(got, wanted):
 def assert_exact(body, dtypes=("float32", "float64"), lengths=(0, 1, 3, 40), convert=None):
     source = program(body)
     fixed = fix(source, "LL201")
-    print(fixed[fixed.index("self.given") :])
     assert not check(fixed, "LL201")
     before, after = run(source), run(fixed)
     for seed, (dtype, length) in enumerate((d, n) for d in dtypes for n in lengths):
@@ -303,6 +302,127 @@ SHAPES = {
                 x[i] = 0
         out = old - 2 * x
     """,
+    "rows of rows": """
+        img = MAKE(given.image)
+        out = LIB.zeros_like(img)
+        for y, row in enumerate(img):
+            for x, v in enumerate(row):
+                out[y, x] = v + 1
+    """,
+    "the length of a row": """
+        img = MAKE(given.image)
+        out = LIB.zeros_like(img)
+        for y in range(len(img)):
+            for x in range(len(img[y])):
+                out[y][x] = img[y][x] * 2
+    """,
+    "the length of the first row": """
+        img = MAKE(given.image)
+        out = LIB.zeros_like(img)
+        for y in range(len(img)):
+            for x in range(len(img[0])):
+                out[y][x] = img[y][x] * 2
+    """,
+    "a stencil": """
+        img = MAKE(given.image)
+        h, w = img.shape
+        out = LIB.zeros((h, w))
+        for y in range(1, h - 1):
+            for x in range(1, w - 1):
+                out[y, x] = img[y + 1, x] - img[y - 1, x]
+    """,
+    "a mask on a part": """
+        img = MAKE(given.image)
+        h, w = img.shape
+        out = LIB.zeros((h, w))
+        for y in range(1, h):
+            for x in range(w):
+                if img[y, x] > 4:
+                    out[y, x] = 1
+    """,
+    "truncated": """
+        tokens = given.ids.tolist()
+        out = LIB.zeros(30, dtype=LIB.int64)
+        for t, v in enumerate(tokens):
+            if t >= 30:
+                break
+            out[t] = v
+    """,
+    "truncated look-ups": """
+        text = given.text
+        out = LIB.zeros((20, 6))
+        for t, ch in enumerate(text):
+            if t == 20:
+                break
+            out[t, given.letters.get(ch, 1)] = 1
+    """,
+    "a remap in place": """
+        out = MAKE(given.ids) % 12
+        for t in range(len(out)):
+            out[t] = given.remap[int(out[t])]
+    """,
+    "a variable set in branches": """
+        seq = given.x.tolist()
+        out = LIB.zeros(len(seq))
+        for t, v in enumerate(seq):
+            if v > 90:
+                v = 90
+            if v < 20:
+                v = v * 2
+            out[t] = v + 1
+    """,
+    "a nested continue": """
+        seq = MAKE(given.x)
+        out = LIB.zeros(len(seq))
+        for t in range(len(seq)):
+            if seq[t] > 20:
+                if seq[t] > 80:
+                    continue
+                out[t] = 5
+            out[t] += 1
+    """,
+    "a fixed test": """
+        seq = MAKE(given.x)
+        out = LIB.zeros(len(seq))
+        for t in range(len(seq)):
+            if given.n > 2:
+                out[t] = seq[t]
+            else:
+                out[t] = -seq[t]
+    """,
+    "a guarded neighbour": """
+        seq = given.ids.tolist()
+        out = LIB.zeros(len(seq))
+        for t in range(len(seq)):
+            if t + 1 < len(seq) and seq[t + 1] > 2:
+                out[t] = 1
+    """,
+    "powers": """
+        seq = given.x.tolist()
+        out = LIB.zeros(len(seq), dtype=LIB.float64)
+        for t, v in enumerate(seq):
+            out[t] = v ** 2 + v ** 0.3
+    """,
+    "a heat map": """
+        out = LIB.zeros((given.n, given.n))
+        for y in range(given.n):
+            for x in range(given.n):
+                out[y, x] = np.exp(-((x - given.n / 3) ** 2 + (y - 1.7) ** 2) / 8)
+    """,
+    "a first row that may be missing": """
+        points = MAKE(given.rows)
+        out = LIB.zeros_like(points)
+        for t in range(len(points)):
+            out[t] = points[t] - points[0]
+    """,
+    "a histogram": """
+        img = MAKE(given.image)
+        h, w = img.shape
+        out = LIB.zeros(12)
+        for y in range(h):
+            for x in range(w):
+                out[int(img[y, x])] += 1
+    """,
 }
 
 
@@ -363,6 +483,20 @@ def test_the_last_of_several_values_wins():
             out[ids[i]] = x[i]
     """
     assert_exact(body)
+
+
+@pytest.mark.parametrize("make", [np.array, torch.tensor])
+def test_an_image_of_unknown_library(make):
+    def convert(given):
+        given.image = make(given.image)
+
+    body = """
+        out = given.image
+        for y in range(out.shape[0]):
+            for x in range(out.shape[1]):
+                out[y, x] = 255 - out[y, x]
+    """
+    assert_exact(body, convert=convert)
 
 
 def test_a_short_source_still_raises():
