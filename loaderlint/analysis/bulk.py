@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _TEXT_TABLES = ("numpy.loadtxt", "numpy.genfromtxt", "pandas.read_csv", "pandas.read_json")
 _PICKLES = ("pickle.", "joblib.", "dill.")
+_WHOLE_USES = (cst.BinaryOperation, cst.AugAssign, cst.Element, cst.DictElement)
 _PHOTOS = ("PIL.", "cv2.", "matplotlib.", "torchvision.")
 
 
@@ -80,7 +81,11 @@ class Bulk:
             return is_named_large and load.reader.startswith(_PICKLES)
         if load.content is Content.IMAGE:
             return not load.reader.startswith(_PHOTOS)
-        return load.content is not Content.TABLE and load.reader not in _TEXT_TABLES
+        # What goes through a scikit-learn scaler is a table, however it was stored.
+        is_scaled = any(
+            syntax.last_name(each) in ("transform", "fit_transform") for each in load.holders
+        )
+        return not (is_scaled or load.content is Content.TABLE or load.reader in _TEXT_TABLES)
 
     def _is_corpus(self, load: Preload) -> bool:
         if load.content is not Content.TEXT:
@@ -104,9 +109,7 @@ class Bulk:
         """False for what no sample uses, and for what each uses whole, such as a mean image."""
         storage = self._facts.storage
         uses = (syntax.parent(each.node) for each in storage.sample_reads(cls, name))
-        return not storage.sampling(cls) or any(
-            type(each) not in (cst.BinaryOperation, cst.AugAssign) for each in uses
-        )
+        return not storage.sampling(cls) or any(type(each) not in _WHOLE_USES for each in uses)
 
     def _samples_read_files(self, cls: cst.ClassDef) -> bool:
         """If so, what the constructor keeps mostly describes the samples."""
@@ -126,7 +129,7 @@ def _own_words(load: Preload) -> set[str]:
     keyed = load.source if load.reader == HDF5 else None
     if type(picked) is cst.Subscript:
         keyed = keyed or picked.slice[0]
-    keys = syntax.walk(keyed, cst.SimpleString)[-1:] if keyed else []
+    keys = syntax.walk(keyed, cst.SimpleString) if keyed else []
     if keys or load.reader == HDF5:
         return naming.words(*keys)
     variable = syntax.last_name(load.source) if load.source and not load.loops else ""

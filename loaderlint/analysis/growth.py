@@ -78,9 +78,7 @@ class Growths:
 
     def _is_dataset_code(self, node: cst.CSTNode) -> bool:
         facts, module = self._facts, module_of(node)
-        cls, function = syntax.enclosing_class(node), syntax.enclosing_function(node)
-        if cls and facts.datasets.is_dataset(cls):
-            return True
+        function = syntax.enclosing_function(node)
         routes = (
             r for cls in facts.datasets.defined_in(module) for r in facts.storage.construction(cls)
         )

@@ -19,7 +19,7 @@ SIDE_DATA = _any_of(
     filename fname meta\w* info vocab\w* glove mapping lookup lut mean std stat\w*
     min max weight len length size shape offset count duration timestamp pose calib\w*
     intrinsic extrinsic bound box bbox landmark keypoint kpt attr\w* score config
-    cfg palette adj coord perm order"""
+    cfg palette adj coord\w* grid time perm order"""
 )
 """Labels, annotations, indices, vocabularies and statistics."""
 LARGE_DATA = _any_of(
@@ -29,7 +29,7 @@ CORPUS = _any_of(r"corpus corpora")
 TOKENS = _any_of(r"tokeni[sz]\w+ encode corpus corpora")
 PRELOADING = _any_of(r"pre(?:load|fetch)\w* cach\w+ mem memory inmem\w* ram lazy eager\w* fly mmap")
 PARTITIONS = _any_of(
-    r"split mode phase stage fold subset partition modality key view channel band scale"
+    r"split mode phase stage fold subset partition modality key view channel band scale component"
 )
 LISTINGS = _any_of(r"glob iglob rglob listdir scandir iterdir walk")
 FILES = _any_of(r"files paths filenames fnames filepaths filelist shards")

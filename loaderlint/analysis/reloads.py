@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import re
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
 
-from loaderlint.analysis import bindings, guards, reads, syntax
+from loaderlint.analysis import bindings, guards, naming, reads, syntax
 from loaderlint.analysis.destinations import chain
+from loaderlint.analysis.module import Module
 from loaderlint.analysis.reach import Route
 from loaderlint.analysis.reads import Content
 from loaderlint.analysis.tree import module_of
@@ -24,7 +25,6 @@ _PURE = frozenset(
         *("expanduser", "joinpath", "with_suffix", "replace", "resolve", "fspath", "device"),
     }
 )
-_NUMPY_LOAD = re.compile(r"\b(?:np|numpy)\.load\(|from numpy import")
 _SCANS = ("list", "enumerate", "islice")
 _DEEPEST = 12
 
@@ -42,6 +42,7 @@ class Reload(NamedTuple):
 class Reloads:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
+        self._loads_arrays = cache(_loads_arrays)
 
     def by(self, node: cst.Call | cst.Subscript, route: Route) -> Reload | None:
         found = self._call(node, route) if type(node) is cst.Call else None
@@ -76,7 +77,9 @@ class Reloads:
             return Reload(call, "tokenizer" if is_tokenizer else "model")
         if self._is_stream(read.source or call, route) or self._is_partly_read(read, route):
             return None
-        return Reload(call, "file", is_cacheable=not read.name.startswith("csv."))
+        tests = naming.words(*(test for test, holds in syntax.conditions(call) if holds))
+        is_certain = not tests & {"val", "valid", "test", "eval"}
+        return Reload(call, "file", is_certain, is_cacheable=not read.name.startswith("csv."))
 
     def _is_scanned(self, read: reads.Read, route: Route) -> bool:
         """Whether a text file is opened and gone through from its first line."""
@@ -127,7 +130,7 @@ class Reloads:
     def _member(self, node: cst.Subscript, route: Route) -> Reload | None:
         """The same member each time, or a whole member for a window of it."""
         key = syntax.single_index(node)
-        if key is None or not _NUMPY_LOAD.search(module_of(node).document.text):
+        if key is None or not self._loads_arrays(module_of(node)):
             return None
         uses = _uses(node)
         parts = [above for use in uses if type(above := syntax.parent(use)) is cst.Subscript]
@@ -142,7 +145,9 @@ class Reloads:
 
     def _runs_for_each_sample(self, node: cst.CSTNode, route: Route) -> bool:
         steps = [each.node for each in chain(node, route)]
-        if any(_is_fallback(each) or guards.is_occasional(each) for each in steps):
+        if any(
+            _is_fallback(each) or _fills_cache(each) or guards.is_occasional(each) for each in steps
+        ):
             return False
         if route.dataset and self._facts.storage.may_have_one_sample(route.dataset):
             return False
@@ -226,6 +231,11 @@ class Reloads:
         return given is None or self._is_fixed(given, route.caller, depth)
 
 
+def _loads_arrays(module: Module) -> bool:
+    spellings = ("np.load(", "numpy.load(", "from numpy import")
+    return any(each in module.document.text for each in spellings)
+
+
 def _uses(value: cst.CSTNode) -> list[cst.CSTNode]:
     """The expression, and the variables that it is assigned to wherever they occur."""
     targets = syntax.targets_of(value)
@@ -244,6 +254,16 @@ def _seeks(function: cst.CSTNode) -> bool:
 def _is_on_self(call: cst.Call) -> bool:
     on = syntax.receiver(call)
     return on is not None and syntax.last_name(on) in ("self", "super")
+
+
+def _fills_cache(node: cst.CSTNode) -> bool:
+    """Whether the node is behind a test, and what follows it is saved for the next sample."""
+    if not (syntax.conditions(node) or syntax.early_exits(node)):
+        return False
+    calls = syntax.walk(syntax.parent(syntax.statement_of(node)) or node, cst.Call)
+    return any(
+        syntax.last_name(each).startswith(("save", "dump", "create_dataset")) for each in calls
+    )
 
 
 def _is_fallback(node: cst.CSTNode) -> bool:

@@ -112,6 +112,16 @@ class Storage:
         """Whether samples are made from the attribute. A library's `__getitem__` is taken to."""
         return any(self.sample_reads(cls, name)) or not self.sampling(cls)
 
+    def start_method(self, cls: cst.ClassDef, configured: str | None) -> str | None:
+        """How the dataset's workers start: as the source says, else as the settings do."""
+        workers = self._facts.workers
+        loader = workers.of_dataset(cls).loader
+        return (
+            workers.spawning.start_method(loader, configured)
+            if loader and loader.node
+            else configured
+        )
+
     def may_have_one_sample(self, cls: cst.ClassDef) -> bool:
         """Such a dataset is one signal that a model is fitted to, or one view to validate on."""
         length = self._facts.classes.method(cls, "__len__")

@@ -93,7 +93,7 @@ def _is_copied_or_changed(view: cst.CSTNode) -> bool:
 
 
 def _is_spawned(ctx: Context, cls: cst.ClassDef) -> bool:
-    is_copied = ctx.settings.start_method in ("spawn", "forkserver")
+    is_copied = ctx.storage.start_method(cls, ctx.settings.start_method) in ("spawn", "forkserver")
     return is_copied and ctx.workers.of_dataset(cls).has_workers is not False
 
 

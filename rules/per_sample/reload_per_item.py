@@ -14,7 +14,7 @@ class ReloadPerItem(Rule):
 
     A load in per-sample code whose arguments do not depend on the sample: a whole file, a whole
     HDF5 table, a member of an `.npz` or zip archive, a tokenizer, a model or an audio resampler.
-    A resampler that is built only for samples of another rate is a note.
+    A load that only some samples need, such as a resampler for those of another rate, is a note.
 
     It stays silent on a file for each sample, on memory-mapped files, on reading one HDF5 row, on
     lazy caches, and on a stand-in for a sample that is missing.
@@ -90,7 +90,7 @@ class ReloadPerItem(Rule):
             yield ctx.finding(
                 node,
                 f"{syntax.quote(node)} {verb} {reload.noun} for every sample"
-                + ("" if reload.is_certain else " that needs one")
+                + ("" if reload.is_certain else " that needs it")
                 + ("" if fix else f"; {remedy}"),
                 severity=Severity.WARNING if reload.is_certain else Severity.NOTE,
                 help=f"{remedy[0].upper()}{remedy[1:]}.",

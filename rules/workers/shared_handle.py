@@ -99,7 +99,7 @@ class SharedHandle(Rule):
 
 def _finding(ctx: Context, cls: cst.ClassDef, handle: Handle, at: cst.CSTNode) -> Finding | None:
     has_workers, loader = ctx.workers.of_dataset(cls)
-    method = ctx.settings.start_method
+    method = ctx.storage.start_method(cls, ctx.settings.start_method)
     is_spawned = method in ("spawn", "forkserver")
     can_pickle = any(ctx.classes.defines(cls, name) for name in ("__getstate__", "__reduce__"))
     if is_spawned or not handle.has_offset:
