@@ -10,6 +10,9 @@ from loaderlint.analysis.module import Module
 from loaderlint.analysis.tree import PLACES, module_of, once_per_node, root_of
 from loaderlint.source.blocks import Block
 
+_ASSIGNS = re.compile(
+    r"(?:[ )\]]*,(?:[\w *.()\[\]]|,[ \\]*\n?)*?|[ )\]]*)(?:[-+*/|:]?=(?!=)|\sin\b)|\s*:"
+)
 _SEQUENCES = (cst.IndentedBlock, cst.SimpleStatementLine, cst.SimpleStatementSuite)
 
 
@@ -244,9 +247,12 @@ def _may_bind(block: Block, name: str) -> bool:
         return block.name == name
     if name not in block.words or block.is_import:
         return False
-    word = rf"(?<![\w.]){re.escape(name)}\b"
-    assigns = rf"{word}(?:[\w, *()\[\]]*?(?:[-+*/|:]?=(?!=)|\sin\b)|\s*:)"
-    return bool(re.search(rf"{assigns}|\b(?:as|def|class)\s+{word}", block.text))
+    text = block.text
+    return any(
+        text[start - 1 : start] != "."
+        and (_ASSIGNS.match(text, end) or text.endswith(("as ", "def ", "class "), 0, start))
+        for start, end in block.mentions(name)
+    )
 
 
 def _declaration(scope: cst.CSTNode, name: str) -> type[cst.CSTNode] | None:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _DEEPEST_FRAME = 5
 _MOST_CALLING_BLOCKS = 10
+_OPENS = re.compile(r"\s*\(")
 _COMPOSITIONS = re.compile(r"Compose\w*|Sequential|OneOf|Random(?:Apply|Choice|Order)|Lambda")
 
 
@@ -254,13 +255,16 @@ def _calls_of(names: list[cst.Name] | list[cst.Attribute]) -> list[cst.Call]:
 
 
 def _calls_named(module: Module, name: str, *, as_method: bool) -> Iterator[list[cst.Call]]:
-    if name not in module.document.text:
+    if not module.blocks_with(name):
         return
     for spelled in (name, *(alias for alias, old in module.renamed.items() if old == name)):
-        before = r"\." if as_method else r"(?<!def )(?<!class )\b"
-        called = re.compile(rf"{before}{re.escape(spelled)}\s*\(")
         for block in module.parts_with(spelled):
-            if called.search(block.text):
+            if any(
+                _OPENS.match(block.text, end)
+                and not block.text.endswith(("def ", "class "), 0, start)
+                and (not as_method or block.text.endswith(".", 0, start))
+                for start, end in block.mentions(spelled)
+            ):
                 tree = module.parse(block)
                 yield _calls_of(tree.attributes.get(spelled, [])) + _calls_of(
                     [] if as_method else tree.names.get(spelled, [])

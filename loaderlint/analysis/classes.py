@@ -17,6 +17,7 @@ from loaderlint.source.masking import words_of
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
+_ASSIGNED = re.compile(r"[\w., ()]*?[-+*/|]?=(?!=)|\s*:")
 _PROPERTIES = {"property", "cached_property", "lazy_property"}
 
 
@@ -86,11 +87,10 @@ class Classes:
 
     def stores(self, cls: cst.ClassDef, name: str) -> list[cst.Attribute]:
         """Every `self.name` that the class or a base assigns to."""
-        assigns = re.compile(rf"\.{re.escape(name)}\b(?:[\w., ()]*?[-+*/|]?=(?!=)|\s*:)")
         return [
             found
             for each in self.lineage(cls)
-            for found in self._accesses(each, name, assigns)
+            for found in self._accesses(each, name, _ASSIGNED)
             if syntax.is_target(found)
         ]
 
@@ -196,7 +196,7 @@ class Classes:
         return [
             tree.module.parse(block)
             for block in tree.block.members
-            if word in block.words and (pattern is None or pattern.search(block.text))
+            if word in block.words and (pattern is None or block.has_after(word, pattern))
         ]
 
     def _accesses(

@@ -26,20 +26,31 @@ class DatasetCode:
     def __init__(self, project: Project, vocabulary: Vocabulary) -> None:
         self._project = project
         self._vocabulary = vocabulary
+        self._datasets: dict[Module, list[Block]] = {}
         self._named_bases = {base.rpartition(".")[2] for base in vocabulary.dataset_bases}
 
     def sources(self, module: Module) -> dict[str, set[int]]:
         """The files whose datasets or transforms may reach this one, with the blocks they reach."""
+        key = ("dataset code sources", module.path, self._vocabulary)
+        return self._project.remember(key, partial(self._sources, module), is_text_only=True)
+
+    def _sources(self, module: Module) -> dict[str, set[int]]:
         index = self._project.index
         found = {}
         for path in index.dependents(module.path):
-            if path != module.path and not index.entries[path].has_pipeline_words:
+            if not (index.entries[path].has_pipeline_words or self._may_inherit(path, module)):
                 continue
             key = ("dataset code", path, self._vocabulary)
-            reached = self._project.remember(key, partial(self._reached_from, path))
+            reached = self._project.remember(
+                key, partial(self._reached_from, path), is_text_only=True
+            )
             if module.path in reached:
                 found[path] = reached[module.path]
         return found
+
+    def _may_inherit(self, path: str, module: Module) -> bool:
+        """A dataset's subclass need not hold any of the words that mark its file in the index."""
+        return path == module.path and "class" in module.document.text
 
     def blocks(self, module: Module) -> list[Block]:
         starts = {start for reached in self.sources(module).values() for start in reached}
@@ -47,9 +58,10 @@ class DatasetCode:
 
     def dataset_blocks(self, module: Module) -> list[Block]:
         """The blocks that are, or hold, a class that may be a dataset."""
-        if "class" not in module.document.text:
-            return []
-        return [block for block in module.blocks if self._may_be_dataset(module, block, 0)]
+        if module not in self._datasets:
+            holders = module.blocks_with("class")
+            self._datasets[module] = [b for b in holders if self._may_be_dataset(module, b, 0)]
+        return self._datasets[module]
 
     def may_wire_project_code(self, module: Module, block: Block) -> bool:
         """False for the many blocks that hand over only a library's transforms."""
@@ -64,7 +76,11 @@ class DatasetCode:
             text = block.text
             return "class " in text and bool(_SAMPLE_METHOD.search(text) or "Dataset" in text)
         bases = block.bases
-        if _DATASET_BASE.search(bases) or _SAMPLE_METHOD.search(block.text):
+        if (
+            _DATASET_BASE.search(bases)
+            or (block.words & {"__getitem__", "__iter__"}
+            and _SAMPLE_METHOD.search(block.text))
+        ):
             return True
         names = words_of(bases) - {"nn", "Module", "object", "torch"}
         imported = (module.imports[name][-1].target for name in names if name in module.imports)
@@ -93,7 +109,7 @@ class DatasetCode:
             if block not in followed:
                 followed.add(block)
                 reached.setdefault(at.path, set()).add(block.start)
-                for word in block.words:
+                for word in _resolvable(at, block.words):
                     pending += self._definitions(at, word, block.words)
         return reached
 
@@ -105,7 +121,7 @@ class DatasetCode:
             named |= words_of(_rest_of_statement(text, found.start()))
         if block.owner and any(member.name in named for member in block.owner.members):
             yield module, block.owner
-        for word in block.words if named else ():
+        for word in _resolvable(module, block.words) if named else ():
             for at, definition in self._definitions(module, word, block.words):
                 if word in named or "__call__" in definition.words:
                     yield at, definition
@@ -114,8 +130,9 @@ class DatasetCode:
         self, module: Module, name: str, nearby: set[str], depth: int = 0
     ) -> Iterator[tuple[Module, Block]]:
         """Where `name` is defined. If it is a module, its members among the `nearby` words."""
-        yield from ((module, block) for block in module.definitions.get(name, ()))
-        if depth > 3:
+        for block in module.definitions.get(name, ()):
+            yield module, block
+        if depth > 3 or not (name in module.imports or "*" in module.imports):
             return
         for statement in (*module.imports.get(name, ()), *module.imports.get("*", ())):
             member = name if statement.name == "*" else statement.target.rpartition(".")[2]
@@ -131,6 +148,12 @@ class DatasetCode:
     def _imported(self, module: Module, dotted: str) -> Module | None:
         path = self._project.index.resolve(module.path, dotted)
         return self._project.module(path) if path else None
+
+
+def _resolvable(module: Module, words: set[str]) -> set[str]:
+    if "*" in module.imports:
+        return words
+    return words.intersection(module.definitions) | words.intersection(module.imports)
 
 
 def _rest_of_statement(masked: str, start: int) -> str:

@@ -48,3 +48,7 @@ class Facts:
 
     def fresh(self) -> "Facts":
         return Facts(self.project, self.vocabulary)
+
+    def close(self) -> None:
+        """Cut the cycles through this object, so that trees are freed without a collection."""
+        vars(self).clear()

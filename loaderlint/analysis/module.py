@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from loaderlint.analysis.gates import Choice, choices_of
 from loaderlint.analysis.index import digest_of
 from loaderlint.source.blocks import Block, outline
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.imports import Import, scan_imports
+from loaderlint.source.masking import words_of
 
 if TYPE_CHECKING:
     import libcst as cst
@@ -29,6 +31,9 @@ class Module:
         self.document = document
         self.path = document.path
         self.trees: dict[Block, Tree] = {}
+        self.parsed_size = 0
+        self._by_word: dict[str, list[Block]] = {}
+        self._by_gate: dict[tuple[str, ...], list[Block]] = {}
         self.global_bindings: dict[str, list[cst.Name]] = {}
         self.root: cst.Module | None = None
         """Stands for the module's scope, as the parent of every top-level statement."""
@@ -62,7 +67,10 @@ class Module:
 
     def blocks_with(self, word: str) -> list[Block]:
         """The top-level blocks that hold this name."""
-        return self._blocks_by_word.get(word, []) if word in self.document.text else []
+        if word not in self._by_word:
+            is_there = word in self._raw_words
+            self._by_word[word] = [b for b in self.blocks if word in b.words] if is_there else []
+        return self._by_word[word]
 
     def parts_with(self, word: str) -> Iterator[Block]:
         """Like `blocks_with`, but of a class only the members that hold the name."""
@@ -71,27 +79,20 @@ class Module:
 
     def gated(self, gate: Iterable[str], among: Iterable[Block] | None = None) -> list[Block]:
         """The blocks, and members of classes, that pass a rule's gate."""
-        text = self.document.text
-        choices = [
-            words
-            for words in map(str.split, gate)
-            if all(word[0] == "~" or word.lstrip("*") in text for word in words)
-        ]
-        if not choices:
-            return []
-        return [
-            part
-            for block in (self.blocks if among is None else among)
-            if self._passes(block, choices)
-            for part in block.members or [block]
-            if (part is block or self._passes(part, choices)) and not part.is_import
-        ]
+        key = tuple(gate)
+        if key not in self._by_gate:
+            self._by_gate[key] = self._passing(choices_of(key))
+        if among is None:
+            return self._by_gate[key]
+        wanted = set(among)
+        return [block for block in self._by_gate[key] if (block.owner or block) in wanted]
 
     def parse(self, block: Block) -> Tree:
         if block not in self.trees:
             from loaderlint.analysis.tree import Tree
 
             self.trees[block] = Tree(self, block)
+            self.parsed_size += self.trees[block].size
         return self.trees[block]
 
     def problem(self, block: Block) -> UnreadableError | None:
@@ -114,16 +115,9 @@ class Module:
 
             forget(self)
         self.trees = {}
+        self.parsed_size = 0
         self.global_bindings = {}
         self.root = None
-
-    @cached_property
-    def _blocks_by_word(self) -> dict[str, list[Block]]:
-        found = defaultdict(list)
-        for block in self.blocks:
-            for word in block.words:
-                found[word].append(block)
-        return found
 
     @cached_property
     def renamed(self) -> dict[str, str]:
@@ -134,14 +128,33 @@ class Module:
             if (original := statements[-1].target.rpartition(".")[2]) != name
         }
 
-    def _passes(self, block: Block, choices: list[list[str]]) -> bool:
-        aliased = [self.renamed[name] for name in block.words.intersection(self.renamed)]
+    def _passing(self, choices: list[Choice]) -> list[Block]:
+        found: set[Block] = set()
+        for choice in choices:
+            if not choice.may_be_in(self._raw_words, self._has_part):
+                continue
+            renamed = {new: old for new, old in self.renamed.items() if choice.mentions(old)}
+            for block in self._statements:
+                if choice.has_words_in(block, renamed):
+                    found.update(
+                        part
+                        for part in block.members or [block]
+                        if part not in found
+                        and (part is block or choice.has_words_in(part, renamed))
+                        and choice.has_patterns_in(part)
+                    )
+        return sorted(found, key=lambda block: block.start)
 
-        def holds(word: str) -> bool:
-            if word[0] == "~":
-                return re.search(word[1:], block.text) is not None
-            if word[0] != "*":
-                return word in block.words or word in aliased
-            return word[1:] in block.text or any(word[1:] in name for name in aliased)
+    @cached_property
+    def _raw_words(self) -> set[str]:
+        """Those of strings and comments too, which is enough to rule most things out."""
+        return words_of(self.document.text)
 
-        return any(all(map(holds, words)) for words in choices)
+    @cached_property
+    def _has_part(self) -> Callable[[str], bool]:
+        text, words = self.document.text, " ".join(self._raw_words)
+        return lambda part: part in (words if part.isidentifier() else text)
+
+    @cached_property
+    def _statements(self) -> list[Block]:
+        return [block for block in self.blocks if not block.is_import]

@@ -45,6 +45,7 @@ class Project:
         self._spare: dict[str, list[Tree]] = {}
         """The trees of the last unsaved documents: the next edit leaves most blocks as they are."""
         self._remembered: dict[Hashable, tuple[Any, Consulted]] = {}
+        self._remembered_text: dict[Hashable, tuple[Any, Consulted]] = {}
         self._consulted = Consulted({}, {})
 
     @cached_property
@@ -103,12 +104,16 @@ class Project:
             self._consulted = outer
             self._depend_on(inner)
 
-    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Compute once for all files. The result must not depend on who asks first."""
-        if key not in self._remembered:
+    def remember(self, key: Hashable, compute: Callable[[], T], *, is_text_only: bool = False) -> T:
+        """Compute once for all files. The result must not depend on who asks first.
+
+        One that holds no nodes is `is_text_only`, and outlasts `trim`.
+        """
+        table = self._remembered_text if is_text_only else self._remembered
+        if key not in table:
             with self.recording() as consulted:
-                self._remembered[key] = (compute(), consulted)
-        result, consulted = self._remembered[key]
+                table[key] = (compute(), consulted)
+        result, consulted = table[key]
         self._depend_on(consulted)
         return cast(T, result)
 
@@ -117,6 +122,7 @@ class Project:
         if module := self._modules.pop(path, None):
             module.release()
         self._remembered.clear()
+        self._remembered_text.clear()
 
     def reindex(self) -> None:
         """Notice files that were added, changed or removed on disk."""
@@ -126,20 +132,23 @@ class Project:
             if old.get(path) != self.index.entries.get(path) or path not in old:
                 self.forget(path)
         self._remembered.clear()
+        self._remembered_text.clear()
 
     def trim(self) -> bool:
         """Between two files, drop everything if it has grown large. True if it did."""
         held = [module for module in self._modules.values() if module]
-        parsed = sum(tree.size for module in held for tree in module.trees.values())
-        read = sum(len(module.document.data) for module in held)
+        parsed = sum([module.parsed_size for module in held])
+        read = sum([len(module.document.data) for module in held])
         if parsed < _MOST_PARSED_CHARACTERS and read < _MOST_HELD_BYTES and len(held) < 500:
             return False
         self.close()
         return True
 
     def close(self) -> None:
-        for path in list(self._modules):
-            self.forget(path)
+        for module in filter(None, self._modules.values()):
+            module.release()
+        self._modules.clear()
+        self._remembered.clear()
 
     def _depend_on(self, consulted: Consulted) -> None:
         self._consulted.files.update(consulted.files)

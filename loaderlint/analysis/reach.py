@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
@@ -141,7 +142,11 @@ class Reach:
     def _reached_from(self, path: str) -> _Reached:
         # Fresh facts make the answer the same whichever file asks first.
         key = ("reach", path, self._facts.vocabulary)
-        return self._facts.project.remember(key, lambda: self._facts.fresh().reach._explore(path))
+        return self._facts.project.remember(key, lambda: self._explore_afresh(path))
+
+    def _explore_afresh(self, path: str) -> _Reached:
+        with closing(self._facts.fresh()) as facts:
+            return facts.reach._explore(path)
 
     def _explore(self, path: str) -> _Reached:
         facts = self._facts

@@ -1,5 +1,6 @@
 """Questions about a node that need no inference: where it stands, and how it is spelled."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple, TypeVar, cast
 
@@ -20,6 +21,7 @@ LOOPS = (cst.For, cst.While, *COMPREHENSIONS)
 _FUNCTIONS = frozenset(FUNCTIONS)
 _SCOPES = frozenset({*FUNCTIONS, cst.ClassDef, cst.Module})
 _SUITES = frozenset({cst.IndentedBlock, cst.Module, cst.ClassDef})
+_SMALL_SUBTREE = 24
 _EXITS = frozenset({cst.Return, cst.Raise, cst.Break, cst.Continue})
 
 
@@ -49,16 +51,23 @@ def walk(node: cst.CSTNode, *types: type[N]) -> list[N]:
 
     The methods of a top-level class are parsed apart: ask `ctx.classes` for them.
     """
-    place = PLACES[node]
-    return [n for n in place.tree.nodes[place.first : place.last] if type(n) in types]  # type: ignore[misc]
+    _, tree, first, last = PLACES[node]
+    nodes = tree.nodes
+    if last - first < _SMALL_SUBTREE:
+        return [n for n in nodes[first:last] if type(n) in types]  # type: ignore[misc]
+    found: list[int] = []
+    for each in types:
+        indices = tree.indices_by_type.get(each, [])
+        found += indices[bisect_left(indices, first) : bisect_left(indices, last)]
+    return [nodes[index] for index in sorted(found)]  # type: ignore[misc]
 
 
 def walk_own(node: cst.CSTNode, *types: type[N]) -> list[N]:
     """Like `walk`, less what stands in functions defined below `node`."""
-    function = node if type(node) in _FUNCTIONS else enclosing_function(node)
     found = walk(node, *types)
-    if not found or len(walk(node, *FUNCTIONS)) <= (node is function):
+    if not found or len(walk(node, *FUNCTIONS)) <= (type(node) in _FUNCTIONS):
         return found
+    function = node if type(node) in _FUNCTIONS else enclosing_function(node)
     return [each for each in found if enclosing_function(each) is function]
 
 
@@ -214,6 +223,7 @@ def _is_outside(
     return is_header or child is getattr(scope, "name", None)
 
 
+@once_per_node
 def enclosing_function(node: cst.CSTNode) -> Function | None:
     for above in ancestors(node):
         if type(above) is cst.FunctionDef or type(above) is cst.Lambda:

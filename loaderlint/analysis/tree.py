@@ -81,6 +81,7 @@ class Tree:
         self.module = module
         self.block = block
         self.nodes: list[cst.CSTNode] = []
+        self.indices_by_type: dict[type[cst.CSTNode], list[int]] = defaultdict(list)
         self.names: dict[str, list[cst.Name]] = defaultdict(list)
         self.attributes: dict[str, list[cst.Attribute]] = defaultdict(list)
         self.bindings: dict[tuple[cst.CSTNode, str], list[cst.Name]] = {}
@@ -120,6 +121,7 @@ class Tree:
         nodes = self.nodes
         first = len(nodes)
         nodes.append(node)
+        self.indices_by_type[type(node)].append(first)
         if type(node) is cst.Name:
             self.names[node.value].append(node)
         else:
@@ -132,7 +134,7 @@ class Tree:
                         self._add(each, node)
                 elif child is not None and hasattr(child, "_codegen"):
                     self._add(child, node)
-        PLACES[node] = Place(parent, self, first, len(nodes))
+        PLACES[node] = tuple.__new__(Place, (parent, self, first, len(nodes)))
 
 
 def once_per_node(question: Callable[[N], T]) -> Callable[[N], T]:

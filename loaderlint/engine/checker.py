@@ -53,6 +53,7 @@ def check_module(
             result.findings.extend(f for f in unique.values() if not suppressions.hides(f))
         except Exception as error:
             result.errors.append(_crash_report(info, module, error))
+    facts.close()
     result.findings.sort(key=lambda finding: finding.sort_key)
     return result
 

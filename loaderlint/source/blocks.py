@@ -14,6 +14,7 @@ _DEFINITION = re.compile(r"^[ \t]*(?:async[ \t]+)?(def|class)[ \t]+(\w+)", re.MU
 _STARTS_DEFINITION = re.compile(r"[ \t]*(?:@|(?:async[ \t]+)?def\b|class\b)")
 _FIRST_LINE = re.compile(r"^([ \t]*)\S", re.MULTILINE)
 _HEADER_PART = re.compile(r"[(\[{]|[)\]}]|:")
+_IN_NAME = re.compile(r"\w")
 _REST_OF_LINE = re.compile(r"[ \t]*\n")
 
 
@@ -27,6 +28,8 @@ class Block:
         self.owner = owner
         self.kind: Literal["def", "class", "other"] = "other"
         self.name = ""
+        self.text = masked[start:end]
+        """The masked text."""
         self._name_end = start
         if _STARTS_DEFINITION.match(masked, start) and (
             found := _DEFINITION.search(masked, start, end)
@@ -34,10 +37,17 @@ class Block:
             self.kind = "def" if found[1] == "def" else "class"
             self.name, self._name_end = found[2], found.end()
 
-    @property
-    def text(self) -> str:
-        """The masked text."""
-        return self._masked[self.start : self.end]
+    def mentions(self, name: str) -> Iterator[tuple[int, int]]:
+        """Where a name stands in `text`. Far quicker than a pattern that starts with `\\b`."""
+        text = self.text
+        end = 0
+        while (start := text.find(name, end)) >= 0:
+            end = start + len(name)
+            if not _IN_NAME.match(text, end) and not (start and _IN_NAME.match(text, start - 1)):
+                yield start, end
+
+    def has_after(self, name: str, pattern: re.Pattern[str]) -> bool:
+        return any(pattern.match(self.text, end) for _, end in self.mentions(name))
 
     @property
     def is_import(self) -> bool:

@@ -26,12 +26,26 @@ def check_limits(code: str, masked: str) -> None:
         raise UnreadableError(f"it has more than {MOST_LAMBDAS:,} lambdas")
     if masked.count(":") > DEEPEST_INDENTATION:
         _check_indentation(masked)
-    if len(masked) > 2 * DEEPEST_BRACKETS:
+    if not _is_plainly_shallow(masked):
         _check_depth(masked)
     # The fields of an f-string are code too, and masking hides their operators.
     for found in _LONG_FORMAT_STRING.finditer(masked):
         for field in code[found.start() : found.end()].split("{")[1:]:
             _check_depth(field.rpartition("}")[0] or field, found.start())
+
+
+def _is_plainly_shallow(masked: str) -> bool:
+    """A quick test that nearly all code passes: every statement is short, with few brackets."""
+    size = opened = closed = 0
+    for line in masked.split("\n"):
+        size += len(line) - line.count(" ")
+        opened += line.count("(") + line.count("[") + line.count("{")
+        closed += line.count(")") + line.count("]") + line.count("}")
+        if size > LONGEST_CHAIN or opened > DEEPEST_BRACKETS:
+            return False
+        if closed >= opened and not line.endswith("\\"):
+            size = opened = closed = 0
+    return True
 
 
 def _check_indentation(masked: str) -> None:
