@@ -127,7 +127,12 @@ class Samplers:
             if verdict is None:
                 verdict = is_named
             if verdict is None:
-                verdict = named_for_training(*map(syntax.last_name, epochs.chain))
+                functions = filter(None, map(syntax.enclosing_function, epochs.chain))
+                names = [
+                    *map(syntax.last_name, epochs.chain),
+                    *map(syntax.function_name, functions),
+                ]
+                verdict = named_for_training(*names)
             if verdict is None:
                 verdict = counts_epochs(epochs.loop) or _suggests_training(epochs)
             # One function often serves both, with its backward pass behind a flag.
