@@ -159,7 +159,7 @@ def test_sizes(put, workdir, text, size):
         ("unsafe_fixes = true", "Did you mean `unsafe-fixes`?"),
         ("[lint]\nselect = []", "`lint` is not a setting. Its keys belong one level up."),
         ('select = "LL101"', "`select` must be a list of strings"),
-        ('ignore = ["LL1O1"]', "there is no rule `LL1O1`. Did you mean `LL101`?"),
+        ('ignore = ["iterator-loop"]', "no rule `iterator-loop`. Did you mean `iterator-in-loop`?"),
         ('per-file-ignores = {"z.py" = ["X1"]}', "per-file-ignores: there is no rule `X1`"),
         ('per-file-ignores = {"z.py" = "LL101"}', "`z.py` must be a list of strings"),
         ('per-file-ignores = ["z.py"]', "must be a table of lists"),
