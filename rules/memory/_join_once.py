@@ -25,10 +25,9 @@ def join_once(ctx: Context, growth: Growth, *, holds_batches: bool) -> Fix | Non
         text = syntax.text(piece)
         if _is_reused(piece, loop) or (holds_batches and _is_part_of_batch(piece, loop)):
             package = ctx.library_name(growth.join).partition(".")[0]
-            if package == "numpy":
-                text = f"{patch.library('numpy', loop, alias='np')}.array({text})"
-            else:
-                text += ".clone()" if package == "torch" else ".copy()"
+            if package == "numpy" and not ctx.value(piece).seems(Kind.ARRAY):
+                text = f"{patch.library('numpy', loop, alias='np')}.asarray({text})"
+            text += ".clone()" if package == "torch" else ".copy()"
         return f"{parts}.append({text})"
 
     choice = _first_pass.of(growth)
