@@ -7,12 +7,13 @@ Code here is written over `dataset`, a row number `i` and a tensor of row number
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
 
 from loaderlint.analysis import syntax
+from loaderlint.analysis.reshapes import RESHAPES, batch_axes
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -142,6 +143,13 @@ class Fields:
             view = column
         elif whole is INDEX:
             raise NotPlainError
+        elif (key := syntax.single_index(node)) and (place := self.of(key, known)).view:
+            # `self.x[self.rows[i]]`
+            column = self.steady(node.value, known)
+            many = (
+                f"self.take({bare(column)}, self._as_index([{place.one} for i in index.tolist()]))"
+            )
+            return Field(f"{column}[{place.one}]", many, (node.value,), column=column)
         else:
             within = ", ".join(self._slice(part, known) for part in parts)
             one, view = f"{whole.one}[{within}]", whole.view
@@ -205,7 +213,11 @@ class Fields:
             value, is_wrapped = value.elements[0].value, True
         row = self.of(value, known)
         if row is INDEX:
-            raise NotPlainError
+            if name != "int" or is_wrapped:
+                raise NotPlainError
+            return INDEX
+        if name == "numpy.expand_dims" and len(options) == 1 and not is_wrapped:
+            return self._expanded(row, self.steady(options[0].value, known))
         if name in _SCALARS and not options and not is_wrapped:
             many = f"{as_tensor(row)}.{_SCALARS[name]}().reshape(len(index))"
             return _cast(row, f"{name}({bare(row.one)})", many, is_tensor=True)
@@ -226,6 +238,13 @@ class Fields:
             is_tensor=name in _TENSOR_MAKERS,
         )
 
+    def _expanded(self, row: Field, axis: str) -> Field:
+        if len(axes := batch_axes(axis)) != 1:
+            raise NotPlainError
+        one = f"$np.expand_dims({bare(row.one)}, {axis})"
+        many = f"$np.expand_dims({bare(row.many)}, {axes[0]})"
+        return _cast(row._replace(shaped_like=""), one, many, is_tensor=False)
+
     def _method(self, row: Field, name: str, call: cst.Call, known: Locals) -> Field:
         given = self._arguments(call.args, known)
         one = f"{row.one}.{name}({given})"
@@ -241,7 +260,7 @@ class Fields:
             return _cast(row, one, f"{row.many}.{name}({given})", is_tensor=False)
         if name == "item":
             return row.row_by_row(one)
-        reshape = _RESHAPES.get(name)
+        reshape = RESHAPES.get(name)
         if reshape is None or any(arg.keyword for arg in call.args):
             raise NotPlainError
         tail = reshape(given.strip("()[],"))
@@ -249,34 +268,6 @@ class Fields:
             raise NotPlainError
         is_tensor = row.is_tensor or name in ("unsqueeze", "permute")
         return _cast(row._replace(shaped_like=""), one, row.many + tail, is_tensor=is_tensor)
-
-
-def _axes(listed: str) -> list[int]:
-    """A sample's axes as those of a batch. Empty unless all are literal."""
-    axes = [each.strip() for each in listed.split(",")]
-    if not all(each.removeprefix("-").isdigit() for each in axes):
-        return []
-    return [axis + (axis >= 0) for axis in map(int, axes)]
-
-
-def _permuted(listed: str) -> str:
-    axes = _axes(listed)
-    return f".permute(0, {', '.join(map(str, axes))}).contiguous()" if axes else ""
-
-
-def _reshaped(listed: str) -> str:
-    # One argument that is not a number may be a whole shape, or a dtype.
-    is_sizes = "," in listed or _axes(listed)
-    return f".reshape(len(index), {listed})" if is_sizes and not set(listed) & set("()[]") else ""
-
-
-_RESHAPES: dict[str, Callable[[str], str]] = {
-    "unsqueeze": lambda listed: "".join(f".unsqueeze({axis})" for axis in _axes(listed)),
-    "flatten": lambda listed: "" if listed else ".reshape(len(index), -1)",
-    "permute": _permuted,
-    "reshape": _reshaped,
-    "view": _reshaped,
-}
 
 
 def _gives_a_view(part: cst.BaseSlice) -> bool:

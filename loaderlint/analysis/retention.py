@@ -21,9 +21,10 @@ _ADDING = frozenset({"append", "appendleft", "extend", "add", "put", "put_nowait
 _EMPTYING = frozenset({"clear", "pop", "popleft", "popitem", "get", "get_nowait"})
 _JOINS = frozenset({"cat", "concat", "concatenate", "stack", "vstack", "hstack"})
 _TENSOR_USES = _TENSOR_VIEWS | _VIEWS | {"cuda", "size", "shape", "numpy", "float", "long"}
-_TEXT = re.compile(
+TEXT_NAME = re.compile(
     r"path|name|file|text|caption|sent|word|meta|info|key|prompt|question|answer|(?:^|_)u?ids?$"
 )
+"""Weak evidence that a part of a sample is text, rather than numbers."""
 _DEEPEST_ALIAS = 8
 
 
@@ -193,7 +194,7 @@ class Retention:
         if type(container) is cst.Name and any(map(_is_joined, bindings.occurrences(container))):
             return True
         words = f"{syntax.text(part.node)}".lower().strip("]'\"")
-        return syntax.last_name(addition) != "extend" and not _TEXT.search(words)
+        return syntax.last_name(addition) != "extend" and not TEXT_NAME.search(words)
 
 
 def _is_later_part(item: cst.BaseExpression) -> bool:

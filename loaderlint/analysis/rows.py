@@ -13,6 +13,7 @@ import libcst as cst
 from loaderlint.analysis import syntax
 from loaderlint.analysis.fields import Field
 from loaderlint.analysis.module import Module
+from loaderlint.analysis.retention import TEXT_NAME
 from loaderlint.analysis.samples import Group, Outcome, Samples, Switch, fields_in
 from loaderlint.analysis.tree import module_of
 from loaderlint.analysis.values import Frame, Kind, Value, Values
@@ -188,6 +189,8 @@ class Rows:
     def _column(self, field: Field, frame: Frame) -> Column:
         node = field.columns[0]
         everything = self._facts.values.of(node, frame)
+        if any(_is_read_from_archive(each, frame) for each in everything):
+            return Column.OTHER
         found = Values(each for each in everything.known if each.name not in _STORED_READS)
         if found.seems(Kind.TENSOR, Kind.ARRAY):
             return Column.TENSOR if everything.surely(Kind.TENSOR) else Column.ARRAY
@@ -196,10 +199,14 @@ class Rows:
                 # Mostly a list that is filled, and then replaced by its concatenation.
                 return Column.ARRAY
             return Column.NUMBERS if self._holds_numbers(found) else Column.LIST
-        if any(each.kind is not Kind.OBJECT or not _is_sklearn(each) for each in found):
+        if any(not each.name.startswith("sklearn.") for each in found):
             return Column.OTHER
         if _LAZY_NAME.search(syntax.last_name(node)):
             return Column.OTHER
+        if not field.proves_array and TEXT_NAME.search(syntax.last_name(node).lower()):
+            return Column.LIST
+        if not field.is_part and any(each.name == "torch.load" for each in everything):
+            return Column.ARRAY
         return (
             Column.ARRAY
             if (field.proves_array and not field.is_part) or self._has_shape(node)
@@ -223,5 +230,7 @@ class Rows:
         return any(type(u) is cst.Attribute and u.attr.value in _ARRAY_ATTRIBUTES for u in uses)
 
 
-def _is_sklearn(value: Value) -> bool:
-    return value.name.startswith("sklearn.")
+def _is_read_from_archive(column: Value, frame: Frame) -> bool:
+    """`self.npz["x"]` decompresses the whole array each time."""
+    is_member = column.source is not None and column.source.name == "numpy.load"
+    return is_member and column.node is not None and syntax.contains(frame.function, column.node)

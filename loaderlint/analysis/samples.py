@@ -72,7 +72,7 @@ class Samples:
         try:
             for position, step in enumerate(steps):
                 if type(step) is cst.Return and step.value:
-                    return self._sample(step.value, scope)
+                    return self._returned(step.value, scope)
                 if type(step) is not cst.If:
                     scope = self._after(step, scope)
                 elif not self._is_about_tensor_indices(step, scope):
@@ -80,6 +80,13 @@ class Samples:
         except NotPlainError:
             pass
         return None
+
+    def _returned(self, value: cst.BaseExpression, scope: _Scope) -> Outcome:
+        if not isinstance(value, cst.IfExp):
+            return self._sample(value, scope)
+        code = bare(self._fields.steady(value.test, _fields(scope)))
+        then, otherwise = (self._returned(each, scope) for each in (value.body, value.orelse))
+        return Switch(value.test, code, then, otherwise)
 
     def _switch(
         self, step: cst.If, rest: Sequence[cst.CSTNode], scope: _Scope, depth: int
