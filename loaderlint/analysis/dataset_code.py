@@ -76,10 +76,8 @@ class DatasetCode:
             text = block.text
             return "class " in text and bool(_SAMPLE_METHOD.search(text) or "Dataset" in text)
         bases = block.bases
-        if (
-            _DATASET_BASE.search(bases)
-            or (block.words & {"__getitem__", "__iter__"}
-            and _SAMPLE_METHOD.search(block.text))
+        if _DATASET_BASE.search(bases) or (
+            block.words & {"__getitem__", "__iter__"} and _SAMPLE_METHOD.search(block.text)
         ):
             return True
         names = words_of(bases) - {"nn", "Module", "object", "torch"}

@@ -96,18 +96,23 @@ class Views:
         return View(node, _array_kind(found), has_axes=found.seems(*_ARRAYS))
 
     def _variable(self, name: cst.Name, frame: Frame, depth: int) -> View | None:
-        """A view on every path: a copy on one of them is most likely made for this change."""
         can_run = self._facts.values.can_run
         targets = [each for each in bindings.reaching(name) if can_run(each, frame)]
-        views = []
-        for target in targets:
-            if type(syntax.parent(target)) is cst.AugAssign:
-                if len(targets) > 1 or target is name:
-                    continue
-                views.append(self.of(target, frame, depth))
-            else:
-                views.append(self._bound(target, frame, depth))
-        return views[0] if views and all(views) else None
+        bound = [each for each in targets if type(syntax.parent(each)) is not cst.AugAssign]
+        if not bound:
+            earlier = [each for each in targets if syntax.order(each) < syntax.order(name)]
+            return self.of(earlier[0], frame, depth) if earlier else None
+        views = {each: self._bound(each, frame, depth) for each in bound}
+        view = next(filter(None, views.values()), None)
+        others = [each for each in bound if views[each] is None]
+        if view is None or not others:
+            return view
+        # A copy on one path is most likely made for this very change.
+        if any(map(_is_made_from_itself, others)):
+            return None
+        # Where the other path fills a cache, copying on this one would not be enough.
+        origin = None if _is_kept(name) else view.origin
+        return view._replace(origin=origin, is_typed=False)
 
     def _bound(self, target: cst.Name, frame: Frame, depth: int) -> View | None:
         if not syntax.contains(frame.function, target):
@@ -257,4 +262,19 @@ def _is_read_elsewhere(name: cst.Name) -> bool:
         and bindings.reaching(each) == bindings.reaching(name)
         and syntax.order(each) > syntax.order(name)
         for each in reads
+    )
+
+
+def _is_made_from_itself(target: cst.Name) -> bool:
+    names = syntax.walk(syntax.statement_of(target), cst.Name)
+    return any(each.value == target.value and each is not target for each in names)
+
+
+def _is_kept(name: cst.Name) -> bool:
+    """Whether the variable is put in a container: `self.cache[i] = name`."""
+    return any(
+        type(above) is cst.Assign and type(above.targets[0].target) is cst.Subscript
+        for each in bindings.occurrences(name)
+        for above in syntax.ancestors(each)
+        if not syntax.contains(syntax.statement_of(each), name)
     )

@@ -6,6 +6,7 @@ from loaderlint import Context, Finding, Fix, Kind, Route, Rule, Severity, synta
 from loaderlint.analysis.views import View
 
 _WRITES: tuple[type[cst.CSTNode], ...] = (cst.AugAssign, cst.Assign, cst.Call)
+_MAY_WRITE = r"[-+*/@<>]=|\]\s*=(?!=)|[a-z]_\(|\.fill\(|\bout\s*="
 _COPIES = {Kind.ARRAY: "copy", Kind.TENSOR: "clone"}
 
 
@@ -77,7 +78,7 @@ class MutatedSample(Rule):
 
     code = "LL407"
     name = "mutated-sample"
-    gate = ("def", "lambda")
+    gate = (f"def ~{_MAY_WRITE}", f"lambda ~{_MAY_WRITE}")
     reads = "dataset code"
 
     def check(self, ctx: Context) -> Iterator[Finding]:
