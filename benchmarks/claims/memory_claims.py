@@ -79,11 +79,13 @@ def measured():
 
 CLAIMS = [
     Claim(
-        "LL202", "2.4 MB `.npy`", RELOADS.format(save='save("rows", ', load='np.load("rows.npy")')
+        "LL202",
+        "2.4 MB `.npy`, once cached",
+        RELOADS.format(save='save("rows", ', load='np.load("rows.npy")'),
     ),
     Claim(
         "LL202",
-        "2.4 MB `.npz` member",
+        "2.4 MB `.npz` member, once cached",
         RELOADS.format(save='savez("rows", x=', load='np.load("rows.npz")["x"]'),
     ),
     Claim("LL302", "50 batches of 32 KiB", GROWS.format(batches=50)),
