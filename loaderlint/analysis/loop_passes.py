@@ -23,6 +23,7 @@ _WRAPPERS = frozenset(
     {"enumerate", "zip", "reversed", "list", "tuple", "sorted", "tqdm", "product", "ndenumerate"}
 )
 _SAME_LENGTH = frozenset({"tolist", "numpy", "copy", "clone", "long", "float", "astype"})
+_CONVERSIONS = _SAME_LENGTH - {"astype"} | {"array", "asarray", "tensor", "from_numpy"}
 _OBJECTS = (Kind.DICT, Kind.FILE, Kind.HDF5, Kind.LOADER, Kind.DATASET, Kind.SAMPLER, Kind.FRAME)
 
 
@@ -40,10 +41,12 @@ _FEW = _words(
 )
 _MODEST = _words(
     r"joint|keypoint|kpt|kp|landmark|label|target|frame|img|image|neg|negative|mask|dim|pair|flip"
+    r"|center|centre|peak"
 )
 _LONG = _words(
     r"token|word|char|character|pixel|seq|sequence|sentence|text|point|node|edge|atom|residue"
     r"|vertex|vertices|event|signal|wave|waveform|width|height|timestep|vocab"
+    r"|wav|audio|pt|px|series|vert|letter"
 )
 _PICTURE = re.compile("img|image|mask|label|frame|video|clip|volume|tensor|spec")
 
@@ -131,9 +134,11 @@ class LoopPasses:
                 return self._between(given, frame)
             if name in ("items", "keys", "values", "unique", "set"):
                 return Passes.OBJECTS
+            if name == "getdata":
+                return Passes.MANY
             if on and name in _SAME_LENGTH:
                 return self._over(on, frame, depth)
-            if name not in ("split", "getdata", "ndindex", "nditer", "tokenize", "encode"):
+            if name not in ("split", "ndindex", "nditer", "tokenize", "encode"):
                 if not found.may_be(Kind.ARRAY, Kind.TENSOR, Kind.LIST, Kind.STRING):
                     return Passes.OBJECTS
         if isinstance(size := facts.arrays.extent(iterable, 0), int):
@@ -143,6 +148,8 @@ class LoopPasses:
         if named is Passes.UNKNOWN and origin is not None and depth < 3:
             if syntax.last_name(origin) in ("unique", "set"):
                 return Passes.FEW
+            if isinstance(origin, cst.Call) and syntax.last_name(origin) in _CONVERSIONS:
+                origin = [*syntax.positional(origin), syntax.receiver(origin) or origin][0]
             return _by_name(origin) if type(origin) is not cst.Call else named
         return named
 

@@ -147,6 +147,11 @@ class LoopWork:
             return False
         slices = sum(type(each.slice) is cst.Slice for each in access.slice)
         rank = self._facts.arrays.layout(base, frame).rank
+        if slices > 1 and _is_window(access, region):
+            return True
+        if rank is None and len(parts) == 1 and not slices:
+            # What is reduced has dimensions: a channel or a slice of a volume.
+            return syntax.last_name(syntax.parent(access) or access) not in _REDUCTIONS
         return max(slices, (rank or 0) - len(indices)) < 2
 
     def _computes_on_whole_array(self, region: cst.CSTNode, frame: Frame | None) -> bool:
@@ -193,6 +198,13 @@ def _repeats(node: cst.CSTNode, region: cst.CSTNode) -> bool:
         if type(above) in (cst.Raise, cst.ExceptHandler, cst.Annotation):
             return False
     return True
+
+
+def _is_window(access: cst.Subscript, region: cst.CSTNode) -> bool:
+    """A neighbourhood that a nest reduces to one number, as a filter does."""
+    loops = [each for each in syntax.enclosing_loops(access) if syntax.contains(region, each)]
+    calls = (above for _, above in syntax.lineage(access) if type(above) is cst.Call)
+    return len(loops) > 1 and any(syntax.last_name(call) in _REDUCTIONS for call in calls)
 
 
 def _is_fixed_slice_in_test(operand: cst.CSTNode, region: cst.CSTNode) -> bool:

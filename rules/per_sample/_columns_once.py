@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, bindings, syntax
+from loaderlint import Context, Fix, bindings, syntax
 from loaderlint.analysis.frame_lookups import Lookup
 
 from ._row_reads import Cell, RowReads, Source
@@ -70,9 +70,9 @@ def _require_settled(
     name = attribute.attr.value
     heirs = ctx.classes.subclasses(cls)
     require(syntax.dotted(attribute.value) == "self")
-    require(not ctx.value(attribute).may_be(Kind.NONE))
     uses = {use for each in (cls, *heirs) for use in ctx.classes.accesses(each, name)}
     require(not any(_changes(use) for use in uses if not syntax.contains(constructor, use)))
+    require(not any(map(_allows_none, uses)))
     stores = [each for each in ctx.classes.stores(cls, name) if syntax.contains(constructor, each)]
     last = constructor.body.body[-1]
     ends_with_it = any(syntax.statement_of(each) is last for each in stores)
@@ -85,6 +85,21 @@ def _require_settled(
     for heir in heirs:
         if (own := ctx.classes.method(heir, "__init__")) and own is not constructor:
             require(syntax.attributes_named(own, "__init__"))
+
+
+def _allows_none(use: cst.Attribute) -> bool:
+    """Whether the class itself expects that the frame may be missing."""
+    value = syntax.assigned_value(use)
+    parameters = map(syntax.parent, bindings.reaching(value)) if type(value) is cst.Name else ()
+    nearby = [value, *(getattr(each, "default", None) for each in parameters)]
+    if type(test := syntax.parent(use)) is cst.Comparison:
+        nearby.append(test)
+    names = (name for each in nearby if each for name in syntax.walk(each, cst.Name))
+    return any(name.value == "None" and not _is_argument(name) for name in names)
+
+
+def _is_argument(node: cst.CSTNode) -> bool:
+    return type(syntax.parent(node)) is cst.Arg
 
 
 def _changes(use: cst.CSTNode) -> bool:

@@ -57,20 +57,29 @@ class Expressions:
                 inner = self.test(operand, space)
                 return inner.derived(f"~{inner.atom}")
             case cst.BooleanOperation(left, operator, right):
-                if not all(map(self._nest.axes_of, (left, right))) or self._may_raise(right):
+                if not all(map(self._nest.axes_of, (left, right))) or self._guards(left, right):
                     return self.reads.listed(node, space, dtype="bool")
                 sign = "&" if isinstance(operator, cst.And) else "|"
                 return _logical(sign, [self.test(left, space), self.test(right, space)])
         lane = self.lane(node, space, 0)
         return lane if lane.dtype == "bool" else lane.derived(f"{lane.atom} != 0", "bool")
 
-    def _may_raise(self, node: cst.BaseExpression) -> bool:
-        """Whether the left side of an `and` may be there to guard this."""
-        for part in self._nest.expanded(node):
-            for read in syntax.walk(part, cst.Subscript):
-                if self._nest.axes_of(read) and not self.reads.is_in_bounds(read):
-                    return True
-        return False
+    def _guards(self, left: cst.BaseExpression, right: cst.BaseExpression) -> bool:
+        """Whether the left side of an `and` may keep the right from reading out of bounds."""
+
+        def reads(node: cst.BaseExpression) -> list[cst.Subscript]:
+            parts = self._nest.expanded(node)
+            found = (read for part in parts for read in syntax.walk(part, cst.Subscript))
+            return [read for read in found if self._nest.axes_of(read)]
+
+        def moving(read: cst.Subscript) -> tuple[str, list[object]]:
+            array, parts = self.reads.indexing.access(read)
+            places = [p if isinstance(p, Axis) or self._nest.axes_of(p) else None for p in parts]
+            return self._nest.spell(array), list(places)
+
+        # The first operand of a plain comparison is read in every pass.
+        always = [] if syntax.walk(left, cst.BooleanOperation) else list(map(moving, reads(left)))
+        return not all(self.reads.is_in_bounds(e) or moving(e) in always for e in reads(right))
 
     def _lane(self, node: cst.BaseExpression, space: Space, rank: int | None) -> Lane:
         if not self._nest.axes_of(node):

@@ -3,7 +3,7 @@
 import libcst as cst
 
 from loaderlint import Context, Fix, Kind, bindings, syntax
-from loaderlint.analysis.element_loops import STACKERS, consumer
+from loaderlint.analysis.loop_signs import STACKERS, consumer
 
 from ._expressions import Expressions
 from ._lanes import Lane, Space

@@ -1,5 +1,6 @@
 """Which cells of a frame a look-up ends up reading, and the arrays that hold the same values."""
 
+import re
 from typing import NamedTuple
 
 import libcst as cst
@@ -9,6 +10,7 @@ from loaderlint.analysis.frame_lookups import Lookup
 
 from ._withheld import WithheldError, require
 
+_FRAME_NAME = re.compile(r"(?:^|_)(?:df|frame|dataframe)$|^df_")
 _SERIES_ATTRIBUTES = frozenset(
     {
         *("name", "index", "values", "size", "shape", "T", "dtype", "dtypes", "array", "empty"),
@@ -71,31 +73,32 @@ class RowReads:
             table = table.value
         if not isinstance(table, cst.Attribute) or not self._ctx.classes.self_attribute(table):
             raise WithheldError
-        require(column is None or not self._ctx.value(table).may_be(Kind.DICT, Kind.LIST))
+        require(column is None or self._is_frame(table))
         return table, column
+
+    def _is_frame(self, attribute: cst.Attribute) -> bool:
+        """`self.a["b"].iloc` may be a frame in a dict, and `self.a.b.iloc` one in an object."""
+        if found := self._ctx.value(attribute).known:
+            return found.surely(Kind.FRAME)
+        cls = syntax.enclosing_class(attribute)
+        uses = self._ctx.classes.accesses(cls, attribute.attr.value) if cls else []
+        members = {syntax.last_name(syntax.parent(use) or use) for use in uses}
+        is_named_so = bool(_FRAME_NAME.search(attribute.attr.value))
+        return is_named_so or not members.isdisjoint(("iloc", "loc", "columns"))
 
     def _position(self, index: cst.BaseSlice) -> str:
         if not isinstance(index, cst.Index):
             raise WithheldError
         found = self._ctx.value(index.value)
-        is_many = (
-            found.surely(Kind.LIST, Kind.TUPLE, Kind.RANGE)
-            or self._ctx.arrays.layout(index.value).rank
-        )
-        names = syntax.walk(index.value, cst.Name)
-        is_parameter = any(
-            type(syntax.parent(t)) is cst.Param for n in names for t in bindings.reaching(n)
-        )
-        require(
-            not is_many
-            or (is_parameter and type(index.value) is cst.Name and found.may_be(Kind.UNKNOWN))
-        )
-        require(not syntax.walk(index.value, cst.Slice, cst.Comparison, cst.Lambda))
-        require(
-            not any(
-                syntax.last_name(e) in ("iloc", "loc") for e in syntax.walk(index, cst.Subscript)
-            )
-        )
+        # `if torch.is_tensor(index): index = index.tolist()` gives a number.
+        is_many = found.surely(Kind.LIST, Kind.TUPLE, Kind.RANGE, Kind.SERIES)
+        require(not is_many and not self._ctx.arrays.layout(index.value).rank)
+        require(not syntax.walk(index, cst.Slice, cst.Comparison, cst.Lambda))
+        # Another look-up, or the row that it took, may be rewritten by the same fix.
+        reads = syntax.walk(index, cst.Subscript, cst.Attribute)
+        roots = filter(None, map(syntax.root_name, reads))
+        rows = (syntax.assigned_value(t) for root in roots for t in bindings.reaching(root))
+        require(not any(syntax.last_name(e) in ("iloc", "loc") for e in (*reads, *rows) if e))
         text = syntax.text(index.value)
         return f"{self._text}.index.get_loc({text})" if self._is_by_label else text
 

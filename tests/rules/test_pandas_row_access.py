@@ -9,6 +9,7 @@ import pytest
 from support import check, fix, run
 
 PROGRAM = """\
+import torch
 from torch.utils.data import Dataset
 
 
@@ -30,6 +31,7 @@ BODIES = [
     "row = self.frame.loc[index]\nreturn row['a'], row[self.features].values.astype('float32')",
     "return (self.frame.iloc[index, :2].to_numpy().astype('float64'),)",
     "return (self.frame.loc[index, self.features].values.astype('float64'),)",
+    "if torch.is_tensor(index):\n    index = index.tolist()\nreturn (self.frame.iloc[index, 1],)",
     "row = self.frame.iloc[index]\nreturn (row['missing'] if index < 0 else row['a'],)",
 ]
 LAST_COLUMNS = {
