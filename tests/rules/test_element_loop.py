@@ -508,3 +508,73 @@ def test_a_short_source_still_raises():
     """
     with pytest.raises(IndexError):
         sample(run(fix(program(body), "LL201")), Given(0, 1))
+
+
+def random_expression(rng, depth):
+    if depth == 0:
+        leaves = ["x[i]", "v", "y[i]", "x[i - 1]", "float(v)", "int(y[i])", "i", "2", "0.3"]
+        return rng.choice([*leaves, "out[i]"])
+    left, right = (random_expression(rng, rng.randrange(depth)) for _ in range(2))
+    forms = [f"({left} {sign} {right})" for sign in "+-*/"]
+    return rng.choice([*forms, f"({left} // 3)", f"abs({left})", f"-{left}", f"max({left}, 40)"])
+
+
+def random_statement(rng, depth):
+    if depth and rng.random() < 0.5:
+        then, otherwise = (indent(random_statement(rng, depth - 1), "    ") for _ in range(2))
+        test = f"{random_expression(rng, rng.randrange(2))} > {rng.choice(['30', 'y[i]', '0.3'])}"
+        return f"if {test}:\n{then}" + rng.choice(["", f"\nelse:\n{otherwise}"])
+    target = rng.choice(["out[i]", "out[i]", "y[i]", "out[i // 2]"])
+    return f"{target} {rng.choice(['=', '=', '+='])} {random_expression(rng, rng.randrange(3))}"
+
+
+def random_loop(seed):
+    rng = random.Random(seed)
+    lib = rng.choice(["np", "torch"])
+    x, y = (rng.choice(["float32", "float64", "int64"]) for _ in range(2))
+    source = rng.choice([f"MAKE(given.x, dtype=LIB.{x})", "[float(e) for e in given.x]"])
+    body = "\n".join(random_statement(rng, 2) for _ in range(rng.randint(1, 2)))
+    head = f"x = {source}\ny = MAKE(given.y, dtype=LIB.{y})\nout = LIB.ones(len(x))\n"
+    loop = f"for i, v in enumerate(x):\n{indent(body, '    ')}\nout = out + y"
+    return program(spelled(head + loop, lib))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_random_loops_are_rewritten_exactly_or_left_alone():
+    compared = 0
+    for source in map(random_loop, range(120)):
+        if not any(finding.fix for finding in check(source, "LL201")):
+            continue
+        before, after = run(source), run(fix(source, "LL201"))
+        for given in (Given(length, length, "float64") for length in (0, 1, 30)):
+            try:
+                wanted = sample(before, given)
+            except (ArithmeticError, RuntimeError, ValueError):
+                continue
+            np.testing.assert_array_equal(sample(after, given), wanted, source, strict=True)
+            compared += 1
+    assert compared > 60
+
+
+def test_a_look_up_behind_a_helper_method_becomes_one_gather():
+    source = """
+        import numpy as np
+        from torch.utils.data import Dataset
+
+
+        class Posts(Dataset):
+            def vector_for(self, token):
+                return self.vectors[token]
+
+            def __getitem__(self, tokens):
+                block = np.zeros((self.vectors.shape[1], len(tokens)))
+                for slot, _ in enumerate(tokens):
+                    block[:, slot] = self.vector_for(tokens[slot])
+                return block
+    """
+    before, after = run(source).Posts(), run(fix(source, "LL201")).Posts()
+    after.vector_for = None
+    for make in (np.array, torch.tensor):
+        before.vectors = after.vectors = make(Given(0, 0).table)
+        for tokens in ([], [4], [1, 2, 2], [5, -1, 5, 0]):
+            assert_same(after[tokens], before[tokens])

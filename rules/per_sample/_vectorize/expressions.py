@@ -6,12 +6,12 @@ import libcst as cst
 
 from loaderlint import Context, Kind, syntax
 
-from ._arithmetic import COMPARISONS, OPERATORS, aligned, combined, joined, promoted
-from ._lanes import Lane, Space
-from ._loop_nest import Axis, Item, Nest
-from ._reads import Reads
-from ._script import NP, Script, library_of
-from ._withheld import WithheldError, require
+from .._withheld import WithheldError, require
+from .arithmetic import COMPARISONS, OPERATORS, aligned, combined, joined, promoted
+from .lanes import Lane, Space
+from .nest import Axis, Item, Nest
+from .reads import Reads
+from .script import NP, Script, library_of
 
 _EXACT = ("abs", "sqrt", "floor", "ceil", "sign", "isnan", "minimum", "maximum", "clip", "clamp")
 _NUMPY_ONLY = ("exp", "log", "log1p", "log2", "log10", "sin", "cos", "tanh", "square")

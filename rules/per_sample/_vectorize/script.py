@@ -9,7 +9,7 @@ import libcst as cst
 
 from loaderlint import Context, Fix, Kind
 
-from ._withheld import require
+from .._withheld import require
 
 _LIBRARY = re.compile("\1(\\w+)\1")
 NP, TORCH = "\1numpy\1", "\1torch\1"

@@ -8,8 +8,8 @@ import libcst as cst
 
 from loaderlint import Context, bindings, syntax
 
-from ._script import Script
-from ._withheld import WithheldError, require
+from .._withheld import WithheldError, require
+from .script import Script
 
 _ATOMS = (cst.Name, cst.Attribute, cst.Subscript, cst.Call, cst.Integer, cst.Float, cst.List)
 _MEASURES = ("shape", "size", "dtype", "ndim", "device", "len")

@@ -7,46 +7,22 @@ import libcst as cst
 
 from loaderlint import Context, Fix, Kind, bindings, syntax
 
-from ._arithmetic import OPERATORS, combined
-from ._expressions import Expressions
-from ._gather import gather
-from ._indexing import Access, Place
-from ._lanes import Lane, Space
-from ._loop_headers import Headers
-from ._loop_nest import Axis, Nest, statements
-from ._reads import may_raise
-from ._script import NP, TORCH, Script
-from ._withheld import WithheldError, require
+from .._withheld import require
+from .arithmetic import OPERATORS, combined
+from .expressions import Expressions
+from .headers import Headers
+from .indexing import Access, Place
+from .lanes import Lane, Space
+from .nest import Axis, Nest, statements
+from .reads import may_raise
+from .script import NP, TORCH, Script
 
 _Assigned = Mapping[str, cst.Name]
 """The latest assignment to each variable, on one path through the body."""
 _MOST_STATEMENTS = 12
 
 
-def vectorize(ctx: Context, loop: syntax.Loop) -> Fix | None:
-    try:
-        if not isinstance(loop, cst.While):
-            _require_own_variables(loop)
-        if isinstance(loop, cst.For) and any(
-            map(syntax.is_target, syntax.walk(loop, cst.Subscript))
-        ):
-            return _Stores(ctx, loop).fix()
-        return gather(ctx, loop)
-    except WithheldError:
-        return None
-
-
-def _require_own_variables(loop: syntax.Loop) -> None:
-    """Nothing outside the loop may see a variable that it binds."""
-    for target in filter(syntax.is_target, syntax.walk(loop, cst.Name)):
-        require(type(bindings.defining_scope(target)) is not cst.Module)
-        for use in bindings.occurrences(target):
-            is_read = not syntax.is_target(use) or type(syntax.parent(use)) is cst.AugAssign
-            if is_read and not syntax.contains(loop, use):
-                require(target not in bindings.reaching(use))
-
-
-class _Stores:
+class Stores:
     def __init__(self, ctx: Context, loop: cst.For) -> None:
         self._ctx, self._loop = ctx, loop
         self._script = Script(ctx, loop)

@@ -7,10 +7,10 @@ import libcst as cst
 
 from loaderlint import Context, Kind, syntax
 
-from ._lanes import Lane, Space
-from ._loop_nest import Axis, Nest
-from ._script import NP, Script
-from ._withheld import WithheldError, require
+from .._withheld import WithheldError, require
+from .lanes import Lane, Space
+from .nest import Axis, Nest
+from .script import NP, Script
 
 Part = Axis | cst.BaseExpression | cst.Slice
 Rewrite = Callable[[cst.BaseExpression, Space], Lane]

@@ -4,9 +4,9 @@ import libcst as cst
 
 from loaderlint import Context, Kind, syntax
 
-from ._loop_nest import Axis, Item, Nest, statements
-from ._script import Script
-from ._withheld import require
+from .._withheld import require
+from .nest import Axis, Item, Nest, statements
+from .script import Script
 
 _SIZED = (Kind.LIST, Kind.TUPLE, Kind.RANGE, Kind.STRING, Kind.ARRAY, Kind.TENSOR)
 

@@ -5,12 +5,12 @@ import libcst as cst
 from loaderlint import Context, Fix, Kind, bindings, syntax
 from loaderlint.analysis.loop_signs import STACKERS, consumer
 
-from ._expressions import Expressions
-from ._lanes import Lane, Space
-from ._loop_headers import Headers
-from ._loop_nest import Nest, statements
-from ._script import Script, enclosed
-from ._withheld import WithheldError, require
+from .._withheld import WithheldError, require
+from .expressions import Expressions
+from .headers import Headers
+from .lanes import Lane, Space
+from .nest import Nest, statements
+from .script import Script, enclosed
 
 
 def gather(ctx: Context, loop: syntax.Loop) -> Fix:

@@ -2,9 +2,9 @@
 
 from loaderlint import Kind
 
-from ._lanes import Lane
-from ._script import NP, TORCH, Script
-from ._withheld import require
+from .._withheld import require
+from .lanes import Lane
+from .script import NP, TORCH, Script
 
 OPERATORS = {
     "Add": "+",

@@ -8,9 +8,9 @@ import libcst as cst
 
 from loaderlint import Kind
 
-from ._loop_nest import Axis, Nest
-from ._script import NP, TORCH, Script, enclosed, library_of
-from ._withheld import require
+from .._withheld import require
+from .nest import Axis, Nest
+from .script import NP, TORCH, Script, enclosed, library_of
 
 
 class Lane(NamedTuple):

@@ -5,11 +5,11 @@ import libcst as cst
 from loaderlint import Context, Kind, syntax
 from loaderlint.analysis.loop_passes import origin_of
 
-from ._indexing import Access, Indexing, Rewrite
-from ._lanes import Lane, Space
-from ._loop_nest import Axis, Item, Nest
-from ._script import NP, Script
-from ._withheld import WithheldError, require
+from .._withheld import WithheldError, require
+from .indexing import Access, Indexing, Rewrite
+from .lanes import Lane, Space
+from .nest import Axis, Item, Nest
+from .script import NP, Script
 
 _PURE = frozenset(
     {
