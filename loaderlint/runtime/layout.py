@@ -85,7 +85,7 @@ def _print_table(console: Console, block: Table) -> None:
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
     )
     for heading in block.headings:
-        table.add_column(heading, overflow="fold")
+        table.add_column(_text(heading), overflow="fold")
     for row in block.rows:
         table.add_row(*map(_text, row))
     for line in console.render_lines(table, pad=False):

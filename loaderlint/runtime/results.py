@@ -11,7 +11,7 @@ from loaderlint.runtime.ratios import Change
 from loaderlint.runtime.timing import Duel
 
 _LEAST_BYTES_SAVED = 16 << 20
-_LEAST_SHARE_SAVED = 0.03
+_LEAST_SHARE_SAVED = 0.05
 _LEAST_DESCRIPTORS_SAVED = 32
 
 

@@ -15,6 +15,9 @@ _ENOUGH_TO_WARM_UP = 4
 _NOTICEABLE_SHARE = 0.02
 _NOTICEABLE_SECONDS = 0.25
 _STARTUP_GAIN = 1.5
+_CHEAP_SECONDS, _DEAR_SECONDS = 8.0, 20.0
+_FEW_PAIRS, _MANY_PAIRS = 5, 12
+_PROMISING = 1.25
 
 
 class Timing(NamedTuple):
@@ -69,11 +72,23 @@ class Duel:
 
     pairs: list[tuple[Timing, Timing]] = field(default_factory=list)
     decides: bool = True
-    """False where the verdict is known, and the times are only reported."""
+    """False where the fix is recommended, or not, whatever the times say."""
 
-    @property
-    def is_settled(self) -> bool:
-        return self.change is not Change.UNCLEAR if self.decides else self.wait is not None
+    def wants_more(self, spent: float) -> bool:
+        """Whether another pair is worth its time, after this many seconds of timing."""
+        wait, count = self.wait, len(self.pairs)
+        if not wait:
+            return True
+        is_unclear = self.change is Change.UNCLEAR
+        if spent < _CHEAP_SECONDS:
+            # Three pairs can settle a verdict, but give a wide interval.
+            return is_unclear or count < _FEW_PAIRS
+        if not (is_unclear and self.decides):
+            return False
+        if spent < _DEAR_SECONDS:
+            return True
+        is_promising = max(wait.median, 1 / wait.median) > _PROMISING
+        return count < (_MANY_PAIRS if is_promising else _FEW_PAIRS)
 
     @property
     def wait(self) -> Ratio | None:

@@ -23,10 +23,6 @@ MOST_BATCHES = 1000
 _ENOUGH = ((20, 0.75), (5, 5.0), (2, 30.0))
 _IDLE_SECONDS = 15.0
 _LEAST_PATIENCE = 30.0
-# Three pairs can settle a verdict, but give a wide interval. Where runs are short, take more.
-_POLISH = (5, 8.0)
-# An answer that is still unclear after this many rounds and seconds is given up on.
-_EFFORT = (10, 20.0)
 
 
 class ProgramError(UsageError):
@@ -126,13 +122,12 @@ class Trials:
         began = time.monotonic()
         for number in range(MOST_PAIRS):
             spent = time.monotonic() - began
-            is_early = number < _POLISH[0] and spent < _POLISH[1]
             unclear = {
                 sides: duel
                 for sides, duel in duels.items()
-                if (is_early or not duel.is_settled) and failed.keys().isdisjoint(sides)
+                if duel.wants_more(spent) and failed.keys().isdisjoint(sides)
             }
-            if not unclear or (number >= _EFFORT[0] and spent > _EFFORT[1]):
+            if not unclear:
                 break
             self.progress(f"Timing {counted(len(unclear), 'comparison')}, round {number + 1}")
             versions = list(dict.fromkeys(side for sides in unclear for side in sides))

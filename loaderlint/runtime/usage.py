@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from loaderlint.runtime.probe.plan import BATCH, END
+from loaderlint.runtime.probe.plan import BATCH, START
 from loaderlint.runtime.recording import Loader, Recording, Sample, Trace, Wait
 
 Interval = tuple[float, float]
@@ -74,22 +74,25 @@ def _usages(recording: Recording, trace: Trace) -> Iterable[Usage]:
 
 
 def loop_intervals(waits: Sequence[Wait]) -> list[Interval]:
-    """When one loader's loop was running: from the start of a pass until it was exhausted.
+    """When one loader's loop was running: each pass, from its start until it was exhausted.
 
-    A pass that is dropped lasts until the next starts, which makes a loop of `next(iter(...))`.
-    The last batch of a dropped final pass is given a step of the usual length.
+    A pass that is left early ends a usual step after its last batch. One that is left after its
+    first batch lasts until the next starts, which makes a loop of `next(iter(...))`.
     """
-    intervals = []
-    steps = [new.start - old.end for old, new in pairwise(waits) if old.kind == BATCH]
-    start = None
+    passes: list[list[Wait]] = []
     for wait in waits:
-        if start is None:
-            start = wait.start
-        if wait.kind == END:
-            intervals.append((start, wait.end))
-            start = None
-    if start is not None:
-        intervals.append((start, waits[-1].end + (statistics.median(steps) if steps else 0)))
+        if wait.kind == START or not passes:
+            passes.append([])
+        passes[-1].append(wait)
+    steps = [new.start - old.end for old, new in pairwise(waits) if old.kind == BATCH]
+    usual_step = statistics.median(steps) if steps else 0
+    intervals = []
+    for current, following in zip(passes, [*passes[1:], None], strict=True):
+        end = current[-1].end
+        if current[-1].kind == BATCH:
+            is_single = len(current) <= 2
+            end = following[0].start if following and is_single else end + usual_step
+        intervals.append((current[0].start, end))
     return intervals
 
 

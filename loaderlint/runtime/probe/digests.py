@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 _MOST_ITEMS = 16
-_DEEPEST = 8
+_DEEPEST_PATH = 4
+_DEEPEST_OBJECT = 24
 _SCALARS = (str, bytes, int, float, complex, type(None))
 
 
@@ -21,72 +22,87 @@ class Field(NamedTuple):
 
 
 def describe(value: Any) -> list[Field]:
-    return list(_fields(value, "", 0))
+    return list(_Describer().fields(value, "", 0))
 
 
-def _fields(value: Any, path: str, depth: int) -> Iterator[Field]:
-    torch, numpy = sys.modules["torch"], sys.modules.get("numpy")
-    kind = type(value).__name__
-    if isinstance(value, torch.Tensor):
-        yield from _tensor_fields(value, path, depth)
-    elif numpy and isinstance(value, (numpy.ndarray, numpy.generic)):
-        data = value.tobytes() if not value.dtype.hasobject else _flat(value.tolist(), depth)
-        name = "text" if value.dtype.kind in "SU" else value.dtype
-        yield Field(path, f"numpy {name}", list(value.shape), _hash(data))
-    elif isinstance(value, _SCALARS):
-        yield Field(path, kind, [], _hash(ascii(value).encode()))
-    elif depth >= _DEEPEST:
-        yield Field(path, kind, [], "")
-    elif isinstance(value, (list, tuple)) and len(value) > _MOST_ITEMS:
-        yield Field(path, kind, [len(value)], _hash(b"".join(_flat(v, depth) for v in value)))
-    elif isinstance(value, (list, tuple)):
-        yield Field(path, kind, [len(value)], "")
-        for index, item in enumerate(value):
-            yield from _fields(item, f"{path}[{index}]", depth + 1)
-    elif isinstance(value, Mapping):
-        yield Field(path, kind, [len(value)], "")
-        for key, item in value.items():
-            yield from _fields(item, f"{path}[{key!r}]", depth + 1)
-    else:
-        yield Field(path, kind, [], _hash(_flat(_state_of(value), depth)))
+class _Describer:
+    """The outer containers get a field for each item. Anything deeper or longer is one digest."""
 
+    def __init__(self) -> None:
+        # Each object is held, so that its id is not reused.
+        self._digests: dict[int, tuple[Any, str]] = {}
 
-def _tensor_fields(tensor: Any, path: str, depth: int) -> Iterator[Field]:
-    torch = sys.modules["torch"]
-    kind = str(tensor.dtype)
-    tensor = tensor.detach()
-    if tensor.is_nested:
-        yield Field(path, f"nested {kind}", [], _hash(_flat(tensor.unbind(), depth)))
-        return
-    if tensor.is_meta:
-        data = b""
-    elif tensor.layout != torch.strided:
-        sparse = tensor.to_sparse().coalesce()
-        kind, data = f"sparse {kind}", _flat([sparse.indices(), sparse.values()], depth)
-    else:
+    def fields(self, value: Any, path: str, depth: int) -> Iterator[Field]:
+        numpy = sys.modules.get("numpy")
+        kind = type(value).__name__
+        if isinstance(value, sys.modules["torch"].Tensor):
+            yield self._tensor(value.detach(), path, depth)
+        elif numpy and isinstance(value, (numpy.ndarray, numpy.generic)):
+            dtype = value.dtype
+            digest = (
+                self._whole(value.tolist(), depth) if dtype.hasobject else _hash(value.tobytes())
+            )
+            name = "text" if dtype.kind in "SU" else dtype
+            yield Field(path, f"numpy {name}", list(value.shape), digest)
+        elif isinstance(value, _SCALARS):
+            yield Field(path, kind, [], _hash(ascii(value).encode()))
+        elif not isinstance(value, (list, tuple, Mapping)):
+            yield Field(path, kind, [], self._whole(value, depth))
+        elif depth >= _DEEPEST_PATH or len(value) > _MOST_ITEMS:
+            yield Field(path, kind, [len(value)], self._whole(value, depth))
+        else:
+            yield Field(path, kind, [len(value)], "")
+            for key, item in _parts(value):
+                yield from self.fields(item, f"{path}[{key!r}]", depth + 1)
+
+    def _tensor(self, tensor: Any, path: str, depth: int) -> Field:
+        kind = str(tensor.dtype)
+        if tensor.is_nested:
+            return Field(path, f"nested {kind}", [], self._whole(tensor.unbind(), depth))
+        shape = list(tensor.shape)
+        if tensor.layout != sys.modules["torch"].strided:
+            sparse = tensor.to_sparse().coalesce()
+            digest = self._whole([sparse.indices(), sparse.values()], depth)
+            return Field(path, f"sparse {kind}", shape, digest)
+        if tensor.is_meta or not tensor.numel():
+            return Field(path, kind, shape, "")
         dense = tensor.cpu().resolve_conj().resolve_neg().contiguous()
-        size = dense.numel() * dense.element_size()
+        if not dense.data_ptr():
+            # A subclass that wraps other tensors has no bytes of its own.
+            return Field(path, kind, shape, self._whole(vars(tensor), depth))
         # NumPy may be absent, and lacks some of torch's dtypes.
-        data = ctypes.string_at(dense.data_ptr(), size) if size else b""
-    yield Field(path, kind, list(tensor.shape), _hash(data))
+        data = (ctypes.c_char * (dense.numel() * dense.element_size())).from_address(
+            dense.data_ptr()
+        )
+        return Field(path, kind, shape, _hash(data))
+
+    def _whole(self, value: Any, depth: int) -> str:
+        if id(value) not in self._digests:
+            self._digests[id(value)] = value, ""
+            parts = _parts(value) if depth < _DEEPEST_OBJECT else []
+            inner = [list(self.fields(part, ascii(key), depth + 1)) for key, part in parts]
+            self._digests[id(value)] = value, _hash(ascii(inner).encode())
+        return self._digests[id(value)][1]
 
 
-def _state_of(value: Any) -> Any:
+def _parts(value: Any) -> list[tuple[Any, Any]]:
+    if isinstance(value, Mapping):
+        return list(value.items())
+    return list(enumerate(value if isinstance(value, (list, tuple)) else _state_of(value)))
+
+
+def _state_of(value: Any) -> list[Any]:
     """What pickling would keep. It covers images, frames, dataclasses and graph batches."""
     if isinstance(value, (set, frozenset)):
         return sorted(map(ascii, value))
     if isinstance(value, (bytearray, memoryview)):
-        return bytes(value)
+        return [bytes(value)]
     try:
         reduced = value.__reduce_ex__(4)
         return [list(part) if isinstance(part, Iterator) else part for part in reduced[1:]]
     except Exception:
-        return None
+        return []
 
 
-def _flat(value: Any, depth: int) -> bytes:
-    return ascii(list(_fields(value, "", depth + 1))).encode()
-
-
-def _hash(data: bytes) -> str:
+def _hash(data: Any) -> str:
     return hashlib.sha256(data).hexdigest()[:16]

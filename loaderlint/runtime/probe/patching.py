@@ -8,6 +8,7 @@ import linecache
 import os
 import runpy
 import sys
+import traceback
 from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
@@ -84,6 +85,9 @@ class Patcher:
             trace = error.__traceback__
             while trace and not frames.is_users(trace.tb_frame.f_code.co_filename):
                 trace = trace.tb_next
-            sys.excepthook(type(error), error.with_traceback(trace), trace)
+            # Python's own hook would quote the file on disk, not the text that ran.
+            is_default = sys.excepthook is sys.__excepthook__
+            show: Any = traceback.print_exception if is_default else sys.excepthook
+            show(type(error), error.with_traceback(trace), trace)
             raise SystemExit(1) from None
         raise SystemExit(0)
