@@ -88,6 +88,7 @@ class LoopSigns:
             is_scatter = not _counts(loop) and sum(varies(part, loop) for part in parts) == 1
             is_scatter &= syntax.last_name(value) != "tensor"
             is_small = self._is_small(array, parts, frame)
+            is_small |= any(map(_is_used_as_number, moving_accesses(loop)))
             is_long = self._is_long(store, loop, frame)
             if is_small or is_long or not is_named_like_a_picture(array):
                 is_clear = is_long or (is_small and not is_scatter)
@@ -183,6 +184,16 @@ def _reads(loop: Loop, moving: list[cst.Subscript]) -> Iterator[tuple[cst.CSTNod
 
 def _depth(node: cst.CSTNode, loop: Loop) -> int:
     return sum(syntax.contains(loop, each) for each in syntax.enclosing_loops(node))
+
+
+def _is_used_as_number(access: cst.Subscript) -> bool:
+    """`.item()`, `int` and `if` all raise for more than one element."""
+    above = syntax.parent(access) or access
+    if isinstance(above, cst.Comparison):
+        return type(syntax.parent(above)) in (cst.If, cst.IfExp)
+    if call := consumer(access):
+        return syntax.dotted(call.func) in ("int", "float")
+    return isinstance(above, cst.Attribute) and above.attr.value == "item"
 
 
 def _is_span(access: cst.CSTNode, loop: Loop) -> bool:
