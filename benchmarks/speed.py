@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from loaderlint.analysis.index import PIPELINE_WORDS
+from loaderlint.analysis.files.index import PIPELINE_WORDS
 from loaderlint.source.discovery import walk
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError

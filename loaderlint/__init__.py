@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-_SUBPACKAGES = ("analysis", "api", "cli", "engine", "report", "runtime", "server", "source")
+_SUBPACKAGES = (
+    "provisional",
+    "analysis",
+    "api",
+    "cli",
+    "engine",
+    "report",
+    "runtime",
+    "server",
+    "source",
+)
 
 if TYPE_CHECKING:
     from loaderlint.api import *  # noqa: F403

@@ -1,10 +1,10 @@
 """Everything that a rule may import. `docs/architecture.md` shows how they fit together."""
 
-from loaderlint.analysis import bindings, guards, syntax
-from loaderlint.analysis.draws import FirstDraw
-from loaderlint.analysis.reach import Route
-from loaderlint.analysis.repetition import Repetition
-from loaderlint.analysis.values import Frame, Kind, Value, Values
+from loaderlint.analysis.language import bindings, guards, syntax
+from loaderlint.analysis.language.values import Frame, Kind, Value, Values
+from loaderlint.analysis.pipeline.draws import FirstDraw
+from loaderlint.analysis.pipeline.reach import Route
+from loaderlint.analysis.pipeline.repetition import Repetition
 from loaderlint.engine.context import Context
 from loaderlint.engine.errors import suggestion
 from loaderlint.engine.finding import Finding, Fix, Severity

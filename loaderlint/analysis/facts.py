@@ -1,24 +1,24 @@
 """The analyses, wired together."""
 
-from loaderlint.analysis.arrays import Arrays
-from loaderlint.analysis.batches import Batches
-from loaderlint.analysis.calls import Calls
-from loaderlint.analysis.classes import Classes
-from loaderlint.analysis.containers import Containers
-from loaderlint.analysis.dataset_code import DatasetCode
-from loaderlint.analysis.datasets import Datasets
-from loaderlint.analysis.draws import Draws
-from loaderlint.analysis.frameworks import Frameworks
-from loaderlint.analysis.inference import Inference
-from loaderlint.analysis.loaders import Loaders
-from loaderlint.analysis.names import Names
-from loaderlint.analysis.project import Project, Vocabulary
-from loaderlint.analysis.reach import Reach
-from loaderlint.analysis.repetition import Loops
-from loaderlint.analysis.results import Results
-from loaderlint.analysis.rows import Rows
-from loaderlint.analysis.storage import Storage
-from loaderlint.analysis.workers import Workers
+from loaderlint.analysis.arrays.arrays import Arrays
+from loaderlint.analysis.batches.batches import Batches
+from loaderlint.analysis.batches.rows import Rows
+from loaderlint.analysis.files.dataset_code import DatasetCode
+from loaderlint.analysis.files.project import Project, Vocabulary
+from loaderlint.analysis.language.calls import Calls
+from loaderlint.analysis.language.classes import Classes
+from loaderlint.analysis.language.containers import Containers
+from loaderlint.analysis.language.inference import Inference
+from loaderlint.analysis.language.names import Names
+from loaderlint.analysis.language.results import Results
+from loaderlint.analysis.pipeline.datasets import Datasets
+from loaderlint.analysis.pipeline.draws import Draws
+from loaderlint.analysis.pipeline.loaders import Loaders
+from loaderlint.analysis.pipeline.reach import Reach
+from loaderlint.analysis.pipeline.repetition import Loops
+from loaderlint.analysis.storage.storage import Storage
+from loaderlint.analysis.workers.frameworks import Frameworks
+from loaderlint.analysis.workers.workers import Workers
 
 
 class Facts:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from loaderlint.analysis.index import digest_of
+from loaderlint.analysis.files.index import digest_of
 from loaderlint.engine.errors import UsageError
 from loaderlint.engine.finding import Finding
 from loaderlint.engine.versions import require_version

@@ -3,8 +3,8 @@
 from functools import cached_property
 from typing import Any
 
-from loaderlint.analysis.index import Entry, ProjectIndex, digest_of
-from loaderlint.analysis.project import Consulted, size_of
+from loaderlint.analysis.files.index import Entry, ProjectIndex, digest_of
+from loaderlint.analysis.files.project import Consulted, size_of
 from loaderlint.engine.finding import Finding, Fix, Location, Related, Severity
 from loaderlint.engine.store import Store
 from loaderlint.source.document import Position

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from loaderlint import __version__
-from loaderlint.analysis.index import digest_of
+from loaderlint.analysis.files.index import digest_of
 from loaderlint.engine.errors import UsageError, suggestion
 from loaderlint.engine.store import Store
 

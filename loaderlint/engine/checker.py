@@ -3,9 +3,9 @@
 import os
 from collections.abc import Sequence
 
-from loaderlint.analysis.dataset_code import DatasetCode
-from loaderlint.analysis.module import Module
-from loaderlint.analysis.project import Project
+from loaderlint.analysis.files.dataset_code import DatasetCode
+from loaderlint.analysis.files.module import Module
+from loaderlint.analysis.files.project import Project
 from loaderlint.engine.catalogue import Catalogue, RuleInfo
 from loaderlint.engine.finding import FileResult, Finding, Location, Severity
 from loaderlint.engine.settings import Settings

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from loaderlint.analysis.project import Vocabulary
+from loaderlint.analysis.files.project import Vocabulary
 from loaderlint.engine.baseline import Baseline
 from loaderlint.engine.errors import UsageError, suggestion
 from loaderlint.engine.finding import Severity

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import libcst as cst
 
-from loaderlint.analysis import syntax
 from loaderlint.analysis.facts import Facts
-from loaderlint.analysis.module import Module
-from loaderlint.analysis.reach import Route
-from loaderlint.analysis.syntax import Function, N
-from loaderlint.analysis.tree import PLACES, module_of
-from loaderlint.analysis.values import Frame, Value, Values
+from loaderlint.analysis.files.module import Module
+from loaderlint.analysis.language import syntax
+from loaderlint.analysis.language.syntax import Function, N
+from loaderlint.analysis.language.tree import PLACES, module_of
+from loaderlint.analysis.language.values import Frame, Value, Values
+from loaderlint.analysis.pipeline.reach import Route
 from loaderlint.engine.finding import Finding, Fix, Location, Related, Severity
 from loaderlint.engine.patch import Patch
 from loaderlint.engine.rule import Rule

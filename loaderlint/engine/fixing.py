@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
-from loaderlint.analysis.module import Module
+from loaderlint.analysis.files.module import Module
 from loaderlint.engine.finding import FileResult, Finding
 from loaderlint.source.discovery import display_path
 from loaderlint.source.document import Document

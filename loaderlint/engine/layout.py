@@ -7,8 +7,8 @@ from functools import cached_property
 
 import libcst as cst
 
-from loaderlint.analysis import syntax
-from loaderlint.analysis.tree import PLACES
+from loaderlint.analysis.language import syntax
+from loaderlint.analysis.language.tree import PLACES
 from loaderlint.source.document import Document
 from loaderlint.source.masking import words_of
 

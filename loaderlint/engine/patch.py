@@ -2,8 +2,8 @@
 
 import libcst as cst
 
-from loaderlint.analysis import syntax
-from loaderlint.analysis.module import Module
+from loaderlint.analysis.files.module import Module
+from loaderlint.analysis.language import syntax
 from loaderlint.engine.finding import Fix
 from loaderlint.engine.layout import Layout
 from loaderlint.engine.preamble import Preamble

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import libcst as cst
 
-from loaderlint.analysis import bindings, library, syntax
-from loaderlint.analysis.module import Module
-from loaderlint.analysis.tree import PLACES
+from loaderlint.analysis.files.module import Module
+from loaderlint.analysis.language import bindings, library, syntax
+from loaderlint.analysis.language.tree import PLACES
 from loaderlint.engine.layout import Layout
 from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Edit

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Literal, NamedTuple
 
-from loaderlint.analysis.project import Consulted
+from loaderlint.analysis.files.project import Consulted
 from loaderlint.engine.cache import ResultCache
 from loaderlint.engine.errors import UsageError
 from loaderlint.engine.finding import FileResult, Finding

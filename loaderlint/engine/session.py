@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
 
-from loaderlint.analysis.module import Module
-from loaderlint.analysis.project import Consulted, Project
+from loaderlint.analysis.files.module import Module
+from loaderlint.analysis.files.project import Consulted, Project
 from loaderlint.engine import cache, checker, configuration, fixing
 from loaderlint.engine.catalogue import Catalogue, RuleInfo, load_catalogue
 from loaderlint.engine.finding import FileResult, Finding

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from loaderlint.analysis.project import Vocabulary
+from loaderlint.analysis.files.project import Vocabulary
 from loaderlint.engine.baseline import Baseline
 from loaderlint.engine.catalogue import Catalogue, RuleInfo
 from loaderlint.engine.finding import Severity

@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from loaderlint import __version__
-from loaderlint.analysis.index import digest_of
+from loaderlint.analysis.files.index import digest_of
 
 FOLDER_NAME = ".loaderlint_cache"
 LOCATION_VARIABLE = "LOADERLINT_CACHE_DIR"

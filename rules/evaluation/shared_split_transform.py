@@ -5,7 +5,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from loaderlint import Context, Finding, Rule, Severity, syntax
-from loaderlint.analysis.splits import Shared
+from loaderlint.provisional import Shared
 
 _SETTING = re.compile(r"transform|aug|tfm|^(?:set_)?(?:(?:is_)?train(?:ing)?|mode|phase)$")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import libcst as cst
 
 from loaderlint import Context, Fix, Kind, Patch, syntax
-from loaderlint.analysis.rows import Fetch
+from loaderlint.provisional import Fetch
 
 from ._batched_loader import SUBSET_CLAUSE
 from ._define_loader import define_loader

@@ -4,9 +4,17 @@ from textwrap import indent
 from typing import NamedTuple
 
 from loaderlint import Kind
-from loaderlint.analysis.fields import Field, as_tensor, bare
-from loaderlint.analysis.rows import Table
-from loaderlint.analysis.samples import Entry, Group, Outcome, Switch, fields_in
+from loaderlint.provisional import (
+    Entry,
+    Field,
+    Group,
+    Outcome,
+    Switch,
+    Table,
+    as_tensor,
+    bare,
+    fields_in,
+)
 
 _WIDEST_RETURN = 76
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from loaderlint import Context, Finding, Fix, Kind, Rule, Values, syntax
-from loaderlint.analysis.listings import Listing, Purpose
+from loaderlint.provisional import Listing, Purpose
 
 from ._gates import LISTS_A_LOADER, PICKS_FROM_ANY_LIST
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from loaderlint import Context, Finding, Kind, Rule, Severity
-from loaderlint.analysis.rows import Table
+from loaderlint.provisional import Table
 
 from ._gather_batches import gather_batches
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from loaderlint import Context, Finding, Fix, Kind, Rule, Severity, Values, syntax
-from loaderlint.analysis.retention import Held, Kept
+from loaderlint.provisional import Holding, Kept
 
 from ._gates import LISTS_A_LOADER, STORES_A_BATCH
 
@@ -125,7 +125,7 @@ def _report(
 
 def _keep_copies(ctx: Context, kept: Kept, iterable: cst.BaseExpression) -> Fix:
     patch = ctx.patch()
-    for held in kept.parts or [Held(iterable, Kind.ITERATOR, is_input=True)]:
+    for held in kept.parts or [Holding(iterable, Kind.ITERATOR, is_input=True)]:
         text = syntax.text(held.node)
         if held.kind in (Kind.TENSOR, Kind.ARRAY):
             copied = f"{text}.{'clone' if held.kind is Kind.TENSOR else 'copy'}()"

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from loaderlint import Context, Fix, Kind, Span, bindings, syntax
-from loaderlint.analysis import carriers, library
-from loaderlint.analysis.preloads import HDF5, Preload
+from loaderlint.provisional import HDF5, Preload, carriers, library
 
 from .. import _moved_code
 

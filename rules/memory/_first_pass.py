@@ -6,8 +6,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from loaderlint import bindings, syntax
-from loaderlint.analysis import carriers, naming
-from loaderlint.analysis.growth import Growth, spelled_like
+from loaderlint.provisional import Growth, carriers, naming, spelled_like
 
 _EMPTY = re.compile(r"None|\[\]|[\w.]+\((?:0|\[\]|\(0,?\))?(?:, dtype=[\w.]+)?\)")
 _EMPTINESS = {

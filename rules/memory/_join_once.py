@@ -3,8 +3,7 @@
 import libcst as cst
 
 from loaderlint import Context, Fix, Kind, Patch, bindings, syntax
-from loaderlint.analysis import carriers
-from loaderlint.analysis.growth import Growth, spelled_like
+from loaderlint.provisional import Growth, carriers, spelled_like
 
 from .. import _moved_code
 from . import _first_pass

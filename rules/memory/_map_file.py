@@ -3,8 +3,7 @@
 import libcst as cst
 
 from loaderlint import Context, Fix, Kind, Patch, Span, bindings, syntax
-from loaderlint.analysis import carriers
-from loaderlint.analysis.preloads import Preload
+from loaderlint.provisional import Preload, carriers
 
 _ZIP, _PICKLE = b"PK", b"\x80"
 _MOST_MAPPINGS = 100

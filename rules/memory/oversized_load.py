@@ -4,10 +4,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from loaderlint import Context, Finding, Rule, Severity, syntax
-from loaderlint.analysis import naming
-from loaderlint.analysis.bulk import Weight
-from loaderlint.analysis.preloads import HDF5, Preload
-from loaderlint.analysis.reads import Content
+from loaderlint.provisional import HDF5, Content, Preload, Weight, naming
 
 from ._decode_on_access import decode_on_access
 from ._map_file import map_file

@@ -3,7 +3,7 @@
 import libcst as cst
 
 from loaderlint import Context, Fix, bindings, syntax
-from loaderlint.analysis.frame_lookups import Lookup
+from loaderlint.provisional import Lookup
 
 from ._row_reads import Cell, RowReads, Source
 from ._withheld import WithheldError, require

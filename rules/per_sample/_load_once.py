@@ -3,9 +3,7 @@
 import libcst as cst
 
 from loaderlint import Context, Fix, Kind, Route, bindings, syntax
-from loaderlint.analysis import carriers
-from loaderlint.analysis.destinations import Held
-from loaderlint.analysis.reloads import Reload
+from loaderlint.provisional import Held, Reload, carriers
 
 from .. import _moved_code
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from loaderlint import Context, Kind, bindings, syntax
-from loaderlint.analysis.frame_lookups import Lookup
+from loaderlint.provisional import Lookup
 
 from ._withheld import WithheldError, require
 

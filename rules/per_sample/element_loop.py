@@ -3,8 +3,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from loaderlint import Context, Finding, Rule, Severity, syntax
-from loaderlint.analysis.element_loops import ElementLoop
-from loaderlint.analysis.loop_signs import Work
+from loaderlint.provisional import ElementLoop, Work
 
 from ._vectorize import vectorize
 

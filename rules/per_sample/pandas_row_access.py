@@ -4,7 +4,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from loaderlint import Context, Finding, Route, Rule, Severity, guards, syntax
-from loaderlint.analysis.frame_lookups import Lookup
+from loaderlint.provisional import Lookup
 
 from ._columns_once import columns_once
 

@@ -5,7 +5,7 @@ from itertools import chain
 import libcst as cst
 
 from loaderlint import Context, Finding, Fix, Route, Rule, syntax
-from loaderlint.analysis.layouts import Layout
+from loaderlint.provisional import Layout
 
 _CONSTRUCTOR = re.compile(r"tensor|as_tensor|asarray|(?:[A-Z][a-z]+)?Tensor")
 

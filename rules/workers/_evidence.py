@@ -3,7 +3,7 @@
 import libcst as cst
 
 from loaderlint import Context, Severity
-from loaderlint.analysis.workers import WorkerUse
+from loaderlint.provisional import WorkerUse
 
 
 def severity_with(ctx: Context, use: WorkerUse, *, at_least: int = 1) -> Severity:

@@ -3,7 +3,7 @@
 import libcst as cst
 
 from loaderlint import Context, Fix, Kind, Span, syntax
-from loaderlint.analysis.handles import Handle
+from loaderlint.provisional import Handle
 
 from .. import _moved_code
 

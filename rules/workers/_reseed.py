@@ -3,7 +3,7 @@
 import libcst as cst
 
 from loaderlint import Context, Fix, Patch, Route, bindings, syntax
-from loaderlint.analysis.seeding import CopiedGenerator, FixedSeed
+from loaderlint.provisional import CopiedGenerator, FixedSeed
 
 _WORKER_INFO = "torch.utils.data.get_worker_info"
 # A draw from the old state keeps the user's seed in play, and sets the new stream apart from

@@ -3,7 +3,7 @@
 import libcst as cst
 
 from loaderlint import Context, Fix, Kind, Patch, Value, Values, bindings, syntax
-from loaderlint.analysis.samplers import STOCK_SAMPLER, FrozenShuffle
+from loaderlint.provisional import STOCK_SAMPLER, FrozenShuffle
 
 
 def set_epoch(ctx: Context, frozen: FrozenShuffle) -> Fix | None:

@@ -3,7 +3,7 @@
 import libcst as cst
 
 from loaderlint import Context, Fix, Patch, bindings, syntax
-from loaderlint.analysis.streams import Stream
+from loaderlint.provisional import Stream
 
 _SHARE = '''
 def worker_share(items):

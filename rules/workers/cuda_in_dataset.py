@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from loaderlint import Context, Finding, Route, Rule, Severity, syntax
-from loaderlint.analysis.workers import WorkerUse
+from loaderlint.provisional import WorkerUse
 
 from ._evidence import loader_place
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from loaderlint import Context, Finding, Fix, Kind, Route, Rule, Severity, syntax
-from loaderlint.analysis.views import View
+from loaderlint.provisional import View
 
 _WRITES: tuple[type[cst.CSTNode], ...] = (cst.AugAssign, cst.Assign, cst.Call)
 _MAY_WRITE = r"[-+*/@<>]=|\]\s*=(?!=)|[a-z]_\(|\.fill\(|\bout\s*="

@@ -3,9 +3,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from loaderlint import Context, Finding, Rule, Value, syntax
-from loaderlint.analysis.passes import named_for_training
-from loaderlint.analysis.seeding import GLOBAL_SEEDERS
-from loaderlint.analysis.workers import WorkerUse
+from loaderlint.provisional import GLOBAL_SEEDERS, WorkerUse, named_for_training
 
 from ._evidence import loader_place, severity_with
 from ._reseed import reseed_generator, seed_from_worker

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from loaderlint import Context, Finding, Rule, Severity
-from loaderlint.analysis.handles import Handle
+from loaderlint.provisional import Handle
 
 from ._open_per_process import open_per_process
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from loaderlint import Context, Finding, Route, Rule, Severity, syntax
-from loaderlint.analysis.worker_state import Change
-from loaderlint.analysis.workers import WorkerUse
+from loaderlint.provisional import Change, WorkerUse
 
 from ._evidence import loader_place, severity_with
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from loaderlint import Context, Finding, Rule, Severity, syntax
-from loaderlint.analysis.spawning import Unpicklable
+from loaderlint.provisional import Unpicklable
 
 
 class UnpicklableInWorker(Rule):

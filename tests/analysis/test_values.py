@@ -5,7 +5,7 @@ import pytest
 
 from loaderlint import syntax
 from loaderlint.analysis.facts import Facts
-from loaderlint.analysis.project import Vocabulary
+from loaderlint.analysis.files.project import Vocabulary
 from support import project
 
 IMPORTS = "import numpy as np, torch\nfrom torch.utils.data import *\n"

@@ -4,7 +4,7 @@ import libcst as cst
 import pytest
 
 from loaderlint import Patch, syntax
-from loaderlint.analysis.module import Module
+from loaderlint.analysis.files.module import Module
 from loaderlint.source.document import Document
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import libcst as cst
 import pytest
 
-from loaderlint.analysis import syntax
-from loaderlint.analysis.module import Module
+from loaderlint.analysis.files.module import Module
+from loaderlint.analysis.language import syntax
 from loaderlint.source.document import Document
 from support.programs import random_program
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from loaderlint.analysis.module import Module
+from loaderlint.analysis.files.module import Module
 from loaderlint.source.document import Document
 from loaderlint.source.edits import Edit
 from loaderlint.source.errors import UnreadableError

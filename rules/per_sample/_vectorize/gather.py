@@ -3,7 +3,7 @@
 import libcst as cst
 
 from loaderlint import Context, Fix, Kind, bindings, syntax
-from loaderlint.analysis.loop_signs import STACKERS, consumer
+from loaderlint.provisional import STACKERS, consumer
 
 from .._withheld import WithheldError, require
 from .expressions import Expressions

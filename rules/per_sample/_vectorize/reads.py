@@ -3,7 +3,7 @@
 import libcst as cst
 
 from loaderlint import Context, Kind, syntax
-from loaderlint.analysis.loop_passes import origin_of
+from loaderlint.provisional import origin_of
 
 from .._withheld import WithheldError, require
 from .indexing import Access, Indexing, Rewrite

@@ -1,0 +1,1 @@
+"""Arrays, tensors and frames, and the loops over them."""

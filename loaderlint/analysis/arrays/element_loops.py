@@ -1,0 +1,92 @@
+"""Python loops that handle an array's elements, or a sequence's tokens, one at a time."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import libcst as cst
+
+from loaderlint.analysis.arrays.loop_passes import (
+    LoopPasses,
+    Passes,
+)
+from loaderlint.analysis.arrays.loop_signs import LoopSigns, Sign, Work, moving_accesses
+from loaderlint.analysis.arrays.loop_work import LoopWork, element_access, varies
+from loaderlint.analysis.language import bindings, syntax
+from loaderlint.analysis.language.syntax import Loop
+from loaderlint.analysis.language.values import Frame
+
+if TYPE_CHECKING:
+    from loaderlint.analysis.facts import Facts
+
+
+class ElementLoop(NamedTuple):
+    work: Work
+    subject: cst.CSTNode
+    """The array or sequence whose elements it handles."""
+    is_certain: bool
+    """False where the passes may well be few, or the elements large."""
+    is_random: bool = False
+    is_carried: bool = False
+    """A pass reads what an earlier one wrote."""
+
+
+class ElementLoops:
+    def __init__(self, facts: Facts) -> None:
+        self.passes = LoopPasses(facts)
+        self._work = LoopWork(facts)
+        self._signs = LoopSigns(facts, self.passes, self._work)
+
+    def of(self, loop: Loop, frame: Frame | None) -> ElementLoop | None:
+        """What the loop, with those inside it, does to each element. None for any other loop."""
+        signs = list(self._signs.of(loop, frame))
+        if not signs:
+            return None
+        own = self.passes.of(loop, frame)
+        if own is Passes.OBJECTS or (own is Passes.FEW and not _only_holds_a_loop(loop)):
+            return None
+        rated = [(self._passes_at(sign, loop, frame), sign) for sign in signs]
+        rated = [(passes, sign) for passes, sign in rated if passes > Passes.FEW]
+        if not rated or not self._work.is_light(loop, frame):
+            return None
+        certain = [sign for passes, sign in rated if sign.is_clear and passes > Passes.MODEST]
+        doubtful = [sign for passes, sign in rated if sign.is_clear or passes > Passes.MODEST]
+        if not doubtful:
+            return None
+        sign = (certain or doubtful)[0]
+        calls = syntax.walk_own(getattr(loop, "body", loop), cst.Call)
+        is_random = any(self._work.draws(call, frame) for call in calls)
+        return ElementLoop(sign.work, sign.subject, bool(certain), is_random, _is_carried(loop))
+
+    def _passes_at(self, sign: Sign, loop: Loop, frame: Frame | None) -> Passes:
+        around = [each for each in syntax.enclosing_loops(sign.at) if syntax.contains(loop, each)]
+        found = [self.passes.of(each, frame) for each in around or [loop]]
+        if Passes.OBJECTS in found:
+            return Passes.OBJECTS
+        return Passes.MANY if sum(each > Passes.FEW for each in found) > 1 else max(found)
+
+
+def _only_holds_a_loop(loop: Loop) -> bool:
+    body = loop.body.body if isinstance(loop, cst.For) else []
+    return len(body) == 1 and type(body[0]) is cst.For
+
+
+def _is_carried(loop: Loop) -> bool:
+    moving = moving_accesses(loop)
+    for store in filter(syntax.is_target, moving):
+        array, parts = element_access(store, loop)
+        for read in moving:
+            other, places = element_access(read, loop)
+            if not syntax.is_target(read) and syntax.same(array, other):
+                pairs = zip(parts, places, strict=False)
+                if any(varies(b, loop) and not syntax.same(a, b) for a, b in pairs):
+                    return True
+    for name in filter(syntax.is_target, syntax.walk_own(loop, cst.Name)):
+        above = syntax.parent(name)
+        value = above.value if isinstance(above, cst.AugAssign) else syntax.assigned_value(name)
+        if value is not None and varies(value, loop):
+            reads = [name] if type(above) is cst.AugAssign else syntax.walk(value, cst.Name)
+            seen = (t for n in reads if n.value == name.value for t in bindings.reaching(n))
+            if any(not syntax.contains(loop, each) for each in seen):
+                return True
+    return False

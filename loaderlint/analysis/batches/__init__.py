@@ -1,0 +1,1 @@
+"""How batches are put together, and what becomes of them."""

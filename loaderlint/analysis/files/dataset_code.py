@@ -1,0 +1,165 @@
+"""Guesses from text alone which blocks a dataset or transform may run.
+
+It errs towards too many. Its job is to spare the parser everything else: a file that no dataset
+can reach is never parsed for the per-sample rules.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from loaderlint.analysis.files.module import Module
+from loaderlint.analysis.files.project import Project, Vocabulary
+from loaderlint.source.blocks import Block
+from loaderlint.source.masking import bracket_balance, words_of
+
+WIRING_GATE = ("*Compose", "*transform", "collate_fn")
+_WIRING = re.compile(r"Compose\w*\(|transforms?\w*\s*=|collate_fn")
+_DATASET_BASE = re.compile(r"Data[Ss]et|DataPipe|datasets\.")
+_SAMPLE_METHOD = re.compile(r"def\s+__(?:getitem|iter)__\b")
+_NESTED_DEFINITION = re.compile(r"\n\s+(?:def|class)\s")
+
+_Reached = dict[str, set[int]]
+
+
+class DatasetCode:
+    def __init__(self, project: Project, vocabulary: Vocabulary) -> None:
+        self._project = project
+        self._vocabulary = vocabulary
+        self._datasets: dict[Module, list[Block]] = {}
+        self._named_bases = {base.rpartition(".")[2] for base in vocabulary.dataset_bases}
+
+    def sources(self, module: Module) -> dict[str, set[int]]:
+        """The files whose datasets or transforms may reach this one, with the blocks they reach."""
+        key = ("dataset code sources", module.path, self._vocabulary)
+        return self._project.remember(key, partial(self._sources, module), is_text_only=True)
+
+    def _sources(self, module: Module) -> dict[str, set[int]]:
+        index = self._project.index
+        found = {}
+        for path in index.dependents(module.path):
+            if not (index.entries[path].has_pipeline_words or self._may_inherit(path, module)):
+                continue
+            key = ("dataset code", path, self._vocabulary)
+            reached = self._project.remember(
+                key, partial(self._reached_from, path), is_text_only=True
+            )
+            if module.path in reached:
+                found[path] = reached[module.path]
+        return found
+
+    def _may_inherit(self, path: str, module: Module) -> bool:
+        """A dataset's subclass need not hold any of the words that mark its file in the index."""
+        return path == module.path and "class" in module.document.text
+
+    def blocks(self, module: Module) -> list[Block]:
+        starts = {start for reached in self.sources(module).values() for start in reached}
+        return [block for block in module.blocks if block.start in starts] if starts else []
+
+    def dataset_blocks(self, module: Module) -> list[Block]:
+        """The blocks that are, or hold, a class that may be a dataset."""
+        if module not in self._datasets:
+            holders = module.blocks_with("class")
+            self._datasets[module] = [b for b in holders if self._may_be_dataset(module, b, 0)]
+        return self._datasets[module]
+
+    def may_wire_project_code(self, module: Module, block: Block) -> bool:
+        """False for the many blocks that hand over only a library's transforms."""
+        if not _WIRING.search(block.text):
+            return False
+        if _NESTED_DEFINITION.search(block.text) or "lambda" in block.words:
+            return True
+        return next(self._wired_in(module, block), None) is not None
+
+    def _may_be_dataset(self, module: Module, block: Block, depth: int) -> bool:
+        if block.kind != "class":
+            text = block.text
+            return "class " in text and bool(_SAMPLE_METHOD.search(text) or "Dataset" in text)
+        bases = block.bases
+        if _DATASET_BASE.search(bases) or (
+            block.words & {"__getitem__", "__iter__"} and _SAMPLE_METHOD.search(block.text)
+        ):
+            return True
+        names = words_of(bases) - {"nn", "Module", "object", "torch"}
+        imported = (module.imports[name][-1].target for name in names if name in module.imports)
+        if names & self._named_bases or any(map(_DATASET_BASE.search, imported)):
+            return True
+        return depth < 6 and any(
+            base.kind == "class" and base is not block and self._may_be_dataset(at, base, depth + 1)
+            for name in names
+            for at, base in self._definitions(module, name, names)
+        )
+
+    def _reached_from(self, path: str) -> _Reached:
+        reached: _Reached = {}
+        module = self._project.module(path)
+        if module is None:
+            return reached
+        pending = [(module, block) for block in self.dataset_blocks(module)]
+        for block in module.gated(WIRING_GATE):
+            if self.may_wire_project_code(module, block):
+                pending += self._wired_in(module, block)
+                if _NESTED_DEFINITION.search(block.text) or "lambda" in block.words:
+                    reached.setdefault(path, set()).add((block.owner or block).start)
+        followed = set()
+        while pending:
+            at, block = pending.pop()
+            if block not in followed:
+                followed.add(block)
+                reached.setdefault(at.path, set()).add(block.start)
+                for word in _resolvable(at, block.words):
+                    pending += self._definitions(at, word, block.words)
+        return reached
+
+    def _wired_in(self, module: Module, block: Block) -> Iterator[tuple[Module, Block]]:
+        """What is named where transforms and collate functions are handed over."""
+        text = block.text
+        named: set[str] = set()
+        for found in _WIRING.finditer(text):
+            named |= words_of(_rest_of_statement(text, found.start()))
+        if block.owner and any(member.name in named for member in block.owner.members):
+            yield module, block.owner
+        for word in _resolvable(module, block.words) if named else ():
+            for at, definition in self._definitions(module, word, block.words):
+                if word in named or "__call__" in definition.words:
+                    yield at, definition
+
+    def _definitions(
+        self, module: Module, name: str, nearby: set[str], depth: int = 0
+    ) -> Iterator[tuple[Module, Block]]:
+        """Where `name` is defined. If it is a module, its members among the `nearby` words."""
+        for block in module.definitions.get(name, ()):
+            yield module, block
+        if depth > 3 or not (name in module.imports or "*" in module.imports):
+            return
+        for statement in (*module.imports.get(name, ()), *module.imports.get("*", ())):
+            member = name if statement.name == "*" else statement.target.rpartition(".")[2]
+            whole = statement.module if statement.module.startswith(statement.target) else None
+            if statement.name != "*" and (
+                found := self._imported(module, whole or statement.target)
+            ):
+                for word in nearby & (found.definitions.keys() | found.imports.keys()):
+                    yield from self._definitions(found, word, set(), depth + 1)
+            elif not whole and (found := self._imported(module, statement.module)):
+                yield from self._definitions(found, member, nearby, depth + 1)
+
+    def _imported(self, module: Module, dotted: str) -> Module | None:
+        path = self._project.index.resolve(module.path, dotted)
+        return self._project.module(path) if path else None
+
+
+def _resolvable(module: Module, words: set[str]) -> set[str]:
+    if "*" in module.imports:
+        return words
+    return words.intersection(module.definitions) | words.intersection(module.imports)
+
+
+def _rest_of_statement(masked: str, start: int) -> str:
+    end = start
+    depth = 0
+    while (line_end := masked.find("\n", end + 1)) >= 0:
+        depth += bracket_balance(masked, end, line_end)
+        end = line_end
+        if depth <= 0:
+            return masked[start:end]
+    return masked[start:]

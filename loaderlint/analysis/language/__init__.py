@@ -1,0 +1,1 @@
+"""Python itself: scopes, values, calls, classes and containers."""

@@ -1,0 +1,276 @@
+"""Which assignments a name refers to, within one file."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import libcst as cst
+
+from loaderlint.analysis.files.module import Module
+from loaderlint.analysis.language import syntax
+from loaderlint.analysis.language.tree import PLACES, module_of, once_per_node, root_of
+from loaderlint.source.blocks import Block
+
+_ASSIGNS = re.compile(
+    r"(?:[ )\]]*,(?:[\w *.()\[\]]|,[ \\]*\n?)*?|[ )\]]*)(?:[-+*/|:]?=(?!=)|\sin\b)|\s*:"
+)
+_SEQUENCES = (cst.IndentedBlock, cst.SimpleStatementLine, cst.SimpleStatementSuite)
+
+
+@once_per_node
+def defining_scope(name: cst.Name) -> cst.CSTNode:
+    """The comprehension, function, class or module whose variable this is."""
+    for _, above in syntax.lineage(name):
+        if type(above) in syntax.COMPREHENSIONS and _comprehension_targets(above, name):
+            return above
+    scope = innermost = syntax.scope_of(name)
+    while type(scope) is not cst.Module:
+        is_visible = type(scope) is not cst.ClassDef or scope is innermost
+        if is_visible and bindings_in(scope, name.value):
+            declared = _declaration(scope, name.value)
+            if declared is None:
+                return scope
+            if declared is cst.Global:
+                break
+        if type(scope) is cst.Lambda:
+            for _, above in syntax.lineage(scope):
+                if type(above) in syntax.COMPREHENSIONS and _comprehension_targets(above, name):
+                    return above
+        scope = syntax.scope_of(scope)
+    return root_of(module_of(name))
+
+
+def bindings_in(scope: cst.CSTNode, name: str) -> list[cst.Name]:
+    """Every place where this scope binds the name, imports aside, in order."""
+    module = module_of(scope)
+    if type(scope) is cst.Module:
+        return global_bindings(module, name)
+    tree = PLACES[scope].tree
+    key = (scope, name)
+    if key not in tree.bindings:
+        trees = [tree]
+        if scope in tree.statements and tree.block.members:
+            trees = [module.parse(b) for b in tree.block.members if _may_bind(b, name)]
+        names = (each for tree in trees for each in tree.names.get(name, ()))
+        tree.bindings[key] = [
+            each for each in names if _binds(each) and syntax.scope_of(each) is scope
+        ]
+    return tree.bindings[key]
+
+
+def global_bindings(module: Module, name: str) -> list[cst.Name]:
+    root = root_of(module)
+    if name in module.global_bindings:
+        return module.global_bindings[name]
+    found = []
+    for block in module.blocks_with(name):
+        if _may_bind(block, name):
+            names = module.parse(block).names.get(name, ())
+            found += [each for each in names if _binds(each) and syntax.scope_of(each) is root]
+        for part in block.members or [block] if "global" in block.words else ():
+            if re.search(rf"global\s[\w, ]*\b{re.escape(name)}\b", part.text):
+                found += [
+                    each
+                    for each in module.parse(part).names.get(name, ())
+                    if _binds(each) and _declaration(syntax.scope_of(each), name) is cst.Global
+                ]
+    module.global_bindings[name] = found
+    return found
+
+
+@once_per_node
+def occurrences(name: cst.Name) -> list[cst.Name]:
+    """Every read and binding of this variable in its file, in order."""
+    scope = defining_scope(name)
+    module = module_of(name)
+    if type(scope) is cst.Module:
+        trees = [module.parse(b) for b in module.parts_with(name.value) if not b.is_import]
+    else:
+        trees = [PLACES[name].tree]
+    names = (each for tree in trees for each in tree.names.get(name.value, ()))
+    return [each for each in names if defining_scope(each) is scope]
+
+
+@once_per_node
+def reaching(name: cst.Name) -> list[cst.Name]:
+    """The bindings whose value this read may see. Empty for imports and builtins."""
+    scope = defining_scope(name)
+    if type(scope) in syntax.COMPREHENSIONS:
+        return _comprehension_targets(scope, name)
+    found = bindings_in(scope, name.value)
+    if len(found) < 2:
+        return found
+    if syntax.scope_of(name) is not scope:
+        return final(found)
+    own = [each for each in found if syntax.scope_of(each) is scope]
+    return [*visible_at(name, own), *(each for each in found if each not in own)]
+
+
+def final(targets: Sequence[cst.CSTNode]) -> list[cst.Name]:
+    """The bindings that can be seen from a function, which may run at any time."""
+    names = [each for each in targets if type(each) is cst.Name]
+    return [
+        each
+        for each, following in zip(names, [*names[1:], None], strict=False)
+        if not (following and _is_rewrapped(each, following))
+    ]
+
+
+def _is_rewrapped(earlier: cst.Name, later: cst.Name) -> bool:
+    """`x = make()` and then `x = wrap(x)` beside it: only the second is meant to be used."""
+    value = syntax.assigned_value(later)
+    return (
+        value is not None
+        and syntax.parent(syntax.statement_of(earlier)) is syntax.parent(syntax.statement_of(later))
+        and any(each.value == later.value for each in syntax.walk(value, cst.Name))
+    )
+
+
+def visible_at(use: cst.CSTNode, targets: Sequence[syntax.N]) -> list[syntax.N]:
+    """Of the assignments to one name or attribute in the use's scope, those it may see."""
+    here = syntax.order(use)
+    earlier = [each for each in targets if _effective_from(each) <= here]
+    seen = []
+    barrier = None
+    for each in reversed(earlier):
+        if barrier is not None and not syntax.contains(barrier, each):
+            break
+        if not _excludes(each, use):
+            seen.append(each)
+            if barrier is None:
+                barrier = _covering_statement(each, use, earlier)
+    loops = [
+        loop
+        for loop in syntax.enclosing_loops(use)
+        if barrier is None or not (syntax.contains(loop, barrier))
+    ]
+    carried = [
+        each
+        for each in targets
+        if each not in seen and any(syntax.contains(loop, each) for loop in loops)
+    ]
+    return [*reversed(seen), *carried]
+
+
+def is_always_bound(use: cst.CSTNode, targets: Sequence[cst.CSTNode]) -> bool:
+    """Whether one of the targets has been assigned on every path to the use."""
+    earlier = [each for each in targets if _effective_from(each) <= syntax.order(use)]
+    return any(
+        _covering_statement(each, use, earlier) is not None and not _excludes(each, use)
+        for each in earlier
+    )
+
+
+def _effective_from(target: cst.CSTNode) -> tuple[int, int]:
+    for above in syntax.ancestors(target):
+        if type(above) in (cst.Assign, cst.AnnAssign, cst.AugAssign, cst.NamedExpr):
+            return syntax.order_after(above)
+        if type(above) is cst.For:
+            return syntax.order_after(above.iter)
+        if type(above) not in (cst.AssignTarget, cst.Element, cst.Tuple, cst.List):
+            break
+    return syntax.order(target)
+
+
+def _branches(target: cst.CSTNode, use: cst.CSTNode) -> tuple[cst.CSTNode, cst.CSTNode]:
+    """The nearest node that holds both, and its child that holds the target."""
+    child = target
+    for above in syntax.ancestors(target):
+        if syntax.contains(above, use):
+            return above, child
+        child = above
+    return child, child
+
+
+def _excludes(target: cst.CSTNode, use: cst.CSTNode) -> bool:
+    """Whether, within one pass, no path leads from the assignment to the use."""
+    common, child = _branches(target, use)
+    if type(common) is cst.If and child is common.body:
+        return True
+    for above in syntax.ancestors(target):
+        if above is common:
+            break
+        if type(above) in _SEQUENCES and type(syntax.exit_of(above)) in (cst.Return, cst.Raise):
+            return True
+    return False
+
+
+def _covering_statement(
+    target: cst.CSTNode, use: cst.CSTNode, targets: Iterable[cst.CSTNode]
+) -> cst.CSTNode | None:
+    """The statement around the target, if it assigns the name on every path to the use."""
+    common, child = _branches(target, use)
+    if type(child) in (cst.Parameters, cst.WithItem, cst.AsName):
+        return child
+    if type(common) is cst.For and child is common.target:
+        return child
+    if type(common) is cst.Try and not syntax.contains(common.orelse or common.body, use):
+        return None
+    inside = [each for each in targets if syntax.contains(child, each)]
+    return child if _always_assigns(child, inside) else None
+
+
+def _always_assigns(node: cst.CSTNode | None, targets: list[cst.CSTNode]) -> bool:
+    match node:
+        case None | cst.For() | cst.While() | cst.Match():
+            return False
+        case cst.If():
+            return _always_assigns(node.body, targets) and _always_assigns(node.orelse, targets)
+        case cst.Try():
+            return all(
+                _always_assigns(body, targets)
+                for body in (node.body, *(h.body for h in node.handlers))
+            )
+        case cst.Else():
+            return _always_assigns(node.body, targets)
+        case cst.IndentedBlock():
+            leaves = syntax.exit_of(node) is not None
+            return leaves or any(_always_assigns(each, targets) for each in node.body)
+        case cst.With():
+            parts = (*node.items, node.body)
+            return any(_always_assigns(part, targets) for part in parts)
+    return any(syntax.contains(node, each) for each in targets)
+
+
+def _binds(name: cst.Name) -> bool:
+    if not syntax.is_target(name):
+        return False
+    above = syntax.parent(name)
+    if type(above) is cst.AnnAssign and above.value is None:
+        return type(syntax.scope_of(name)) is cst.ClassDef
+    while above and type(above) in (cst.Element, cst.StarredElement, cst.Tuple, cst.List):
+        above = syntax.parent(above)
+    return type(above) is not cst.CompFor
+
+
+def _may_bind(block: Block, name: str) -> bool:
+    if block.kind != "other":
+        return block.name == name
+    if name not in block.words or block.is_import:
+        return False
+    text = block.text
+    return any(
+        text[start - 1 : start] != "."
+        and (_ASSIGNS.match(text, end) or text.endswith(("as ", "def ", "class "), 0, start))
+        for start, end in block.mentions(name)
+    )
+
+
+def _declaration(scope: cst.CSTNode, name: str) -> type[cst.CSTNode] | None:
+    if scope not in PLACES or not PLACES[scope].tree.block.words & {"global", "nonlocal"}:
+        return None
+    for statement in (*syntax.walk_own(scope, cst.Global), *syntax.walk_own(scope, cst.Nonlocal)):
+        if any(item.name.value == name for item in getattr(statement, "names", ())):
+            return type(statement)
+    return None
+
+
+def _comprehension_targets(comprehension: cst.CSTNode, name: cst.Name) -> list[cst.Name]:
+    clause: cst.CompFor | None = getattr(comprehension, "for_in", None)
+    if clause is None or syntax.contains(clause.iter, name):
+        return []
+    found: list[cst.Name] = []
+    while clause and not syntax.contains(clause.iter, name):
+        names = syntax.walk(clause.target, cst.Name)
+        found = [each for each in names if each.value == name.value] or found
+        clause = clause.inner_for_in
+    return found

@@ -1,0 +1,271 @@
+"""Who calls what, and with which arguments."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
+
+import libcst as cst
+
+from loaderlint.analysis.files.module import Module
+from loaderlint.analysis.language import bindings, syntax
+from loaderlint.analysis.language.syntax import Function
+from loaderlint.analysis.language.tree import PLACES, module_of
+from loaderlint.analysis.language.values import NOTHING, UNKNOWN, Frame, Kind, Value, Values, just
+
+if TYPE_CHECKING:
+    from loaderlint.analysis.facts import Facts
+
+_DEEPEST_FRAME = 5
+_MOST_CALLING_BLOCKS = 10
+_OPENS = re.compile(r"\s*\(")
+_COMPOSITIONS = re.compile(r"Compose\w*|Sequential|OneOf|Random(?:Apply|Choice|Order)|Lambda")
+
+
+class CallSite(NamedTuple):
+    call: cst.Call
+    receiver: Value | None
+    """The object that fills the first parameter, for a method or constructor."""
+
+
+class Calls:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self._frames: dict[tuple[object, ...], Frame] = {}
+        self._callers: dict[Function, tuple[list[CallSite], bool]] = {}
+
+    def frame(
+        self,
+        function: Function,
+        call: cst.Call | None = None,
+        caller: Frame | None = None,
+        receiver: Value | None = None,
+    ) -> Frame:
+        if call is None or (caller and caller.depth >= _DEEPEST_FRAME):
+            caller = None
+        depth = max(caller.depth if caller else 0, _depth(receiver))
+        if receiver and depth > _DEEPEST_FRAME:
+            receiver, depth = receiver._replace(frame=None), _DEEPEST_FRAME
+        key = (function, call, caller, receiver)
+        if key not in self._frames:
+            self._frames[key] = Frame(function, call, caller, receiver, depth + 1)
+        return self._frames[key]
+
+    def callees(self, call: cst.Call, frame: Frame | None = None) -> list[Frame]:
+        """The project functions, constructors and `__call__` methods that a call may enter."""
+        found = self._facts.values.of(call.func, frame)
+        return [each for callee in found for each in self.entered(callee, call, frame)]
+
+    def entered(
+        self, callee: Value, call: cst.Call | None, frame: Frame | None, depth: int = 0
+    ) -> Iterator[Frame]:
+        """The frames that calling this value enters, also through `Compose` and `partial`."""
+        classes = self._facts.classes
+        if callee.kind is Kind.FUNCTION and isinstance(callee.owner, syntax.FUNCTIONS):
+            yield self.frame(callee.owner, call, frame, callee.source)
+        elif callee.kind is Kind.CLASS and type(callee.owner) is cst.ClassDef:
+            if constructor := classes.method(callee.owner, "__init__"):
+                made = classes.instance(callee.owner, call, frame)
+                yield self.frame(constructor, call, frame, made)
+        elif cls := callee.instance_of:
+            for name in ("__call__", "forward", "apply", "transform", "_transform"):
+                if method := classes.method(cls, name):
+                    yield self.frame(method, call, frame, callee)
+                    break
+        elif callee.call and depth < 4:
+            is_partial = callee.name == "functools.partial"
+            if is_partial or _COMPOSITIONS.fullmatch(callee.short_name):
+                for arg in callee.call.args[: 1 if is_partial else None]:
+                    for part in self._callables(self._facts.values.of(arg.value, callee.frame)):
+                        yield from self.entered(part, None, None, depth + 1)
+
+    def _callables(self, values: Values) -> Values:
+        listed = self._facts.containers.elements(values.of(Kind.LIST, Kind.TUPLE))
+        return Values.union([values, listed])
+
+    def callers(self, function: Function) -> list[CallSite]:
+        """The calls of a function, method or constructor, in its file and those that import it."""
+        return self._search(function)[0]
+
+    def argument(self, function: Function, name: str, site: CallSite) -> cst.BaseExpression | None:
+        """The expression that a call passes for a parameter."""
+        names = [each.name.value for each in syntax.parameters(function)]
+        names = names[site.receiver is not None :]
+        return syntax.argument(site.call, name, names.index(name) if name in names else None)
+
+    def keyword(
+        self, call: cst.Call, name: str, position: int | None, frame: Frame | None
+    ) -> Values | None:
+        """An argument's values, also through `**options`. None where it is surely left out."""
+        values = self._facts.values
+        if (given := syntax.argument(call, name, position)) is not None:
+            return values.of(given, frame)
+        found: list[Values] = []
+        for arg in call.args:
+            if arg.star == "*" and position is not None:
+                index = position - len(syntax.positional(call))
+                spread = values.of(arg.value, frame)
+                found += (self._facts.containers.item(each, index, NOTHING) for each in spread)
+            elif arg.star == "**":
+                spread = values.of(arg.value, frame)
+                found += (self._facts.containers.item(each, name, NOTHING) for each in spread)
+        if any(found) and not all(found) and sum(bool(arg.star) for arg in call.args) == 1:
+            found.append(UNKNOWN)
+        return Values.union(found) or None
+
+    def parameter(self, param: cst.Param, frame: Frame | None) -> Values:
+        function = syntax.enclosing_function(param)
+        if function is None:
+            return UNKNOWN
+        frame = frame if frame and frame.function is function else None
+        if param.star in ("*", "**"):
+            return just(Value(Kind.DICT if param.star == "**" else Kind.TUPLE, param, frame))
+        if self._facts.classes.is_self(param.name) and (cls := syntax.owner_class(function)):
+            if frame and frame.receiver:
+                return just(frame.receiver)
+            if "classmethod" in syntax.decorators(function):
+                return just(Value(Kind.CLASS, owner=cls))
+            return just(self._facts.classes.instance(cls))
+        found = Values.union(self._passed(param, each) for each in self.entries(function, frame))
+        if not (frame and frame.call) and not self._is_closed(function):
+            # A default says little when callers that cannot be seen may override it.
+            default = self._facts.values.of(param.default) if param.default and not found else ()
+            found = Values.union([found, default, UNKNOWN])
+        if param.annotation and found.may_be(Kind.UNKNOWN):
+            declared = self._facts.values.annotated(param.annotation.annotation)
+            return Values.union([(v for v in found if v.kind is not Kind.UNKNOWN), declared])
+        return found
+
+    def entries(self, function: Function, frame: Frame | None) -> list[Frame]:
+        """The frame itself if it has a call; else a frame for each call that fits it."""
+        if frame and frame.call:
+            return [frame]
+        receiver = frame.receiver if frame else None
+        if receiver and (cls := receiver.instance_of) and receiver.call:
+            own = [
+                self.frame(function, call, self._facts.classes.frame_in(method, receiver), receiver)
+                for call, method in self._calls_within(cls, function)
+            ]
+            if own:
+                return own
+        return [self.frame(function, call, None, bound) for call, bound in self.callers(function)]
+
+    def _calls_within(
+        self, cls: cst.ClassDef, function: Function
+    ) -> Iterator[tuple[cst.Call, cst.FunctionDef]]:
+        """Calls such as `super().__init__(...)`, which run on the same instance."""
+        classes = self._facts.classes
+        name = syntax.function_name(function)
+        if name != "__init__":
+            return
+        for method in (m for each in classes.lineage(cls) for m in classes.methods(each, "super")):
+            for call in syntax.walk(method, cst.Call):
+                if syntax.last_name(call) == name and self._site(call, function):
+                    yield call, method
+
+    def _passed(self, param: cst.Param, frame: Frame) -> Values:
+        if frame.call is None:
+            return UNKNOWN
+        listed = syntax.parameters(frame.function)[frame.receiver is not None :]
+        position = next((n for n, each in enumerate(listed) if each is param), None)
+        given = self.keyword(frame.call, param.name.value, position, frame.caller)
+        if given is not None:
+            return given
+        return self._facts.values.of(param.default) if param.default else UNKNOWN
+
+    def _is_closed(self, function: Function) -> bool:
+        """Whether every call is believed to have been seen."""
+        sites, is_complete = self._search(function)
+        return bool(sites) and is_complete
+
+    def _search(self, function: Function) -> tuple[list[CallSite], bool]:
+        if function not in self._callers:
+            self._callers[function] = ([], False)
+            groups = list(islice(self._candidates(function), _MOST_CALLING_BLOCKS + 1))
+            calls = (call for group in groups[:_MOST_CALLING_BLOCKS] for call in group)
+            sites = [site for call in calls if (site := self._site(call, function))]
+            self._callers[function] = (sites, len(groups) <= _MOST_CALLING_BLOCKS)
+        return self._callers[function]
+
+    def _candidates(self, function: Function) -> Iterator[list[cst.Call]]:
+        """Calls with the right name, a block at a time."""
+        if type(function) is not cst.FunctionDef:
+            for target in syntax.targets_of(function):
+                if type(target) is cst.Name:
+                    yield _calls_of(bindings.occurrences(target))
+            return
+        name = function.name.value
+        cls = syntax.owner_class(function)
+        if type(syntax.scope_of(function)) in syntax.FUNCTIONS:
+            yield _calls_of(PLACES[function].tree.names.get(name, []))
+            return
+        names = [name]
+        if cls and name == "__init__":
+            classes = self._facts.classes
+            heirs = classes.subclasses(cls)
+            names = [c.name.value for c in (cls, *heirs) if classes.method(c, name) is function]
+            for heir in heirs:
+                if (own := classes.method(heir, name)) and own is not function:
+                    yield _calls_of(syntax.attributes_named(own, name))
+        elif name.startswith("__") and name.endswith("__"):
+            return
+        for module in self._facts.project.dependents(module_of(function)):
+            for each in names:
+                yield from _calls_named(module, each, as_method=bool(cls) and name != "__init__")
+
+    def _site(self, call: cst.Call, function: Function) -> CallSite | None:
+        found = self._facts.values.of(call.func)
+        for callee in found:
+            for frame in self.entered(callee, call, None):
+                if frame.function is function and frame.call:
+                    return CallSite(call, frame.receiver)
+        cls = syntax.owner_class(function)
+        if cls and self._may_dispatch_to(call, found, cls, function):
+            return CallSite(call, self._facts.classes.instance(cls))
+        return None
+
+    def _may_dispatch_to(
+        self, call: cst.Call, found: Values, cls: cst.ClassDef, method: Function
+    ) -> bool:
+        """`self.f()` in a base class, or a distinctive method name on an object of unknown type."""
+        name = syntax.function_name(method)
+        on = syntax.receiver(call)
+        if on is None or syntax.last_name(call) != name or name.startswith("__"):
+            return False
+        classes = self._facts.classes
+        if classes.is_self(on):
+            return syntax.enclosing_class(call) in classes.lineage(cls)
+        is_unknown = all(v.source and v.source.kind is Kind.UNKNOWN for v in found)
+        fits = len(syntax.positional(call)) < len(syntax.parameters(method))
+        return is_unknown and fits and "_" in name and name not in _FRAMEWORK_METHODS
+
+
+_FRAMEWORK_METHODS = frozenset({"state_dict", "load_state_dict", "zero_grad", "set_epoch"})
+
+
+def _depth(value: Value | None) -> int:
+    return value.frame.depth if value and value.frame else 0
+
+
+def _calls_of(names: list[cst.Name] | list[cst.Attribute]) -> list[cst.Call]:
+    calls = ((syntax.parent(name), name) for name in names)
+    return [call for call, name in calls if type(call) is cst.Call and call.func is name]
+
+
+def _calls_named(module: Module, name: str, *, as_method: bool) -> Iterator[list[cst.Call]]:
+    if not module.blocks_with(name):
+        return
+    for spelled in (name, *(alias for alias, old in module.renamed.items() if old == name)):
+        for block in module.parts_with(spelled):
+            if any(
+                _OPENS.match(block.text, end)
+                and not block.text.endswith(("def ", "class "), 0, start)
+                and (not as_method or block.text.endswith(".", 0, start))
+                for start, end in block.mentions(spelled)
+            ):
+                tree = module.parse(block)
+                yield _calls_of(tree.attributes.get(spelled, [])) + _calls_of(
+                    [] if as_method else tree.names.get(spelled, [])
+                )

@@ -1,0 +1,242 @@
+"""What is this value? Follows names, attributes, calls and containers, on demand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from loaderlint.analysis.language import bindings, library, operators, syntax
+from loaderlint.analysis.language.tree import module_of
+from loaderlint.analysis.language.values import (
+    NONE,
+    NOTHING,
+    UNKNOWN,
+    Frame,
+    Kind,
+    Value,
+    Values,
+    constant,
+    just,
+)
+
+if TYPE_CHECKING:
+    from loaderlint.analysis.facts import Facts
+
+_DEEPEST_QUESTION = 70
+_STEPS_PER_QUESTION = 2500
+_NO_CYCLE = _DEEPEST_QUESTION + 1
+_KEYWORDS = {"None": NONE, "True": constant(True), "False": constant(False)}
+_DISPLAYS = {
+    cst.List: Kind.LIST,
+    cst.ListComp: Kind.LIST,
+    cst.Tuple: Kind.TUPLE,
+    cst.Set: Kind.SET,
+    cst.SetComp: Kind.SET,
+    cst.Dict: Kind.DICT,
+    cst.DictComp: Kind.DICT,
+    cst.GeneratorExp: Kind.ITERATOR,
+}
+
+
+class Inference:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self._answers: dict[Hashable, Values] = {}
+        self._open: dict[Hashable, int] = {}
+        self._outermost_cycle = _NO_CYCLE
+        self._steps = 0
+
+    def of(self, node: cst.CSTNode, frame: Frame | None = None) -> Values:
+        """Everything the expression may be; with a frame, on that way into its function."""
+        return self.memoized((node, frame), lambda: self._expression(node, frame))
+
+    def library_name(self, node: cst.CSTNode) -> str:
+        """The library function or class that an expression names, or that a call calls.
+
+        `np.load(p)` gives `numpy.load`, and `len(x)` gives `len`. Empty if it is none.
+        It follows imports and plain aliases only, and so is cheap.
+        """
+        return self._facts.names.library_name(node.func if type(node) is cst.Call else node)
+
+    def memoized(self, key: Hashable, compute: Callable[[], Values]) -> Values:
+        """Answer once. A circular question adds nothing, and one too large is unknown."""
+        if (answer := self._answers.get(key)) is not None:
+            return answer
+        if key in self._open:
+            self._outermost_cycle = min(self._outermost_cycle, self._open[key])
+            return NOTHING
+        depth = len(self._open)
+        self._steps = self._steps + 1 if depth else 0
+        if depth >= _DEEPEST_QUESTION or self._steps > _STEPS_PER_QUESTION:
+            self._outermost_cycle = 0
+            return UNKNOWN
+        self._open[key] = depth
+        outer, self._outermost_cycle = self._outermost_cycle, _NO_CYCLE
+        try:
+            answer = compute()
+        finally:
+            del self._open[key]
+            is_complete = self._outermost_cycle >= depth
+            self._outermost_cycle = outer if is_complete else min(outer, self._outermost_cycle)
+        if is_complete:
+            answer = self._answers[key] = answer or UNKNOWN
+        return answer
+
+    def assigned(self, target: cst.CSTNode, frame: Frame | None = None) -> Values:
+        """What an assignment, loop, `with`, parameter or definition gives this target."""
+        return self.memoized(("=", target, frame), lambda: self._assigned(target, frame))
+
+    def attribute(self, value: Value, name: str, node: cst.CSTNode | None = None) -> Values:
+        facts = self._facts
+        if value.kind is Kind.LIBRARY:
+            return just(Value(Kind.LIBRARY, name=library.canonical(f"{value.name}.{name}")))
+        if value.kind is Kind.MODULE:
+            return facts.names.member(value.name, name) or UNKNOWN
+        if value.kind is Kind.NONE:
+            return NOTHING
+        if type(value.owner) is cst.ClassDef and (found := facts.classes.attribute(value, name)):
+            return found
+        if value.kind is Kind.LOADER and name in ("dataset", "sampler", "batch_sampler"):
+            return facts.loaders.argument(value, name).known or UNKNOWN
+        if value.kind is Kind.DATASET and name == "dataset":
+            return facts.datasets.wrapped(value) or UNKNOWN
+        if kind := library.attribute_kind(value.kind, name):
+            return just(Value(kind, node, name=f".{name}", source=value))
+        if node is not None and getattr(syntax.parent(node), "func", None) is node:
+            return just(Value(Kind.METHOD, name=name, source=value))
+        return UNKNOWN
+
+    def annotated(self, annotation: cst.CSTNode) -> Values:
+        """The instances that a type annotation describes."""
+        match annotation:
+            case cst.BinaryOperation(left=left, right=right):
+                return Values.union(map(self.annotated, (left, right)))
+            case cst.Subscript(value=base) if syntax.last_name(base) in ("Optional", "Union"):
+                parts = (getattr(part.slice, "value", part) for part in annotation.slice)
+                return Values.union(map(self.annotated, parts))
+            case cst.Subscript(value=base):
+                return Values(v._replace(node=annotation) for v in self.annotated(base))
+            case cst.SimpleString(value=spelled) if spelled.strip("'\"").isidentifier():
+                types = self._facts.names.lookup(module_of(annotation), spelled.strip("'\""))
+            case _:
+                types = self.of(annotation)
+        return Values(map(self._instance_of_type, types))
+
+    def _instance_of_type(self, named: Value) -> Value:
+        if named.kind is Kind.CLASS and type(named.owner) is cst.ClassDef:
+            return self._facts.classes.instance(named.owner)
+        if named.kind is Kind.LIBRARY and (kind := library.annotation_kind(named.name)) > Kind.NONE:
+            return Value(kind, name=named.name)
+        return named if named.kind is Kind.NONE else UNKNOWN[0]
+
+    def _expression(self, node: cst.CSTNode, frame: Frame | None) -> Values:
+        if type(node) is cst.Name:
+            return self._name(node, frame)
+        if type(node) is cst.Attribute:
+            return self._attribute(node, frame)
+        if type(node) is cst.Call:
+            return self._facts.results.of(node, frame)
+        if type(node) is cst.Subscript:
+            return self._facts.containers.subscript(node, frame)
+        if kind := _DISPLAYS.get(type(node)):
+            return just(Value(kind, node, frame))
+        if type(node) is cst.Lambda:
+            return just(Value(Kind.FUNCTION, frame=frame, owner=node))
+        if type(node) is cst.IfExp:
+            taken = self.decide(node.test, frame)
+            branches = {True: [node.body], False: [node.orelse], None: [node.body, node.orelse]}
+            return Values.union(self.of(branch, frame) for branch in branches[taken])
+        if type(node) is cst.NamedExpr:
+            return self.of(node.value, frame)
+        return operators.evaluate(node, frame, self)
+
+    def decide(self, test: cst.CSTNode, frame: Frame | None) -> bool | None:
+        """Whether a test always holds or always fails. Without a frame it is not worked out."""
+        return self.of(test, frame).truth if frame and (frame.call or frame.receiver) else None
+
+    def can_run(self, node: cst.CSTNode, frame: Frame | None) -> bool:
+        """False if, in this frame, the node is in a branch that is never taken."""
+        if frame is None:
+            return True
+        guards = (*syntax.conditions(node), *syntax.early_exits(node))
+        return all(self.decide(test, frame) in (None, holds) for test, holds in guards)
+
+    def _name(self, name: cst.Name, frame: Frame | None) -> Values:
+        if name.value in _KEYWORDS:
+            return _KEYWORDS[name.value]
+        if syntax.is_target(name) and type(syntax.parent(name)) is not cst.AugAssign:
+            return self.assigned(name, frame)
+        targets = bindings.reaching(name)
+        if not targets:
+            return self._facts.names.unbound(module_of(name), name.value)
+        if frame and not syntax.contains(frame.function, targets[0]):
+            frame = None
+        if len(targets) > 1:
+            targets = [each for each in targets if self.can_run(each, frame)] or targets
+        found = Values.union(self.assigned(each, frame) for each in targets)
+        if name.value in module_of(name).imports and not syntax.enclosing_function(targets[0]):
+            # `try: import x` with a stand-in for when it is missing, or a name used twice.
+            imported = self._facts.names.imported(module_of(name), name.value)
+            is_top_level = not syntax.enclosing_function(name)
+            if not (is_top_level and bindings.is_always_bound(name, targets)):
+                return Values.union([imported, found.known])
+        return found
+
+    def _attribute(self, node: cst.Attribute, frame: Frame | None) -> Values:
+        name = node.attr.value
+        scope = syntax.scope_of(node)
+        local = [
+            each
+            for each in syntax.attributes_named(node, name)
+            if syntax.is_target(each) and syntax.scope_of(each) is scope and syntax.same(each, node)
+        ]
+        seen = bindings.visible_at(node, local) if local else []
+        if len(seen) > 1:
+            seen = [each for each in seen if self.can_run(each, frame)] or seen
+        stored = [self.assigned(each, frame) for each in seen]
+        if seen and bindings.is_always_bound(node, local):
+            return Values.union(stored)
+        owners = self.of(node.value, frame)
+        return Values.union([*stored, *(self.attribute(each, name, node) for each in owners)])
+
+    def _assigned(self, target: cst.CSTNode, frame: Frame | None) -> Values:
+        facts = self._facts
+        if (value := syntax.assigned_value(target)) is not None:
+            found = self.of(value, frame)
+            declaration = syntax.parent(target)
+            if type(declaration) is cst.AnnAssign and not found.known:
+                return Values.union([self.annotated(declaration.annotation.annotation), found])
+            return found
+        match above := syntax.parent(target):
+            case cst.Param():
+                return facts.calls.parameter(above, frame)
+            case cst.For() | cst.CompFor():
+                return facts.containers.elements(self.of(above.iter, frame))
+            case cst.Element():
+                return self._unpacked(above, frame)
+            case cst.FunctionDef():
+                return just(Value(Kind.FUNCTION, frame=frame, owner=above))
+            case cst.ClassDef():
+                return just(Value(Kind.CLASS, owner=above))
+            case cst.AugAssign():
+                left, right = self.of(above.target, frame), self.of(above.value, frame)
+                return operators.arithmetic(above, left, right, frame)
+            case cst.AnnAssign():
+                return self.annotated(above.annotation.annotation)
+            case cst.AsName() if type(item := syntax.parent(above)) is cst.WithItem:
+                return self.of(item.item, frame)
+            case cst.StarredElement():
+                return just(Value(Kind.LIST))
+        return UNKNOWN
+
+    def _unpacked(self, element: cst.Element, frame: Frame | None) -> Values:
+        targets = syntax.parent(element)
+        if not isinstance(targets, (cst.Tuple, cst.List)):
+            return UNKNOWN
+        position = next(n for n, each in enumerate(targets.elements) if each is element)
+        if any(type(each) is cst.StarredElement for each in targets.elements[:position]):
+            position -= len(targets.elements)
+        wholes = self.assigned(targets, frame)
+        return Values.union(self._facts.containers.item(whole, position) for whole in wholes)

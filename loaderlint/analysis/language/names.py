@@ -1,0 +1,149 @@
+"""Resolves imported and module-level names across the project's files."""
+
+from __future__ import annotations
+
+import builtins
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from loaderlint.analysis.files.index import ALWAYS_LIBRARIES
+from loaderlint.analysis.files.module import Module
+from loaderlint.analysis.language import bindings, library, syntax
+from loaderlint.analysis.language.tree import module_of
+from loaderlint.analysis.language.values import NOTHING, UNKNOWN, Kind, Value, Values, just
+from loaderlint.source.imports import Import
+
+if TYPE_CHECKING:
+    from loaderlint.analysis.facts import Facts
+
+_STAR_EXPORTS = {
+    "torch.utils.data": ("Loader", "Dataset", "Sampler", "Subset", "_split", "_worker_info"),
+    "itertools": ("cycle", "islice", "chain", "count"),
+    "tqdm": ("tqdm", "trange"),
+}
+
+
+class Names:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self._project = facts.project
+        self._open: set[tuple[str, str]] = set()
+        self._library_names: dict[tuple[Module, str], str] = {}
+
+    def library_name(self, node: cst.CSTNode, depth: int = 0) -> str:
+        spelled = syntax.dotted(node)
+        root = syntax.root_name(node)
+        if not spelled or root is None or depth > 3:
+            return ""
+        module = module_of(root)
+        scope = bindings.defining_scope(root)
+        is_imported = type(scope) is cst.Module and root.value in module.imports
+        if type(scope) is cst.Module and not is_imported and _is_defined(module, root.value):
+            return ""
+        if is_imported or not (targets := bindings.reaching(root)):
+            return self._library_name(module, spelled, 0)
+        alias = syntax.assigned_value(targets[0]) if len(targets) == 1 else None
+        base = self.library_name(alias, depth + 1) if alias else ""
+        return library.canonical(base + spelled[len(root.value) :]) if base else ""
+
+    def unbound(self, module: Module, name: str) -> Values:
+        """A name that the file never assigns: an import or a builtin."""
+        if found := self.imported(module, name):
+            return found
+        return _library(known) if (known := _predefined(name)) else UNKNOWN
+
+    def _library_name(self, module: Module, spelled: str, depth: int) -> str:
+        """Follows re-exports through the project's files by their text alone."""
+        key = (module, spelled)
+        if key not in self._library_names:
+            self._library_names[key] = ""
+            found = self._exported(module, spelled, depth)
+            root, dot, rest = spelled.partition(".")
+            if found is None and (known := _predefined(root)):
+                found = known + dot + rest
+            self._library_names[key] = library.canonical(found or "")
+        return self._library_names[key]
+
+    def _exported(self, module: Module, spelled: str, depth: int) -> str | None:
+        """None where the module has no such name; empty where it is the project's own."""
+        root, dot, rest = spelled.partition(".")
+        if depth > 4:
+            return None
+        if _is_defined(module, root) and root not in module.imports:
+            return ""
+        for statement in module.imports.get(root, ())[-1:]:
+            full = statement.target + dot + rest
+            if not (path := self._origin(module, statement)):
+                return full
+            origin = self._project.module(path)
+            inside = full[len(statement.module) :].lstrip(".")
+            return (self._exported(origin, inside, depth + 1) if origin else None) or ""
+        for star in reversed(module.imports.get("*", ())):
+            if path := self._origin(module, star):
+                origin = self._project.module(path)
+                if origin and (found := self._exported(origin, spelled, depth + 1)) is not None:
+                    return found
+            elif root.endswith(_STAR_EXPORTS.get(star.module, ())):
+                return f"{star.module}.{spelled}"
+        return None
+
+    def _origin(self, module: Module, statement: Import) -> str | None:
+        """The project file or folder that an import loads."""
+        if statement.module.partition(".")[0] in ALWAYS_LIBRARIES:
+            return None
+        return self._project.index.resolve(module.path, statement.module)
+
+    def lookup(self, module: Module, name: str) -> Values:
+        """A module-level name, as another file sees it. Empty if the module has none."""
+        if (module.path, name) in self._open:
+            return NOTHING
+        self._open.add((module.path, name))
+        try:
+            targets = bindings.final(bindings.global_bindings(module, name))
+            imported = self.imported(module, name) if name in module.imports or not targets else ()
+        finally:
+            self._open.remove((module.path, name))
+        return Values.union([imported, *map(self._facts.values.assigned, targets)])
+
+    def member(self, path: str, name: str) -> Values:
+        """`name` in a project module or package."""
+        module = self._project.module(path)
+        if module and (found := self.lookup(module, name)):
+            return found
+        submodule = self._project.index.submodule(path, name)
+        return just(Value(Kind.MODULE, name=submodule)) if submodule else NOTHING
+
+    def imported(self, module: Module, name: str) -> Values:
+        if name in module.imports:
+            return Values.union(self._target(module, each) for each in module.imports[name])
+        for star in reversed(module.imports.get("*", ())):
+            if path := self._project.index.resolve(module.path, star.module):
+                if (origin := self._project.module(path)) and (found := self.lookup(origin, name)):
+                    return found
+            elif name.endswith(_STAR_EXPORTS.get(star.module, ())):
+                return _library(f"{star.module}.{name}")
+        return NOTHING
+
+    def _target(self, module: Module, statement: Import) -> Values:
+        path = self._origin(module, statement)
+        is_whole_module = f"{statement.module}.".startswith(f"{statement.target}.")
+        if path and is_whole_module:
+            top = self._project.index.resolve(module.path, statement.target)
+            return just(Value(Kind.MODULE, name=top)) if top else _library(statement.target)
+        if path and (found := self.member(path, statement.target.rpartition(".")[2])):
+            return found
+        return _library(statement.target)
+
+
+def _is_defined(module: Module, name: str) -> bool:
+    return any(block.name for block in module.definitions.get(name, ()))
+
+
+def _predefined(name: str) -> str:
+    is_builtin = not name.startswith("_") and (hasattr(builtins, name) or name == "xrange")
+    return library.CONVENTIONAL_NAMES.get(name) or (name if is_builtin else "")
+
+
+def _library(name: str) -> Values:
+    return just(Value(Kind.LIBRARY, name=library.canonical(name)))

@@ -1,0 +1,1 @@
+"""Loaders and datasets, and what runs per epoch, step or sample."""

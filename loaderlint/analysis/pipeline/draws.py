@@ -1,0 +1,188 @@
+"""Places that start a pass over something, only to take its first item."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import libcst as cst
+
+from loaderlint.analysis.language import bindings, library, syntax
+from loaderlint.analysis.language.values import Kind, Value, Values
+
+if TYPE_CHECKING:
+    from loaderlint.analysis.facts import Facts
+
+_DEVICE_MOVES = ("to", "cuda")
+
+
+class FirstDraw(NamedTuple):
+    iterable: cst.BaseExpression
+    start: cst.Call | cst.For
+    """`iter(iterable)`, or a `for` loop that breaks in its first pass."""
+    takes: tuple[cst.Call, ...]
+    """The `next(...)` or `.next()` calls on it."""
+
+    @property
+    def node(self) -> cst.Call | cst.For:
+        """What to point at: the whole expression where it is one."""
+        return self.takes[0] if self.is_inline else self.start
+
+    @property
+    def is_inline(self) -> bool:
+        return bool(self.takes) and syntax.contains(self.takes[0], self.start)
+
+
+class Draws:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+
+    def first_draw(self, node: cst.CSTNode) -> FirstDraw | None:
+        """If this starts an iterator that is dropped after one item, or a fixed few."""
+        if isinstance(node, cst.For):
+            ends = type(syntax.exit_of(node.body)) is cst.Break
+            if ends and not syntax.walk_own(node, cst.Continue) and not node.orelse:
+                return FirstDraw(self._unwrapped(node.iter), node, ())
+            return None
+        if not isinstance(node, cst.Call) or (iterable := self._started(node)) is None:
+            return None
+        if take := self._take(node):
+            return FirstDraw(iterable, node, (take,))
+        takes = self._takes_by_name(node)
+        return FirstDraw(iterable, node, takes) if takes else None
+
+    def restarted_loaders(self, draw: FirstDraw) -> Values | None:
+        """The loaders that the draw starts again. Empty if it is a loader only by its use.
+
+        None if it is something else, or if starting again costs nothing and changes nothing.
+        """
+        found = self._facts.values.of(draw.iterable).known
+        loaders = Values.union(map(self._restarted, found))
+        if not found:
+            is_loader = self._facts.loaders.is_named_like_one(draw.iterable)
+            return Values() if is_loader or self._is_used_as_batch(draw) else None
+        if any(self._keeps_its_place(each) for each in found):
+            return None
+        wasteful = Values(each for each in loaders if not self._is_harmless(each))
+        return wasteful or None
+
+    def repeats_first_batch(self, loader: Value) -> bool:
+        """Whether every new pass starts with the same samples."""
+        if self._facts.loaders.shuffles(loader) is not False:
+            return False
+        return not any(map(self._draws_at_random, self._facts.loaders.datasets(loader)))
+
+    def _started(self, call: cst.Call) -> cst.BaseExpression | None:
+        if syntax.last_name(call) == "__iter__" and not call.args:
+            return syntax.receiver(call)
+        if syntax.dotted(call.func) not in ("iter", "enumerate") or len(call.args) != 1:
+            return None
+        is_builtin = self._facts.values.library_name(call) in ("iter", "enumerate")
+        return call.args[0].value if is_builtin and not call.args[0].star else None
+
+    def _unwrapped(self, iterable: cst.BaseExpression) -> cst.BaseExpression:
+        if type(iterable) is cst.Call and (inner := self._started(iterable)):
+            return self._unwrapped(inner)
+        return iterable
+
+    def _take(self, iterator: cst.CSTNode) -> cst.Call | None:
+        above = syntax.parent(iterator)
+        call = syntax.parent(above) if above else None
+        if type(call) is not cst.Call:
+            return None
+        if type(above) is cst.Attribute and call.func is above and not call.args:
+            return call if above.attr.value in ("next", "__next__") else None
+        is_first = bool(call.args) and call.args[0] is above
+        return call if is_first and self._facts.values.library_name(call) == "next" else None
+
+    def _takes_by_name(self, start: cst.Call) -> tuple[cst.Call, ...]:
+        """For `it = iter(x)`: its uses, if all are `next(it)` in the same pass of the same loop."""
+        targets = syntax.targets_of(start)
+        if len(targets) != 1 or type(target := targets[0]) is not cst.Name:
+            return ()
+        takes = []
+        for use in bindings.occurrences(target):
+            reaching = [] if syntax.is_target(use) else bindings.reaching(use)
+            if target in reaching:
+                take = self._take(use)
+                is_beside = syntax.enclosing_loops(use) == syntax.enclosing_loops(start)
+                if not (take and is_beside and syntax.scope_of(use) is syntax.scope_of(start)):
+                    return ()
+                # A refill after the end of a pass is no second source of the iterator.
+                if any(each is not target and not _is_in_handler(each) for each in reaching):
+                    return ()
+                takes.append(take)
+        return tuple(takes)
+
+    def _restarted(self, value: Value) -> Values:
+        """The loader itself, or those that a wrapper's `__iter__` starts."""
+        cls = value.instance_of
+        method = self._facts.classes.method(cls, "__iter__") if cls else None
+        if method is None:
+            return Values([value]).of(Kind.LOADER)
+        if value.kind is Kind.LOADER:
+            starts_pass = any(
+                syntax.last_name(call) == "__iter__" for call in syntax.walk(method, cst.Call)
+            )
+            return Values([value] if starts_pass else [])
+        frame = self._facts.classes.frame_in(method, value)
+        iterables = [loop.iter for loop in syntax.walk_own(method, cst.For)]
+        iterables += filter(None, map(self._started, syntax.walk_own(method, cst.Call)))
+        inner = (self._facts.values.of(self._unwrapped(each), frame) for each in iterables)
+        return Values.union(inner).of(Kind.LOADER)
+
+    def _keeps_its_place(self, value: Value) -> bool:
+        """Iterators, containers and unknown iterables: they may be what is really drawn from."""
+        if value.kind is Kind.LOADER or self._restarted(value):
+            return False
+        cls = value.instance_of
+        return cls is None or self._facts.classes.defines(cls, "__iter__")
+
+    def _is_harmless(self, loader: Value) -> bool:
+        loaders = self._facts.loaders
+        sizes = loaders.argument(loader, "batch_size")
+        if sizes and all(size.name == "len" for size in sizes):
+            return True
+        datasets = loaders.datasets(loader)
+        is_stream = bool(datasets) and all(
+            each.instance_of and self._facts.datasets.is_iterable(each.instance_of)
+            for each in datasets
+        )
+        is_cheap = is_stream and loaders.has_workers(loader) is False
+        return is_cheap and all(map(self._draws_at_random, datasets))
+
+    def _draws_at_random(self, dataset: Value) -> bool:
+        """Whether a dataset picks its samples itself, rather than by the index it is given."""
+        cls = dataset.instance_of
+        if cls is None:
+            return False
+        if not self._facts.datasets.is_iterable(cls):
+            method = self._facts.classes.method(cls, "__getitem__")
+            index = syntax.parameters(method)[1:2] if method else []
+            return bool(index) and not any(
+                index[0].name in bindings.reaching(use)
+                for use in bindings.occurrences(index[0].name)
+                if not syntax.is_target(use)
+            )
+        values = self._facts.values
+        return any(
+            library.draws_random_numbers(values.library_name(call))
+            or syntax.last_name(call) in ("sample", "choice", "integers", "shuffle", "next")
+            for route in self._facts.reach.from_dataset(cls)
+            for call in syntax.walk_own(route.function, cst.Call)
+        )
+
+    def _is_used_as_batch(self, draw: FirstDraw) -> bool:
+        """Unpacked, and a part moved to a device: `x, y = next(iter(p))`, then `x.to(...)`."""
+        if type(draw.iterable) is cst.Call:
+            return False
+        for target in (each for take in draw.takes for each in syntax.targets_of(take)):
+            for name in syntax.walk(target, cst.Name) if type(target) is cst.Tuple else ():
+                for use in bindings.occurrences(name):
+                    above = syntax.parent(use)
+                    if type(above) is cst.Attribute and above.attr.value in _DEVICE_MOVES:
+                        return True
+        return False
+
+
+def _is_in_handler(node: cst.CSTNode) -> bool:
+    return any(type(above) is cst.ExceptHandler for _, above in syntax.lineage(node))

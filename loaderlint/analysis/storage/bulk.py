@@ -1,0 +1,159 @@
+"""Whether a preload is the bulk of a dataset, where no file's size says so."""
+
+from __future__ import annotations
+
+import os
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from loaderlint.analysis.language import syntax
+from loaderlint.analysis.storage import naming
+from loaderlint.analysis.storage.preloads import HDF5, Preload
+from loaderlint.analysis.storage.reads import MEDIA, Content
+
+if TYPE_CHECKING:
+    from loaderlint.analysis.facts import Facts
+
+_TEXT_TABLES = ("numpy.loadtxt", "numpy.genfromtxt", "pandas.read_csv", "pandas.read_json")
+_PICKLES = ("pickle.", "joblib.", "dill.")
+_WHOLE_USES = (cst.BinaryOperation, cst.AugAssign, cst.Element, cst.DictElement)
+_PHOTOS = ("PIL.", "cv2.", "matplotlib.", "torchvision.")
+
+
+class Weight(Enum):
+    SLIGHT = auto()
+    """Labels, annotations and other things that describe the samples."""
+    POSSIBLE = auto()
+    """The samples are taken from it, but it may be small."""
+    CERTAIN = auto()
+    """Every file of a corpus, or a whole HDF5 table."""
+
+
+class Bulk:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+
+    def weight(self, cls: cst.ClassDef, load: Preload) -> Weight:
+        storage = self._facts.storage
+        if not any(self._is_indexed(cls, each.name) for each in load.kept):
+            return Weight.SLIGHT
+        if load.loops and load.content in MEDIA:
+            is_side = self._samples_read_files(cls) or _pools_pixels(load)
+            return Weight.POSSIBLE if is_side or _is_over_partitions(load) else Weight.CERTAIN
+        kept = naming.words_in(*(each.name for each in load.kept))
+        own = _own_words(load)
+        is_text = load.content is Content.TEXT and not load.loops
+        if naming.mention(own if is_text else own | kept, naming.SIDE_DATA):
+            return Weight.SLIGHT
+        is_named_large = naming.mention(own | kept, naming.LARGE_DATA)
+        if self._samples_read_files(cls) and not (is_named_large and load.reader == HDF5):
+            return Weight.SLIGHT
+        if load.reader == HDF5:
+            return Weight.CERTAIN
+        if load.loops:
+            return self._of_many(load)
+        is_large = self._may_be_large(load, is_named_large) and not storage.may_have_one_sample(cls)
+        return Weight.POSSIBLE if is_large else Weight.SLIGHT
+
+    def _of_many(self, load: Preload) -> Weight:
+        words = _loop_words(load)
+        is_listed = naming.mention(words, naming.LISTINGS)
+        if _is_over_partitions(load):
+            is_certain = False
+        elif load.content is Content.TEXT:
+            is_certain = self._is_binary(load)
+        elif load.content is Content.OBJECT or load.reader in _TEXT_TABLES:
+            is_files = is_listed or naming.mention(words, naming.FILES)
+            is_certain = is_files and load.reader.startswith((*_PICKLES, *_TEXT_TABLES))
+        else:
+            is_certain = True
+        if is_certain:
+            return Weight.CERTAIN
+        may_be_large = is_listed or load.content in (Content.ARRAY, Content.TABLE)
+        return Weight.POSSIBLE if may_be_large or self._is_corpus(load) else Weight.SLIGHT
+
+    def _may_be_large(self, load: Preload, is_named_large: bool) -> bool:
+        """Whether one file is an array, a recording or a corpus."""
+        if load.content is Content.TEXT:
+            return self._is_corpus(load)
+        if load.content is Content.OBJECT:
+            return is_named_large and load.reader.startswith(_PICKLES)
+        if load.content is Content.IMAGE:
+            return not load.reader.startswith(_PHOTOS)
+        # What goes through a scikit-learn scaler is a table, however it was stored.
+        is_scaled = any(
+            syntax.last_name(each) in ("transform", "fit_transform") for each in load.holders
+        )
+        return not (is_scaled or load.content is Content.TABLE or load.reader in _TEXT_TABLES)
+
+    def _is_corpus(self, load: Preload) -> bool:
+        if load.content is not Content.TEXT:
+            return False
+        if naming.mention(naming.words(load.source, *self._openings(load)), naming.CORPUS):
+            return True
+        calls = naming.words(*(each.func for each in load.holders if type(each) is cst.Call))
+        is_whole = load.reader in (".read", ".read_text", ".readlines")
+        return is_whole and naming.mention(calls, naming.TOKENS)
+
+    def _is_binary(self, load: Preload) -> bool:
+        strings = (s for call in self._openings(load) for s in syntax.walk(call, cst.SimpleString))
+        is_opened_so = any(each.raw_value == "rb" for each in strings)
+        return is_opened_so or load.reader in (".read_bytes", "torchvision.io.read_file")
+
+    def _openings(self, load: Preload) -> list[cst.Call]:
+        files = self._facts.values.of(load.source, load.start.route.frame) if load.source else ()
+        return [each.call for each in files if each.call]
+
+    def _is_indexed(self, cls: cst.ClassDef, name: str) -> bool:
+        """False for what no sample uses, and for what each uses whole, such as a mean image."""
+        storage = self._facts.storage
+        uses = (syntax.parent(each.node) for each in storage.sample_reads(cls, name))
+        return not storage.sampling(cls) or any(type(each) not in _WHOLE_USES for each in uses)
+
+    def _samples_read_files(self, cls: cst.ClassDef) -> bool:
+        """If so, what the constructor keeps mostly describes the samples."""
+        storage = self._facts.storage
+        return any(
+            storage.read_by(call, route.frame) is not None
+            or syntax.dotted(call.func) in ("self.loader", "self.reader")
+            for route in storage.sampling(cls)
+            for call in syntax.walk_own(route.function, cst.Call)
+        )
+
+
+def _own_words(load: Preload) -> set[str]:
+    """What the table's key, or else the file's name, calls the data."""
+    node = load.start.node
+    picked = syntax.parent(node)
+    keyed = load.source if load.reader == HDF5 else None
+    if type(picked) is cst.Subscript:
+        keyed = keyed or picked.slice[0]
+    keys = syntax.walk(keyed, cst.SimpleString) if keyed else []
+    if keys or load.reader == HDF5:
+        return naming.words(*keys)
+    variable = syntax.last_name(load.source) if load.source and not load.loops else ""
+    names = (os.path.basename(each.spelled) for each in load.files)
+    return naming.words_in(variable, *names) - {"name", "filename", "fname"}
+
+
+def _loop_words(load: Preload) -> set[str]:
+    headers = (getattr(loop, "for_in", loop) for loop in load.loops)
+    sources = [getattr(each, "iter", each) for each in headers if type(each) is not cst.While]
+    return naming.words(*(origin for each in sources for origin in naming.origins(each)))
+
+
+def _is_over_partitions(load: Preload) -> bool:
+    """`for split in splits` makes a few passes, though the source does not say how many."""
+    headers = (getattr(loop, "for_in", loop) for loop in load.loops)
+    targets = (naming.words(getattr(header, "target", None)) for header in headers)
+    is_listed = naming.mention(_loop_words(load), naming.LISTINGS)
+    return not is_listed and all(naming.mention(each, naming.PARTITIONS) for each in targets)
+
+
+def _pools_pixels(load: Preload) -> bool:
+    """Where the samples are pixels drawn from all images, no image can be read on its own."""
+    called = {syntax.last_name(each) for each in load.holders if type(each) is cst.Call}
+    is_pooled = bool(called & {"cat", "concatenate"}) and bool(called & {"view", "flatten"})
+    return is_pooled and load.content is Content.IMAGE

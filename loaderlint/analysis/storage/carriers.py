@@ -1,0 +1,79 @@
+"""What an operation leaves of a value: its bulk, or the very same memory."""
+
+import re
+
+import libcst as cst
+
+from loaderlint.analysis.language import syntax
+
+_SUMMARY = re.compile(
+    r"len|int|float|bool|str|type|print|range|set|isinstance|format|shape|size|ndim|dim|numel|dtype"
+    r"|width|height|mode|info|attrs|header|affine|columns|index|keys|name|filename|nbytes|item"
+    r"|(?:nan|arg)?a?(?:min|max)|(?:nan)?(?:mean|std|var|sum|median|percentile|quantile)|average"
+    r"|any|all|norm|ptp|n?unique|Counter|getbbox|getextrema|_?getexif|boundingRect|verify|close"
+    r"|save\w*|dump|write\w*|imwrite|fit|partial_fit|\w*(?:hist|hash|count|duration)\w*|md5|sha\d+"
+    r"|Get(?:Size|Spacing|Origin|Direction|Width|Height|Depth)|\w+_like"
+)
+_VIEWS = frozenset(
+    {
+        *("from_numpy", "as_tensor", "asarray", "reshape", "view", "T", "transpose", "permute"),
+        *("squeeze", "unsqueeze", "expand_dims", "swapaxes", "moveaxis", "numpy", "detach", "cpu"),
+        *("TensorDataset", "values", "iloc", "loc", "get"),
+    }
+)
+_CHANGING = frozenset(
+    {
+        *("pop", "popitem", "sort", "reverse", "remove", "clear", "update", "append", "extend"),
+        *("insert", "setdefault", "fill", "paste", "putalpha", "putpixel", "thumbnail", "close"),
+    }
+)
+
+
+def keeps_bulk(operand: cst.CSTNode, result: cst.CSTNode) -> bool:
+    """False for a shape, a statistic or a single element."""
+    if type(result) is cst.Subscript:
+        indices = [getattr(part.slice, "value", None) for part in result.slice]
+        return len(indices) < 2 or not all(type(each) is cst.Integer for each in indices)
+    name = syntax.last_name(result)
+    if type(result) is cst.Call and name == "mean" and _mixes_channels(result):
+        return True
+    return not _SUMMARY.fullmatch(name)
+
+
+def _mixes_channels(call: cst.Call) -> bool:
+    """`wave = wave.mean(0)` makes a recording mono."""
+    on = syntax.receiver(call)
+    return bool(call.args and on and re.search("wav|audio|signal", syntax.last_name(on)))
+
+
+def keeps_memory(operand: cst.CSTNode, result: cst.CSTNode) -> bool:
+    """Whether the result is a view, or a part, of the operand rather than a copy."""
+    if type(result) is cst.Subscript:
+        indices = (getattr(part.slice, "value", None) for part in result.slice)
+        return not any(isinstance(each, (cst.List, cst.Comparison)) for each in indices)
+    if type(result) in (cst.For, cst.CompFor):
+        return True
+    name = syntax.last_name(result)
+    if type(result) is cst.Call and name in ("asarray", "as_tensor"):
+        return len(result.args) == 1
+    return name in _VIEWS
+
+
+def is_changed_in_place(node: cst.CSTNode) -> bool:
+    """Whether this use of a value writes to it."""
+    above = syntax.parent(node)
+    call = syntax.parent(above) if above else None
+    if type(above) is cst.AugAssign:
+        return above.target is node
+    if type(above) is cst.Arg and call:
+        is_output = above.keyword is not None and above.keyword.value == "out"
+        return is_output or syntax.last_name(call) in ("shuffle", "Draw", "copyto")
+    if type(above) is not cst.Subscript and type(above) is not cst.Attribute:
+        return False
+    if syntax.is_target(above) or type(call) is cst.Del:
+        return True
+    if type(call) is not cst.Call or call.func is not above:
+        return False
+    name = syntax.last_name(call)
+    is_torch_spelling = name.endswith("_") and not name.endswith("__")
+    return name in _CHANGING or is_torch_spelling or syntax.argument(call, "inplace") is not None

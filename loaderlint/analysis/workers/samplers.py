@@ -1,0 +1,288 @@
+"""Distributed samplers: whether they shuffle, and whether anything tells them the epoch."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
+
+import libcst as cst
+
+from loaderlint.analysis.files.module import Module
+from loaderlint.analysis.language import syntax
+from loaderlint.analysis.language.flow import Trail
+from loaderlint.analysis.language.tree import PLACES, module_of
+from loaderlint.analysis.language.values import Kind, Value
+from loaderlint.analysis.pipeline.passes import (
+    Epochs,
+    counts_epochs,
+    mentions_epoch,
+    named_for_training,
+    names_of,
+)
+
+if TYPE_CHECKING:
+    from loaderlint.analysis.facts import Facts
+
+STOCK_SAMPLER = "torch.utils.data.DistributedSampler"
+_MOST_PROGRAM_FILES = 600
+_MOST_SETTING_BLOCKS = 8
+_REORDERS = re.compile(r"shuffle|resample")
+_TRAINS = re.compile(r"train|update|step$|fit$|optim|learn")
+_SETS_EPOCH = re.compile(r"""(?<!def )set_epoch\b|ampler\.epoch\s*\+?=(?!=)""")
+
+
+class FrozenShuffle(NamedTuple):
+    sampler: Value
+    loader: Value
+    epochs: Epochs | None
+    """None if the loader could not be followed to its training loop."""
+    has_no_caller: bool
+    """Whether the loader is returned to code outside the project."""
+
+
+class Samplers:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+
+    def distributed(self, call: cst.Call) -> Value | None:
+        """The sampler, if this call may build a `DistributedSampler`, a subclass or a copy."""
+        name = syntax.last_name(call)
+        name = module_of(call).renamed.get(name, name)
+        words = PLACES[call].tree.block.text
+        is_alias = type(call.func) is cst.Name and "DistributedSampler" in words
+        if not (("Distributed" in name and "Sampler" in name) or is_alias):
+            return None
+        for callee in self._facts.values.of(call.func):
+            if callee.kind is Kind.LIBRARY and callee.name == STOCK_SAMPLER:
+                return Value(Kind.SAMPLER, call, name=STOCK_SAMPLER)
+            if callee.kind is Kind.CLASS and type(cls := callee.owner) is cst.ClassDef:
+                classes = self._facts.classes
+                is_copy = "Distributed" in cls.name.value and classes.defines(cls, "set_epoch")
+                if is_copy or STOCK_SAMPLER in classes.library_bases(cls):
+                    return Value(Kind.SAMPLER, call, owner=cls)
+        return None
+
+    def variants(self, sampler: Value) -> list[Value]:
+        """The sampler as built for each caller whose arguments lead to it."""
+        can_run = self._facts.values.can_run
+        found = self._facts.loaders.variants(sampler)
+        return [each for each in found if each.node and can_run(each.node, each.frame)]
+
+    def trail(self, sampler: Value) -> Trail:
+        assert sampler.node is not None
+        return Trail(self._facts, sampler.node, sampler.frame, wrapped=True)
+
+    def loaders(self, trail: Trail) -> list[Value]:
+        """The loaders that a sampler is given to."""
+        found = []
+        for use in trail.uses:
+            if call := use.given_to:
+                frame = None
+                for step in use.calls:
+                    frame = next(iter(self._facts.calls.callees(step, frame)), None)
+                if frame and not syntax.contains(frame.function, call):
+                    frame = None
+                if loader := self._facts.loaders.built_by(call, frame):
+                    found.append(loader)
+        return list(dict.fromkeys(found))
+
+    def splits(self, sampler: Value) -> bool:
+        """False if it is told that there is one replica."""
+        assert sampler.call is not None
+        replicas = self._facts.calls.keyword(sampler.call, "num_replicas", 1, sampler.frame)
+        return replicas is None or replicas.constant != 1
+
+    def frozen_shuffle(self, sampler: Value) -> FrozenShuffle | None:
+        """Whether it shuffles training data, and nothing ever changes its epoch."""
+        if self._is_set_by_importer(sampler) or not self._shuffles_by_epoch(sampler):
+            return None
+        passes, frameworks = self._facts.workers.passes, self._facts.frameworks
+        trail = self.trail(sampler)
+        if _sets_epoch(trail):
+            return None
+        loaders = self.loaders(trail)
+        trails = [trail, *map(passes.trail, loaders)]
+        if any(_sets_epoch(each) or frameworks.sets_epoch(each) for each in trails):
+            return None
+        is_complete = all(each.is_complete for each in trails)
+        for loader in loaders:
+            is_named = named_for_training(*names_of(sampler), *names_of(loader))
+            found = self._training(loader, is_named)
+            is_lost = not passes.trail(loader).is_complete and not passes.over(loader)
+            if not (found or (is_lost and is_named)):
+                continue
+            has_no_caller = not found and _ends_in_return(passes.trail(loader))
+            if has_no_caller and _ends_in_return(trail):
+                continue
+            if is_complete or not self._may_be_set_elsewhere(sampler, is_followed=bool(found)):
+                return FrozenShuffle(sampler, loader, found, has_no_caller)
+        return None
+
+    def _training(self, loader: Value, is_named: bool | None) -> Epochs | None:
+        passes = self._facts.workers.passes
+        for epochs in passes.epochs(loader):
+            verdict = passes.is_for_training(epochs)
+            if verdict is None:
+                verdict = is_named
+            if verdict is None:
+                functions = filter(None, map(syntax.enclosing_function, epochs.chain))
+                names = [
+                    *map(syntax.last_name, epochs.chain),
+                    *map(syntax.function_name, functions),
+                ]
+                verdict = named_for_training(*names)
+            if verdict is None:
+                verdict = counts_epochs(epochs.loop) or _suggests_training(epochs)
+            # One function often serves both, with its backward pass behind a flag.
+            if verdict and is_named is not False and not self._data_changes(loader, epochs):
+                return epochs
+        return None
+
+    def _data_changes(self, loader: Value, epochs: Epochs) -> bool:
+        """Whether each epoch reorders the dataset itself, or has a dataset of its own."""
+        loop = epochs.loop
+        for call in syntax.walk(loop, cst.Call):
+            if (on := syntax.receiver(call)) and _REORDERS.search(syntax.last_name(call)):
+                if not self._facts.values.of(on).may_be(Kind.LIBRARY, Kind.RNG):
+                    return True
+        dataset = syntax.argument(loader.call, "dataset", 0) if loader.call else None
+        header = syntax.loop_header(loop)
+        if dataset is None or header is None or not syntax.contains(loop, dataset):
+            return False
+        parts = self._facts.workers.provenance.parts(dataset, loader.frame)
+        return any(syntax.contains(header.iter, part) for part, _ in parts)
+
+    def _shuffles_by_epoch(self, sampler: Value) -> bool:
+        call, cls = sampler.call, sampler.instance_of
+        assert call is not None
+        calls, classes = self._facts.calls, self._facts.classes
+        constructor = classes.method(cls, "__init__") if cls else None
+        shuffle = calls.keyword(call, "shuffle", None if constructor else 3, sampler.frame)
+        if constructor and shuffle is None:
+            frame = calls.frame(constructor, call, sampler.frame, sampler)
+            given = [p.name for p in syntax.parameters(constructor) if p.name.value == "shuffle"]
+            passed = [syntax.argument(c, "shuffle") for c in syntax.walk(constructor, cst.Call)]
+            if found := next(filter(None, (*passed, *given)), None):
+                shuffle = self._facts.values.of(found, frame)
+        if shuffle is not None and shuffle.truth is False:
+            return False
+        if cls and not self._orders_by_epoch(cls):
+            return False
+        seed = syntax.argument(call, "seed", None if constructor else 4)
+        return seed is None or not self._facts.workers.seeding.varies(seed, sampler.frame)
+
+    def _orders_by_epoch(self, cls: cst.ClassDef) -> bool:
+        """Whether a project's sampler takes its order from an epoch that it does not advance."""
+        classes = self._facts.classes
+        if (method := classes.method(cls, "__iter__")) is None:
+            return True
+        attributes = syntax.walk(method, cst.Attribute)
+        epochs = [each for each in attributes if mentions_epoch(each)]
+        defers = any(each.attr.value == "__iter__" for each in attributes)
+        advances = any(syntax.is_target(e) or e.attr.value == "set_epoch" for e in epochs)
+        return (bool(epochs) or defers) and not advances
+
+    def _is_set_by_importer(self, sampler: Value) -> bool:
+        """A file that imports this one sets some loader's epoch: following it would cost much."""
+        assert sampler.node is not None
+        importers = islice(self._facts.project.dependents(module_of(sampler.node)), 1, None)
+        return any(".sampler.set_epoch(" in each.document.text for each in importers)
+
+    def _may_be_set_elsewhere(self, sampler: Value, *, is_followed: bool) -> bool:
+        """Whether a `set_epoch` that cannot be tied to another sampler may mean this one."""
+        assert sampler.node is not None
+        home = module_of(sampler.node)
+        paths = self._program(home) if is_followed else iter(self._facts.project.index.entries)
+        listed = list(islice(paths, _MOST_PROGRAM_FILES + 1))
+        if len(listed) > _MOST_PROGRAM_FILES:
+            return True
+        modules = [home, *filter(None, map(self._facts.project.module, listed))]
+        if not is_followed and any(map(self._facts.frameworks.is_imported_by, modules)):
+            return True
+        setting = [m for m in dict.fromkeys(modules) if _SETS_EPOCH.search(m.document.text)]
+        blocks = [(m, block) for m in setting for block in m.gated(["set_epoch", "sampler epoch"])]
+        blocks = [(m, block) for m, block in blocks if _SETS_EPOCH.search(block.text)]
+        if len(blocks) > _MOST_SETTING_BLOCKS or any(_looks_it_up(m) for m in setting):
+            return True
+        return any(
+            self._may_be(each.value, sampler)
+            for module, block in blocks
+            for name in ("set_epoch", "epoch")
+            for each in module.parse(block).attributes.get(name, ())
+            if _is_setting(each) and not self._facts.classes.is_self(each.value)
+        )
+
+    def _may_be(self, node: cst.CSTNode, sampler: Value) -> bool:
+        found = self._facts.values.of(node)
+        return any(
+            each.kind is Kind.UNKNOWN
+            or each.node is sampler.node
+            or (each.kind is not Kind.NONE and each.name != STOCK_SAMPLER and not _is_plain(each))
+            for each in found
+        )
+
+    def may_meet_accelerate(self, sampler: Value) -> bool:
+        """Whether the program mentions Accelerate or Trainer at all."""
+        assert sampler.node is not None
+        paths = islice(self._program(module_of(sampler.node)), _MOST_PROGRAM_FILES)
+        texts = (each.document.text for each in map(self._facts.project.module, paths) if each)
+        return any("ccelerat" in text or "_get_train_sampler" in text for text in texts)
+
+    def _program(self, home: Module) -> Iterator[str]:
+        """The files that import this one, and all that those import."""
+        index = self._facts.project.index
+        paths = index.dependents(home.path)
+        seen = set(paths)
+        for path in paths:
+            yield path
+            for dotted in index.entries[path].imports.split() if path in index.entries else ():
+                if (found := index.resolve(path, dotted)) and found not in seen:
+                    seen.add(found)
+                    paths.append(found)
+
+
+def _is_plain(value: Value) -> bool:
+    """Whether it is known to be something that does not hold another sampler."""
+    return value.kind is Kind.DATASET or value.short_name in ("RandomSampler", "SequentialSampler")
+
+
+def _looks_it_up(module: Module) -> bool:
+    return bool(re.search(r"""getattr\([^)]*['"]set_epoch""", module.document.text))
+
+
+def _is_setting(attribute: cst.Attribute) -> bool:
+    if attribute.attr.value in ("epoch", "seed"):
+        return syntax.is_target(attribute)
+    call = syntax.parent(attribute)
+    is_fixed = type(call) is cst.Call and [type(a.value) for a in call.args] == [cst.Integer]
+    return attribute.attr.value == "set_epoch" and not is_fixed
+
+
+def _sets_epoch(trail: Trail) -> bool:
+    settings = (use.attribute for use in trail.uses if use.attribute)
+    return any(_is_setting(each) and not _is_before_epochs(each) for each in settings)
+
+
+def _is_before_epochs(setting: cst.Attribute) -> bool:
+    """Whether it runs just once, above the epoch loop of its own function."""
+    function = syntax.enclosing_function(setting)
+    if function is None or syntax.enclosing_loops(setting) or syntax.is_generator(function):
+        return False
+    loops = syntax.walk_own(function, cst.For)
+    return any(
+        syntax.dotted(loop.target) == "epoch" and syntax.order(loop) > syntax.order(setting)
+        for loop in loops
+    )
+
+
+def _suggests_training(epochs: Epochs) -> bool:
+    """Whether the loop updates something, or hands its batches on for ever."""
+    calls = syntax.walk(epochs.loop, cst.Call)
+    is_endless = bool(syntax.walk(epochs.loop, cst.Yield))
+    return is_endless or any(_TRAINS.search(syntax.last_name(call)) for call in calls)
+
+
+def _ends_in_return(trail: Trail) -> bool:
+    return type(syntax.parent(trail.uses[-1].node)) is cst.Return

@@ -1,0 +1,264 @@
+"""What an iterable dataset walks through, and whether its workers divide that among them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import libcst as cst
+
+from loaderlint.analysis.language import bindings, syntax
+from loaderlint.analysis.language.flow import Use
+from loaderlint.analysis.language.tree import PLACES
+from loaderlint.analysis.language.values import Frame, Kind, Value
+from loaderlint.analysis.pipeline.reach import Route
+
+if TYPE_CHECKING:
+    from loaderlint.analysis.facts import Facts
+
+_WORKER_WORDS = re.compile(r"worker_?(?:info|id|idx|index|rank)|_by_worker|sharding_filter|getpid")
+_FIXED_KINDS = (
+    *(Kind.LIST, Kind.TUPLE, Kind.SET, Kind.DICT, Kind.RANGE, Kind.FILE),
+    *(Kind.ARRAY, Kind.TENSOR, Kind.FRAME, Kind.SERIES, Kind.HDF5),
+)
+_READERS = re.compile(
+    r"\w*open|(?:Dict)?[rR]eader|load\w*|read_\w+|imread|File|ParquetFile|VideoCapture|memmap"
+    r"|i?r?glob|listdir|scandir|walk|iterdir|iter_batches|iterrows|itertuples"
+    r"|execute|fetchall"
+)
+_PASSING_ON = frozenset(
+    {"enumerate", "zip", "iter", "tqdm", "islice", "chain", "cycle", "map", "filter", "reversed"}
+)
+_SELF_SHARDING = ("datasets.", "webdataset.", "torchdata.", "streaming.", "litdata.", "ray.")
+_LISTING_NAME = re.compile(r"(?:s|list|df)$")
+_STREAM_NAME = re.compile(r"set|stream|source|reader|iter|loader|gen|pipe|queue|(?:^|_)ds$")
+_DEEPEST_SOURCE = 5
+
+
+class Stream(NamedTuple):
+    """How an `__iter__` that ignores workers finds its samples."""
+
+    source: cst.CSTNode
+    """What it walks through."""
+    is_certain: bool
+    """False if the source is an object that might divide itself."""
+    is_ordered: bool
+    """Whether every worker sees the same order, as striding needs."""
+
+
+class Streams:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+
+    def knows_of_workers(self, cls: cst.ClassDef) -> bool:
+        """Whether the class, or anything that it runs per sample, asks which worker it is in."""
+        classes = self._facts.classes
+        trees = [PLACES[each].tree for each in classes.lineage(cls)]
+        trees += [PLACES[route.function].tree for route in self._facts.reach.from_dataset(cls)]
+        return any(_WORKER_WORDS.search(tree.block.text) for tree in trees)
+
+    def replayed(self, cls: cst.ClassDef, loader: Value | None) -> Stream | None:
+        """The data that every worker would go through in full."""
+        classes = self._facts.classes
+        given = self._facts.loaders.datasets(loader) if loader else ()
+        instances = [e for e in given if e.instance_of and cls in classes.lineage(e.instance_of)]
+        instance = instances[0] if instances else classes.instance(cls)
+        actual = instance.instance_of or cls
+        method = classes.method(actual, "__iter__")
+        if method is None or method is not classes.method(cls, "__iter__"):
+            return None
+        if self.knows_of_workers(actual):
+            return None
+        routes = self._facts.workers.sample_routes(instance)
+        if any(_WORKER_WORDS.search(PLACES[route.function].tree.block.text) for route in routes):
+            return None
+        draws = list(self._draws(routes))
+        if draws and any(map(_is_open_ended, routes)):
+            return None
+        for route in (each for each in routes if each.caller is None):
+            for source in _sources(route.function):
+                if (is_fixed := self._is_fixed(source, route.frame, 0)) is not False:
+                    is_ordered = not draws and not self._may_be_set(source, route.frame)
+                    return Stream(source, bool(is_fixed), is_ordered)
+        return None
+
+    def _draws(self, routes: list[Route]) -> Iterator[cst.Call]:
+        is_draw = self._facts.workers.provenance.is_draw
+        for route in routes:
+            yield from (c for c in syntax.walk(route.function, cst.Call) if is_draw(c, route.frame))
+
+    def _may_be_set(self, source: cst.CSTNode, frame: Frame) -> bool:
+        return self._facts.values.of(source, frame).may_be(Kind.SET)
+
+    def _is_fixed(self, source: cst.CSTNode, frame: Frame | None, depth: int) -> bool | None:
+        """Whether iterating gives every worker the same things. None if that is unknown."""
+        if depth > _DEEPEST_SOURCE:
+            return False
+        if type(source) is cst.GeneratorExp or type(source) is cst.ListComp:
+            return self._is_fixed(source.for_in.iter, frame, depth + 1)
+        if type(source) is cst.Call:
+            return self._is_call_fixed(source, frame, depth)
+        found = self._facts.values.of(source, frame).known
+        if found.may_be(Kind.RANGE):
+            return _uses_its_items(source)
+        if found.surely(*_FIXED_KINDS):
+            return not (self._holds_streams(source, frame) or self._is_produced(source, frame))
+        if found:
+            is_sequence = all(self._is_indexed(each) for each in found)
+            calls = (each for each in found if each.call and not each.instance_of)
+            return is_sequence or any(
+                self._is_fixed(e.node or source, e.frame, depth + 1) for e in calls
+            )
+        if type(source) is cst.Name:
+            for value in filter(None, map(syntax.assigned_value, bindings.reaching(source))):
+                return self._is_fixed(value, frame, depth + 1)
+        name = syntax.last_name(source).lower()
+        is_listing = _LISTING_NAME.search(name) and not _STREAM_NAME.search(name)
+        return True if is_listing or _opens_its_items(source) else None
+
+    def _is_call_fixed(self, call: cst.Call, frame: Frame | None, depth: int) -> bool | None:
+        name = syntax.last_name(call)
+        if callees := self._facts.calls.callees(call, frame):
+            inner = [(s, each) for each in callees for s in _sources(each.function)]
+            answers = [self._is_fixed(source, each, depth + 1) for source, each in inner]
+            return any(answers) or (None if None in answers else False)
+        if self._facts.values.library_name(call).startswith(_SELF_SHARDING):
+            return False
+        if name in ("range", "trange"):
+            return _uses_its_items(call) and not self._is_produced(call, frame)
+        if name == "iter" and len(call.args) > 1:
+            return False
+        if name in _PASSING_ON and (given := syntax.positional(call)):
+            is_applied = name in ("map", "filter") and len(given) > 1
+            return self._is_fixed(given[is_applied], frame, depth + 1)
+        if name in ("values", "items") and (on := syntax.receiver(call)):
+            return self._is_fixed(on, frame, depth + 1)
+        if self._is_produced(call, frame):
+            return False
+        found = self._facts.values.of(call, frame)
+        return bool(_READERS.fullmatch(name)) or found.seems(*_FIXED_KINDS)
+
+    def _is_produced(self, source: cst.CSTNode, frame: Frame | None) -> bool:
+        """Whether it comes from a draw or an unknown object's method, anew for each worker."""
+        provenance, values = self._facts.workers.provenance, self._facts.values
+        for part, at in provenance.parts(source, frame):
+            if type(part) is cst.Call and syntax.scope_of(part) is syntax.scope_of(source):
+                name = syntax.last_name(part)
+                if provenance.is_draw(part, at):
+                    if "perm" not in name:
+                        return True
+                elif (on := syntax.receiver(part)) and not values.of(on, at).known:
+                    if not (_READERS.fullmatch(name) or name in ("size", "split", "read")):
+                        return True
+        return False
+
+    def _holds_streams(self, source: cst.CSTNode, frame: Frame | None) -> bool:
+        """Whether it is a list of datasets or iterators, which may divide themselves."""
+        items = self._facts.containers.elements(self._facts.values.of(source, frame))
+        return items.may_be(Kind.DATASET, Kind.ITERATOR, Kind.LOADER) or any(
+            each.name.startswith(_SELF_SHARDING) for each in items
+        )
+
+    def _is_indexed(self, value: Value) -> bool:
+        cls, defines = value.instance_of, self._facts.classes.defines
+        return cls is not None and defines(cls, "__getitem__") and not defines(cls, "__iter__")
+
+
+def _sources(function: syntax.Function) -> Iterator[cst.CSTNode]:
+    """What a generator's outermost loops go through, or what a function returns."""
+    for node in syntax.walk_own(function, cst.Yield):
+        loops = [each for each in syntax.enclosing_loops(node) if type(each) is cst.For]
+        inner = [node.value.item] if isinstance(node.value, cst.From) else []
+        for source in (*(loop.iter for loop in reversed(loops)), *inner):
+            yield source
+            if syntax.last_name(source) not in ("range", "count"):
+                break
+    returns = [each.value for each in syntax.walk_own(function, cst.Return) if each.value]
+    if syntax.function_name(function) != "__next__":
+        yield from (each for each in returns if syntax.dotted(each) != "self")
+    if returns or syntax.is_generator(function):
+        yield from _cursors(function)
+
+
+def _cursors(function: syntax.Function) -> Iterator[cst.CSTNode]:
+    """What is walked by hand: `f` in `f.readline()`, and `rows` in `rows[i]` beside `i += 1`."""
+    for call in syntax.walk_own(function, cst.Call):
+        if syntax.last_name(call) in ("readline", "read") and (on := syntax.receiver(call)):
+            yield on
+    counters = {syntax.dotted(each.target) for each in syntax.walk_own(function, cst.AugAssign)}
+    for subscript in syntax.walk_own(function, cst.Subscript):
+        index = syntax.single_index(subscript)
+        parts = [index, getattr(index, "left", index)] if index else []
+        if any(syntax.dotted(each) in counters - {""} for each in parts):
+            yield subscript.value
+
+
+def _loop_over(source: cst.CSTNode) -> cst.For | cst.CompFor | None:
+    for above in syntax.ancestors(source):
+        if type(above) is cst.For or type(above) is cst.CompFor:
+            return above
+        if type(above) not in (cst.Arg, cst.Call):
+            break
+    return None
+
+
+def _item_reads(source: cst.CSTNode) -> list[cst.Name] | None:
+    """Where the loop over `source` uses its variables. None if no loop goes over it."""
+    if (loop := _loop_over(source)) is None:
+        return None
+    targets = syntax.walk(loop.target, cst.Name)
+    region = loop if type(loop) is cst.For else syntax.parent(loop) or loop
+    names = {each.value for each in targets}
+    return [n for n in syntax.walk(region, cst.Name) if n.value in names and n not in targets]
+
+
+def _uses_its_items(source: cst.CSTNode) -> bool:
+    """False for a range that only counts how many samples to make up."""
+    reads = _item_reads(source)
+    return reads is None or any(
+        type(above) in (cst.Index, cst.Slice, cst.Yield, cst.GeneratorExp, cst.Assign)
+        for read in reads
+        if not _is_handed_to_member(read)
+        for above in _up_to_statement(read)
+    )
+
+
+def _is_handed_to_member(node: cst.CSTNode) -> bool:
+    """`self.env.step(node)`, which may give anything."""
+    call = Use(node).given_to
+    on = syntax.receiver(call) if call else None
+    return on is not None and syntax.dotted(on).startswith("self.")
+
+
+def _up_to_statement(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+    statement = syntax.statement_of(node)
+    return (above for above in syntax.ancestors(node) if syntax.contains(statement, above))
+
+
+def _opens_its_items(source: cst.CSTNode) -> bool:
+    return type(syntax.parent(source)) is cst.Subscript or any(
+        type(above) is cst.Call and _READERS.fullmatch(syntax.last_name(above).lstrip("_"))
+        for read in _item_reads(source) or ()
+        for above in _up_to_statement(read)
+    )
+
+
+def _is_open_ended(route: Route) -> bool:
+    """Whether it goes on for ever, or for a count of its own, rather than once through data."""
+    function = route.function
+    if any(syntax.last_name(c) in ("cycle", "count") for c in syntax.walk(function, cst.Call)):
+        return True
+    for node in syntax.walk_own(function, cst.Yield):
+        outermost = syntax.enclosing_loops(node)[-1:]
+        if outermost and type(outermost[0]) is cst.While:
+            return True
+        header = syntax.loop_header(outermost[0]) if outermost else None
+        if header and syntax.last_name(header.iter) == "range" and not _indexes(header.iter):
+            return True
+    return syntax.function_name(function) == "__next__"
+
+
+def _indexes(source: cst.CSTNode) -> bool:
+    reads = _item_reads(source) or ()
+    return any(type(a) in (cst.Index, cst.Slice) for read in reads for a in _up_to_statement(read))

@@ -1,0 +1,193 @@
+"""What runs in worker processes, how many there are, and how they start."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
+
+import libcst as cst
+
+from loaderlint.analysis.language import syntax
+from loaderlint.analysis.language.flow import calls_into
+from loaderlint.analysis.language.provenance import Provenance
+from loaderlint.analysis.language.tree import module_of
+from loaderlint.analysis.language.values import Frame, Kind, Value
+from loaderlint.analysis.pipeline.passes import Passes
+from loaderlint.analysis.pipeline.reach import Route
+from loaderlint.analysis.workers.devices import Devices
+from loaderlint.analysis.workers.mutations import Mutations
+from loaderlint.analysis.workers.samplers import Samplers
+from loaderlint.analysis.workers.seeding import Seeding
+from loaderlint.analysis.workers.spawning import Spawning
+from loaderlint.analysis.workers.streams import Streams
+from loaderlint.analysis.workers.views import Views
+from loaderlint.analysis.workers.worker_state import WorkerState
+
+if TYPE_CHECKING:
+    from loaderlint.analysis.facts import Facts
+
+_CORE_COUNTS = ("os.cpu_count", "multiprocessing.cpu_count", "psutil.cpu_count")
+_MANY = 64
+_NEAREST_FILES = 12
+_LIBRARY_SEEDING = re.compile(r"seed|pl_worker_init_function")
+
+
+class WorkerUse(NamedTuple):
+    has_workers: bool | None
+    """True if some loader gives it workers, False if every known loader has none, else None."""
+    loader: Value | None
+    """The loader that shows it; its `call` is the construction. None if no loader is known."""
+
+
+class Workers:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self._loaders: dict[cst.ClassDef, list[Value]] = {}
+        self.provenance = Provenance(facts)
+        self.passes = Passes(facts)
+        self.samplers = Samplers(facts)
+        self.streams = Streams(facts)
+        self.seeding = Seeding(facts)
+        self.devices = Devices(facts)
+        self.state = WorkerState(facts)
+        self.views = Views(facts)
+        self.mutations = Mutations(facts)
+        self.spawning = Spawning(facts)
+
+    def of_dataset(self, cls: cst.ClassDef) -> WorkerUse:
+        """Whether this dataset class, or a subclass, is known to run in workers."""
+        return self.among(self.loaders_over(cls))
+
+    def of_route(self, route: Route) -> WorkerUse:
+        """Whether per-sample or collating code is known to run in workers."""
+        return self.among(self.loaders_of(route))
+
+    def among(self, loaders: list[Value], *, at_least: int = 1) -> WorkerUse:
+        """The loader with the best evidence of that many workers."""
+        uses = [WorkerUse(self.of_loader(each, at_least=at_least), each) for each in loaders]
+        for answer in (True, None, False):
+            if use := next((each for each in uses if each.has_workers is answer), None):
+                return use
+        return WorkerUse(None, None)
+
+    def of_loader(self, loader: Value, *, at_least: int = 1) -> bool | None:
+        """True if the source gives it workers on some path or by an option's default.
+
+        None where it does not say, or where an option that is off by default can add them.
+        """
+        counts = self._facts.loaders.argument(loader, "num_workers")
+        numbers = [_MANY if each.name in _CORE_COUNTS else each.literal for each in counts]
+        known = [each for each in numbers if isinstance(each, int)]
+        if len(known) == len(numbers):
+            return max(known, default=0) >= at_least
+        return True if max([*known, self._default_count(loader) or 0]) >= at_least else None
+
+    def is_off_by_default(self, loader: Value, *, at_least: int = 1) -> bool:
+        """Whether the count comes from a command-line option whose default is lower."""
+        count = self._default_count(loader)
+        return count is not None and count < at_least
+
+    def persist(self, loader: Value) -> bool | None:
+        return self._facts.loaders.argument(loader, "persistent_workers").truth
+
+    def persist_if_any(self, loader: Value) -> bool:
+        """Like `persist`, and also for `persistent_workers=workers > 0`."""
+        given = syntax.argument(loader.call, "persistent_workers") if loader.call else None
+        count = syntax.argument(loader.call, "num_workers") if loader.call else None
+        if self.persist(loader) is not None or given is None or count is None:
+            return bool(self.persist(loader))
+        follows_count = any(syntax.same(each, count) for each in syntax.walk(given, type(count)))
+        return follows_count and not syntax.walk(given, cst.BooleanOperation)
+
+    def loaders_over(self, cls: cst.ClassDef) -> list[Value]:
+        if cls not in self._loaders:
+            self._loaders[cls] = self._facts.loaders.over(cls)
+        return self._loaders[cls]
+
+    def may_be_loaded_unseen(self, cls: cst.ClassDef) -> bool:
+        """Whether a file that can see the class gives workers to a dataset of unknown class."""
+        loaders = self._facts.loaders
+        return any(
+            loaders.datasets(loader).may_be(Kind.UNKNOWN) and self.of_loader(loader) is not False
+            for module in islice(self._facts.project.dependents(module_of(cls)), _NEAREST_FILES)
+            if "num_workers" in module.document.text
+            for loader in loaders.built_in(module)
+        )
+
+    def loaders_of(self, route: Route) -> list[Value]:
+        """The loaders known to run this route."""
+        if route.dataset:
+            return self.loaders_over(route.dataset)
+        site, loaders = route.start.site, self._facts.loaders
+        if site is None:
+            return []
+        return [
+            loader
+            for built in loaders.built_in(module_of(site))
+            for loader in loaders.variants(built)
+            if any(
+                each.node and syntax.contains(each.node, site)
+                for each in (loader, *loaders.datasets(loader))
+            )
+        ]
+
+    def sample_routes(self, dataset: Value) -> list[Route]:
+        """What one instance runs per sample, given the arguments that it was made with."""
+        cls = dataset.instance_of
+        methods = self._facts.datasets.sample_methods(cls) if cls else []
+        frames = (self._facts.calls.frame(each, receiver=dataset) for each in methods)
+        return self._facts.reach.follow(Route(frame, cls) for frame in frames)
+
+    def frames_under(self, loader: Value, route: Route) -> list[Frame]:
+        """The route's frame, narrowed to the arguments of the datasets that this loader has."""
+        receiver, classes = route.frame.receiver, self._facts.classes
+        if receiver is None or receiver.instance_of is not route.dataset:
+            return [route.frame]
+        frame = route.frame
+        return [
+            self._facts.calls.frame(frame.function, frame.call, frame.caller, each)
+            for each in self._facts.loaders.datasets(loader)
+            if each.instance_of and route.dataset in classes.lineage(each.instance_of)
+        ]
+
+    def init_routes(self, loader: Value) -> list[Route]:
+        """The loader's `worker_init_fn`, and all that it calls."""
+        given = self._facts.loaders.argument(loader, "worker_init_fn")
+        frames = (frame for each in given for frame in self._facts.calls.entered(each, None, None))
+        return self._facts.reach.follow(Route(frame, None) for frame in frames)
+
+    def may_adapt_dataset(self, loader: Value) -> bool:
+        """Whether a `worker_init_fn` may change each worker's copy of the dataset."""
+        routes = self.init_routes(loader)
+        if routes:
+            return any(
+                each.attr.value == "dataset" or syntax.is_target(each)
+                for route in routes
+                for each in syntax.walk(route.function, cst.Attribute)
+            )
+        given = self._facts.loaders.argument(loader, "worker_init_fn")
+        return any(e.kind is not Kind.NONE and not _LIBRARY_SEEDING.search(e.name) for e in given)
+
+    def _default_count(self, loader: Value) -> int | None:
+        """The default of the command-line option that `num_workers` comes from."""
+        given = syntax.argument(loader.call, "num_workers") if loader.call else None
+        aliases = self.provenance.aliases(given, loader.frame) if given else []
+        defaults = [
+            default
+            for node, _ in aliases
+            if type(node) is cst.Attribute and not self._facts.classes.self_attribute(node)
+            for default in _option_defaults(node.attr.value, (node, *calls_into(loader.frame)))
+        ]
+        return max(defaults, default=None)
+
+
+def _option_defaults(name: str, places: tuple[cst.CSTNode, ...]) -> Iterator[int]:
+    flag = name.replace("_", "[-_]")
+    option = rf"""['"]--{flag}['"](?:(?!add_argument)[^)])*?\bdefault\s*=\s*(\d+)\s*[,)]"""
+    for place in places:
+        document = module_of(place).document
+        for found in re.finditer(option, document.text):
+            if document.masked.text[found.start(1)].isdigit():
+                yield int(found[1])
