@@ -12,5 +12,8 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     by_lowercase = {each.lower(): each for each in known}
-    close = get_close_matches(typed.lower().replace("_", "-"), by_lowercase, n=1)
+    spelled = typed.lower().replace("_", "-")
+    if spelled.startswith("ll") and len(spelled) == len("LL000"):
+        spelled = "ll" + spelled[2:].replace("o", "0").replace("l", "1")
+    close = get_close_matches(spelled, by_lowercase, n=1)
     return f" Did you mean `{by_lowercase[close[0]]}`?" if close else ""
