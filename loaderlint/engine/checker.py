@@ -36,7 +36,10 @@ def check_module(
     facts = Facts(project, settings.vocabulary)
     suppressions = Suppressions(module.document)
     result = FileResult([], [])
-    for info in sorted(starts, key=lambda rule: rule.reads == "suppressions"):
+    # LL001 is cheaper once the others have parsed, and LL002 needs their findings.
+    for info in sorted(
+        starts, key=lambda rule: (rule.reads == "suppressions", rule.code == UNREADABLE)
+    ):
         rule = load_rule(info.code, info.origin)
         unused = []
         if info.reads == "suppressions":

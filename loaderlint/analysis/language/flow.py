@@ -196,12 +196,12 @@ class Trail:
         classes, values = self._facts.classes, self._facts.values
         family = [cls, *classes.subclasses(cls)]
         reads = [each for member in family for each in classes.accesses(member, name)]
-        outside = re.compile(rf"(?<!\bself)\.{re.escape(name)}\b")
         for module in self._facts.project.dependents(module_of(cls)):
-            if not outside.search(module.document.text):
-                continue
             for block in module.parts_with(name):
-                if outside.search(block.text):
+                before = (
+                    block.text[max(start - 5, 0) : start] for start, _ in block.mentions(name)
+                )
+                if any(text.endswith(".") and text != "self." for text in before):
                     reads += (
                         each
                         for each in module.parse(block).attributes.get(name, ())
