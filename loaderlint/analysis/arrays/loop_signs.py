@@ -73,12 +73,15 @@ class LoopSigns:
                 if syntax.enclosing_loops(call)[:1] == [loop] and self._work.draws(call, frame):
                     yield Sign(Work.DRAW, sequence, call, self._is_long(call, loop, frame))
         is_stacked = self._is_stacked(loop)
-        for read, array in _reads(loop, moving):
-            yield from self._uses(read, array, loop, frame, is_stacked)
+        if is_stacked or syntax.walk_own(loop, cst.AugAssign):
+            for read, array in _reads(loop, moving):
+                yield from self._uses(read, array, loop, frame, is_stacked)
         yield from self._scans(loop, sequence)
 
     def _stores(self, store: cst.Subscript, loop: Loop, frame: Frame | None) -> Iterator[Sign]:
         array, parts = element_access(store, loop)
+        if type(syntax.single_index(store)) in (cst.SimpleString, cst.FormattedString):
+            return
         found = self._facts.values.of(array, frame).known
         value = syntax.assigned_value(store) or getattr(syntax.parent(store), "value", store)
         if found.may_be(Kind.DICT, Kind.FRAME) or _is_reset(array, store, loop):
