@@ -30,7 +30,7 @@ def compare(
         return Comparison(Data.IDENTICAL)
     if is_deterministic and not may_resample:
         return Comparison(Data.DIFFERENT, difference)
-    if change := next(_changes_of_kind(before, after, is_deterministic), None):
+    if change := next(_changes_of_kind(before, after), None):
         return Comparison(Data.DIFFERENT, change)
     return Comparison(Data.RESAMPLED if may_resample else None)
 
@@ -65,15 +65,23 @@ def _change(before: Fields, after: Fields) -> str:
     return ""
 
 
-def _changes_of_kind(before: Recording, after: Recording, by_value: bool) -> Iterator[str]:
+def _changes_of_kind(before: Recording, after: Recording) -> Iterator[str]:
     """What must hold even when other samples are drawn."""
     if before.drawn and not after.drawn:
         yield "it drew no batch"
     for old, new in zip(before.traces, after.traces, strict=False):
-        for number, (one, other) in enumerate(zip(old.loaders, new.loaders, strict=False)):
+        for number in range(len(old.loaders)):
             yield from _structure_changes(_batches_of(old, number), _batches_of(new, number))
-            if by_value and one.fingerprint and other.fingerprint:
-                yield from _dataset_changes(one.fingerprint, other.fingerprint)
+
+
+def dataset_difference(before: Recording, after: Recording) -> str:
+    """In words, or nothing if the loaders of two runs with fingerprints hold the same data."""
+    for old, new in zip(before.traces, after.traces, strict=False):
+        for one, other in zip(old.loaders, new.loaders, strict=False):
+            if one.fingerprint and other.fingerprint:
+                for change in _dataset_changes(one.fingerprint, other.fingerprint):
+                    return change
+    return ""
 
 
 def _batches_of(trace: Trace, loader: int) -> list[Batch]:
@@ -98,7 +106,7 @@ def _dataset_changes(before: Fingerprint, after: Fingerprint) -> Iterator[str]:
     if before.length != after.length:
         yield f"the dataset has {after.length} samples, not {before.length}"
     varying = _varying(before) | _varying(after)
-    for old, new in zip(before.second, after.second, strict=False):
+    for old, new in zip(before.first, after.first, strict=False):
         steady = (tuple(f for f in fields if f.path not in varying) for fields in (old, new))
         if change := _change(*steady):
             yield f"the samples come from other data: {change}"

@@ -6,7 +6,7 @@ from functools import cached_property
 from loaderlint.engine.session import Session
 from loaderlint.runtime import candidates as patches
 from loaderlint.runtime.candidates import CompositionError
-from loaderlint.runtime.comparison import Data, compare, first_difference
+from loaderlint.runtime.comparison import Data, compare, dataset_difference, first_difference
 from loaderlint.runtime.probe.plan import Plan
 from loaderlint.runtime.processes import Footprint
 from loaderlint.runtime.recording import Ending, Recording
@@ -20,13 +20,13 @@ _OUT_OF_TIME = "--timeout came before it could be run"
 
 
 class DataCheck:
-    def __init__(self, session: Session, trials: Trials, plan: Plan) -> None:
+    def __init__(self, session: Session, trials: Trials, batches: int) -> None:
         self.sources: dict[Version, dict[str, str]] = {(): {}}
         self.self_difference = ""
         """How the program was seen to differ from itself."""
         self._session = session
         self._trials = trials
-        self._plan = plan
+        self._plan = Plan(batches=batches, digests=True)
 
     def check(self, measurement: Measurement) -> None:
         chosen = measurement.candidates
@@ -46,7 +46,7 @@ class DataCheck:
         elif not recording.is_complete:
             rule_failed(measurement, recording)
         else:
-            self._compare(measurement, recording)
+            self._compare(measurement, recording, sources)
         if measurement.ruling:
             return
         if watches and not recording.has_reached(chosen[0].name):
@@ -71,7 +71,19 @@ class DataCheck:
             self.self_difference = first_difference(self._reference, again)
         return again
 
-    def _compare(self, measurement: Measurement, recording: Recording) -> None:
+    @cached_property
+    def _datasets(self) -> Recording:
+        return self._describe_datasets({})
+
+    def _describe_datasets(self, sources: dict[str, str]) -> Recording:
+        """A run that goes only as far as the first batch of the last loader."""
+        loaders = [batch.loader for batch in self._reference.traces[0].batches]
+        batches = max(map(loaders.index, set(loaders)), default=0) + 1
+        return self._trials.run(Plan(batches=batches, sources=sources, fingerprints=True))
+
+    def _compare(
+        self, measurement: Measurement, recording: Recording, sources: dict[str, str]
+    ) -> None:
         if first_difference(self._reference, recording) and not self._repeat.is_complete:
             measurement.rule(Verdict.INCONCLUSIVE, _OUT_OF_TIME)
             return
@@ -81,6 +93,10 @@ class DataCheck:
             may_resample=any(each.fix.resamples for each in measurement.candidates),
             is_deterministic=not self.self_difference,
         )
+        is_single = len(measurement.candidates) == 1
+        if measurement.data is Data.RESAMPLED and is_single and not self.self_difference:
+            if reason := dataset_difference(self._datasets, self._describe_datasets(sources)):
+                measurement.data = Data.DIFFERENT
         if measurement.data is Data.DIFFERENT:
             measurement.rule(Verdict.BROKEN, reason)
         elif measurement.data is None:
@@ -97,5 +113,4 @@ class DataCheck:
 
 
 def rule_failed(measurement: Measurement, recording: Recording) -> None:
-    what = "drew no batch" if recording.is_complete else failure(recording)
-    measurement.rule(Verdict.BROKEN, f"the program {what}", recording.output)
+    measurement.rule(Verdict.BROKEN, f"the program {failure(recording)}", recording.output)

@@ -41,6 +41,14 @@ class Family:
         return list(found.values())
 
     def end(self) -> None:
+        try:
+            self._end()
+        except KeyboardInterrupt:
+            # A second Ctrl-C must not leave processes behind.
+            self.end()
+            raise
+
+    def _end(self) -> None:
         members = self.alive()
         doomed = [process for process in members if not _is_cleaner(process)]
         # All are frozen first, so that none reports the death of another.
@@ -94,6 +102,19 @@ def private_bytes(pid: int, *, alone: bool = False) -> int:
             for region in process.memory_maps()
         )
     except (psutil.Error, OSError):
+        return 0
+
+
+def written_bytes(pid: int) -> int:
+    """Memory that a worker has allocated, or copied by writing to it. Cheap to ask. 0 if gone."""
+    if not psutil.LINUX:
+        return private_bytes(pid)
+    try:
+        # psutil's sum of these counts mapped files in.
+        with open(f"/proc/{pid}/smaps_rollup", encoding="ascii") as file:
+            sizes = dict(line.split()[:2] for line in file)
+        return min(int(sizes["Private_Dirty:"]), int(sizes["Anonymous:"])) << 10
+    except (OSError, KeyError):
         return 0
 
 

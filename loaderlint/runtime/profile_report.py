@@ -134,7 +134,9 @@ def _throughput(usage: Usage) -> str:
 
 def _workers(profile: Profile, usage: Usage) -> str:
     growth = profile.memory_growth(usage)
-    return str(usage.loader.workers) + (f", grew {size(max(growth, 0))}" if growth else "")
+    return str(usage.loader.workers) + (
+        f", grew {size(max(growth, 0))}" if growth is not None else ""
+    )
 
 
 def _timelines(usages: list[Usage]) -> Iterator[Timeline]:

@@ -82,6 +82,6 @@ def _advice(profile: Profile, total: RankTotal) -> Iterator[str]:
             if line.place and line.share > _LEADING_PART:
                 yield f"Start with {at(line.place)}: {percent(line.share)} of making a batch."
         if not profile.worker_trials:
-            yield "To see whether workers would help, add --try-workers 0,2,4."
+            yield "To find the best number of workers, add --try-workers 0,2,4."
     if best := profile.best_workers:
         yield f"Of the counts tried, num_workers={best.workers} does best on this machine."

@@ -12,7 +12,7 @@ from loaderlint.runtime.costs import Cost
 from loaderlint.runtime.hardware import Hardware
 from loaderlint.runtime.launcher import Launcher, Output
 from loaderlint.runtime.probe.plan import Plan
-from loaderlint.runtime.processes import private_bytes
+from loaderlint.runtime.processes import written_bytes
 from loaderlint.runtime.ratios import WORTHWHILE
 from loaderlint.runtime.recording import Ending, Recording
 from loaderlint.runtime.timing import Timing
@@ -43,15 +43,15 @@ class Profile:
     recording: Recording
     usages: list[Usage]
     costs: list[Cost]
-    worker_memory: dict[int, tuple[int, int]]
-    """By process id: private bytes when first seen, and when last seen."""
+    worker_growth: dict[int, int]
+    """In bytes, by process id, for the workers that lived to be measured twice."""
     worker_trials: list[WorkerTrial] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def memory_growth(self, usage: Usage) -> int | None:
         """The most that one of the loader's workers grew."""
-        seen = filter(None, map(self.worker_memory.get, usage.loader.worker_pids))
-        return max((last - first for first, last in seen), default=None)
+        pids = self.worker_growth.keys() & usage.loader.worker_pids
+        return max((self.worker_growth[pid] for pid in pids), default=None)
 
     @property
     def best_workers(self) -> WorkerTrial | None:
@@ -80,16 +80,17 @@ def profile(
         recording,
         usages,
         costs.ranked(findings, usages),
-        watch.seen,
+        watch.growth,
         notes=errors,
     )
 
 
 class _MemoryWatch:
-    """Reading a process's memory map holds it up, so it takes at most 1% of the time."""
+    """Reading a process's memory map holds it up, so it takes at most 2% of the time."""
 
     def __init__(self) -> None:
-        self.seen: dict[int, tuple[int, int]] = {}
+        self.growth: dict[int, int] = {}
+        self._first: dict[int, tuple[float, int]] = {}
         self._due = 0.0
         self._gone: set[int] = set()
 
@@ -101,12 +102,13 @@ class _MemoryWatch:
         loaders = (loader for trace in recording.traces for loader in trace.loaders)
         # A worker that has made no batch is still starting, and its imports are not growth.
         for pid in {pid for loader in loaders for pid in loader.worker_pids} - self._gone:
-            if pid in recording.processes and recording.processes[pid].samples:
-                if now := private_bytes(pid, alone=True):
-                    self.seen[pid] = self.seen.get(pid, (now,))[0], now
+            if pid in recording.processes and recording.processes[pid].sampled:
+                if now := written_bytes(pid):
+                    if self._first.setdefault(pid, (began, now))[0] < began:
+                        self.growth[pid] = now - self._first[pid][1]
                 else:
                     self._gone.add(pid)
-        self._due = began + max(0.1, 100 * (time.process_time() - spent))
+        self._due = began + max(0.1, 50 * (time.process_time() - spent))
         return False
 
 

@@ -104,8 +104,12 @@ class Trace:
     waits: list[Wait] = field(default_factory=list)
     drawn: int = 0
     batches: list[Batch] = field(default_factory=list)
-    samples: list[Sample] = field(default_factory=list)
+    sampled: dict[tuple[int | None, int, tuple[Place, ...]], float] = field(default_factory=dict)
     is_halted: bool = False
+
+    @property
+    def samples(self) -> list[Sample]:
+        return [Sample(*key, seconds) for key, seconds in self.sampled.items()]
 
 
 @dataclass
@@ -151,8 +155,9 @@ class Recording:
         """Take in what has been written since the last call. True if there was anything."""
         has_news = False
         for name in sorted(os.listdir(folder)):
-            if name.endswith(".events"):
-                with open(os.path.join(folder, name), "rb") as file:
+            path = os.path.join(folder, name)
+            if name.endswith(".events") and os.path.getsize(path) > self._offsets[name]:
+                with open(path, "rb") as file:
                     file.seek(self._offsets[name])
                     *lines, _unfinished = file.read().split(b"\n")
                 trace = self.processes.setdefault(int(name.partition(".")[0]), Trace())
@@ -171,10 +176,9 @@ class Recording:
             case "batch":
                 trace.batches.append(Batch(event["loader"], _fields(event["fields"])))
             case "samples":
-                trace.samples += (
-                    Sample(loader, stage, tuple(Place(*place) for place in stack), seconds)
-                    for loader, stage, stack, seconds in event["samples"]
-                )
+                for loader, stage, stack, seconds in event["samples"]:
+                    key = loader, stage, tuple(Place(*place) for place in stack)
+                    trace.sampled[key] = trace.sampled.get(key, 0) + seconds
             case "process":
                 trace.rank, self.ranks = event["rank"], event["ranks"]
             case "built":

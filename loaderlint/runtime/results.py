@@ -90,8 +90,8 @@ class FixResult:
     alone: Measurement
     among_others: Duel | None = None
     """The other fixes without this one, against all of them."""
-    conflict: str = ""
-    """Why it cannot be applied together with the other recommended fixes."""
+    conflict: Measurement | None = None
+    """Its trial together with other recommended fixes, if that did not pass."""
     is_applied: bool = False
 
     @property
@@ -133,4 +133,5 @@ class Validation:
     @property
     def has_harmful_fix(self) -> bool:
         harmful = (Verdict.BROKEN, Verdict.SLOWER)
-        return any(result.alone.verdict in harmful or result.conflict for result in self.fixes)
+        trials = (each for result in self.fixes for each in (result.alone, result.conflict))
+        return any(each and each.verdict in harmful for each in trials)

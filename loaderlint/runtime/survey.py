@@ -74,13 +74,16 @@ class _Search:
         is_whole = recording.ending is Ending.FINISHED
         most = recording.drawn + 1 if is_whole else min(t.drawn for t in recording.traces)
         timed, compared = (min(each, most) for each in self._wanted(recording))
+        listings = list(self._listed(recording.traces[0]))
+        if not listings:
+            # What follows the last batch, such as saving a model, need not be timed.
+            timed = min(timed, recording.drawn)
         spared, cut_short = {}, set()
-        if timed <= recording.drawn:
-            for candidate, numbers in self._listed(recording.traces[0]):
-                if timed in numbers:
-                    cut_short.add(candidate.name)
-                elif _discards(candidate):
-                    spared[candidate.name] = sum(number < timed for number in numbers)
+        for candidate, numbers in listings:
+            if timed in numbers or (_discards(candidate) and len(numbers) + 1 == recording.drawn):
+                cut_short.add(candidate.name)
+            elif _discards(candidate) and timed <= recording.drawn:
+                spared[candidate.name] = sum(number < timed for number in numbers)
         return Survey(timed, most if is_whole else compared, recording, spared, cut_short)
 
     def _wanted(self, recording: Recording) -> tuple[int, int]:

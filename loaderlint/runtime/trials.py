@@ -21,7 +21,8 @@ Version = TypeVar("Version", bound=Hashable)
 MOST_BATCHES = 1000
 # The first run ends at any of these: so many batches, over at least so many seconds.
 _ENOUGH = ((20, 0.75), (5, 5.0), (2, 30.0))
-_IDLE_SECONDS = 15.0
+# Or when it has drawn nothing for this long. The first steps get longer, as they may compile.
+_IDLE_SECONDS, _FIRST_IDLE_SECONDS = 15.0, 120.0
 _LEAST_PATIENCE = 30.0
 
 
@@ -29,11 +30,16 @@ class ProgramError(UsageError):
     """The program as written cannot run."""
 
     def __init__(self, recording: Recording) -> None:
-        super().__init__(f"the program {failure(recording)}, before any change was made to it")
+        message = f"the program {failure(recording)}, before any change was made to it"
+        if recording.is_complete:
+            message += ". Its first run did: does it resume from what that run left behind?"
+        super().__init__(message)
         self.output = recording.output
 
 
 def failure(recording: Recording) -> str:
+    if recording.is_complete:
+        return "drew no batch"
     if recording.ending is Ending.CRASHED:
         status = recording.status or 0
         return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
@@ -87,10 +93,10 @@ class Trials:
     ) -> Recording:
         """The program as written, again. Running out of time is left to the caller."""
         recording = self.run(plan, observe=observe)
-        if recording.ending in (Ending.CRASHED, Ending.HUNG) and self.launcher.is_forking:
+        if _has_failed(recording) and self.launcher.is_forking:
             self.launcher.stop_forking()
             recording = self.run(plan, observe=observe)
-        if recording.ending in (Ending.CRASHED, Ending.HUNG):
+        if _has_failed(recording):
             raise ProgramError(recording)
         return recording
 
@@ -137,14 +143,20 @@ class Trials:
                 recording = self.run(replace(plans[version], own_time=self._is_one_process))
                 if recording.ending is Ending.TIMED_OUT:
                     return failed
-                if recording.is_complete and recording.drawn:
-                    timings[version] = Timing.of(recording)
-                else:
+                if _has_failed(recording):
                     failed[version] = recording
+                else:
+                    timings[version] = Timing.of(recording)
             for (before, after), duel in unclear.items():
                 if before in timings and after in timings:
                     duel.pairs.append((timings[before], timings[after]))
         return failed
+
+
+def _has_failed(recording: Recording) -> bool:
+    return (
+        not recording.drawn if recording.is_complete else recording.ending is not Ending.TIMED_OUT
+    )
 
 
 def _has_shown_enough(recording: Recording, quiet: float) -> bool:
@@ -156,4 +168,4 @@ def _has_shown_enough(recording: Recording, quiet: float) -> bool:
     # The first step is left out, as it may be all imports and compilation.
     seconds = ends[-1] - ends[1] if ends[1:] else 0.0
     is_long = any(len(ends) >= batches and seconds >= least for batches, least in _ENOUGH)
-    return is_long or quiet > _IDLE_SECONDS
+    return is_long or quiet > (_IDLE_SECONDS if ends[2:] else _FIRST_IDLE_SECONDS)

@@ -18,7 +18,7 @@ from loaderlint.source.discovery import display_path
 from loaderlint.source.errors import UnwritableError
 from loaderlint.source.writing import write_atomically
 
-_STILL_LISTING = "the runs end before the list is complete: raise --max-batches"
+_STILL_LISTING = "the runs never got past the list: try a larger --max-batches"
 
 
 def validate(session: Session, trials: Trials, batches: int | None = None) -> Validation:
@@ -77,9 +77,7 @@ class _Judge:
         candidates = [each.candidate for each in validation.fixes]
         self._measurements = {_version([each]): each.alone for each in validation.fixes}
         self._survey = survey(trials, first, candidates, may_extend=may_extend)
-        resamples = any(each.fix.resamples for each in candidates)
-        plan = Plan(batches=self._survey.compared, digests=True, fingerprints=resamples)
-        self._data = DataCheck(session, trials, plan)
+        self._data = DataCheck(session, trials, self._survey.compared)
 
     def judge(self) -> None:
         reached = self._find_reached()
@@ -169,7 +167,7 @@ class _Judge:
         for result in recommended[1:]:
             together = self._measurement([*kept, result])
             if together.ruling:
-                result.conflict = together.reason
+                result.conflict = together
             else:
                 kept.append(result)
 

@@ -49,7 +49,7 @@ def _fix_as_json(result: FixResult) -> dict[str, Any]:
         **_as_json(result.alone),
         "speedup_among_others": result.among_others and _ratio(result.among_others.wait),
         "corrects_data": fix.corrects_data,
-        "conflict": result.conflict or None,
+        "conflict": result.conflict and result.conflict.reason,
         "recommended": result.is_recommended,
         "applied": result.is_applied,
     }
@@ -155,7 +155,7 @@ def _details(result: FixResult) -> Iterator[str]:
     if result.pays_in_combination and result.among_others and (wait := result.among_others.wait):
         yield f"It pays once the other fixes are in: a further {times(wait.median)} on the wait."
     if result.conflict:
-        yield f"Together with the other fixes, {result.conflict}."
+        yield f"Together with the other fixes, {result.conflict.reason}."
     yield from _figures(result.alone)
 
 

@@ -106,6 +106,25 @@ def test_a_mistake_in_the_command_is_explained(workdir, cli, command, words, mes
     assert message in result.stderr
 
 
+def test_a_program_that_will_not_run_twice_is_explained(workdir, cli):
+    program = """
+        import os, sys
+        if os.path.exists("checkpoint"):
+            sys.exit()
+        open("checkpoint", "w").close()
+        from torch.utils.data import DataLoader
+        loader = DataLoader(range(4))
+        for step in range(3):
+            x = next(iter(loader))
+    """
+    write(workdir, {"train.py": program})
+
+    result = cli("validate", "train.py")
+
+    assert result.exit_code == 2
+    assert "does it resume" in result.stderr
+
+
 def test_a_program_without_a_loader_is_not_an_error(workdir, cli):
     write(workdir, {"train.py": "print('its own output')"})
 

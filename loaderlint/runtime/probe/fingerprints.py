@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -12,35 +11,26 @@ from .digests import Field, describe
 from .seeding import seed_now
 
 _SAMPLES = 32
-_SECONDS = 1.0
+_SECONDS = 0.5
 
 
-class Source:
-    """What a loader draws from. The loader itself is not kept, as that would keep its workers."""
+def fingerprint(loader: Any) -> dict[str, Any]:
+    """The samples are read twice, with other seeds, to show which fields are augmented."""
+    is_stream = isinstance(loader.dataset, sys.modules["torch"].utils.data.IterableDataset)
+    length = None if is_stream else len(loader.dataset)
+    return {"length": length, "readings": [_read(loader, length, seed) for seed in (1, 2)]}
 
-    def __init__(self, loader: Any) -> None:
-        self._dataset = loader.dataset
-        self._collate = loader.collate_fn
-        self._is_batched = loader.batch_sampler is not None
 
-    def fingerprint(self) -> dict[str, Any]:
-        """The samples are read twice, with other seeds, to show which fields are augmented."""
-        is_stream = isinstance(self._dataset, sys.modules["torch"].utils.data.IterableDataset)
-        length = None if is_stream else len(self._dataset)
-        return {"length": length, "readings": [self._read(length, seed) for seed in (1, 2)]}
-
-    def _read(self, length: int | None, seed: int) -> list[list[Field]]:
-        seed_now(seed)
-        deadline = time.monotonic() + _SECONDS
-        described = []
-        for sample in islice(self._samples(length), _SAMPLES):
-            described.append(describe(self._collate([sample] if self._is_batched else sample)))
-            if time.monotonic() > deadline:
-                break
-        return described
-
-    def _samples(self, length: int | None) -> Iterator[Any]:
-        if length is None:
-            yield from self._dataset
-        else:
-            yield from (self._dataset[i] for i in range(0, length, max(1, length // _SAMPLES)))
+def _read(loader: Any, length: int | None, seed: int) -> list[list[Field]]:
+    seed_now(seed)
+    samples = loader.dataset
+    if length is not None:
+        samples = map(samples.__getitem__, range(0, length, max(1, length // _SAMPLES)))
+    deadline = time.monotonic() + _SECONDS
+    described = []
+    for sample in islice(samples, _SAMPLES):
+        batch = loader.collate_fn(sample if loader.batch_sampler is None else [sample])
+        described.append(describe(batch))
+        if time.monotonic() > deadline:
+            break
+    return described

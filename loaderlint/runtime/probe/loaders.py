@@ -152,7 +152,7 @@ def _hook_fetch(recorder: Recorder, fetcher_class: Any) -> None:
             return fetch(fetcher, indices)
         finally:
             recorder.sampler.stop()
-            recorder.sampler.flush(recorder.journal)
+            recorder.sampler.flush_if_due(recorder.journal)
 
     def either_fetch(fetcher: Any, indices: Any) -> Any:
         return (sampled_fetch if is_worker() else fetch)(fetcher, indices)

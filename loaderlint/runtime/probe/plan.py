@@ -30,7 +30,7 @@ class Plan:
     digests: bool = False
     """Describe every batch, and pause now and then for memory to be measured."""
     fingerprints: bool = False
-    """At the end, describe some samples of each dataset."""
+    """Describe some samples of each dataset before its first use. This disturbs the batches."""
     lines: bool = False
     """Sample the lines that produce batches."""
     own_time: bool = False

@@ -14,7 +14,7 @@ from typing import Any
 
 from . import devices, digests, frames, sites
 from .clock import OwnTime
-from .fingerprints import Source
+from .fingerprints import fingerprint
 from .journal import Journal
 from .plan import BATCH, END, START, Plan
 from .sampling import LineSampler
@@ -43,11 +43,9 @@ class Recorder:
         self._numbers: dict[sites.Place, int] = {}
         self._has_workers: dict[int, bool] = {}
         self._starters: dict[int, list[sites.Place]] = {}
-        self._sources: dict[int, Source] = {}
         self._waits: list[tuple[int, int, float, float, int]] = []
         self._batches = 0
         self._flushed = 0.0
-        self._is_finished = False
         self.thread.waiting_for = None
         self.sampler.forget()
 
@@ -131,8 +129,10 @@ class Recorder:
         code = list(sites.dataset_code(getattr(loader, "dataset", None))) if self.plan.lines else []
         self.journal.write("drawn", loader=number, workers=int(workers), dataset_code=code)
         if self.plan.fingerprints:
-            with contextlib.suppress(AttributeError):
-                self._sources[number] = Source(loader)
+            self.thread.waiting_for = number
+            # A dataset that needs a worker, or takes no integers, goes undescribed.
+            with contextlib.suppress(Exception):
+                self.journal.write("fingerprint", loader=number, **fingerprint(loader))
 
     def _flush(self) -> None:
         waits, self._waits = self._waits, []
@@ -140,17 +140,11 @@ class Recorder:
         self.sampler.flush(self.journal)
 
     def _finish(self) -> None:
-        if self._is_finished or not self._has_workers:
+        if not self._has_workers:
             return
-        self._is_finished = True
         self._flush()
         if devices.active_device() != "cpu":
             self.journal.write("platform", **devices.platform_facts())
-        for number, source in self._sources.items():
-            self.thread.waiting_for = number
-            # By now its files may be closed, or it may not take integers: it goes undescribed.
-            with contextlib.suppress(Exception):
-                self.journal.write("fingerprint", loader=number, **source.fingerprint())
 
 
 def is_worker() -> bool:

@@ -33,6 +33,7 @@ class LineSampler:
         self._loader: int | None = None
         self._delay = _INTERVAL
         self._due = 0.0
+        self._flushes = self._next_flush = 0.0
 
     def start(self, loader: int | None) -> None:
         if not self._is_usable or threading.current_thread() is not threading.main_thread():
@@ -53,6 +54,13 @@ class LineSampler:
         if self._seconds:
             taken, self._seconds = self._seconds, defaultdict(float)
             journal.write("samples", samples=[(*key, seconds) for key, seconds in taken.items()])
+
+    def flush_if_due(self, journal: Journal) -> None:
+        """A worker ends without notice: a young one writes often, and an old one seldom."""
+        if self._seconds and perf_counter() > self._next_flush:
+            self._flushes += 1
+            self._next_flush = perf_counter() + min(self._flushes * _INTERVAL, 2)
+            self.flush(journal)
 
     def forget(self) -> None:
         self._seconds.clear()
