@@ -152,8 +152,12 @@ def _advice(result: FixResult) -> str:
 
 def _details(result: FixResult) -> Iterator[str]:
     yield f"{result.candidate.fix.message}."
-    if result.pays_in_combination and result.among_others and (wait := result.among_others.wait):
-        yield f"It pays once the other fixes are in: a further {times(wait.median)} on the wait."
+    duel = result.among_others
+    if result.pays_in_combination and duel and duel.wait and duel.step:
+        yield (
+            f"It pays once the other fixes are in: a further {times(duel.wait.median)}"
+            f" on the wait, {times(duel.step.median)} on the step."
+        )
     if result.conflict:
         yield f"Together with the other fixes, {result.conflict.reason}."
     yield from _figures(result.alone)

@@ -114,7 +114,7 @@ def test_a_program_that_will_not_run_twice_is_explained(workdir, cli):
         open("checkpoint", "w").close()
         from torch.utils.data import DataLoader
         loader = DataLoader(range(4))
-        for step in range(3):
+        for step in range(30):
             x = next(iter(loader))
     """
     write(workdir, {"train.py": program})
