@@ -15,7 +15,8 @@ class DropLastInEval(Rule):
     divides the number of samples.
 
     A loader counts as one for evaluation by its name, its dataset's name or split, the function
-    that builds it, or its use under `no_grad`. It stays silent on training loaders.
+    that builds it, or its use under `no_grad`. It stays silent on training loaders and unit
+    tests.
 
     ## Why
 
@@ -65,6 +66,8 @@ class DropLastInEval(Rule):
         for call in ctx.nodes(cst.Call):
             if (built := ctx.loaders.built_by(call)) is None or not splits.may_drop_last(built):
                 continue
+            if ctx.batches.is_in_test(call):
+                continue
             variants = ctx.loaders.variants(built)
             loader = next(
                 (v for v in variants if splits.drops_last(v) and splits.is_for_evaluation(v)), None
@@ -74,7 +77,7 @@ class DropLastInEval(Rule):
             size = ctx.loaders.argument(loader, "batch_size").constant
             lost = f"up to {size - 1} samples" if isinstance(size, int) and size > 2 else "samples"
             named = syntax.targets_of(call)
-            subject = syntax.quote(named[0]) if named else "this loader"
+            subject = syntax.quote(named[0]) if named else "This loader"
             caller = loader.frame.call if loader.frame and len(variants) > 1 else None
             yield ctx.finding(
                 call,

@@ -4,24 +4,24 @@ Nearly every training loop appends to something, so plain words would have all o
 """
 
 _LOADER = r"(?:[lL]oader|LOADER|dl\b|\bdl_|_queue|_iter\b|batches\b)"
-_LISTS = r"(?:\b(?:list|tuple)\(|\[\*)"
+_LISTS = r"(?:list(?<=\blist)\(|tuple(?<=\btuple)\(|\[\*)"
 
 LISTS_A_LOADER = (
     *(rf"{word} ~{_LISTS}[\w\s.(\[\"']*?{_LOADER}" for word in ("*list(", "*tuple(", "*[*")),
     rf"*Loader ~{_LISTS}",
-    rf"for ~\sfor\s[\w\s,()]+\sin\s[\w.(\[\"']*?{_LOADER}(?![^\n]*(?::|[,(]\s*\n))",
+    rf"for ~for(?<=\sfor)\s[\w\s,()]+\sin\s[\w.(\[\"']*?{_LOADER}(?![^\n]*(?::|[,(]\s*\n))",
     r"*Loader ~[\[({][^\n]{0,200}\sfor\s",
 )
 
 PICKS_FROM_ANY_LIST = (
-    r"len ~\blen\(list\([\w.]+\)\)",
-    r"list ~\blist\([\w.]+\)\[0\]",
-    r"sum ~\bsum\(\[?1\sfor\s\w+\sin\s[\w.]+\]?\)",
+    r"len ~len\(list\([\w.]+\)\)",
+    r"list ~list\([\w.]+\)\[0\]",
+    r"sum ~sum\(\[?1\sfor\s\w+\sin\s[\w.]+\]?\)",
     r"list ~^for\s[^\n]*\slist\(",
 )
 
 # A loop's variable, or one that is assigned from it, and then that name on a line that stores it.
-_VARIABLE = r"\bfor\s[\w\s,()]*?\b(\w+)\b[\w\s,()]*?\sin\s"
+_VARIABLE = r"for(?<=\bfor)\s[\w\s,()]*?\b(\w+)\b[\w\s,()]*?\sin\s"
 _ALIAS = r"(?:(?s:.*?)\n[^=\n]{0,80}?\b(\w+)\b[^=\n]{0,80}=[^\n(]*\b\1\b)?"
 _STORE = r"(?:\.(?:append\w*|extend|add|put\w*)\(|\+=\s*\[|\]\s*=\s)"
 _BARE = r"(?:[\s(\[{]*|[^\n]*?[,:]\s*|\w+\.asarray\()(?:\1|\2)\b"

@@ -32,7 +32,9 @@ def next_batch(loader, _passes={weak_dict}()):
 def keep_iterator(
     ctx: Context, draw: FirstDraw, repetition: Repetition, loaders: Values, *, corrects_data: bool
 ) -> Fix | None:
-    if not isinstance(draw.start, cst.Call) or syntax.last_name(draw.start) == "enumerate":
+    if not isinstance(draw.start, cst.Call) or draw.wrappers not in (["iter"], ["__iter__"]):
+        return None
+    if any(type(each) is cst.Attribute for each in syntax.targets_of(draw.start)):
         return None
     patch = ctx.patch()
     if patch.comments(syntax.span(draw.node)):
@@ -207,5 +209,8 @@ def _may_mutate(method: cst.CSTNode) -> bool:
 
 def _is_one_of_few(draw: FirstDraw) -> bool:
     """An iterator kept for each of a list of loaders would keep all their workers alive."""
+    for loop in filter(None, map(syntax.loop_header, syntax.enclosing_loops(draw.start))):
+        if any(syntax.same(name, draw.iterable) for name in syntax.walk(loop.target, cst.Name)):
+            return False
     indices = (syntax.single_index(each) for each in syntax.walk(draw.iterable, cst.Subscript))
     return all(isinstance(index, (cst.SimpleString, cst.Integer)) for index in indices)

@@ -1,10 +1,17 @@
+import re
 from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Fix, Kind, Rule, Values, syntax
+from loaderlint import Context, Finding, Fix, Kind, Patch, Rule, Span, Values, syntax
 
 from ._endless import endless_batches
+
+_IMPORT = re.compile(
+    r"(\Afrom itertools import cycle\n|\nfrom itertools import cycle$)"
+    r"|^from itertools import (?:(cycle, )|[\w, ]*(, cycle)(?=,|$))",
+    re.MULTILINE,
+)
 
 
 class CycleLoader(Rule):
@@ -115,9 +122,18 @@ def _restart(ctx: Context, call: cst.Call, loaders: Values) -> Fix | None:
         patch.replace(call.func, endless_batches(patch, call))
         if loader is not given:
             patch.replace(given, syntax.text(loader))
+    _drop_import(ctx, patch)
     return patch.fix(
         "Draw from a generator that restarts the loader when it is exhausted",
         safe=False,
         resamples=True,
         corrects_data=not loaders or any(ctx.loaders.shuffles(v) is not False for v in loaders),
     )
+
+
+def _drop_import(ctx: Context, patch: Patch) -> None:
+    """Where the call that is being fixed is the only use of `cycle`."""
+    text = ctx.document.text
+    found = _IMPORT.search(text)
+    if found and len(re.findall(r"\bcycle\b", text)) == 2:
+        patch.replace(Span(*found.span(found.lastindex or 0)), "")

@@ -6,6 +6,8 @@ from loaderlint import Context, Finding, Rule, Severity, syntax
 
 from ._keep_iterator import keep_iterator
 
+_REMEDY = "keep one iterator and start another when it ends"
+
 
 class IteratorInLoop(Rule):
     """A loader is started again at every step, for one batch.
@@ -15,7 +17,8 @@ class IteratorInLoop(Rule):
     `next(iter(loader))`, `iter(loader).next()`, `it = iter(loader)` followed by `next(it)`, or a
     `for` loop that breaks at once, where it runs at every step: in a loop, in a helper that a loop
     calls, or in a hook such as `training_step`. It is an error where the loader does not shuffle,
-    and otherwise a warning.
+    and otherwise a warning. That includes a loader inside `zip` or `islice`, one of several that
+    the steps come back to, and one that is built anew from the same arguments.
 
     It stays silent on a refill after `StopIteration`, one iterator for each epoch, a different
     loader on each pass, occasional previews, and a loader whose one batch is the whole dataset.
@@ -66,7 +69,8 @@ class IteratorInLoop(Rule):
     a short batch unless the loader has `drop_last=True`. In a loop, the fix starts a restarting
     generator above the outermost loop in which the loader stays the same. In a helper or hook, or
     where the loader is rebound, it keeps one iterator for each loader object. It is withheld where
-    the dataset or sampler changes between steps.
+    the dataset or sampler changes between steps, and for a loader that is wrapped, built anew or
+    one of several.
 
     ## When to ignore it
 
@@ -76,7 +80,10 @@ class IteratorInLoop(Rule):
 
     code = "LL101"
     name = "iterator-in-loop"
-    gate = ("*next iter", "*next __iter__", "next enumerate *oader", "for break *oader")
+    gate = (
+        *("*next iter", "*next __iter__", "next enumerate *oader", "for break *oader"),
+        r"next ~next\((?:zip|(?:\w+\.)?islice)\(",
+    )
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         for node in ctx.nodes(cst.Call, cst.For):
@@ -84,10 +91,14 @@ class IteratorInLoop(Rule):
             if draw is None:
                 continue
             repetition = ctx.loops.per_step(draw.start, constant=[draw.iterable])
+            inputs = None if repetition else ctx.draws.rebuilt_from(draw)
+            if inputs:
+                repetition = ctx.loops.per_step(draw.start, constant=inputs)
             if repetition is None or (loaders := ctx.draws.restarted_loaders(draw)) is None:
                 continue
             name = syntax.quote(draw.iterable)
-            is_stuck = bool(loaders) and all(map(ctx.draws.repeats_first_batch, loaders))
+            is_first = bool(loaders) and not inputs and "islice" not in draw.wrappers
+            is_stuck = is_first and all(map(ctx.draws.repeats_first_batch, loaders))
             if is_stuck:
                 effect = "it does not shuffle, so only its first batch is ever used"
             elif any(map(ctx.loaders.has_workers, loaders)):
@@ -95,15 +106,17 @@ class IteratorInLoop(Rule):
             elif loaders and all(map(ctx.loaders.shuffles, loaders)):
                 effect = "each step shuffles the whole dataset to take one batch"
             else:
-                effect = "each step pays for starting a pass, and takes only its first batch"
-            fix = keep_iterator(ctx, draw, repetition, loaders, corrects_data=is_stuck)
-            remedy = "keep one iterator and start another when it ends"
+                effect = "each step pays for starting a pass, to take one batch from it"
+            fix = None
+            if not inputs:
+                fix = keep_iterator(ctx, draw, repetition, loaders, corrects_data=is_stuck)
             is_hook = isinstance(repetition.cause, cst.FunctionDef)
             yield ctx.finding(
                 draw.node,
-                f"{name} is started again at every step: {effect}" + ("" if fix else f"; {remedy}"),
+                f"{name} is {'built and ' if inputs else ''}started again at every step: {effect}"
+                + ("" if fix else f"; {_REMEDY}"),
                 severity=Severity.ERROR if is_stuck else Severity.WARNING,
-                help=f"{remedy.capitalize()}. `itertools.cycle` would keep every batch.",
+                help=f"{_REMEDY.capitalize()}. `itertools.cycle` would keep every batch.",
                 related=[
                     (repetition.cause, "called for every step" if is_hook else "repeated here"),
                     *((call, "through this call") for call in repetition.calls[-1:]),

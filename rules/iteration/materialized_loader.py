@@ -82,7 +82,7 @@ class MaterializedLoader(Rule):
             if listing.purpose is Purpose.COUNT and False in map(listings.has_length, loaders):
                 continue
             effect, remedy = _EFFECTS[listing.purpose]
-            message = f"all the batches of {syntax.quote(listing.iterable)} are loaded {effect}"
+            message = f"All the batches of {syntax.quote(listing.iterable)} are loaded {effect}"
             fix = _fix(ctx, listing, loaders)
             yield ctx.finding(
                 node,

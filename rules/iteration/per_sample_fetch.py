@@ -85,7 +85,7 @@ class PerSampleFetch(Rule):
             if fetch.loader.call is None:
                 continue
             table = fetch.tables[0]
-            message = f"the rows of {_describe(table)} are in memory, but are fetched one by one"
+            message = f"The rows of {_describe(table)} are in memory, but are fetched one by one"
             workers = ctx.loaders.has_workers(fetch.loader)
             if workers is not False:
                 message += f"; {'its' if workers else 'any'} workers make that slower still"

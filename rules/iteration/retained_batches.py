@@ -22,7 +22,7 @@ class RetainedBatches(Rule):
     does not show those settings, or where only labels are kept in pinned memory.
 
     It stays silent on `.clone()`, `.tolist()`, `.item()`, model outputs, tensors moved to a device,
-    and containers of bounded size.
+    containers of bounded size, and unit tests.
 
     ## Why
 
@@ -79,7 +79,9 @@ class RetainedBatches(Rule):
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         for iterable, kept in _retained(ctx):
-            if loaders := ctx.batches.whole_pass(iterable):
+            if not ctx.batches.is_in_test(iterable) and (
+                loaders := ctx.batches.whole_pass(iterable)
+            ):
                 yield from _report(ctx, kept, iterable, loaders)
 
 
@@ -110,7 +112,7 @@ def _report(
         effect = _SHARED if is_proven else f"if it has workers, {_SHARED}"
     else:
         return
-    what = syntax.quote(kept.parts[0].node) if len(kept.parts) == 1 else "the batch"
+    what = syntax.quote(kept.parts[0].node) if len(kept.parts) == 1 else "The batch"
     where = f" in {syntax.quote(kept.container)}" if kept.container else ""
     inner = ctx.batches.wrapped(iterable) or [iterable]
     yield ctx.finding(

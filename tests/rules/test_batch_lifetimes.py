@@ -99,3 +99,18 @@ def test_kept_batches_stay_pinned():
     before, after = both(PINNED, "LL105")
     assert all(x.is_pinned() for x, _ in before.keep())
     assert not any(x.is_pinned() for x, _ in after.keep())
+
+
+@pytest.mark.parametrize(
+    ("names", "more", "left"),
+    [
+        ("cycle", "", []),
+        ("cycle, islice", "", ["from itertools import islice"]),
+        ("chain, cycle", "", ["from itertools import chain"]),
+        ("cycle", "colours = cycle('rgb')", ["from itertools import cycle"]),
+    ],
+)
+def test_cycle_is_not_left_imported_for_nothing(names, more, left):
+    program = f"import torch\nfrom itertools import {names}\n\nfeed = cycle(train_loader)\n{more}\n"
+    fixed = fix(program, "LL102")
+    assert [line for line in fixed.splitlines() if "itertools" in line] == left

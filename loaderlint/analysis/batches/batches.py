@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 import libcst as cst
@@ -16,6 +17,7 @@ from loaderlint.analysis.language.values import Kind, Values
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
+_TEST_FILE = re.compile(r"[/\\](?:tests|test_utils)[/\\](?:.*[/\\])?test_\w+\.py$")
 _WHOLE_PASSES = ("iter", "enumerate", "zip", "tqdm")
 
 
@@ -48,7 +50,8 @@ class Batches:
 
     def is_in_test(self, node: cst.CSTNode) -> bool:
         """Whether this is a unit test, where small loaders are listed and counted on purpose."""
-        if not {"pytest", "unittest"}.isdisjoint(module_of(node).imports):
+        module = module_of(node)
+        if not {"pytest", "unittest"}.isdisjoint(module.imports) or _TEST_FILE.search(module.path):
             return True
         function = syntax.enclosing_function(node)
         if function is None or not syntax.function_name(function).startswith("test_"):

@@ -25,6 +25,7 @@ _DATA = "torch.utils.data."
 _NUMBERS = (Kind.INT, Kind.FLOAT, Kind.BOOL)
 _ARRAY_ATTRIBUTES = frozenset({"shape", "size", "dtype", "ndim"})
 _LAZY_NAME = re.compile(r"dataset|subset|(?:^|_)ds$|base|source|reader|h5|hdf|zarr", re.IGNORECASE)
+_ARRAYS_NAME = re.compile(r"tensor|array")
 _PREPARES = re.compile(r"\.prepare(?:_data_loader)?\(")
 _MEASURES = re.compile(r"\blen\(iter\(|\b(\w+) *= *iter\((?s:.*)\blen\((?:\w+\.)*\1\)")
 _MOST_PROGRAMS = 20
@@ -166,7 +167,8 @@ class Rows:
             return False
         # One column of unknown type may be another dataset. Inputs beside their labels seldom are.
         is_paired = len({field.column for field in fields}) > 1
-        return kinds[0] is Column.NUMBERS or is_paired
+        clauses = (each.clause for each in sample.entries) if isinstance(sample, Group) else ()
+        return kinds[0] is Column.NUMBERS or is_paired or any(map(_ARRAYS_NAME.search, clauses))
 
     def _fitted(self, outcome: Outcome, frame: Frame) -> Outcome:
         """With each field adjusted to what its column is known to be."""

@@ -11,6 +11,7 @@ import libcst as cst
 from loaderlint.analysis.language import bindings, syntax
 from loaderlint.analysis.language.tree import Tree, module_of
 from loaderlint.analysis.language.values import Frame, Kind, Value
+from loaderlint.analysis.pipeline.passes import is_without_gradients
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -66,7 +67,7 @@ class Splits:
             if trains:
                 return False
         is_ordered = self._facts.loaders.shuffles(loader) is False
-        return is_ordered and bool(loops) and all(map(_is_without_gradients, loops))
+        return is_ordered and bool(loops) and all(map(is_without_gradients, loops))
 
     def shared_through(self, access: cst.Attribute) -> Shared | None:
         """For `split.dataset.x`, if another split that is in use has the same `dataset`."""
@@ -218,13 +219,3 @@ def _labels(call: cst.Call) -> list[str]:
         found += [each.attr.value for each in syntax.walk(holder, cst.Attribute)]
         found += [each.value for each in syntax.walk(holder, cst.SimpleString)]
     return found
-
-
-def _is_without_gradients(loop: cst.For) -> bool:
-    marks = {"no_grad", "inference_mode"}
-    for _, above in syntax.lineage(loop):
-        if type(above) is cst.With and marks & {syntax.last_name(i.item) for i in above.items}:
-            return True
-        if type(above) is cst.FunctionDef and marks & set(syntax.decorators(above)):
-            return True
-    return False

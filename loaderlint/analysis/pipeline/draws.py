@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
 _DEVICE_MOVES = ("to", "cuda")
+_STARTERS = frozenset({"iter", "enumerate", "zip", "islice", "tqdm"})
 
 
 class FirstDraw(NamedTuple):
@@ -31,6 +32,12 @@ class FirstDraw(NamedTuple):
     def is_inline(self) -> bool:
         return bool(self.takes) and syntax.contains(self.takes[0], self.start)
 
+    @property
+    def wrappers(self) -> list[str]:
+        """The names of the calls around the iterable, from the inside out to `start`."""
+        around = (e for e in syntax.ancestors(self.iterable) if syntax.contains(self.start, e))
+        return [syntax.last_name(each) for each in around if type(each) is cst.Call]
+
 
 class Draws:
     def __init__(self, facts: Facts) -> None:
@@ -45,6 +52,7 @@ class Draws:
             return None
         if not isinstance(node, cst.Call) or (iterable := self._started(node)) is None:
             return None
+        iterable = self._unwrapped(iterable)
         if take := self._take(node):
             return FirstDraw(iterable, node, (take,))
         takes = self._takes_by_name(node)
@@ -59,11 +67,29 @@ class Draws:
         loaders = Values.union(map(self._restarted, found))
         if not found:
             is_loader = self._facts.loaders.is_named_like_one(draw.iterable)
+            is_loader |= syntax.last_name(_definition(draw.iterable)).endswith("_dataloader")
             return Values() if is_loader or self._is_used_as_batch(draw) else None
         if any(self._keeps_its_place(each) for each in found):
             return None
         wasteful = Values(each for each in loaders if not self._is_harmless(each))
         return wasteful or None
+
+    def rebuilt_from(self, draw: FirstDraw) -> list[cst.BaseExpression] | None:
+        """For a loader that is made only for this draw: what it is made from."""
+        made = _definition(draw.iterable)
+        loops = syntax.enclosing_loops(draw.start)
+        is_beside = syntax.scope_of(made) is syntax.scope_of(draw.start)
+        if type(made) is not cst.Call or not is_beside or syntax.enclosing_loops(made) != loops:
+            return None
+        if syntax.last_name(made).endswith("_dataloader") and not made.args:
+            return [made.func]
+        dataset = syntax.argument(made, "dataset", 0)
+        if dataset is None or syntax.last_name(made) != "DataLoader":
+            return None
+        # Whatever else is done with the dataset there may be why it needs a new loader.
+        mentions = syntax.walk(loops[0], type(dataset)) if loops else [dataset]
+        is_alone = sum(syntax.same(each, dataset) for each in mentions) == 1
+        return [arg.value for arg in made.args] if is_alone else None
 
     def repeats_first_batch(self, loader: Value) -> bool:
         """Whether every new pass starts with the same samples."""
@@ -74,10 +100,11 @@ class Draws:
     def _started(self, call: cst.Call) -> cst.BaseExpression | None:
         if syntax.last_name(call) == "__iter__" and not call.args:
             return syntax.receiver(call)
-        if syntax.dotted(call.func) not in ("iter", "enumerate") or len(call.args) != 1:
+        name = syntax.last_name(call)
+        if name not in _STARTERS or not (given := syntax.positional(call)):
             return None
-        is_builtin = self._facts.values.library_name(call) in ("iter", "enumerate")
-        return call.args[0].value if is_builtin and not call.args[0].star else None
+        is_library = self._facts.values.library_name(call).rpartition(".")[2] == name
+        return given[0] if is_library and (name != "iter" or len(given) == 1) else None
 
     def _unwrapped(self, iterable: cst.BaseExpression) -> cst.BaseExpression:
         if type(iterable) is cst.Call and (inner := self._started(iterable)):
@@ -97,6 +124,8 @@ class Draws:
     def _takes_by_name(self, start: cst.Call) -> tuple[cst.Call, ...]:
         """For `it = iter(x)`: its uses, if all are `next(it)` in the same pass of the same loop."""
         targets = syntax.targets_of(start)
+        if len(targets) == 1 and type(targets[0]) is cst.Attribute:
+            return self._takes_by_attribute(targets[0])
         if len(targets) != 1 or type(target := targets[0]) is not cst.Name:
             return ()
         takes = []
@@ -112,6 +141,15 @@ class Draws:
                     return ()
                 takes.append(take)
         return tuple(takes)
+
+    def _takes_by_attribute(self, target: cst.Attribute) -> tuple[cst.Call, ...]:
+        """For `self.it = iter(x)` in a loop whose other work cannot go on drawing from it."""
+        loops = syntax.enclosing_loops(target)
+        cls = syntax.enclosing_class(target)
+        named = self._facts.classes.accesses(cls, target.attr.value) if cls and loops else []
+        uses = [each for each in named if not syntax.is_target(each)]
+        takes = [self._take(each) for each in uses if syntax.enclosing_loops(each) == loops]
+        return tuple(filter(None, takes)) if len(takes) == len(uses) and all(takes) else ()
 
     def _restarted(self, value: Value) -> Values:
         """The loader itself, or those that a wrapper's `__iter__` starts."""
@@ -172,16 +210,29 @@ class Draws:
         )
 
     def _is_used_as_batch(self, draw: FirstDraw) -> bool:
-        """Unpacked, and a part moved to a device: `x, y = next(iter(p))`, then `x.to(...)`."""
+        """It or a part is moved to a device, or it is unpacked for a gradient step."""
         if type(draw.iterable) is cst.Call:
             return False
-        for target in (each for take in draw.takes for each in syntax.targets_of(take)):
-            for name in syntax.walk(target, cst.Name) if type(target) is cst.Tuple else ():
-                for use in bindings.occurrences(name):
-                    above = syntax.parent(use)
-                    if type(above) is cst.Attribute and above.attr.value in _DEVICE_MOVES:
-                        return True
-        return False
+        targets = [each for take in draw.takes for each in syntax.targets_of(take)]
+        if any(type(each) is cst.Tuple for each in targets):
+            if any(map(self._facts.loops.updates_model, syntax.enclosing_loops(draw.start)[:1])):
+                return True
+        variables = (each for each in targets if type(each) in (cst.Name, cst.Tuple))
+        names = (name for each in variables for name in syntax.walk(each, cst.Name))
+        uses = (use for name in names for use in bindings.occurrences(name))
+        return any(map(_is_moved, (*draw.takes, *uses)))
+
+
+def _definition(node: cst.BaseExpression) -> cst.BaseExpression:
+    targets = bindings.reaching(node) if type(node) is cst.Name else []
+    return (syntax.assigned_value(targets[0]) if len(targets) == 1 else None) or node
+
+
+def _is_moved(node: cst.CSTNode) -> bool:
+    above = syntax.parent(node)
+    if type(above) is cst.Subscript:
+        return _is_moved(above)
+    return type(above) is cst.Attribute and above.attr.value in _DEVICE_MOVES
 
 
 def _is_in_handler(node: cst.CSTNode) -> bool:

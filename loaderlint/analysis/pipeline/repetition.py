@@ -20,10 +20,12 @@ if TYPE_CHECKING:
 STEP_HOOKS = re.compile(
     r"(?:training|validation|test|predict|prediction)_step|compute_loss|run_step"
     r"|on_(?:(?:train|validation|test)_)?(?:batch|step)_(?:start|begin|end)"
+    r"|__next__|__getitem__"
 )
 _FEW_PASSES = 4
 _DEEPEST_CALLER = 4
 _UPDATES = frozenset({"backward", "manual_backward", "zero_grad"})
+_PICKS = frozenset({"choice", "randint", "randrange", "multinomial"})
 _PLOTS = frozenset({"imshow", "subplot", "add_subplot", "savefig", "save_image", "show", "plot"})
 
 
@@ -106,8 +108,13 @@ class Loops:
         for loop in syntax.enclosing_loops(node):
             if is_occasional(node, loop) or _leaves_after(node, loop):
                 return None
-            if any(self.varies(each, loop) for each in constant):
-                return None
+            if varying := [each for each in constant if self.varies(each, loop)]:
+                pool = _pool_of(varying[0], loop) if len(constant) == 1 else None
+                if pool is None or self.varies(pool, loop):
+                    return None
+                constant = [pool]
+                if not _is_picked_again(varying[0]):
+                    continue
             if self.is_step_loop(loop):
                 return Repetition(loop, calls)
             if self.is_epoch_loop(loop):
@@ -120,6 +127,8 @@ class Loops:
             return None
         if type(function) is cst.FunctionDef and STEP_HOOKS.fullmatch(function.name.value):
             return Repetition(function, calls) if syntax.owner_class(function) else None
+        if type(function) is cst.FunctionDef and not parameters and _is_step_callback(function):
+            return Repetition(function, calls)
         for site in self._facts.calls.callers(function):
             passed = [e for name in parameters if (e := self._passed(function, name, site))]
             if site.call not in calls:
@@ -181,6 +190,44 @@ class Loops:
             if not is_occasional(call, loop)
             for callee in self._facts.calls.callees(call)
         )
+
+
+def _pool_of(member: cst.CSTNode, loop: Loop) -> cst.BaseExpression | None:
+    """The collection that each pass takes another member of."""
+    if type(member) is cst.Subscript:
+        return member.value
+    header = syntax.loop_header(loop)
+    targets = bindings.reaching(member) if type(member) is cst.Name else []
+    if header is None or len(targets) != 1 or not syntax.contains(header.target, targets[0]):
+        return None
+    match header.iter:
+        case cst.Call(func=cst.Name(value="enumerate"), args=[first, *_]):
+            return first.value
+        case cst.Call(func=cst.Attribute(value=pool, attr=cst.Name(value="values" | "items"))):
+            return pool
+    return header.iter
+
+
+def _is_picked_again(member: cst.CSTNode) -> bool:
+    """Whether the passes of one loop come back to it: `pool[step % 3]`, or a random choice."""
+    index = syntax.single_index(member) if type(member) is cst.Subscript else None
+    targets = bindings.reaching(index) if type(index) is cst.Name else []
+    return any(
+        syntax.last_name(each) in _PICKS or type(getattr(each, "operator", None)) is cst.Modulo
+        for each in filter(None, (index, *map(syntax.assigned_value, targets)))
+    )
+
+
+def _is_step_callback(function: cst.FunctionDef) -> bool:
+    """Whether it is an optimizer's closure, or what Ignite's `Engine` runs for each batch."""
+    if not any(syntax.last_name(c) in _UPDATES for c in syntax.walk_own(function, cst.Call)):
+        return False
+    for use in bindings.occurrences(function.name):
+        above = syntax.parent(use)
+        call = syntax.parent(above) if type(above) is cst.Arg else None
+        if call and syntax.last_name(call) in ("step", "Engine"):
+            return True
+    return False
 
 
 def _leaves_after(node: cst.CSTNode, loop: Loop) -> bool:
