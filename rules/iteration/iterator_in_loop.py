@@ -15,7 +15,7 @@ class IteratorInLoop(Rule):
     ## What it reports
 
     `next(iter(loader))`, `iter(loader).next()`, `it = iter(loader)` followed by `next(it)`, or a
-    `for` loop that breaks at once, where it runs at every step: in a loop, in a helper that a loop
+    `for` loop that ends at once, where it runs at every step: in a loop, in a helper that a loop
     calls, or in a hook such as `training_step`. It is an error where the loader does not shuffle,
     and otherwise a warning. That includes a loader inside `zip` or `islice`, one of several that
     the steps come back to, and one that is built anew from the same arguments.
@@ -83,6 +83,7 @@ class IteratorInLoop(Rule):
     gate = (
         *("*next iter", "*next __iter__", "next enumerate *oader", "for break *oader"),
         r"next ~next\((?:zip|(?:\w+\.)?islice)\(",
+        r"for return *oader ~oader\)?:\s+return\s",
     )
 
     def check(self, ctx: Context) -> Iterator[Finding]:

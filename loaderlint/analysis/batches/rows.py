@@ -166,6 +166,9 @@ class Rows:
         if Column.LIST in kinds:
             return False
         # One column of unknown type may be another dataset. Inputs beside their labels seldom are.
+        # Nor can its samples be cast to one tensor.
+        if any(field.is_tensor and not field.is_part for field in fields):
+            return True
         is_paired = len({field.column for field in fields}) > 1
         clauses = (each.clause for each in sample.entries) if isinstance(sample, Group) else ()
         return kinds[0] is Column.NUMBERS or is_paired or any(map(_ARRAYS_NAME.search, clauses))
@@ -211,7 +214,7 @@ class Rows:
             return Column.ARRAY
         return (
             Column.ARRAY
-            if (field.proves_array and not field.is_part) or self._has_shape(node)
+            if (field.proves_array and not field.is_part) or self._is_array_like(node)
             else Column.UNKNOWN
         )
 
@@ -225,10 +228,15 @@ class Rows:
         is_drawn = all(each.name == "numpy.random.randint" for each in elements)
         return elements.seems(*_NUMBERS) or (bool(elements) and is_drawn)
 
-    def _has_shape(self, column: cst.BaseExpression) -> bool:
+    def _is_array_like(self, column: cst.BaseExpression) -> bool:
+        """Its class reads its `shape`, or takes it from a frame's `values`."""
         classes = self._facts.classes
         cls, name = syntax.enclosing_class(column), classes.self_attribute(column)
-        uses = map(syntax.parent, classes.accesses(cls, name) if cls and name else ())
+        accesses = classes.accesses(cls, name) if cls and name else []
+        given = map(syntax.assigned_value, filter(syntax.is_target, accesses))
+        if any(type(each) is cst.Attribute and each.attr.value == "values" for each in given):
+            return True
+        uses = map(syntax.parent, accesses)
         return any(type(u) is cst.Attribute and u.attr.value in _ARRAY_ATTRIBUTES for u in uses)
 
 

@@ -114,7 +114,7 @@ class Samples:
 
     def _after(self, step: cst.CSTNode, scope: _Scope) -> _Scope:
         match step:
-            case cst.Pass() | cst.Expr(value=cst.SimpleString()):
+            case cst.Pass() | cst.Assert() | cst.Expr(value=cst.SimpleString()):
                 return scope
             case cst.Assign(targets=[cst.AssignTarget(target=target)], value=value):
                 return self._bind(target, self._sample(value, scope), scope)

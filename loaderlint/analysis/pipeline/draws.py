@@ -8,6 +8,7 @@ import libcst as cst
 
 from loaderlint.analysis.language import bindings, library, syntax
 from loaderlint.analysis.language.values import Kind, Value, Values
+from loaderlint.analysis.pipeline.repetition import ends_at_once
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -19,7 +20,7 @@ _STARTERS = frozenset({"iter", "enumerate", "zip", "islice", "tqdm"})
 class FirstDraw(NamedTuple):
     iterable: cst.BaseExpression
     start: cst.Call | cst.For
-    """`iter(iterable)`, or a `for` loop that breaks in its first pass."""
+    """`iter(iterable)`, or a `for` loop that ends in its first pass."""
     takes: tuple[cst.Call, ...]
     """The `next(...)` or `.next()` calls on it."""
 
@@ -46,8 +47,7 @@ class Draws:
     def first_draw(self, node: cst.CSTNode) -> FirstDraw | None:
         """If this starts an iterator that is dropped after one item, or a fixed few."""
         if isinstance(node, cst.For):
-            ends = type(syntax.exit_of(node.body)) is cst.Break
-            if ends and not syntax.walk_own(node, cst.Continue) and not node.orelse:
+            if ends_at_once(node) and not syntax.walk_own(node, cst.Continue) and not node.orelse:
                 return FirstDraw(self._unwrapped(node.iter), node, ())
             return None
         if not isinstance(node, cst.Call) or (iterable := self._started(node)) is None:
@@ -214,8 +214,9 @@ class Draws:
         if type(draw.iterable) is cst.Call:
             return False
         targets = [each for take in draw.takes for each in syntax.targets_of(take)]
-        if any(type(each) is cst.Tuple for each in targets):
-            if any(map(self._facts.loops.updates_model, syntax.enclosing_loops(draw.start)[:1])):
+        step = [*syntax.enclosing_loops(draw.start), syntax.enclosing_function(draw.start)][0]
+        if step and any(type(each) is cst.Tuple for each in targets):
+            if self._facts.loops.updates_model(step):
                 return True
         variables = (each for each in targets if type(each) in (cst.Name, cst.Tuple))
         names = (name for each in variables for name in syntax.walk(each, cst.Name))

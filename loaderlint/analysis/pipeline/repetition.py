@@ -20,11 +20,14 @@ if TYPE_CHECKING:
 STEP_HOOKS = re.compile(
     r"(?:training|validation|test|predict|prediction)_step|compute_loss|run_step"
     r"|on_(?:(?:train|validation|test)_)?(?:batch|step)_(?:start|begin|end)"
-    r"|__next__|__getitem__"
+    r"|__next__|__getitem__|forward|train_step"
 )
 _FEW_PASSES = 4
 _DEEPEST_CALLER = 4
-_UPDATES = frozenset({"backward", "manual_backward", "zero_grad"})
+_UPDATES = frozenset(
+    {"backward", "manual_backward", "zero_grad", "train_step", "train_on_batch", "train_batch"}
+)
+_SEQUENCES = frozenset({"itertools.count", "numpy.arange", "numpy.linspace", "numpy.logspace"})
 _PICKS = frozenset({"choice", "randint", "randrange", "multinomial"})
 _PLOTS = frozenset({"imshow", "subplot", "add_subplot", "savefig", "save_image", "show", "plot"})
 
@@ -78,9 +81,9 @@ class Loops:
             return False
         return self._counts(loop) and not self.is_epoch_loop(loop)
 
-    def updates_model(self, loop: Loop) -> bool:
-        """Whether the loop's own body, not that of an inner loop, takes a gradient step."""
-        return any(syntax.last_name(call) in _UPDATES for call in self._own_calls(loop))
+    def updates_model(self, region: Loop | Function) -> bool:
+        """Whether its own body, not that of an inner loop, takes a gradient step."""
+        return any(syntax.last_name(call) in _UPDATES for call in self._own_calls(region))
 
     def varies(self, expression: cst.CSTNode, loop: Loop) -> bool:
         """Whether the expression is something new on each pass."""
@@ -127,8 +130,9 @@ class Loops:
             return None
         if type(function) is cst.FunctionDef and STEP_HOOKS.fullmatch(function.name.value):
             return Repetition(function, calls) if syntax.owner_class(function) else None
-        if type(function) is cst.FunctionDef and not parameters and _is_step_callback(function):
-            return Repetition(function, calls)
+        if type(function) is cst.FunctionDef and not parameters and self.updates_model(function):
+            if _is_step_callback(function):
+                return Repetition(function, calls)
         for site in self._facts.calls.callers(function):
             passed = [e for name in parameters if (e := self._passed(function, name, site))]
             if site.call not in calls:
@@ -172,17 +176,18 @@ class Loops:
         if header is None:
             return True
         found = self._facts.values.of(header.iter)
-        return found.may_be(Kind.RANGE) or any(each.name == "itertools.count" for each in found)
+        return found.may_be(Kind.RANGE) or any(each.name in _SEQUENCES for each in found)
 
-    def _own_calls(self, loop: Loop) -> list[cst.Call]:
-        calls = syntax.walk_own(loop, cst.Call)
-        return [call for call in calls if syntax.enclosing_loops(call)[:1] == [loop]]
+    def _own_calls(self, region: Loop | Function) -> list[cst.Call]:
+        calls = syntax.walk_own(region, cst.Call)
+        innermost = [region] if isinstance(region, syntax.LOOPS) else []
+        return [call for call in calls if syntax.enclosing_loops(call)[:1] == innermost]
 
     def _runs_through_loader(self, region: cst.CSTNode, loop: Loop | None) -> bool:
         """Whether the region makes a whole pass over a loader, itself or in a callee."""
         for inner in syntax.walk_own(region, cst.For):
             if inner is not region and not is_occasional(inner, loop):
-                if self.is_over_loader(inner) and type(syntax.exit_of(inner.body)) is not cst.Break:
+                if self.is_over_loader(inner) and not ends_at_once(inner):
                     return True
         return loop is not None and any(
             self._runs_through_loader(callee.function, None)
@@ -190,6 +195,10 @@ class Loops:
             if not is_occasional(call, loop)
             for callee in self._facts.calls.callees(call)
         )
+
+
+def ends_at_once(loop: cst.For) -> bool:
+    return type(syntax.exit_of(loop.body)) in (cst.Break, cst.Return)
 
 
 def _pool_of(member: cst.CSTNode, loop: Loop) -> cst.BaseExpression | None:
@@ -220,8 +229,6 @@ def _is_picked_again(member: cst.CSTNode) -> bool:
 
 def _is_step_callback(function: cst.FunctionDef) -> bool:
     """Whether it is an optimizer's closure, or what Ignite's `Engine` runs for each batch."""
-    if not any(syntax.last_name(c) in _UPDATES for c in syntax.walk_own(function, cst.Call)):
-        return False
     for use in bindings.occurrences(function.name):
         above = syntax.parent(use)
         call = syntax.parent(above) if type(above) is cst.Arg else None
