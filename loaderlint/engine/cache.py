@@ -38,8 +38,8 @@ class ResultCache:
 
     def get(self, path: str, settings_key: str) -> list[Finding] | None:
         match self._results.get(path):
-            case [kept, dict(files), dict(sizes), list(findings)] if kept == settings_key:
-                if all(self._digest(each) == digest for each, digest in files.items()):
+            case [kept, files, digest, dict(sizes), list(findings)] if kept == settings_key:
+                if self._digest(files) == digest:
                     if all(size_of(each) == size for each, size in sizes.items()):
                         return [_finding(*row) for row in findings]
         return None
@@ -47,8 +47,8 @@ class ResultCache:
     def put(
         self, path: str, settings_key: str, consulted: Consulted, findings: list[Finding]
     ) -> None:
-        # The digests are those of what was read, in case a file changed during the run.
-        self._results[path] = [settings_key, consulted.files, consulted.sizes, findings]
+        files = None if consulted.files is None else sorted(consulted.files)
+        self._results[path] = [settings_key, files, self._digest(files), consulted.sizes, findings]
         self._is_changed = True
 
     def save(self) -> None:
@@ -62,8 +62,15 @@ class ResultCache:
                 return results
         return {}
 
-    def _digest(self, path: str) -> str | None:
-        return self._entries[path].digest if path in self._entries else None
+    @cached_property
+    def _digest_of_all(self) -> str:
+        return self._digest(list(self._entries))
+
+    def _digest(self, paths: list[str] | None) -> str:
+        if paths is None:
+            return self._digest_of_all
+        entries = filter(None, map(self._entries.get, paths))
+        return digest_of(" ".join(entry.digest for entry in entries).encode())
 
 
 def _finding(*row: Any) -> Finding:

@@ -118,7 +118,7 @@ class Session:
             module = project.module(path) if path in project.index.entries else None
             if module:
                 result = self._check(project, module)
-                return result, None if result.errors else consulted
+                return result, None if result.errors or project.has_moved_on else consulted
         try:
             return self.check_document(Document.read(path)), None
         except UnreadableError as error:

@@ -5,6 +5,7 @@ can reach is never parsed for the per-sample rules.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
@@ -18,6 +19,9 @@ _WIRING = re.compile(r"Compose\w*\(|transforms?\w*\s*=|collate_fn")
 _DATASET_BASE = re.compile(r"Data[Ss]et|DataPipe|datasets\.")
 _SAMPLE_METHOD = re.compile(r"def\s+__(?:getitem|iter)__\b")
 _NESTED_DEFINITION = re.compile(r"\n\s+(?:def|class)\s")
+
+# A base class may have hundreds of heirs, and the nearest few show how it is used.
+_MOST_SOURCES = 5
 
 _Reached = dict[str, set[int]]
 
@@ -37,6 +41,7 @@ class DatasetCode:
     def _sources(self, module: Module) -> dict[str, set[int]]:
         index = self._project.index
         found = {}
+        routes: Counter[int] = Counter()
         for path in index.dependents(module.path):
             if not (index.entries[path].has_pipeline_words or self._may_inherit(path, module)):
                 continue
@@ -44,8 +49,10 @@ class DatasetCode:
             reached = self._project.remember(
                 key, partial(self._reached_from, path), is_text_only=True
             )
-            if module.path in reached:
-                found[path] = reached[module.path]
+            starts = reached.get(module.path, set())
+            if any(routes[start] < _MOST_SOURCES for start in starts):
+                found[path] = starts
+                routes.update(starts)
         return found
 
     def _may_inherit(self, path: str, module: Module) -> bool:

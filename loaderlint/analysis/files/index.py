@@ -6,7 +6,7 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from loaderlint.source.discovery import ancestors, walk
@@ -25,6 +25,7 @@ _LIKELY_LIBRARIES = sys.stdlib_module_names | {
 _COARSEST_CLOCK_NS = 2_000_000_000
 # Checking one file asks for a few modules' importers; only a larger run repays a full table.
 _MOST_SCANS = 12
+_LONGEST_IMPORT_CHAIN = 5
 
 
 class Entry(NamedTuple):
@@ -57,6 +58,8 @@ class ProjectIndex:
         self.root = root
         self.entries = entries
         self._resolved: dict[tuple[str, str], str | None] = {}
+        self.dependents = lru_cache(512)(self._dependents)
+        """A file, then those that import it, directly or not: nearest first."""
         self._importers: dict[str, dict[str, list[str]]] = {}
 
     @classmethod
@@ -110,11 +113,10 @@ class ProjectIndex:
             self._importers[name] = {key: sorted(set(files)) for key, files in found.items()}
         return self._importers[name].get(path, [])
 
-    def dependents(self, path: str, depth: int = 5) -> list[str]:
-        """The file, then those that import it, directly or not: nearest first."""
+    def _dependents(self, path: str) -> list[str]:
         seen = {path: None}
         frontier = [path]
-        for _ in range(depth):
+        for _ in range(_LONGEST_IMPORT_CHAIN):
             found = (above for below in frontier for above in self.importers(below))
             frontier = [above for above in dict.fromkeys(found) if above not in seen]
             seen.update(dict.fromkeys(frontier))
@@ -203,6 +205,7 @@ class ProjectIndex:
         return nearest[0] if len(nearest) == 1 else None
 
 
+@cache
 def _module_name(path: str) -> str:
     folder, _, name = path.rpartition(os.sep)
     return folder.rpartition(os.sep)[2] if name == "__init__.py" else name.removesuffix(".py")

@@ -68,7 +68,7 @@ class Module:
     def blocks_with(self, word: str) -> list[Block]:
         """The top-level blocks that hold this name."""
         if word not in self._by_word:
-            is_there = word in self._raw_words
+            is_there = word in self.document.text
             self._by_word[word] = [b for b in self.blocks if word in b.words] if is_there else []
         return self._by_word[word]
 

@@ -1,9 +1,9 @@
 """The files of one project, read on demand, and a record of which ones a check consulted."""
 
 import os
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from loaderlint.analysis.files.index import ProjectIndex
@@ -17,8 +17,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 # LibCST trees take about a hundred bytes for each character of source.
-_MOST_PARSED_CHARACTERS = 700_000
-_MOST_HELD_BYTES = 12 << 20
+_MOST_PARSED_CHARACTERS = 800_000
+_MOST_HELD_BYTES = 10 << 20
+_MOST_LISTED_FILES = 64
+_FILES_BETWEEN_TRIMS = 8
+_MOST_SEARCHES = 400
 
 
 class Vocabulary(NamedTuple):
@@ -28,12 +31,19 @@ class Vocabulary(NamedTuple):
     dataset_bases: tuple[str, ...] = ()
 
 
-class Consulted(NamedTuple):
+class Consulted:
     """What a result depends on, besides the project's list of files and their imports."""
 
-    files: dict[str, str | None]
-    """The digest of each file that was read; None for one that could not be."""
-    sizes: dict[str, int | None]
+    def __init__(self) -> None:
+        self.files: set[str] | None = set()
+        """None stands for all of them: a long list would cost more than it saves."""
+        self.sizes: dict[str, int | None] = {}
+
+    def add_files(self, paths: Iterable[str] | None) -> None:
+        if self.files is not None:
+            self.files.update(paths or ())
+            if paths is None or len(self.files) > _MOST_LISTED_FILES:
+                self.files = None
 
 
 class Project:
@@ -46,7 +56,11 @@ class Project:
         """The trees of the last unsaved documents: the next edit leaves most blocks as they are."""
         self._remembered: dict[Hashable, tuple[Any, Consulted]] = {}
         self._remembered_text: dict[Hashable, tuple[Any, Consulted]] = {}
-        self._consulted = Consulted({}, {})
+        self._consulted = Consulted()
+        self._searches = lru_cache(_MOST_SEARCHES)(_new_search)
+        self._files_since_trim = 0
+        self.has_moved_on = False
+        """A file changed between being indexed and being read, so nothing may be cached."""
 
     @cached_property
     def index(self) -> ProjectIndex:
@@ -74,20 +88,25 @@ class Project:
         """None for a folder or an unreadable file."""
         if path in self._unsaved:
             return self._unsaved[path]
-        if path not in self._modules:
-            try:
-                self._modules[path] = Module(Document.read(path))
-            except UnreadableError:
-                self._modules[path] = None
-        module = self._modules[path]
-        self._consulted.files[path] = module.digest if module else None
+        self._consulted.add_files((path,))
+        # Put back at the end, so that the order is that of last use.
+        module = self._modules.pop(path) if path in self._modules else self._read(path)
+        self._modules[path] = module
         return module
 
-    def dependents(self, module: Module) -> Iterator[Module]:
-        """The module, then those that import it, directly or not: nearest first."""
-        yield module
-        for path in self.index.dependents(module.path)[1:]:
-            if found := self.module(path):
+    def dependents(self, module: Module, word: str = "") -> Iterator[Module]:
+        """The module, then those that import it, directly or not: nearest first.
+
+        With a word, only those whose text holds it. In a large package that is much quicker.
+        """
+        if word in module.document.text:
+            yield module
+        paths = self.index.dependents(module.path)[1:]
+        if word and len(paths) > _MOST_LISTED_FILES:
+            self._consulted.add_files(None)
+            paths = self._holding(word, paths)
+        for path in paths:
+            if (found := self.module(path)) and word in found.document.text:
                 yield found
 
     def file_size(self, path: str) -> int | None:
@@ -96,7 +115,7 @@ class Project:
 
     @contextmanager
     def recording(self) -> Iterator[Consulted]:
-        outer, self._consulted = self._consulted, Consulted({}, {})
+        outer, self._consulted = self._consulted, Consulted()
         inner = self._consulted
         try:
             yield inner
@@ -123,6 +142,7 @@ class Project:
             module.release()
         self._remembered.clear()
         self._remembered_text.clear()
+        self._searches.cache_clear()
 
     def reindex(self) -> None:
         """Notice files that were added, changed or removed on disk."""
@@ -133,26 +153,59 @@ class Project:
                 self.forget(path)
         self._remembered.clear()
         self._remembered_text.clear()
+        self._searches.cache_clear()
 
     def trim(self) -> bool:
-        """Between two files, drop everything if it has grown large. True if it did."""
-        held = [module for module in self._modules.values() if module]
-        parsed = sum([module.parsed_size for module in held])
-        read = sum([len(module.document.data) for module in held])
-        if parsed < _MOST_PARSED_CHARACTERS and read < _MOST_HELD_BYTES and len(held) < 500:
+        """Between two files, free memory if much is held. True if it did."""
+        self._files_since_trim += 1
+        if self._files_since_trim % _FILES_BETWEEN_TRIMS:
             return False
-        self.close()
+        held = [module for module in self._modules.values() if module]
+        excess = sum([len(module.document.data) for module in held]) - _MOST_HELD_BYTES
+        if excess < 0 and sum([module.parsed_size for module in held]) < _MOST_PARSED_CHARACTERS:
+            return False
+        # What is remembered points into any file's trees, so they all go together.
+        self._release_trees()
+        excess += _MOST_HELD_BYTES // 4 if excess >= 0 else 0
+        for module in sorted(held, key=lambda module: not module.document.is_notebook):
+            if excess > 0:
+                excess -= len(module.document.data)
+                del self._modules[module.path]
         return True
 
     def close(self) -> None:
+        self._release_trees()
+        self._modules.clear()
+
+    def _release_trees(self) -> None:
         for module in filter(None, self._modules.values()):
             module.release()
-        self._modules.clear()
         self._remembered.clear()
 
+    def _read(self, path: str) -> Module | None:
+        try:
+            module = Module(Document.read(path))
+        except UnreadableError:
+            module = None
+        entry = self.index.entries.get(path)
+        self.has_moved_on |= (entry.digest if entry else None) != (module and module.digest)
+        return module
+
+    def _holding(self, word: str, paths: list[str]) -> list[str]:
+        holds = self._searches(word)
+        for path in [path for path in paths if path not in holds]:
+            module = self.module(path)
+            holds[path] = module is not None and word in module.document.text
+        return [path for path in paths if holds[path]]
+
     def _depend_on(self, consulted: Consulted) -> None:
-        self._consulted.files.update(consulted.files)
+        self._consulted.add_files(consulted.files)
         self._consulted.sizes.update(consulted.sizes)
+
+
+def _new_search(word: str) -> dict[str, bool]:
+    """For each file searched so far, whether it holds the word."""
+    return {}
 
 
 def size_of(path: str) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -11,6 +12,7 @@ import libcst as cst
 
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.language import bindings, syntax
+from loaderlint.analysis.language.classes import MOST_HEIRS
 from loaderlint.analysis.language.syntax import Function
 from loaderlint.analysis.language.tree import PLACES, module_of
 from loaderlint.analysis.language.values import NOTHING, UNKNOWN, Frame, Kind, Value, Values, just
@@ -33,6 +35,8 @@ class CallSite(NamedTuple):
 class Calls:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
+        self.searches_left: float = math.inf
+        """How many more functions' callers may be looked for. Each search may parse many blocks."""
         self._frames: dict[tuple[object, ...], Frame] = {}
         self._callers: dict[Function, tuple[list[CallSite], bool]] = {}
 
@@ -181,8 +185,13 @@ class Calls:
         return bool(sites) and is_complete
 
     def _search(self, function: Function) -> tuple[list[CallSite], bool]:
+        if self._facts.values.stays_in_frames:
+            return [], False
         if function not in self._callers:
             self._callers[function] = ([], False)
+            if self.searches_left <= 0:
+                return self._callers[function]
+            self.searches_left -= 1
             groups = list(islice(self._candidates(function), _MOST_CALLING_BLOCKS + 1))
             calls = (call for group in groups[:_MOST_CALLING_BLOCKS] for call in group)
             sites = [site for call in calls if (site := self._site(call, function))]
@@ -205,14 +214,16 @@ class Calls:
         if cls and name == "__init__":
             classes = self._facts.classes
             heirs = classes.subclasses(cls)
+            if len(heirs) >= MOST_HEIRS:
+                return
             names = [c.name.value for c in (cls, *heirs) if classes.method(c, name) is function]
             for heir in heirs:
                 if (own := classes.method(heir, name)) and own is not function:
                     yield _calls_of(syntax.attributes_named(own, name))
         elif name.startswith("__") and name.endswith("__"):
             return
-        for module in self._facts.project.dependents(module_of(function)):
-            for each in names:
+        for each in names:
+            for module in self._facts.project.dependents(module_of(function), each):
                 yield from _calls_named(module, each, as_method=bool(cls) and name != "__init__")
 
     def _site(self, call: cst.Call, function: Function) -> CallSite | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import libcst as cst
@@ -17,6 +18,7 @@ from loaderlint.source.masking import words_of
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
+MOST_HEIRS = 16
 _ASSIGNED = re.compile(r"[\w., ()]*?[-+*/|]?=(?!=)|\s*:")
 _PROPERTIES = {"property", "cached_property", "lazy_property"}
 
@@ -111,12 +113,15 @@ class Classes:
         return bool(first) and first[0].name.value == node.value and not is_static
 
     def subclasses(self, cls: cst.ClassDef) -> list[cst.ClassDef]:
-        """The project's top-level classes that inherit from this one, directly or not."""
+        """The nearest top-level classes that inherit from this one, directly or not."""
         if cls not in self._subclasses:
-            self._subclasses[cls] = []
-            direct = list(self._direct_subclasses(cls))
-            below = (each for child in direct for each in self.subclasses(child))
-            self._subclasses[cls] = list(dict.fromkeys([*direct, *below]))
+            family = self._subclasses[cls] = []
+            pending = [cls]
+            while pending and len(family) < MOST_HEIRS:
+                found = (c for c in self._direct_subclasses(pending.pop(0)) if c not in family)
+                for heir in islice(found, MOST_HEIRS - len(family)):
+                    family.append(heir)
+                    pending.append(heir)
         return self._subclasses[cls]
 
     def attribute(self, value: Value, name: str) -> Values:
@@ -231,7 +236,7 @@ class Classes:
 
     def _direct_subclasses(self, cls: cst.ClassDef) -> Iterator[cst.ClassDef]:
         name = cls.name.value
-        for module in self._facts.project.dependents(module_of(cls)):
+        for module in self._facts.project.dependents(module_of(cls), name):
             for block in module.blocks_with(name):
                 if block.kind == "class" and name in words_of(block.bases):
                     for found in module.parse(block).statements:

@@ -196,7 +196,7 @@ class Trail:
         classes, values = self._facts.classes, self._facts.values
         family = [cls, *classes.subclasses(cls)]
         reads = [each for member in family for each in classes.accesses(member, name)]
-        for module in self._facts.project.dependents(module_of(cls)):
+        for module in self._facts.project.dependents(module_of(cls), name):
             for block in module.parts_with(name):
                 before = (
                     block.text[max(start - 5, 0) : start] for start, _ in block.mentions(name)

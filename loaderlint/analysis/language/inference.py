@@ -47,6 +47,7 @@ class Inference:
         self._open: dict[Hashable, int] = {}
         self._outermost_cycle = _NO_CYCLE
         self._steps = 0
+        self.stays_in_frames = False
 
     def of(self, node: cst.CSTNode, frame: Frame | None = None) -> Values:
         """Everything the expression may be; with a frame, on that way into its function."""
@@ -62,6 +63,7 @@ class Inference:
 
     def memoized(self, key: Hashable, compute: Callable[[], Values]) -> Values:
         """Answer once. A circular question adds nothing, and one too large is unknown."""
+        key = (key, self.stays_in_frames)
         if (answer := self._answers.get(key)) is not None:
             return answer
         if key in self._open:
@@ -154,7 +156,14 @@ class Inference:
 
     def decide(self, test: cst.CSTNode, frame: Frame | None) -> bool | None:
         """Whether a test always holds or always fails. Without a frame it is not worked out."""
-        return self.of(test, frame).truth if frame and (frame.call or frame.receiver) else None
+        if not (frame and (frame.call or frame.receiver)):
+            return None
+        # What all callers pass is rarely one constant, and finding that out is costly.
+        outer, self.stays_in_frames = self.stays_in_frames, True
+        try:
+            return self.of(test, frame).truth
+        finally:
+            self.stays_in_frames = outer
 
     def can_run(self, node: cst.CSTNode, frame: Frame | None) -> bool:
         """False if, in this frame, the node is in a branch that is never taken."""

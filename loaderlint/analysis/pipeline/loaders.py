@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -36,6 +37,10 @@ _DEFAULTS = {
     **dict.fromkeys(("shuffle", "pin_memory", "drop_last", "persistent_workers"), constant(False)),
 }
 _LOADER_NAMES = ("loader", "loaders", "_dl", "_dls", "_queue")
+_LOADER_NAME = re.compile(
+    r"^dl$|^dataloader_|loader_[a-z]$"
+    r"|(?:loader|^dl)_?(?:train|val|valid|test|eval|source|target|src|tgt|(?:un)?labell?ed|\d)$"
+)
 _ITERATING = frozenset({"enumerate", "zip", "iter", "itertools.islice", "itertools.cycle"})
 _MOST_LOADER_BLOCKS = 24
 
@@ -130,7 +135,7 @@ class Loaders:
         is_one_of_many = type(node) is cst.Subscript
         if name.endswith("s") and not is_one_of_many:
             return False
-        return name == "dl" or name.endswith(_LOADER_NAMES) or name.startswith("dataloader_")
+        return name.endswith(_LOADER_NAMES) or bool(_LOADER_NAME.search(name))
 
     def seems_iterated_by(self, iterable: cst.CSTNode) -> bool:
         """`iterated_by`, or else a value of unknown type that is named like a loader."""
@@ -168,7 +173,7 @@ class Loaders:
     def _programs_with(self, module: Module) -> Iterator[Module]:
         """The files that import this one and build loaders, up to a bound on the parsing."""
         budget = _MOST_LOADER_BLOCKS
-        for each in self._facts.project.dependents(module):
+        for each in self._facts.project.dependents(module, "oader"):
             if blocks := each.gated(("*Loader", "num_workers")):
                 yield each
                 if (budget := budget - len(blocks)) <= 0:

@@ -25,6 +25,8 @@ _COMPILERS = frozenset({"jit", "njit", "vectorize", "guvectorize", "script", "co
 _CACHES = frozenset({"lru_cache", "cache", "cached_property", "memoize", "cached"})
 _TRANSFORM_KEYWORD = re.compile(r"(?!pre_|.*(?:batch|gpu))\w*transforms?")
 _MOST_FUNCTIONS = 150
+# Enough to find who builds a dataset and its transforms, but not who built their arguments.
+_SEARCHES_PER_DATASET = 3
 
 
 class Route(NamedTuple):
@@ -156,7 +158,9 @@ class Reach:
             return reached
         for cls in facts.datasets.defined_in(module):
             starts = [self._start(cls, method) for method in facts.datasets.sample_methods(cls)]
+            facts.calls.searches_left = _SEARCHES_PER_DATASET
             reached.per_sample.extend(self.follow(starts))
+        facts.calls.searches_left = _SEARCHES_PER_DATASET
         handed: tuple[list[Route], list[Route]] = ([], [])
         for block in module.gated(WIRING_GATE):
             if facts.dataset_code.may_wire_project_code(module, block):
