@@ -26,13 +26,14 @@ from loaderlint.analysis.storage.reads import Content
 from loaderlint.analysis.storage.reloads import Reload
 from loaderlint.analysis.workers.samplers import STOCK_SAMPLER, FrozenShuffle
 from loaderlint.analysis.workers.seeding import GLOBAL_SEEDERS, CopiedGenerator, FixedSeed
-from loaderlint.analysis.workers.spawning import Unpicklable
+from loaderlint.analysis.workers.spawning import BY_POSITION, Unpicklable
 from loaderlint.analysis.workers.streams import Stream
 from loaderlint.analysis.workers.views import View
 from loaderlint.analysis.workers.worker_state import Change
 from loaderlint.analysis.workers.workers import WorkerUse
 
 __all__ = [
+    "BY_POSITION",
     "GLOBAL_SEEDERS",
     "HDF5",
     "STACKERS",

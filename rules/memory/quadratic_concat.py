@@ -6,10 +6,16 @@ from loaderlint import Context, Finding, Rule, syntax
 
 from ._join_once import join_once
 
+# The lines of a loop or a hook, up to any one of them.
+_REPEATED = (
+    r"(?m)^([\x20\t]*+)(?:(?:async\s)?for|while|def\s\w+_(?:step|end))\b"
+    r"(?:.*+\n(?=\1[\x20\t)\]]|[\x20\t]*+[#\r\n]))*?"
+)
 # `a = ...cat(... a`, where the call may go on over several lines.
 _SELF_JOIN = (
-    r"~\b(\w+)(?:\[[^\n=]*\])?\s*=(?!=)(?:\s*\(\s*)?[^\n]*?(?:\b\1\._?append\("
-    r"|(?:cat|concatenate|stack|append)\((?:[^\n]|(?<=[,(\[\x20])\n)*?\b\1\b)"
+    r"(?=.*(?:cat|stack|append|\(\r?$)).*?\b(\w++)(?:\[[^\n=]*\])?\s*=(?!=)(?:\s*\(\s*)?.*?"
+    r"(?:\b\2\._?append\(|(?:cat|concatenate|stack|append)\((?:.|(?<=[,(\[\x20])\r?\n)*?"
+    r"\b\2(?:\[[^\n=]*\])?\s*[,)\]])"
 )
 
 
@@ -75,7 +81,7 @@ class QuadraticConcat(Rule):
     code = "LL302"
     name = "quadratic-concat"
     gate = tuple(
-        f"{repeats} {join} {_SELF_JOIN}"
+        f"{repeats} {join} ~{_REPEATED}{_SELF_JOIN}"
         for repeats in ("for", "while", "self *_step", "self *_end")
         for join in ("*cat", "*stack", "*append")
     )

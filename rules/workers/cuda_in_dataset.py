@@ -100,7 +100,7 @@ class CudaInDataset(Rule):
         severity, effect = self._effect(ctx, use, is_certain=bool(certain.has_workers))
         return ctx.finding(
             call,
-            f"{syntax.quote(call)} {effect}; move each batch in the loop instead",
+            f"{syntax.quote(call)} {effect}",
             severity=severity,
             help="Keep samples on the CPU, and move each batch after the loader has made it.",
             related=[loader_place(use)],

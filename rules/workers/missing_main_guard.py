@@ -71,7 +71,7 @@ class MissingMainGuard(Rule):
             yield ctx.finding(
                 node,
                 f"{syntax.quote(node)} starts workers on import: {where} they run this script"
-                ' again and fail; put it under `if __name__ == "__main__":`',
+                " again and fail",
                 severity=Severity.ERROR if method and has_workers else Severity.NOTE,
                 help='Put what the script does under `if __name__ == "__main__":`.',
                 related=[(loader.call, "loader built here")],

@@ -87,7 +87,7 @@ class MissingSetEpoch(Rule):
             unfollowed = Severity.NOTE if frozen.has_no_caller else Severity.WARNING
             yield ctx.finding(
                 call,
-                f"no `set_epoch` advances this `{syntax.last_name(call)}`: every epoch has the same"
+                f"No `set_epoch` advances this `{syntax.last_name(call)}`: every epoch has the same"
                 " batches in the same order" + ("" if fix else f"; {remedy}"),
                 severity=Severity.ERROR if frozen.epochs else unfollowed,
                 help=f"{remedy.capitalize()}.",

@@ -131,7 +131,7 @@ class RepeatedWorkerRng(Rule):
         remedy = "seed it in each worker from `get_worker_info().seed`"
         yield ctx.finding(
             call,
-            f"{'the' if use.has_workers else 'any'} workers each get a copy of"
+            f"{'The' if use.has_workers else 'Any'} workers each get a copy of"
             f" {syntax.quote(copied.store)}: they {effect}" + ("" if fix else f"; {remedy}"),
             severity=severity_with(ctx, use),
             help=f"{remedy.capitalize()}, or draw from a global generator.",

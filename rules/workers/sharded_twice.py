@@ -105,7 +105,7 @@ def _report(
     return ctx.finding(
         call,
         f"Accelerate shards what this `{syntax.last_name(call)}` has already sharded: with N"
-        " processes an epoch covers one Nth of the data; drop the sampler",
+        " processes an epoch covers one Nth of the data",
         severity=severity,
         help="Use `shuffle=True` in place of the sampler, or do not prepare the loader.",
         related=[(cause, label)],

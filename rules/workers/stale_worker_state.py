@@ -8,7 +8,7 @@ from loaderlint.provisional import Change, WorkerUse
 
 from ._evidence import loader_place, severity_with
 
-_MAY_CACHE = re.compile(r"\.\w+\[.*\]\s*=(?!=)|@(?:functools\.)?(?:lru_)?cache")
+_MAY_CACHE = re.compile(r"\.\w+\[.*\]\s*=(?!=)|self\.\w+\.append\(|@(?:functools\.)?(?:lru_)?cache")
 
 
 class StaleWorkerState(Rule):

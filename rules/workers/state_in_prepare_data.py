@@ -79,7 +79,7 @@ class StateInPrepareData(Rule):
                 yield ctx.finding(
                     store,
                     f"{syntax.quote(store)} is set by `prepare_data`, which runs in one process:"
-                    " on several devices the others read it unset; assign it in `setup`",
+                    " on several devices the others read it unset",
                     severity=Severity.ERROR if trainer else Severity.WARNING,
                     help="Write files in `prepare_data`, and assign in `setup`.",
                     related=[(read, "read in every process"), (trainer, "several processes")],

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from loaderlint import Context, Finding, Rule, Severity, syntax
-from loaderlint.provisional import Unpicklable
+from loaderlint.provisional import BY_POSITION, Unpicklable
 
 
 class UnpicklableInWorker(Rule):
@@ -61,7 +61,7 @@ class UnpicklableInWorker(Rule):
 
     code = "LL408"
     name = "unpicklable-in-worker"
-    gate = ("num_workers",)
+    gate = ("num_workers", BY_POSITION)
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         reported = set()
@@ -81,7 +81,7 @@ class UnpicklableInWorker(Rule):
         given = syntax.argument(loader.call, found.argument) or loader.call
         is_lambda = type(definition) is cst.Lambda
         name = syntax.last_name(getattr(definition, "name", definition))
-        what = "a lambda" if is_lambda else f"`{name}`, defined inside a function,"
+        what = "A lambda" if is_lambda else f"`{name}`, defined inside a function,"
         role = "in the dataset" if found.argument == "dataset" else f"in `{found.argument}`"
         is_certain = method is not None and bool(ctx.workers.of_loader(loader))
         where = (
@@ -89,7 +89,7 @@ class UnpicklableInWorker(Rule):
         )
         return ctx.finding(
             definition if is_lambda and ctx.is_here(definition) else given,
-            f"{what} {role} cannot be pickled, so {where} fail to start; define it at module level",
+            f"{what} {role} cannot be pickled, so {where} fail to start",
             severity=Severity.ERROR if is_certain else Severity.NOTE,
             help="Define it at module level, with `functools.partial` for its extra arguments.",
             related=[(definition, "defined here"), (loader.call, "sent to workers here")],

@@ -105,7 +105,7 @@ class UnshardedIterable(Rule):
             effect = "each sample comes once from every worker"
             yield ctx.finding(
                 method.name,
-                f"every worker of `{cls.name.value}` goes through all of"
+                f"Every worker of `{cls.name.value}` goes through all of"
                 f" {syntax.quote(stream.source)}"
                 + ("" if stream.is_certain else ", unless that divides itself")
                 + (f": {effect}" if use.has_workers else f": with several workers, {effect}")

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from loaderlint.analysis.language import syntax
-from loaderlint.analysis.storage import naming
+from loaderlint.analysis.storage import carriers, naming
+from loaderlint.analysis.storage.destinations import Flow
 from loaderlint.analysis.storage.preloads import HDF5, Preload
 from loaderlint.analysis.storage.reads import MEDIA, Content
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 _TEXT_TABLES = ("numpy.loadtxt", "numpy.genfromtxt", "pandas.read_csv", "pandas.read_json")
 _PICKLES = ("pickle.", "joblib.", "dill.")
+_TENSOR_MAKERS = frozenset({"tensor", "Tensor", "FloatTensor", "as_tensor", "from_numpy"})
+_LEAST_IMAGE_SIDE = 16
 _WHOLE_USES = (cst.BinaryOperation, cst.AugAssign, cst.Element, cst.DictElement)
 _PHOTOS = ("PIL.", "cv2.", "matplotlib.", "torchvision.")
 
@@ -54,7 +57,9 @@ class Bulk:
             return Weight.CERTAIN
         if load.loops:
             return self._of_many(load)
-        is_large = self._may_be_large(load, is_named_large) and not storage.may_have_one_sample(cls)
+        is_large = self._may_be_large(
+            cls, load, is_named_large
+        ) and not storage.may_have_one_sample(cls)
         return Weight.POSSIBLE if is_large else Weight.SLIGHT
 
     def _of_many(self, load: Preload) -> Weight:
@@ -74,19 +79,37 @@ class Bulk:
         may_be_large = is_listed or load.content in (Content.ARRAY, Content.TABLE)
         return Weight.POSSIBLE if may_be_large or self._is_corpus(load) else Weight.SLIGHT
 
-    def _may_be_large(self, load: Preload, is_named_large: bool) -> bool:
+    def _may_be_large(self, cls: cst.ClassDef, load: Preload, is_named_large: bool) -> bool:
         """Whether one file is an array, a recording or a corpus."""
         if load.content is Content.TEXT:
-            return self._is_corpus(load)
+            return self._is_corpus(load) or (_is_read_whole(load) and self._tokenizes(cls, load))
         if load.content is Content.OBJECT:
-            return is_named_large and load.reader.startswith(_PICKLES)
+            is_numeric = is_named_large or self._is_made_tensor(cls, load)
+            return is_numeric and load.reader.startswith(_PICKLES)
         if load.content is Content.IMAGE:
             return not load.reader.startswith(_PHOTOS)
         # What goes through a scikit-learn scaler is a table, however it was stored.
         is_scaled = any(
             syntax.last_name(each) in ("transform", "fit_transform") for each in load.holders
         )
-        return not (is_scaled or load.content is Content.TABLE or load.reader in _TEXT_TABLES)
+        is_table = is_scaled or load.content is Content.TABLE or load.reader in _TEXT_TABLES
+        return not is_table or any(map(_makes_images, load.holders))
+
+    def _sampled_by(self, cls: cst.ClassDef, load: Preload) -> set[str]:
+        """The functions that per-sample code passes the kept data to."""
+        return {
+            syntax.last_name(holder)
+            for kept in load.kept
+            for use in self._facts.storage.sample_reads(cls, kept.name)
+            for holder in Flow(self._facts, use, carriers.keeps_bulk).nodes
+            if type(holder) is cst.Call
+        }
+
+    def _tokenizes(self, cls: cst.ClassDef, load: Preload) -> bool:
+        return naming.mention(naming.words_in(*self._sampled_by(cls, load)), naming.TOKENS)
+
+    def _is_made_tensor(self, cls: cst.ClassDef, load: Preload) -> bool:
+        return not _TENSOR_MAKERS.isdisjoint(self._sampled_by(cls, load))
 
     def _is_corpus(self, load: Preload) -> bool:
         if load.content is not Content.TEXT:
@@ -94,8 +117,7 @@ class Bulk:
         if naming.mention(naming.words(load.source, *self._openings(load)), naming.CORPUS):
             return True
         calls = naming.words(*(each.func for each in load.holders if type(each) is cst.Call))
-        is_whole = load.reader in (".read", ".read_text", ".readlines")
-        return is_whole and naming.mention(calls, naming.TOKENS)
+        return _is_read_whole(load) and naming.mention(calls, naming.TOKENS)
 
     def _is_binary(self, load: Preload) -> bool:
         strings = (s for call in self._openings(load) for s in syntax.walk(call, cst.SimpleString))
@@ -121,6 +143,18 @@ class Bulk:
             for route in storage.sampling(cls)
             for call in syntax.walk_own(route.function, cst.Call)
         )
+
+
+def _is_read_whole(load: Preload) -> bool:
+    return load.reader in (".read", ".read_text", ".readlines", ".__iter__")
+
+
+def _makes_images(node: cst.CSTNode) -> bool:
+    """`rows.reshape(-1, 28, 28)`."""
+    if type(node) is not cst.Call or syntax.last_name(node) not in ("reshape", "view"):
+        return False
+    sizes = (each.evaluated_value for arg in node.args for each in syntax.walk(arg, cst.Integer))
+    return sum(size >= _LEAST_IMAGE_SIDE for size in sizes) > 1
 
 
 def _own_words(load: Preload) -> set[str]:

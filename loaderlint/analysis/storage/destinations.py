@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Carries = Callable[[cst.CSTNode, cst.CSTNode], bool]
 """Whether the result of an operation, the second node, still holds its operand, the first."""
 
-MAPS = frozenset({"map", "imap", "imap_unordered", "starmap", "submit", "delayed"})
+MAPS = frozenset({"map", "imap", "imap_unordered", "starmap", "submit", "delayed", "apply"})
 _ADDING = frozenset({"append", "extend", "add", "insert", "update", "setdefault", "put"})
 _JOINING = frozenset({"concatenate", "cat", "concat", "vstack", "hstack", "dstack", "append"})
 _WRAPPERS = frozenset(
@@ -83,6 +83,7 @@ class Flow:
                 if held not in seen:
                     seen[held] = None
                     pending.append(held)
+        self.holders = list(seen)
         self.nodes = list(dict.fromkeys(held.node for held in seen))
 
     def _next(self, held: Held) -> Iterator[Held]:

@@ -53,7 +53,8 @@ class Growths:
             if len(parts) > 1 and sum(syntax.same(part, target) for part in parts) == 1:
                 loops, starts = self._extent(statement, target)
                 growth = Growth(target, statement, join, parts, loops, starts)
-                return growth if loops or self._is_in_hook(growth) else None
+                is_growing = loops or self._is_in_hook(growth)
+                return growth if is_growing and not _is_capped(growth) else None
         return None
 
     def driver(self, growth: Growth) -> tuple[cst.CSTNode, Driver] | None:
@@ -210,6 +211,22 @@ def is_measured(use: cst.CSTNode) -> bool:
 def _is_empty_list(test: cst.Comparison) -> bool:
     compared = test.comparisons[0].comparator
     return type(compared) is cst.List and not compared.elements
+
+
+def _is_capped(growth: Growth) -> bool:
+    """`if len(a) < 10: a = cat(a, x)`."""
+    statement = growth.statement
+    tests = (test for test, _ in (*syntax.conditions(statement), *syntax.early_exits(statement)))
+    return any(
+        spelled_like(growth.target, comparison.left) and _is_limit(comparison.comparisons[0])
+        for test in tests
+        for comparison in syntax.walk(test, cst.Comparison)
+    )
+
+
+def _is_limit(bound: cst.ComparisonTarget) -> bool:
+    is_ordering = not isinstance(bound.operator, (cst.Is, cst.IsNot, cst.Equal, cst.NotEqual))
+    return is_ordering and syntax.text(bound.comparator) not in ("0", "1")
 
 
 def _outcomes(value: cst.BaseExpression) -> list[cst.BaseExpression]:

@@ -62,8 +62,9 @@ class Handles:
                 return True
             return read.name == "h5py.File" and self._is_table(result, route)
 
+        steps = chain(read.call, route)
         flow = Flow(self._facts, Held(read.call, route), carries, storage.construction(cls))
-        kept = [each for each in flow.kept if each.name and not self._is_replaced(cls, each)]
+        kept = [each for each in flow.kept if each.name and not self._is_replaced(cls, each, steps)]
         is_closed = any(
             syntax.last_name(syntax.parent(each) or each) == "close" for each in flow.nodes
         )
@@ -77,7 +78,7 @@ class Handles:
             return None
         if is_closed or not uses or _asks_for_process(storage.sampling(cls)):
             return None
-        return Handle(read, chain(read.call, route), kept, [use.node for use in uses])
+        return Handle(read, steps, kept, [use.node for use in uses])
 
     def _is_table(self, node: cst.CSTNode, route: Route) -> bool:
         return self._facts.values.of(node, route.frame).may_be(Kind.HDF5)
@@ -88,7 +89,7 @@ class Handles:
             self._facts.storage.reloads.archive_of(above, use.route)
         )
 
-    def _is_replaced(self, cls: cst.ClassDef, kept: Kept) -> bool:
+    def _is_replaced(self, cls: cst.ClassDef, kept: Kept, steps: list[Held]) -> bool:
         """Whether the constructor lets go of it, or a worker opens its own."""
         storage = self._facts.storage
         constructing = {route.function for route in storage.construction(cls)}
@@ -98,7 +99,12 @@ class Handles:
             value = syntax.assigned_value(store)
             if function is None or value is None or syntax.dotted(value) == "None":
                 continue
-            if function in sampling:
+            if store is kept.place and _is_lazy(store):
+                if any(
+                    _is_reset(each, steps) for each in self._facts.classes.accesses(cls, kept.name)
+                ):
+                    return True
+            elif function in sampling:
                 if not _is_refill(store):
                     return True
             elif function not in constructing and syntax.function_name(function) != "__setstate__":
@@ -117,6 +123,27 @@ def _asks_for_process(routes: list[Route]) -> bool:
     """Code that compares process ids knows about forking, and opens the file again."""
     calls = (call for route in routes for call in syntax.walk(route.function, cst.Call))
     return any(syntax.last_name(call) in ("getpid", "current_process") for call in calls)
+
+
+def _is_lazy(store: cst.CSTNode) -> bool:
+    """Whether it runs only while the attribute is unset, so that workers keep what they inherit."""
+    tests = [test for test, _ in (*syntax.conditions(store), *syntax.early_exits(store))]
+    return bool(tests) and all(
+        type(test) is not cst.BooleanOperation and syntax.last_name(store) in syntax.text(test)
+        for test in tests
+    )
+
+
+def _is_reset(access: cst.Attribute, steps: list[Held]) -> bool:
+    """Whether it unsets a lazily opened handle, other than before the opening."""
+    value = syntax.assigned_value(access)
+    if type(syntax.parent(access)) is not cst.Del and not (
+        value and syntax.dotted(value) == "None"
+    ):
+        return False
+    function = syntax.enclosing_function(access)
+    opening = next((s.node for s in steps if s.route.function is function), None)
+    return opening is None or syntax.order(access) > syntax.order(opening)
 
 
 def _is_refill(store: cst.CSTNode) -> bool:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 HDF5 = "h5py"
 _CAPTURE = "cv2.VideoCapture.read"
+_FOLDER_LOADER = "torchvision.datasets.folder.default_loader"
+_MAY_READ_CORPUS = re.compile(r"corp|tokeni[sz]|\.encode\(")
 _SHORT_LIST = 16
 _POSITION_OF_DATA = {
     **dict.fromkeys(("torchaudio.load", "librosa.load", "librosa.core.load", "soundfile.read"), 0),
@@ -85,7 +89,7 @@ class Preloads:
         values, function = self._facts.values, route.function
         calls = syntax.walk_own(function, cst.Call)
         yield from filter(None, (self._called(call, route) for call in calls))
-        if "corp" in PLACES[function].tree.block.text:
+        if _MAY_READ_CORPUS.search(PLACES[function].tree.block.text):
             kinds: tuple[type[cst.For | cst.CompFor], ...] = (cst.For, cst.CompFor)
             for loop in syntax.walk_own(function, *kinds):
                 if values.of(loop.iter, route.frame).seems(Kind.FILE):
@@ -100,6 +104,12 @@ class Preloads:
 
     def _called(self, call: cst.Call, route: Route) -> _Candidate | None:
         values, name, on = self._facts.values, syntax.last_name(call), syntax.receiver(call)
+        if name.lower().startswith(("open", "read_raw")) and (
+            waiting := reads.on_request(reader := values.library_name(call))
+        ):
+            return _Candidate(waiting[0], reader, syntax.argument(call, "", 0), call)
+        if syntax.dotted(call.func) == "self.loader" and self._is_folder_of_images(route):
+            return _Candidate(Content.IMAGE, _FOLDER_LOADER, syntax.argument(call, "", 0), call)
         if read := reads.mapped_reader(call, values) or reads.read_by(call, route.frame, values):
             is_repeated = read.is_media and any(_loops_around(chain(call, route)))
             is_data = read.content is not Content.MODEL and (read.is_whole or is_repeated)
@@ -111,6 +121,10 @@ class Preloads:
                 return _Candidate(Content.VIDEO, _CAPTURE, syntax.argument(each.call, "", 0), call)
         return None
 
+    def _is_folder_of_images(self, route: Route) -> bool:
+        bases = self._facts.classes.library_bases(route.dataset) if route.dataset else ()
+        return any(base.endswith((".ImageFolder", ".DatasetFolder")) for base in bases)
+
     def _preload(self, cls: cst.ClassDef, candidate: _Candidate, route: Route) -> Preload | None:
         storage = self._facts.storage
         content, reader, source, node = candidate
@@ -118,8 +132,19 @@ class Preloads:
         loops = list(_loops_around(steps))
         is_mapped = syntax.last_name(node) in MAPS
         start = Held(node, route, None if is_mapped else _POSITION_OF_DATA.get(reader), is_mapped)
-        flow = Flow(self._facts, start, carriers.keeps_bulk, storage.construction(cls), loops)
-        kept = [k for k in flow.kept if (k.is_gathered or not loops) and not storage.is_dropped(k)]
+        follow = partial(
+            Flow,
+            self._facts,
+            carries=carriers.keeps_bulk,
+            routes=storage.construction(cls),
+            loops=loops,
+        )
+        flow = follow(start)
+        kept = flow.kept
+        if waiting := reads.on_request(reader):
+            asked = (each for each in flow.holders if syntax.last_name(each.node) in waiting[1])
+            kept = [k for each in asked for k in follow(each).kept]
+        kept = [k for k in kept if (k.is_gathered or not loops) and not storage.is_dropped(k)]
         if not kept:
             return None
         sampled = [each for each in kept if storage.is_sampled(cls, each.name)]
@@ -131,10 +156,7 @@ class Preloads:
         return Preload(content, reader, source, steps, long, flow.nodes, kept, files)
 
     def _is_unread(self, cls: cst.ClassDef, load: Preload) -> bool:
-        """Some readers take only a header, until the voxels or an archive's member is asked for."""
-        if load.reader == "nibabel.load":
-            asked = {syntax.last_name(each) for each in load.holders}
-            return not asked & {"get_fdata", "get_data", "array", "asarray", "asanyarray"}
+        """Nothing is read from an `.npz` archive until a member is asked for."""
         is_used = any(type(each) in (cst.Subscript, cst.Call) for each in load.holders[1:])
         if load.reader != "numpy.load" or is_used:
             return False

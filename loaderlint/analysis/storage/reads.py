@@ -95,6 +95,15 @@ _FUNCTIONS = _table(
         lmdb.open lmdb.Environment cv2.VideoCapture decord.VideoReader av.open imageio.get_reader
         soundfile.SoundFile wave.open rasterio.open netCDF4.Dataset openslide.OpenSlide""",
 )
+_ON_REQUEST = {
+    "nibabel.load": (Content.IMAGE, "get_fdata get_data array asarray asanyarray"),
+    "rasterio.open": (Content.IMAGE, "read"),
+    "osgeo.gdal.Open": (Content.IMAGE, "ReadAsArray"),
+    "wave.open": (Content.AUDIO, "readframes"),
+    "mne.io.read_raw": (Content.AUDIO, "get_data load_data"),
+    "xarray.open_": (Content.ARRAY, "values to_numpy load compute"),
+}
+_MAPPING = frozenset({"map", "imap", "apply", "delayed"})
 _FILE_METHODS = frozenset({"read", "readline", "readlines"})
 _PATH_METHODS = frozenset({"read_text", "read_bytes"})
 _SHORT_NAMES = frozenset(
@@ -117,10 +126,12 @@ _PARTS = frozenset(
 def read_by(call: cst.Call, frame: Frame | None, values: Inference) -> Read | None:
     short = syntax.last_name(call)
     on = syntax.receiver(call)
-    if on is not None and short not in _SHORT_NAMES:
+    has_weights = syntax.argument(call, "pretrained") or syntax.argument(call, "weights")
+    if on is not None and short not in _SHORT_NAMES and not has_weights:
         return None
     name = values.library_name(call)
-    if content := Content.MODEL if name.endswith(".from_pretrained") else _FUNCTIONS.get(name):
+    is_model = name.endswith(".from_pretrained") or name.startswith("torchvision.models.")
+    if content := Content.MODEL if is_model else _FUNCTIONS.get(name):
         is_whole = content is not Content.HANDLE and not _takes_part(call, name, frame, values)
         return Read(content, call, name, _source(call), is_whole)
     if on is None or name:
@@ -134,14 +145,23 @@ def read_by(call: cst.Call, frame: Frame | None, values: Inference) -> Read | No
     return None
 
 
+def on_request(name: str) -> tuple[Content, list[str]] | None:
+    """For a reader that takes only a header: what it holds, and the members that read the rest."""
+    found = (each for prefix, each in _ON_REQUEST.items() if name.startswith(prefix))
+    return next(((content, members.split()) for content, members in found), None)
+
+
 def mapped_reader(call: cst.Call, values: Inference) -> Read | None:
     """The read that `map(cv2.imread, paths)` makes for each path."""
-    given = syntax.positional(call)
-    if syntax.last_name(call) not in ("map", "imap") or len(given) < 2:
+    given, short = syntax.positional(call), syntax.last_name(call)
+    if short not in _MAPPING or not given or not syntax.dotted(given[0]):
         return None
-    name = values.library_name(given[0]) if syntax.dotted(given[0]) else ""
+    if short == "delayed" and not values.library_name(call).startswith("joblib."):
+        return None
+    name = values.library_name(given[0])
     content = _FUNCTIONS.get(name)
-    return Read(content, call, name, given[1], content is not Content.HANDLE) if content else None
+    paths = given[1] if len(given) > 1 else syntax.receiver(call)
+    return Read(content, call, name, paths, content is not Content.HANDLE) if content else None
 
 
 def copied_table(node: cst.CSTNode, frame: Frame | None, values: Inference) -> cst.CSTNode | None:

@@ -66,7 +66,8 @@ class Mutations:
             if not _is_named_like_samples(write, view):
                 return None
             view = view._replace(is_typed=False)
-        if view.origin is None and not is_random and type(write.array) is not cst.Name:
+        is_tally = type(write.array) not in (cst.Name, cst.Call)
+        if view.origin is None and not is_random and is_tally:
             return None
         return view
 

@@ -11,7 +11,7 @@ import libcst as cst
 
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.language import syntax
-from loaderlint.analysis.language.flow import Trail
+from loaderlint.analysis.language.flow import Trail, calls_into
 from loaderlint.analysis.language.tree import PLACES, module_of
 from loaderlint.analysis.language.values import Kind, Value
 from loaderlint.analysis.pipeline.passes import (
@@ -185,10 +185,19 @@ class Samplers:
         return (bool(epochs) or defers) and not advances
 
     def _is_set_by_importer(self, sampler: Value) -> bool:
-        """A file that imports this one sets some loader's epoch: following it would cost much."""
+        """Every file that asks for it sets some loader's epoch: following it would cost much."""
         assert sampler.node is not None
-        importers = islice(self._facts.project.dependents(module_of(sampler.node)), 1, None)
-        return any(".sampler.set_epoch(" in each.document.text for each in importers)
+        calls = calls_into(sampler.frame)
+        home = module_of(sampler.node)
+        if calls and module_of(calls[0]) is not home:
+            if ".sampler.set_epoch(" in module_of(calls[0]).document.text:
+                return True
+        outermost = calls[0] if calls else sampler.node
+        owner = syntax.enclosing_class(outermost) or syntax.enclosing_function(outermost)
+        name = syntax.last_name(getattr(owner, "name", outermost))
+        importers = islice(self._facts.project.dependents(module_of(outermost)), 1, None)
+        texts = (each.document.text for each in importers)
+        return any(name in text and ".sampler.set_epoch(" in text for text in texts)
 
     def _may_be_set_elsewhere(self, sampler: Value, *, is_followed: bool) -> bool:
         """Whether a `set_epoch` that cannot be tied to another sampler may mean this one."""

@@ -19,6 +19,8 @@ from loaderlint.source.masking import words_of
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
+BY_POSITION = r"*Loader ~Loader\((?:[^,=()]+,){6}"
+"""The gate for a loader that is given its `collate_fn` without the keyword."""
 _SENT_FUNCTIONS = ("collate_fn", "worker_init_fn")
 _HELD_LAMBDA = re.compile(
     r"(?:Lambda\(|self\.\w+ *=|transforms? *=|Compose\(\[|Data[Ss]et\w*\(.*)\s*lambda\b"
@@ -83,13 +85,16 @@ class Spawning:
         module = self._facts.project.module(path)
         if module is None:
             return
-        names = [name for name in _SENT_FUNCTIONS if name in module.document.text]
+        names = [*_SENT_FUNCTIONS]
         gate = [f"num_workers {name}" for name in names]
         if self._may_hold_local_code(module):
             names, gate = [*names, "dataset"], ["num_workers"]
         loaders = self._facts.loaders
         calls = (
-            n for b in module.gated(gate) for n in module.parse(b).nodes if type(n) is cst.Call
+            n
+            for b in module.gated([*gate, BY_POSITION])
+            for n in module.parse(b).nodes
+            if type(n) is cst.Call
         )
         for loader in filter(None, map(loaders.built_by, calls)):
             for name in names:

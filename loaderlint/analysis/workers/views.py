@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import libcst as cst
 
 from loaderlint.analysis.language import bindings, syntax
+from loaderlint.analysis.language.flow import Use
 from loaderlint.analysis.language.values import Frame, Kind, Values
 
 if TYPE_CHECKING:
@@ -25,6 +26,12 @@ _VIEW_FUNCTIONS = frozenset(
     f"numpy.{name}"
     for name in ("reshape", "transpose", "squeeze", "expand_dims", "moveaxis", "flip", "fliplr")
 )
+_NEEDS = {
+    **dict.fromkeys(("torch.from_numpy", ".astype"), Kind.ARRAY),
+    **dict.fromkeys(("torch.rand_like", "torch.randn_like", "torch.zeros_like"), Kind.TENSOR),
+    **dict.fromkeys((".clone", ".float", ".long", ".permute", ".unsqueeze", ".size"), Kind.TENSOR),
+    **dict.fromkeys((".add_", ".sub_", ".mul_", ".div_", ".masked_fill_"), Kind.TENSOR),
+}
 _ARRAYS = (Kind.ARRAY, Kind.TENSOR)
 _STORES = (*_ARRAYS, Kind.LIST, Kind.TUPLE, Kind.DICT)
 _DATASET_NAME = re.compile(r"set|(?:^|_)ds$|base|source|reader|h5|hdf|file|zarr|db$")
@@ -143,7 +150,25 @@ class Views:
         if view.origin and inner and _is_read_elsewhere(inner):
             return view
         assert isinstance(value, cst.BaseExpression)
-        return view._replace(origin=value, origin_kind=view.kind)
+        kind = self._kind_by_use(target) if view.kind is Kind.UNKNOWN else view.kind
+        return view._replace(origin=value, origin_kind=kind)
+
+    def _kind_by_use(self, target: cst.Name) -> Kind:
+        """`x.clone()` needs a tensor, and `torch.from_numpy(x)` an array."""
+        uses = (Use(each) for each in bindings.occurrences(target))
+        calls = (
+            use.method_call or use.given_to
+            for use in uses
+            if type(use.node) is cst.Name and not syntax.is_target(use.node)
+            if all(
+                each is target or type(syntax.parent(each)) is cst.AugAssign
+                for each in bindings.reaching(use.node)
+            )
+        )
+        names = (
+            self._facts.values.library_name(c) or f".{syntax.last_name(c)}" for c in calls if c
+        )
+        return next((_NEEDS[name] for name in names if name in _NEEDS), Kind.UNKNOWN)
 
     def _part(self, node: cst.Subscript, frame: Frame, depth: int) -> View | None:
         whole = self.of(node.value, frame, depth)

@@ -68,26 +68,26 @@ class WorkerState:
         seen = set()
         for route in self._facts.reach.from_dataset(cls):
             function = route.function
-            if syntax.function_name(function) == "__getitem__":
-                for each in getattr(function, "decorators", ()):
-                    if syntax.last_name(each.decorator) in ("lru_cache", "cache"):
+            for each in getattr(function, "decorators", ()):
+                if syntax.last_name(each.decorator) in ("lru_cache", "cache"):
+                    given = [arg.value for arg in getattr(route.site, "args", ())]
+                    if syntax.function_name(function) == "__getitem__" or any(
+                        self._is_sample_key(key, route.caller or route) for key in given
+                    ):
                         yield each.decorator, route
-            for store in filter(syntax.is_target, syntax.walk(function, cst.Subscript)):
-                name = syntax.dotted(store.value)
-                if name not in seen and self._is_sample_cache(store, route):
+            for store, cache, key in _insertions(function):
+                name = syntax.dotted(cache)
+                if name not in seen and self._is_sample_cache(cache, key, route):
                     seen.add(name)
                     yield store, route
 
-    def _is_sample_cache(self, store: cst.Subscript, route: Route) -> bool:
-        """Whether `self.cache[key] = ...` keeps one entry for each sample, in private memory."""
+    def _is_sample_cache(self, cache: cst.CSTNode, key: cst.CSTNode, route: Route) -> bool:
+        """Whether `self.cache` keeps one entry for each sample, in private memory."""
         classes, cls = self._facts.classes, route.dataset
-        name = classes.self_attribute(store.value)
-        key = syntax.single_index(store)
-        if not (cls and name and key) or type(syntax.parent(store)) is cst.AugAssign:
+        name = classes.self_attribute(cache)
+        if not (cls and name and self._is_sample_key(key, route)) or self._is_shared(cls, name):
             return False
-        if not self._is_sample_key(key, route) or self._is_shared(cls, name):
-            return False
-        if not self._facts.values.of(store.value, route.frame).seems(Kind.DICT, Kind.LIST):
+        if not self._facts.values.of(cache, route.frame).seems(Kind.DICT, Kind.LIST):
             return False
         accesses = classes.accesses(cls, name)
         uses = [Use(each) for each in accesses]
@@ -96,7 +96,7 @@ class WorkerState:
         filled = {each.function for each in self._facts.reach.from_method(cls, "__init__")}
         if route.function in filled or self._is_filled_elsewhere(cls, accesses):
             return False
-        return name in self._read_per_sample(cls, ignoring=store.value)
+        return name in self._read_per_sample(cls, ignoring=cache)
 
     def _is_filled_elsewhere(self, cls: cst.ClassDef, accesses: list[cst.Attribute]) -> bool:
         """Whether code outside the samples' path adds entries, or asks for samples."""
@@ -211,6 +211,22 @@ def is_written(attribute: cst.Attribute) -> bool:
     if use.method_call:
         return syntax.last_name(use.method_call) in _CHANGING
     return use.given_to is not None and syntax.last_name(use.given_to) == "shuffle"
+
+
+def _insertions(function: cst.CSTNode) -> Iterator[tuple[cst.CSTNode, cst.CSTNode, cst.CSTNode]]:
+    """Each `cache[key] = x`, and `cache.append(x)` beside a `cache[key]`; with cache and key."""
+    appends = [
+        each for each in syntax.walk(function, cst.Call) if syntax.last_name(each) == "append"
+    ]
+    for entry in syntax.walk(function, cst.Subscript):
+        key = syntax.single_index(entry)
+        if key is None or type(syntax.parent(entry)) is cst.AugAssign:
+            continue
+        if syntax.is_target(entry):
+            yield entry, entry.value, key
+        for call in appends:
+            if (cache := syntax.receiver(call)) and syntax.same(cache, entry.value):
+                yield call, cache, key
 
 
 def _is_unpacked(value: cst.CSTNode) -> bool:
