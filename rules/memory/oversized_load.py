@@ -21,7 +21,8 @@ class OversizedLoad(Rule):
       resolves to a file above `max-load-size` (256 MiB). Paths resolve against the source file's
       folder, then the project root.
     - A note: the samples are taken from one array, video or text corpus whose size the source does
-      not show.
+      not show. A pickle counts if samples become tensors, a text file if it is tokenized, and a
+      CSV file if its rows are images.
 
     A load in a helper from another file is reported at the call. It stays silent on paths, labels,
     annotations, vocabularies, statistics and headers, on memory-mapped files, on loads behind a

@@ -28,8 +28,8 @@ class QuadraticConcat(Rule):
     `pd.concat`), where `a` keeps growing in a loop over a loader or over files, in a hook such as
     `validation_step`, or in a dataset.
 
-    It stays silent on bounded windows, on loops of eight passes or fewer, on model code, and where
-    each pass needs the array so far, as decoding does.
+    It stays silent on bounded windows and capped lengths, on loops of eight passes or fewer, on
+    model code, and where each pass needs the array so far, as decoding does.
 
     ## Why
 

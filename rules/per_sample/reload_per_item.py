@@ -14,6 +14,7 @@ class ReloadPerItem(Rule):
 
     A load in per-sample code whose arguments do not depend on the sample: a whole file, a whole
     HDF5 table, a member of an `.npz` or zip archive, a tokenizer, a model or an audio resampler.
+    Collate functions are checked too, where the cost is paid for every batch.
     A load that only some samples need, such as a resampler for those of another rate, is a note.
 
     It stays silent on a file for each sample, on memory-mapped files, on reading one HDF5 row, on
@@ -74,12 +75,13 @@ class ReloadPerItem(Rule):
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         kinds: tuple[type[cst.Call | cst.Subscript], ...] = (cst.Call, cst.Subscript)
-        for node, routes in ctx.sample_nodes(*kinds):
+        for node, routes in dict([*ctx.collate_nodes(*kinds), *ctx.sample_nodes(*kinds)]).items():
             reloads = [ctx.storage.reloads.by(node, route) for route in routes]
             found = [(each, route) for each, route in zip(reloads, routes, strict=True) if each]
             if not found:
                 continue
             reload, route = found[0]
+            unit = "sample" if route.dataset else "batch"
             verb = "builds a new" if reload.noun == "resampler" else "loads the whole"
             if reload.noun in ("model", "tokenizer"):
                 verb = "loads the"
@@ -89,7 +91,7 @@ class ReloadPerItem(Rule):
                 remedy = "save each member as an `.npy` file, and memory-map those"
             yield ctx.finding(
                 node,
-                f"{syntax.quote(node)} {verb} {reload.noun} for every sample"
+                f"{syntax.quote(node)} {verb} {reload.noun} for every {unit}"
                 + ("" if reload.is_certain else " that needs it")
                 + ("" if fix else f"; {remedy}"),
                 severity=Severity.WARNING if reload.is_certain else Severity.NOTE,

@@ -17,9 +17,9 @@ class MissingSetEpoch(Rule):
     found, a warning where a training loader is handed to code that could not be followed, and a
     note where nothing in the project calls the function that returns it.
 
-    It stays silent on `shuffle=False`, evaluation, a single pass, a seed or dataset that changes
-    with the epoch, and loaders that Lightning, Fabric, Accelerate or Hugging Face's Trainer run,
-    since they make the call.
+    It stays silent on `shuffle=False`, evaluation, a single pass, a sampler rebuilt each epoch with
+    another seed or dataset, and loaders that Lightning, Fabric, Accelerate or Hugging Face's
+    Trainer run, since they make the call.
 
     ## Why
 

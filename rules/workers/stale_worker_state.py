@@ -96,9 +96,12 @@ class StaleWorkerState(Rule):
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         yield from self._unseen_changes(ctx)
+        reported = set()
         for cls in ctx.dataset_classes() if _MAY_CACHE.search(ctx.document.text) else ():
             for cache, route in ctx.workers.state.sample_caches(cls):
-                if ctx.is_here(cache) and syntax.enclosing_class(cache) is cls:
+                is_own = syntax.enclosing_class(cache) in (cls, None)
+                if ctx.is_here(cache) and is_own and cache not in reported:
+                    reported.add(cache)
                     yield from self._lost_cache(ctx, cache, route)
 
     def _unseen_changes(self, ctx: Context) -> Iterator[Finding]:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
 _TEXT_TABLES = ("numpy.loadtxt", "numpy.genfromtxt", "pandas.read_csv", "pandas.read_json")
+_DUMPED_TABLES = ("pandas.read_hdf", "pandas.read_pickle")
 _PICKLES = ("pickle.", "joblib.", "dill.")
 _TENSOR_MAKERS = frozenset({"tensor", "Tensor", "FloatTensor", "as_tensor", "from_numpy"})
 _LEAST_IMAGE_SIDE = 16
@@ -56,13 +57,13 @@ class Bulk:
         if load.reader == HDF5:
             return Weight.CERTAIN
         if load.loops:
-            return self._of_many(load)
+            return self._of_many(cls, load)
         is_large = self._may_be_large(
             cls, load, is_named_large
         ) and not storage.may_have_one_sample(cls)
         return Weight.POSSIBLE if is_large else Weight.SLIGHT
 
-    def _of_many(self, load: Preload) -> Weight:
+    def _of_many(self, cls: cst.ClassDef, load: Preload) -> Weight:
         words = _loop_words(load)
         is_listed = naming.mention(words, naming.LISTINGS)
         if _is_over_partitions(load):
@@ -77,15 +78,21 @@ class Bulk:
         if is_certain:
             return Weight.CERTAIN
         may_be_large = is_listed or load.content in (Content.ARRAY, Content.TABLE)
-        return Weight.POSSIBLE if may_be_large or self._is_corpus(load) else Weight.SLIGHT
+        return (
+            Weight.POSSIBLE
+            if may_be_large or self._may_be_large(cls, load, False)
+            else Weight.SLIGHT
+        )
 
     def _may_be_large(self, cls: cst.ClassDef, load: Preload, is_named_large: bool) -> bool:
         """Whether one file is an array, a recording or a corpus."""
         if load.content is Content.TEXT:
-            return self._is_corpus(load) or (_is_read_whole(load) and self._tokenizes(cls, load))
-        if load.content is Content.OBJECT:
+            # A loop that picks lines apart mostly builds an index.
+            is_lines = _is_read_whole(load) and type(syntax.parent(load.start.node)) is not cst.For
+            return self._is_corpus(load) or (is_lines and self._tokenizes(cls, load))
+        if load.content is Content.OBJECT or load.reader in _DUMPED_TABLES:
             is_numeric = is_named_large or self._is_made_tensor(cls, load)
-            return is_numeric and load.reader.startswith(_PICKLES)
+            return is_numeric and load.reader.startswith((*_PICKLES, *_DUMPED_TABLES))
         if load.content is Content.IMAGE:
             return not load.reader.startswith(_PHOTOS)
         # What goes through a scikit-learn scaler is a table, however it was stored.

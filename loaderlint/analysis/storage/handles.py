@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _WITHOUT_OFFSET = frozenset(
     {"h5py.File", "tables.open_file", "pandas.HDFStore", "netCDF4.Dataset"}
-    | {"lmdb.open", "lmdb.Environment", "openslide.OpenSlide"}
+    | {"lmdb.open", "lmdb.Environment", "openslide.OpenSlide", "sqlite3.connect"}
 )
 _WRAPPING = frozenset({"begin", "cursor", "reader", "DictReader", "iter", "TextIOWrapper"})
 _POSITIONLESS = frozenset({"fileno", "name", "filename", "close", "closed", "write", "flush"})

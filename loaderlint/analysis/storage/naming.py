@@ -19,7 +19,8 @@ SIDE_DATA = _any_of(
     filename fname meta\w* info vocab\w* glove mapping lookup lut mean std stat\w*
     min max weight len length size shape offset count duration timestamp pose calib\w*
     intrinsic extrinsic bound box bbox landmark keypoint kpt attr\w* score config
-    cfg palette adj coord\w* grid time perm order"""
+    cfg palette adj coord\w* grid time perm order lat lon latitude longitude
+    vectorizer"""
 )
 """Labels, annotations, indices, vocabularies and statistics."""
 LARGE_DATA = _any_of(

@@ -104,10 +104,8 @@ class Preloads:
 
     def _called(self, call: cst.Call, route: Route) -> _Candidate | None:
         values, name, on = self._facts.values, syntax.last_name(call), syntax.receiver(call)
-        if name.lower().startswith(("open", "read_raw")) and (
-            waiting := reads.on_request(reader := values.library_name(call))
-        ):
-            return _Candidate(waiting[0], reader, syntax.argument(call, "", 0), call)
+        if waiting := reads.on_request(reader := values.library_name(call)):
+            return _Candidate(waiting.content, reader, syntax.argument(call, "", 0), call)
         if syntax.dotted(call.func) == "self.loader" and self._is_folder_of_images(route):
             return _Candidate(Content.IMAGE, _FOLDER_LOADER, syntax.argument(call, "", 0), call)
         if read := reads.mapped_reader(call, values) or reads.read_by(call, route.frame, values):
@@ -142,7 +140,7 @@ class Preloads:
         flow = follow(start)
         kept = flow.kept
         if waiting := reads.on_request(reader):
-            asked = (each for each in flow.holders if syntax.last_name(each.node) in waiting[1])
+            asked = (each for each in flow.holders if waiting.is_asked_by(each.node))
             kept = [k for each in asked for k in follow(each).kept]
         kept = [k for k in kept if (k.is_gathered or not loops) and not storage.is_dropped(k)]
         if not kept:

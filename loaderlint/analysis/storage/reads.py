@@ -13,6 +13,7 @@ from loaderlint.analysis.language import bindings, syntax
 from loaderlint.analysis.language.inference import Inference
 from loaderlint.analysis.language.tree import module_of
 from loaderlint.analysis.language.values import Frame, Kind
+from loaderlint.analysis.storage import naming
 
 
 class Content(StrEnum):
@@ -68,15 +69,18 @@ _FUNCTIONS = _table(
         torchvision.io.decode_image torchvision.io.decode_jpeg torchvision.io.decode_png
         torchvision.io.image.read_image torchvision.datasets.folder.default_loader
         torchvision.datasets.folder.pil_loader nibabel.load SimpleITK.ReadImage pydicom.dcmread
-        pydicom.read_file nrrd.read medpy.io.load rawpy.imread astropy.io.fits.getdata""",
+        pydicom.read_file nrrd.read medpy.io.load rawpy.imread astropy.io.fits.getdata
+        keras.utils.load_img keras.preprocessing.image.load_img tensorflow.keras.utils.load_img
+        tensorflow.keras.preprocessing.image.load_img""",
     AUDIO="""torchaudio.load librosa.load librosa.core.load soundfile.read scipy.io.wavfile.read
-        pydub.AudioSegment.from_file pydub.AudioSegment.from_wav whisper.load_audio""",
+        pydub.AudioSegment.from_file pydub.AudioSegment.from_wav whisper.load_audio
+        wfdb.rdsamp wfdb.rdrecord""",
     VIDEO="""torchvision.io.read_video torchvision.io.video.read_video skvideo.io.vread
         imageio.mimread mediapy.read_video""",
     ARRAY="""numpy.load numpy.fromfile numpy.loadtxt numpy.genfromtxt numpy.memmap torch.load
         scipy.io.loadmat mat73.loadmat hdf5storage.loadmat scipy.sparse.load_npz
         safetensors.torch.load_file safetensors.numpy.load_file trimesh.load trimesh.load_mesh
-        open3d.io.read_point_cloud open3d.io.read_triangle_mesh plyfile.PlyData.read""",
+        open3d.io.read_point_cloud open3d.io.read_triangle_mesh plyfile.PlyData.read laspy.read""",
     TABLE="""pandas.read_csv pandas.read_table pandas.read_parquet pandas.read_feather
         pandas.read_json pandas.read_excel pandas.read_hdf pandas.read_pickle polars.read_csv
         polars.read_parquet pyarrow.parquet.read_table geopandas.read_file anndata.read_h5ad""",
@@ -89,19 +93,27 @@ _FUNCTIONS = _table(
         sentence_transformers.SentenceTransformer cv2.CascadeClassifier dlib.shape_predictor
         gensim.models.KeyedVectors.load gensim.models.KeyedVectors.load_word2vec_format
         gensim.models.Word2Vec.load ultralytics.YOLO transformers.pipeline timm.create_model
-        sentencepiece.SentencePieceProcessor""",
+        sentencepiece.SentencePieceProcessor facenet_pytorch.MTCNN torchtext.vocab.GloVe
+        torchtext.vocab.FastText gensim.downloader.load""",
     HANDLE="""open io.open codecs.open gzip.open gzip.GzipFile bz2.open bz2.BZ2File lzma.open
         zipfile.ZipFile tarfile.open tarfile.TarFile h5py.File tables.open_file pandas.HDFStore
         lmdb.open lmdb.Environment cv2.VideoCapture decord.VideoReader av.open imageio.get_reader
-        soundfile.SoundFile wave.open rasterio.open netCDF4.Dataset openslide.OpenSlide""",
+        soundfile.SoundFile wave.open rasterio.open netCDF4.Dataset openslide.OpenSlide
+        sqlite3.connect""",
 )
 _ON_REQUEST = {
+    "netCDF4.Dataset": (Content.ARRAY, "[:] array"),
+    "zarr.open": (Content.ARRAY, "[:] array"),
     "nibabel.load": (Content.IMAGE, "get_fdata get_data array asarray asanyarray"),
     "rasterio.open": (Content.IMAGE, "read"),
     "osgeo.gdal.Open": (Content.IMAGE, "ReadAsArray"),
+    "astropy.io.fits.open": (Content.IMAGE, "astype array copy"),
+    "decord.VideoReader": (Content.VIDEO, "get_batch asnumpy"),
+    "av.open": (Content.VIDEO, "decode"),
     "wave.open": (Content.AUDIO, "readframes"),
     "mne.io.read_raw": (Content.AUDIO, "get_data load_data"),
     "xarray.open_": (Content.ARRAY, "values to_numpy load compute"),
+    "tables.open_file": (Content.ARRAY, "read"),
 }
 _MAPPING = frozenset({"map", "imap", "apply", "delayed"})
 _FILE_METHODS = frozenset({"read", "readline", "readlines"})
@@ -145,10 +157,26 @@ def read_by(call: cst.Call, frame: Frame | None, values: Inference) -> Read | No
     return None
 
 
-def on_request(name: str) -> tuple[Content, list[str]] | None:
-    """For a reader that takes only a header: what it holds, and the members that read the rest."""
+class OnRequest(NamedTuple):
+    """A reader that takes only a header, until the data is asked for."""
+
+    content: Content
+    requests: str
+    """The members and functions that ask for it."""
+
+    def is_asked_by(self, use: cst.CSTNode) -> bool:
+        """Whether this use reads the data, rather than a store's labels or coordinates."""
+        keys = naming.words(*syntax.walk(use, cst.SimpleString))
+        members = naming.words_in(*map(syntax.last_name, syntax.walk(use, cst.Attribute)))
+        if self.content is Content.ARRAY and naming.mention(keys | members, naming.SIDE_DATA):
+            return False
+        is_whole = type(use) is cst.Subscript and all(map(_is_everything, use.slice))
+        return ("[:]" if is_whole else syntax.last_name(use)) in self.requests.split()
+
+
+def on_request(name: str) -> OnRequest | None:
     found = (each for prefix, each in _ON_REQUEST.items() if name.startswith(prefix))
-    return next(((content, members.split()) for content, members in found), None)
+    return next((OnRequest(*each) for each in found), None)
 
 
 def mapped_reader(call: cst.Call, values: Inference) -> Read | None:

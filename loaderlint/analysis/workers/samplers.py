@@ -111,7 +111,9 @@ class Samplers:
             is_named = named_for_training(*names_of(sampler), *names_of(loader))
             found = self._training(loader, is_named)
             is_lost = not passes.trail(loader).is_complete and not passes.over(loader)
-            if not (found or (is_lost and is_named)):
+            if is_named is None:
+                is_named = _is_handed_to_training(passes.trail(loader))
+            if not (found or (is_lost and is_named)) or self._is_reseeded(sampler, found):
                 continue
             has_no_caller = not found and _ends_in_return(passes.trail(loader))
             if has_no_caller and _ends_in_return(trail):
@@ -168,10 +170,16 @@ class Samplers:
                 shuffle = self._facts.values.of(found, frame)
         if shuffle is not None and shuffle.truth is False:
             return False
-        if cls and not self._orders_by_epoch(cls):
+        return cls is None or self._orders_by_epoch(cls)
+
+    def _is_reseeded(self, sampler: Value, epochs: Epochs | None) -> bool:
+        """Whether each epoch may build the sampler with another seed."""
+        assert sampler.call is not None
+        workers = self._facts.workers
+        seed = syntax.argument(sampler.call, "seed", None if sampler.instance_of else 4)
+        if seed is None or (epochs and not workers.passes.is_built_in(sampler, epochs.loop)):
             return False
-        seed = syntax.argument(call, "seed", None if constructor else 4)
-        return seed is None or not self._facts.workers.seeding.varies(seed, sampler.frame)
+        return workers.seeding.varies(seed, sampler.frame)
 
     def _orders_by_epoch(self, cls: cst.ClassDef) -> bool:
         """Whether a project's sampler takes its order from an epoch that it does not advance."""
@@ -197,7 +205,7 @@ class Samplers:
         name = syntax.last_name(getattr(owner, "name", outermost))
         importers = islice(self._facts.project.dependents(module_of(outermost)), 1, None)
         texts = (each.document.text for each in importers)
-        return any(name in text and ".sampler.set_epoch(" in text for text in texts)
+        return any(f"{name}(" in text and ".sampler.set_epoch(" in text for text in texts)
 
     def _may_be_set_elsewhere(self, sampler: Value, *, is_followed: bool) -> bool:
         """Whether a `set_epoch` that cannot be tied to another sampler may mean this one."""
@@ -291,6 +299,15 @@ def _suggests_training(epochs: Epochs) -> bool:
     calls = syntax.walk(epochs.loop, cst.Call)
     is_endless = bool(syntax.walk(epochs.loop, cst.Yield))
     return is_endless or any(_TRAINS.search(syntax.last_name(call)) for call in calls)
+
+
+def _is_handed_to_training(trail: Trail) -> bool:
+    """`train(loader)` in an epoch loop."""
+    return any(
+        named_for_training(syntax.last_name(call))
+        and any(map(counts_epochs, syntax.enclosing_loops(call)))
+        for call in filter(None, (use.given_to for use in trail.uses))
+    )
 
 
 def _ends_in_return(trail: Trail) -> bool:

@@ -69,17 +69,25 @@ class WorkerState:
         for route in self._facts.reach.from_dataset(cls):
             function = route.function
             for each in getattr(function, "decorators", ()):
-                if syntax.last_name(each.decorator) in ("lru_cache", "cache"):
-                    given = [arg.value for arg in getattr(route.site, "args", ())]
-                    if syntax.function_name(function) == "__getitem__" or any(
-                        self._is_sample_key(key, route.caller or route) for key in given
-                    ):
-                        yield each.decorator, route
+                if self._caches_samples(each.decorator, route):
+                    yield each.decorator, route
             for store, cache, key in _insertions(function):
                 name = syntax.dotted(cache)
                 if name not in seen and self._is_sample_cache(cache, key, route):
                     seen.add(name)
                     yield store, route
+
+    def _caches_samples(self, decorator: cst.BaseExpression, route: Route) -> bool:
+        """A cache on `__getitem__`, or an unbounded one on a helper that is given the sample."""
+        name = syntax.last_name(decorator)
+        if name not in ("lru_cache", "cache"):
+            return False
+        if route.caller is None:
+            return syntax.function_name(route.function) == "__getitem__"
+        size = syntax.argument(decorator, "maxsize", 0) if type(decorator) is cst.Call else None
+        is_unbounded = name == "cache" or (size is not None and syntax.dotted(size) == "None")
+        keys = (arg.value for arg in getattr(route.site, "args", ()))
+        return is_unbounded and any(self._is_sample_key(key, route.caller) for key in keys)
 
     def _is_sample_cache(self, cache: cst.CSTNode, key: cst.CSTNode, route: Route) -> bool:
         """Whether `self.cache` keeps one entry for each sample, in private memory."""
