@@ -108,7 +108,8 @@ def _process(session: Session, fixes: Fixes, path: str) -> Outcome:
         return Outcome(path, FileResult([], [f"{display_path(path)}: internal error: {cause}"]))
     finally:
         if session.trim():
-            gc.collect()
+            # Only what was made since the last time: the rest is meant to stay.
+            gc.collect(0)
 
 
 def _lost(path: str) -> Outcome:

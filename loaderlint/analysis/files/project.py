@@ -171,6 +171,9 @@ class Project:
             if excess > 0:
                 excess -= len(module.document.data)
                 del self._modules[module.path]
+            else:
+                # The text is small beside its outline, and is what most searches need.
+                self._modules[module.path] = Module(module.document)
         return True
 
     def close(self) -> None:

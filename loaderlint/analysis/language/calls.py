@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _DEEPEST_FRAME = 5
 _MOST_CALLING_BLOCKS = 10
+_MOST_CALLING_FILES = 60
 _OPENS = re.compile(r"\s*\(")
 _COMPOSITIONS = re.compile(r"Compose\w*|Sequential|OneOf|Random(?:Apply|Choice|Order)|Lambda")
 
@@ -223,7 +224,8 @@ class Calls:
         elif name.startswith("__") and name.endswith("__"):
             return
         for each in names:
-            for module in self._facts.project.dependents(module_of(function), each):
+            modules = self._facts.project.dependents(module_of(function), each)
+            for module in islice(modules, _MOST_CALLING_FILES):
                 yield from _calls_named(module, each, as_method=bool(cls) and name != "__init__")
 
     def _site(self, call: cst.Call, function: Function) -> CallSite | None:
