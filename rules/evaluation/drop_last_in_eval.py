@@ -66,13 +66,13 @@ class DropLastInEval(Rule):
         for call in ctx.nodes(cst.Call):
             if (built := ctx.loaders.built_by(call)) is None or not splits.may_drop_last(built):
                 continue
-            if ctx.batches.is_in_test(call):
-                continue
             variants = ctx.loaders.variants(built)
             loader = next(
                 (v for v in variants if splits.drops_last(v) and splits.is_for_evaluation(v)), None
             )
             if loader is None:
+                continue
+            if ctx.batches.is_in_test((loader.frame and loader.frame.call) or call):
                 continue
             size = ctx.loaders.argument(loader, "batch_size").constant
             lost = f"up to {size - 1} samples" if isinstance(size, int) and size > 2 else "samples"

@@ -10,10 +10,10 @@ from ._vectorize import vectorize
 _EFFECTS = {
     Work.FILL: "{} is filled by a Python loop, an element or row at a time, for every sample",
     Work.PIXELS: "{} is visited by a Python loop, a pixel at a time, for every sample",
-    Work.COMPUTE: "a Python loop computes on {} an element or row at a time, for every sample",
+    Work.COMPUTE: "A Python loop computes on {} an element or row at a time, for every sample",
     Work.GATHER: "{} is indexed once for each row, and the rows are joined, for every sample",
-    Work.DRAW: "a Python loop draws a random number for each element of {}, for every sample",
-    Work.COUNT: "a Python loop counts elements of {} for every sample",
+    Work.DRAW: "A Python loop draws a random number for each element of {}, for every sample",
+    Work.COUNT: "A Python loop counts elements of {} for every sample",
     Work.SEARCH: "{} is searched from its start by a Python loop for every sample",
 }
 _REMEDIES = {
@@ -37,8 +37,8 @@ class ElementLoopRule(Rule):
     may well be few, as over keypoints, or where the loop only counts or searches.
 
     It stays silent where each pass does I/O, a transform or whole-image work, on loops over boxes,
-    keys, records or a library's objects, on retries, on fewer than 8 passes, and in functions that
-    numba compiles.
+    keys, records or a library's objects, on retries, on fewer than 8 passes, where each pass looks
+    up its value by the last one's, and in functions that numba compiles.
 
     ## Why
 

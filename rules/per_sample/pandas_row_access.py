@@ -110,7 +110,7 @@ class PandasRowAccess(Rule):
 def _finding(ctx: Context, lookup: Lookup, lookups: list[Lookup], is_certain: bool) -> Finding:
     name = syntax.quote(lookup.table)
     if lookup.is_scan:
-        effect = f"every row of {name} is scanned for every sample"
+        effect = f"Every row of {name} is scanned for every sample"
         remedy = "group the rows once in `__init__`, as with `groupby(...).indices`"
     else:
         effect = f"{name} is indexed through pandas, not as an array, for every sample"

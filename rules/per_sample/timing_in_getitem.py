@@ -87,21 +87,29 @@ class TimingInGetitem(Rule):
             reported.add(function)
             yield ctx.finding(
                 call,
-                "this times one sample in one worker, not how long training waits for data; "
+                "This times one sample in one worker, not how long training waits for data; "
                 "`loaderlint profile -- python train.py` measures the wait",
                 severity=Severity.NOTE,
-                help="Time the gap between training steps, or run `loaderlint profile`.",
+                help="To time it yourself, measure the gap between training steps.",
                 related=[(clock, "the clock is read here")],
             )
 
 
 def _behind(node: cst.CSTNode, depth: int = 0) -> Iterator[cst.CSTNode]:
-    """The node, and the expressions that its local variables were given."""
+    """The node, and the expressions that its variables and attributes were given beside it."""
     yield node
-    for name in syntax.walk(node, cst.Name) if depth < _DEEPEST_VARIABLE else ():
-        for target in bindings.reaching(name):
-            if (value := syntax.assigned_value(target)) and syntax.enclosing_function(target):
-                yield from _behind(value, depth + 1)
+    if depth == _DEEPEST_VARIABLE:
+        return
+    targets: list[cst.CSTNode] = [
+        target for name in syntax.walk(node, cst.Name) for target in bindings.reaching(name)
+    ]
+    for read in syntax.walk(node, cst.Attribute):
+        alike = (e for e in syntax.attributes_named(read, read.attr.value) if syntax.same(e, read))
+        targets += filter(syntax.is_target, alike)
+    for target in filter(syntax.enclosing_function, targets):
+        above = syntax.parent(target)
+        if value := above.value if type(above) is cst.AugAssign else syntax.assigned_value(target):
+            yield from _behind(value, depth + 1)
 
 
 def _clocks_in(ctx: Context, node: cst.CSTNode) -> list[cst.Call]:
@@ -110,11 +118,12 @@ def _clocks_in(ctx: Context, node: cst.CSTNode) -> list[cst.Call]:
 
 
 def _elapsed_in(ctx: Context, node: cst.CSTNode) -> Iterator[cst.Call]:
-    """The earlier clock read of each difference between two."""
+    """The earlier clock read of each difference between two, or of two that are shown together."""
     for part in _behind(node):
         for each in syntax.walk(part, cst.BinaryOperation):
             if isinstance(each.operator, cst.Subtract) and _clocks_in(ctx, each.left):
                 yield from _clocks_in(ctx, each.right)
+    yield from list(dict.fromkeys(_clocks_in(ctx, node)))[:-1]
 
 
 def _is_exceptional(ctx: Context, call: cst.Call) -> bool:

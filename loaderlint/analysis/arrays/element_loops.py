@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
@@ -49,6 +50,9 @@ class ElementLoops:
         rated = [(passes, sign) for passes, sign in rated if passes > Passes.FEW]
         if not rated or not self._work.is_light(loop, frame):
             return None
+        # No array operation follows a chain in which each result says where to read next.
+        if any(type(syntax.parent(read)) is cst.Index for read in _carried_reads(loop)):
+            return None
         certain = [sign for passes, sign in rated if sign.is_clear and passes > Passes.MODEST]
         doubtful = [sign for passes, sign in rated if sign.is_clear or passes > Passes.MODEST]
         if not doubtful:
@@ -71,7 +75,8 @@ def _only_holds_a_loop(loop: Loop) -> bool:
     return len(body) == 1 and type(body[0]) is cst.For
 
 
-def _is_carried(loop: Loop) -> bool:
+def _carried_reads(loop: Loop) -> Iterator[cst.Subscript]:
+    """Reads of an array at another place than the one that the same pass writes."""
     moving = moving_accesses(loop)
     for store in filter(syntax.is_target, moving):
         array, parts = element_access(store, loop)
@@ -80,7 +85,12 @@ def _is_carried(loop: Loop) -> bool:
             if not syntax.is_target(read) and syntax.same(array, other):
                 pairs = zip(parts, places, strict=False)
                 if any(varies(b, loop) and not syntax.same(a, b) for a, b in pairs):
-                    return True
+                    yield read
+
+
+def _is_carried(loop: Loop) -> bool:
+    if any(_carried_reads(loop)):
+        return True
     for name in filter(syntax.is_target, syntax.walk_own(loop, cst.Name)):
         above = syntax.parent(name)
         value = above.value if isinstance(above, cst.AugAssign) else syntax.assigned_value(name)

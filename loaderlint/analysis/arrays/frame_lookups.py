@@ -48,7 +48,8 @@ class FrameLookups:
                     return None
                 is_scan, is_table = True, self._seems_frame(table, column, frame)
             case cst.Call(cst.Attribute(table, cst.Name(method))) if method in _SCANNING_METHODS:
-                is_scan, is_table = True, self._facts.values.of(table, frame).seems(Kind.FRAME)
+                found = self._facts.values.of(table, frame).known
+                is_scan, is_table = True, found.seems(Kind.FRAME) if found else _is_pandas(node)
             case _:
                 return None
         if is_table and not syntax.is_target(node) and self._is_kept(table, frame):
@@ -123,6 +124,14 @@ class FrameLookups:
         site = CallSite(frame.call, frame.receiver)
         passed = self._facts.calls.argument(frame.function, target.value, site)
         return passed is not None and self._is_kept(passed, frame.caller, depth)
+
+
+def _is_pandas(scan: cst.Call) -> bool:
+    """By the spelling alone: trees and databases have a `query` too, but not with `==` in text."""
+    if syntax.last_name(scan) != "query":
+        return syntax.last_name(scan) != "groupby"
+    texts = syntax.walk(scan, cst.SimpleString, cst.FormattedString)
+    return any("==" in syntax.text(each) for each in texts)
 
 
 def _indices(subscript: cst.Subscript) -> list[cst.Index]:

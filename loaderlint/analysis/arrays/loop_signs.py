@@ -72,10 +72,10 @@ class LoopSigns:
             if syntax.last_name(call) in ("random", "rand", "uniform") and _is_compared(call):
                 if syntax.enclosing_loops(call)[:1] == [loop] and self._work.draws(call, frame):
                     yield Sign(Work.DRAW, sequence, call, self._is_long(call, loop, frame))
-        is_stacked = self._is_stacked(loop)
-        if is_stacked or syntax.walk_own(loop, cst.AugAssign):
+        stackers = self._stackers(loop)
+        if stackers or syntax.walk_own(loop, cst.AugAssign):
             for read, array in _reads(loop, moving):
-                yield from self._uses(read, array, loop, frame, is_stacked)
+                yield from self._uses(read, array, loop, frame, stackers)
         yield from self._scans(loop, sequence)
 
     def _stores(self, store: cst.Subscript, loop: Loop, frame: Frame | None) -> Iterator[Sign]:
@@ -91,7 +91,9 @@ class LoopSigns:
             is_scatter = not _counts(loop) and sum(varies(part, loop) for part in parts) == 1
             is_scatter &= syntax.last_name(value) != "tensor"
             is_small = self._is_small(array, parts, frame)
-            is_small |= any(map(_is_used_as_number, moving_accesses(loop)))
+            reads = moving_accesses(loop)
+            items = [read for read, _ in _reads(loop, reads)] if _is_number(value) else []
+            is_small |= any(map(_is_used_as_number, (*reads, *items)))
             is_long = self._is_long(store, loop, frame)
             if is_small or is_long or not is_named_like_a_picture(array):
                 is_clear = is_long or (is_small and not is_scatter)
@@ -99,8 +101,11 @@ class LoopSigns:
         elif _depth(store, loop) > 1:
             if (len(parts) > 1 or _is_number(value)) and _is_numeric(value):
                 yield Sign(Work.FILL, array, store, _is_number(value) or _counts(loop))
-        elif _counts(loop) and _is_arithmetic(value) and not found.seems(Kind.LIST):
-            yield Sign(Work.FILL, array, store, self._is_long(store, loop, frame))
+        elif _counts(loop) and not found.seems(Kind.LIST):
+            calls = syntax.walk(value, cst.Call) if not syntax.assigned_value(store) else []
+            is_noise = any(self._work.draws(call, frame) for call in calls)
+            if is_noise or _is_arithmetic(value):
+                yield Sign(Work.FILL, array, store, self._is_long(store, loop, frame))
 
     def _uses(
         self,
@@ -108,9 +113,9 @@ class LoopSigns:
         array: cst.CSTNode,
         loop: Loop,
         frame: Frame | None,
-        is_stacked: bool,
+        stackers: set[str],
     ) -> Iterator[Sign]:
-        is_gather = is_stacked and type(read) is cst.Subscript and _is_collected(read)
+        is_gather = bool(stackers) and type(read) is cst.Subscript and _is_collected(read)
         if not (is_gather or _is_computed_on(read)) or _is_reset(array, read, loop):
             return
         arrays = self._facts.arrays
@@ -123,11 +128,16 @@ class LoopSigns:
             if not is_picture and (is_small or not is_named_like_a_picture(array)):
                 yield Sign(work, array, read, is_small and not _is_span(read, loop))
         elif is_gather:
-            if _VECTORS.search(syntax.last_name(array).lower()):
+            # `stack` shows that the items are rows, and no type is known to say otherwise.
+            is_table = any(each.endswith(".stack") for each in stackers)
+            is_table &= not is_named_like_a_picture(array) and not varies(array, loop)
+            is_table &= not self._facts.values.of(array, frame).may_be(Kind.LIST, Kind.DICT)
+            if is_table or _VECTORS.search(syntax.last_name(array).lower()):
                 yield Sign(work, array, read, is_long)
-        elif is_stacked and (is_long or not is_named_like_a_picture(array)):
+        elif stackers and (is_long or not is_named_like_a_picture(array)):
             # Numbers in a list or an unknown sequence, which end up in an array anyway.
-            if _is_arithmetic(syntax.statement_of(read)) and not varies(array, loop):
+            is_nested = type(loop) is cst.ListComp and _depth(read, loop) > 1
+            if _is_arithmetic(syntax.statement_of(read)) and (is_nested or not varies(array, loop)):
                 yield Sign(work, array, read, is_long)
 
     def _scans(self, loop: Loop, sequence: cst.CSTNode) -> Iterator[Sign]:
@@ -158,8 +168,8 @@ class LoopSigns:
             return True
         return len(parts) > 1 or self._facts.arrays.layout(array, frame).rank is not None
 
-    def _is_stacked(self, loop: Loop) -> bool:
-        """Whether the list that the loop builds is then made into an array."""
+    def _stackers(self, loop: Loop) -> set[str]:
+        """The functions that make an array of the list that the loop builds."""
         lists: list[cst.CSTNode] = [loop, *syntax.targets_of(loop)]
         for call in syntax.walk_own(loop, cst.Call) if type(loop) is cst.For else ():
             if syntax.last_name(call) == "append" and (on := syntax.receiver(call)):
@@ -170,7 +180,7 @@ class LoopSigns:
             for use in (bindings.occurrences(each) if type(each) is cst.Name else [each])
         )
         calls = filter(None, map(consumer, uses))
-        return any(self._facts.values.library_name(call) in STACKERS for call in calls)
+        return set(map(self._facts.values.library_name, calls)) & STACKERS
 
 
 def _reads(loop: Loop, moving: list[cst.Subscript]) -> Iterator[tuple[cst.CSTNode, cst.CSTNode]]:
@@ -189,7 +199,7 @@ def _depth(node: cst.CSTNode, loop: Loop) -> int:
     return sum(syntax.contains(loop, each) for each in syntax.enclosing_loops(node))
 
 
-def _is_used_as_number(access: cst.Subscript) -> bool:
+def _is_used_as_number(access: cst.CSTNode) -> bool:
     """`.item()`, `int` and `if` all raise for more than one element."""
     above = syntax.parent(access) or access
     if isinstance(above, cst.Comparison):
@@ -238,7 +248,8 @@ def _counts(loop: Loop) -> bool:
 
 
 def _is_number(node: cst.CSTNode) -> bool:
-    return type(node) in (cst.Integer, cst.Float)
+    unsigned = node.expression if type(node) is cst.UnaryOperation else node
+    return type(unsigned) in (cst.Integer, cst.Float)
 
 
 def _is_numeric(value: cst.CSTNode) -> bool:

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 _DATA = "torch.utils.data."
 _NUMBERS = (Kind.INT, Kind.FLOAT, Kind.BOOL)
 _ARRAY_ATTRIBUTES = frozenset({"shape", "size", "dtype", "ndim"})
-_LAZY_NAME = re.compile(r"dataset|subset|(?:^|_)ds$|base|source|reader|h5|hdf|zarr", re.IGNORECASE)
+_LAZY_NAME = re.compile(
+    r"dataset|subset|(?:^|_)ds$|base|source|reader|h5|hdf|zarr|^i?loc$", re.IGNORECASE
+)
 _ARRAYS_NAME = re.compile(r"tensor|array")
 _PREPARES = re.compile(r"\.prepare(?:_data_loader)?\(")
 _MEASURES = re.compile(r"\blen\(iter\(|\b(\w+) *= *iter\((?s:.*)\blen\((?:\w+\.)*\1\)")
@@ -165,8 +167,8 @@ class Rows:
             return True
         if Column.LIST in kinds:
             return False
-        # One column of unknown type may be another dataset. Inputs beside their labels seldom are.
-        # Nor can its samples be cast to one tensor.
+        # One column of unknown type may be another dataset. Inputs beside their labels seldom are,
+        # and nor is a column whose rows are cast to tensors.
         if any(field.is_tensor and not field.is_part for field in fields):
             return True
         is_paired = len({field.column for field in fields}) > 1

@@ -28,7 +28,6 @@ _UPDATES = frozenset(
     {"backward", "manual_backward", "zero_grad", "train_step", "train_on_batch", "train_batch"}
 )
 _SEQUENCES = frozenset({"itertools.count", "numpy.arange", "numpy.linspace", "numpy.logspace"})
-_PICKS = frozenset({"choice", "randint", "randrange", "multinomial"})
 _PLOTS = frozenset({"imshow", "subplot", "add_subplot", "savefig", "save_image", "show", "plot"})
 
 
@@ -115,9 +114,9 @@ class Loops:
                 pool = _pool_of(varying[0], loop) if len(constant) == 1 else None
                 if pool is None or self.varies(pool, loop):
                     return None
+                # An outer loop may still come back to each of them.
                 constant = [pool]
-                if not _is_picked_again(varying[0]):
-                    continue
+                continue
             if self.is_step_loop(loop):
                 return Repetition(loop, calls)
             if self.is_epoch_loop(loop):
@@ -215,16 +214,6 @@ def _pool_of(member: cst.CSTNode, loop: Loop) -> cst.BaseExpression | None:
         case cst.Call(func=cst.Attribute(value=pool, attr=cst.Name(value="values" | "items"))):
             return pool
     return header.iter
-
-
-def _is_picked_again(member: cst.CSTNode) -> bool:
-    """Whether the passes of one loop come back to it: `pool[step % 3]`, or a random choice."""
-    index = syntax.single_index(member) if type(member) is cst.Subscript else None
-    targets = bindings.reaching(index) if type(index) is cst.Name else []
-    return any(
-        syntax.last_name(each) in _PICKS or type(getattr(each, "operator", None)) is cst.Modulo
-        for each in filter(None, (index, *map(syntax.assigned_value, targets)))
-    )
 
 
 def _is_step_callback(function: cst.FunctionDef) -> bool:

@@ -112,9 +112,12 @@ def _stacked(
     space = Space.grid(nest, script, family)
     lane = expressions.lane(element, space, None)
     require(lane.axes and reads.accesses and not lane.raw.startswith("["))
+    # What is not known to be an array may be a list of rows, which no single index gathers.
+    if name.endswith("stack") and type(element) is cst.Subscript:
+        require(reads.is_array(reads.indexing.access(element).array))
     require(name != "numpy.vstack" or lane.rank == 1)
     text = _converted(lane, name, nest.spell(dtype) if dtype else "")
-    if name.endswith("stack"):
+    if name.endswith("stack") or not space.guard:
         return text
     # An empty list has neither the table's dtype nor its width.
     if lane.rank == 0 and not reads.needs_guard:

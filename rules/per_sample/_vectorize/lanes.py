@@ -90,11 +90,11 @@ class Space(NamedTuple):
 
     @property
     def guard(self) -> str:
-        """A test for whether there is any pass."""
+        """A test for whether there is any pass. Empty if there surely is."""
         if self.tests:
             return f"len({next(iter(self.counters.values())).text})"
         sizes = (a.stop if a.is_plain else f"range({a.arguments})" for a in self.counters)
-        return " and ".join(sizes)
+        return " and ".join(size for size in sizes if not size.isdigit() or size == "0")
 
     @classmethod
     def grid(cls, nest: Nest, script: Script, family: Kind) -> Space:
