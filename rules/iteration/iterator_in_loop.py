@@ -81,7 +81,10 @@ class IteratorInLoop(Rule):
     code = "LL101"
     name = "iterator-in-loop"
     gate = (
-        *("*next iter", "*next __iter__", "next enumerate *oader", "for break *oader"),
+        r"*next iter ~iter(?<![\w.]iter)\((?![\w.]+\.(?:values|keys|items|parameters)\(\)\))",
+        r"*next __iter__ ~\.__iter__\(",
+        "next enumerate *oader",
+        "for break *oader",
         r"next ~next\((?:zip|(?:\w+\.)?islice)\(",
         r"for return *oader ~oader\)?:\s+return\s",
     )
