@@ -147,18 +147,24 @@ def share(folder: Path) -> Results:
 
 
 def overhead(folder: Path) -> Results:
-    """A fixed amount of work, as work that lasts until a deadline would absorb the overhead."""
+    """Half of each step is loading and half is training, both a fixed amount of the same work.
+
+    A machine's speed drifts by more than 2% between runs. The probe does nothing during the
+    training half, so each run's step is measured in units of that half.
+    """
     began = time.process_time()
     sum(range(10_000_000))
     per_ms = int(10_000 / (time.process_time() - began))
     parts = {"load": f"sum(range({per_ms * 5 // 8}))", "step": f"sum(range({per_ms * 5}))"}
-    steps: dict[bool, list[float]] = {False: [], True: []}
+    runs: dict[bool, list[tuple[float, float]]] = {False: [], True: []}
     for number in range(10):
         for profiled in (True, False) if number % 2 else (False, True):
-            steps[profiled].append(self_timed(folder, profiled=profiled, workers=0, **parts)[1])
-    added = statistics.median(new / old - 1 for old, new in zip(*steps.values(), strict=True))
-    step = statistics.median(steps[False]) * 1000
-    yield f"profile adds {added:+.2%} to a step of {step:.1f} ms (median of 10 pairs)", added < 0.02
+            runs[profiled].append(self_timed(folder, profiled=profiled, workers=0, **parts)[:2])
+    pairs = list(zip(*runs.values(), strict=True))
+    added = statistics.median((1 - old[0]) / (1 - new[0]) - 1 for old, new in pairs)
+    raw = statistics.median(new[1] / old[1] - 1 for old, new in pairs)
+    step = statistics.median(old[1] for old, _ in pairs) * 1000
+    yield f"profile adds {added:.2%} to a {step:.1f} ms step ({raw:+.2%} with drift)", added < 0.02
 
 
 def examples(_: Path) -> Results:

@@ -13,7 +13,7 @@ from loaderlint.runtime.probe.plan import Plan
 from loaderlint.runtime.processes import Footprint
 from loaderlint.runtime.recording import Ending, Recording
 
-_POLL_INTERVAL = 0.02
+_TRIAL_POLL, _PROFILE_POLL = 0.02, 0.1
 _OUTPUT_KEPT = 16_000
 # A rank that has stopped leaves the others waiting for it, if they draw fewer batches a step.
 _STRAGGLER_SECONDS = 10.0
@@ -36,7 +36,8 @@ def run(
     began = time.monotonic()
     launch = launcher.launch(plan, output)
     try:
-        recording.ending = _follow(launch, recording, deadline, patience, observe)
+        interval = _TRIAL_POLL if plan.is_trial else _PROFILE_POLL
+        recording.ending = _follow(launch, recording, deadline, patience, observe, interval)
         if plan.is_trial and recording.ending in (Ending.HUNG, Ending.TIMED_OUT):
             _show_stacks(launch, recording)
     except KeyboardInterrupt:
@@ -48,7 +49,12 @@ def run(
 
 
 def _follow(
-    launch: Launch, recording: Recording, deadline: float, patience: float, observe: Observer
+    launch: Launch,
+    recording: Recording,
+    deadline: float,
+    patience: float,
+    observe: Observer,
+    interval: float,
 ) -> Ending:
     last_event = time.monotonic()
     while True:
@@ -67,7 +73,7 @@ def _follow(
             return Ending.TIMED_OUT
         if quiet > patience:
             return Ending.HUNG
-        time.sleep(_POLL_INTERVAL)
+        time.sleep(interval)
 
 
 def _has_halted(recording: Recording, quiet: float) -> bool:

@@ -19,7 +19,7 @@ from .journal import Journal
 from .plan import BATCH, END, START, Plan
 from .sampling import LineSampler
 
-_FLUSH_INTERVAL = 0.1
+_FLUSH_INTERVAL = 0.2
 
 
 class _Thread(threading.local):

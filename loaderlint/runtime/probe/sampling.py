@@ -7,6 +7,7 @@ Python around them. A timer signal has no such bias.
 from __future__ import annotations
 
 import os
+import random
 import signal
 import threading
 from collections import defaultdict
@@ -19,6 +20,9 @@ from .journal import Journal
 from .plan import FETCHING, ORDERING, RETURNING
 
 _INTERVAL = 0.004
+# Setting a timer is dear in a virtual machine. As samples mount up, fewer batches are sampled.
+_SAMPLES_PER_THINNING = 50
+_THINNEST = 8
 _SAMPLE_LOOPS = (os.path.join("_utils", "fetch.py"), os.path.join("utils", "data", "dataset.py"))
 
 
@@ -33,12 +37,16 @@ class LineSampler:
         self._loader: int | None = None
         self._delay = _INTERVAL
         self._due = 0.0
+        self._random = random.Random().random
+        self._taken: dict[int | None, int] = defaultdict(int)
+        self._weight = 1
         self._flushes = self._next_flush = 0.0
 
     def start(self, loader: int | None) -> None:
         if not self._is_usable or threading.current_thread() is not threading.main_thread():
             return
-        if self._is_installed or self._install():
+        self._weight = min(1 + self._taken[loader] // _SAMPLES_PER_THINNING, _THINNEST)
+        if self._random() * self._weight < 1 and (self._is_installed or self._install()):
             self._loader = loader
             self._is_running = True
             self._due = perf_counter() + self._delay
@@ -64,6 +72,7 @@ class LineSampler:
 
     def forget(self) -> None:
         self._seconds.clear()
+        self._taken.clear()
         self._is_running = False
 
     def _install(self) -> bool:
@@ -90,7 +99,8 @@ class LineSampler:
         # One long call into C swallows several signals.
         intervals = 1 + max(0, int((perf_counter() - self._due) / _INTERVAL))
         self._due += intervals * _INTERVAL
-        self._seconds[(self._loader, *_whereabouts(frame))] += intervals * _INTERVAL
+        self._taken[self._loader] += 1
+        self._seconds[(self._loader, *_whereabouts(frame))] += intervals * _INTERVAL * self._weight
 
 
 def _whereabouts(frame: FrameType | None) -> tuple[int, tuple[tuple[str, int], ...]]:
