@@ -578,3 +578,20 @@ def test_a_look_up_behind_a_helper_method_becomes_one_gather():
         before.vectors = after.vectors = make(Given(0, 0).table)
         for tokens in ([], [4], [1, 2, 2], [5, -1, 5, 0]):
             assert_same(after[tokens], before[tokens])
+
+
+@each_library
+@pytest.mark.parametrize("container", [lambda rows: rows, list])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "given.table[k] for k in given.ids",
+        "given.table[k] for k in range(2, given.n + 2)",
+        "given.table[given.n + k] for k in range(given.n)",
+    ],
+)
+def test_stack_from_a_table_of_unknown_type(lib, container, rows):
+    def convert(given):
+        given.table = container(torch.tensor(given.table) if lib == "torch" else given.table)
+
+    assert_exact(f"out = {lib}.stack([{rows}])", lengths=(1, 5), convert=convert)

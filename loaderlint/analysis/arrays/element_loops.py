@@ -41,7 +41,7 @@ class ElementLoops:
     def of(self, loop: Loop, frame: Frame | None) -> ElementLoop | None:
         """What the loop, with those inside it, does to each element. None for any other loop."""
         signs = list(self._signs.of(loop, frame))
-        if not signs:
+        if not signs or _is_fallback(loop):
             return None
         own = self.passes.of(loop, frame)
         if own is Passes.OBJECTS or (own is Passes.FEW and not _only_holds_a_loop(loop)):
@@ -68,6 +68,16 @@ class ElementLoops:
         if Passes.OBJECTS in found:
             return Passes.OBJECTS
         return Passes.MANY if sum(each > Passes.FEW for each in found) > 1 else max(found)
+
+
+def _is_fallback(loop: Loop) -> bool:
+    """It stands in for an array operation: `a[ids] if isinstance(a, Tensor) else ...`."""
+    return any(
+        not holds
+        and type(syntax.parent(test)) is cst.IfExp
+        and syntax.last_name(test) in ("isinstance", "is_tensor")
+        for test, holds in syntax.conditions(loop)
+    )
 
 
 def _only_holds_a_loop(loop: Loop) -> bool:

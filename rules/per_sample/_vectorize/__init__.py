@@ -6,6 +6,7 @@ from loaderlint import Context, Fix, bindings, syntax
 
 from .._withheld import WithheldError, require
 from .gather import gather
+from .gather_if_array import gather_if_array
 from .stores import Stores
 
 
@@ -19,7 +20,7 @@ def vectorize(ctx: Context, loop: syntax.Loop) -> Fix | None:
             return Stores(ctx, loop).fix()
         return gather(ctx, loop)
     except WithheldError:
-        return None
+        return gather_if_array(ctx, loop)
 
 
 def _require_own_variables(loop: syntax.Loop) -> None:
