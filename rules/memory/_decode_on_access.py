@@ -39,6 +39,8 @@ def decode_on_access(ctx: Context, cls: cst.ClassDef, load: Preload, at: cst.CST
         return None
     if _moved_code.needs_local_import(decoding.parts, method):
         return None
+    if any(map(ctx.storage.may_be_changed, ctx.storage.sample_reads(cls, name))):
+        return None
     return _rewrite(ctx, method, accesses, decoding, path)
 
 

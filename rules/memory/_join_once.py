@@ -9,7 +9,6 @@ from .. import _moved_code
 from . import _first_pass
 
 _KEEP_SHAPE = frozenset({"cat", "concat", "concatenate"})
-_MAY_RETURN_SELF = frozenset({"to", "float", "long", "double", "data", "contiguous", "flatten"})
 
 
 def join_once(ctx: Context, growth: Growth, *, holds_batches: bool) -> Fix | None:
@@ -112,19 +111,20 @@ def _viewed(piece: cst.CSTNode) -> cst.Name | None:
     """The variable whose memory the piece may share."""
     while isinstance(piece, (cst.Call, cst.Attribute, cst.Subscript)):
         inner = syntax.receiver(piece) if isinstance(piece, cst.Call) else piece.value
-        is_view = syntax.last_name(piece) in _MAY_RETURN_SELF or carriers.keeps_memory(piece, piece)
-        if inner is None or not is_view:
+        if inner is None or not carriers.may_keep_memory(inner, piece):
             return None
         piece = inner
     return piece if type(piece) is cst.Name else None
 
 
 def _is_reused(piece: cst.CSTNode, loop: cst.CSTNode) -> bool:
-    """A buffer from outside the loop may be filled anew on each pass."""
-    name = _viewed(piece)
-    if name is None or any(syntax.contains(loop, each) for each in bindings.reaching(name)):
+    """Whether it is written to after the join, as a buffer from outside the loop may be."""
+    if (name := _viewed(piece)) is None:
         return False
-    return any(map(carriers.is_changed_in_place, spelled_like(name, loop)))
+    uses = spelled_like(name, loop)
+    if any(syntax.contains(loop, each) for each in bindings.reaching(name)):
+        uses = [each for each in uses if syntax.order(each) > syntax.order(name)]
+    return any(map(carriers.is_changed_in_place, uses))
 
 
 def _is_part_of_batch(piece: cst.CSTNode, loop: cst.CSTNode, depth: int = 0) -> bool:

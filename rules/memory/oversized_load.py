@@ -86,7 +86,8 @@ class OversizedLoad(Rule):
     full copy.
 
     A list of decoded files that is only indexed and measured becomes a list of paths, decoded on
-    access. Every epoch then pays for decoding. It is withheld where the decoding may be random.
+    access. Every epoch then pays for decoding. It is withheld where the decoding may be random, or
+    where samples are changed in place.
 
     ## When to ignore it
 

@@ -3,7 +3,7 @@
 import libcst as cst
 
 from loaderlint import Context, Fix, Kind, Route, bindings, syntax
-from loaderlint.provisional import Held, Reload, carriers
+from loaderlint.provisional import Content, Held, Reload
 
 from .. import _moved_code
 
@@ -15,7 +15,7 @@ _MOST_KEPT = 8
 
 def load_once(ctx: Context, reload: Reload, route: Route) -> Fix | None:
     load = _with_parsing(reload.node)
-    if not reload.is_cacheable or _is_changed(ctx, load, route):
+    if not reload.is_cacheable or _is_changed(ctx, reload, load, route):
         return None
     opening = _opening(load)
     parts: list[cst.CSTNode] = [*opening.items, load] if opening else [load]
@@ -104,7 +104,8 @@ def _is_archive(ctx: Context, node: cst.CSTNode, route: Route) -> bool:
     return bool(opened & {"numpy.load", "zipfile.ZipFile"})
 
 
-def _is_changed(ctx: Context, load: cst.CSTNode, route: Route) -> bool:
+def _is_changed(ctx: Context, reload: Reload, load: cst.CSTNode, route: Route) -> bool:
     """Whether a sample writes to what is loaded, which later samples would then see."""
-    views = ctx.storage.views_of(Held(load, route))
-    return any(map(carriers.is_changed_in_place, views.nodes))
+    read = ctx.storage.read_by(reload.node, route.frame) if type(reload.node) is cst.Call else None
+    is_nested = load is not reload.node or (read is not None and read.content is Content.OBJECT)
+    return ctx.storage.may_be_changed(Held(load, route), is_nested=is_nested)

@@ -70,3 +70,19 @@ def test_a_piece_whose_memory_is_reused_is_copied(piece):
     program = PROGRAM.format(start="torch.empty(0)\n    buffer = torch.zeros(1)", body=body)
     expected = run(program).collect(batches())
     assert torch.equal(run(fix(program, "LL302")).collect(batches()), expected)
+
+
+def test_a_piece_that_is_changed_after_the_join_is_copied():
+    program = """
+import torch
+from torch.utils.data import DataLoader
+
+joined = torch.empty(0)
+for x in DataLoader(torch.arange(20.0), batch_size=2):
+    doubled = x * 2
+    joined = torch.cat((joined, doubled))
+    doubled.zero_()
+"""
+    fixed = fix(program, "LL302")
+    assert fixed != program
+    assert run(fixed).joined.tolist() == [2.0 * n for n in range(20)]

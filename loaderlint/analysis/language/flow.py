@@ -244,21 +244,25 @@ class Trail:
 
     def _entered(self, use: Use, arg: cst.Arg, call: cst.Call, callee: Frame) -> Iterator[Use]:
         function = callee.function
-        listed = syntax.parameters(function)[callee.receiver is not None :]
-        if arg.keyword:
-            named = (*listed, *function.params.kwonly_params)
-            found = [each for each in named if each.name.value == arg.keyword.value]
-        else:
-            pairs = zip(listed, syntax.positional(call), strict=False)
-            found = [each for each, given in pairs if given is arg.value]
-        if not found or callee.call is None:
+        param = parameter_for(arg, call, callee)
+        if param is None or callee.call is None:
             self.is_complete = False
             return
-        yield from self._bound(Use(found[0].name, (*use.calls, call), use.keys))
+        yield from self._bound(Use(param.name, (*use.calls, call), use.keys))
         cls = callee.receiver.instance_of if callee.receiver else None
         if cls and syntax.function_name(function) == "__init__" and not use.keys:
             if self._wrapped and self._facts.classes.defines(cls, "__iter__"):
                 yield use.at(call)
+
+
+def parameter_for(arg: cst.Arg, call: cst.Call, callee: Frame) -> cst.Param | None:
+    """The parameter that receives an argument."""
+    listed = syntax.parameters(callee.function)[callee.receiver is not None :]
+    if arg.keyword:
+        named = (*listed, *callee.function.params.kwonly_params)
+        return next((each for each in named if each.name.value == arg.keyword.value), None)
+    pairs = zip(listed, syntax.positional(call), strict=False)
+    return next((each for each, given in pairs if given is arg.value), None)
 
 
 def calls_into(frame: Frame | None) -> tuple[cst.Call, ...]:

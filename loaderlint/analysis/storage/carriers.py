@@ -21,6 +21,14 @@ _VIEWS = frozenset(
         *("TensorDataset", "values", "iloc", "loc", "get"),
     }
 )
+_SOMETIMES_VIEWS = frozenset(
+    {
+        *("to", "type", "float", "double", "half", "long", "int", "data", "contiguous", "t"),
+        *("ravel", "flatten", "flip", "fliplr", "flipud", "rot90", "split", "chunk", "narrow"),
+        *("asarray", "as_tensor", "ascontiguousarray", "Tensor", "FloatTensor", "to_numpy"),
+        *("list", "tuple", "dict", "sorted", "items", "enumerate", "zip", "choice"),
+    }
+)
 _CHANGING = frozenset(
     {
         *("pop", "popitem", "sort", "reverse", "remove", "clear", "update", "append", "extend"),
@@ -57,6 +65,16 @@ def keeps_memory(operand: cst.CSTNode, result: cst.CSTNode) -> bool:
     if type(result) is cst.Call and name in ("asarray", "as_tensor"):
         return len(result.args) == 1
     return name in _VIEWS
+
+
+def may_keep_memory(operand: cst.CSTNode, result: cst.CSTNode) -> bool:
+    """Also conversions that copy only when they must, and new containers of the same items."""
+    return keeps_memory(operand, result) or syntax.last_name(result) in _SOMETIMES_VIEWS
+
+
+def may_keep_items(operand: cst.CSTNode, result: cst.CSTNode) -> bool:
+    """For nested lists and dicts, whose `copy` is shallow."""
+    return may_keep_memory(operand, result) or syntax.last_name(result) == "copy"
 
 
 def is_changed_in_place(node: cst.CSTNode) -> bool:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import libcst as cst
 
 from loaderlint.analysis.language import bindings, syntax
+from loaderlint.analysis.language.flow import parameter_for
 from loaderlint.analysis.language.values import Kind
 from loaderlint.analysis.pipeline.reach import Route
 
@@ -147,11 +148,9 @@ class Flow:
         )
         if callees and not makes_object and not arg.star:
             for frame in callees if len(chain(call, route)) < _DEEPEST_CALL else ():
-                listed = syntax.parameters(frame.function)[frame.receiver is not None :]
-                for position, param in enumerate(listed):
-                    if syntax.argument(call, param.name.value, position) is arg.value:
-                        inner = Route(frame, route.dataset, call, route)
-                        yield from self._bound(held._replace(node=param.name, route=inner))
+                if param := parameter_for(arg, call, frame):
+                    inner = Route(frame, route.dataset, call, route)
+                    yield from self._bound(held._replace(node=param.name, route=inner))
         elif name == "__init__":
             self.kept.append(Kept("", call, held.is_gathered))
         elif self._carries(held.node, call):

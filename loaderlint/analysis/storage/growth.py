@@ -214,13 +214,22 @@ def _is_empty_list(test: cst.Comparison) -> bool:
 
 
 def _is_capped(growth: Growth) -> bool:
-    """`if len(a) < 10: a = cat(a, x)`."""
+    """`if len(a) < 10: a = cat(a, x)`, and whatever grows in step with `a`."""
     statement = growth.statement
+    branch = syntax.parent(syntax.statement_of(statement)) or statement
+    grown = [
+        target
+        for each in syntax.walk(branch, cst.Assign)
+        if spelled_like(target := each.targets[0].target, each.value)
+    ]
     tests = (test for test, _ in (*syntax.conditions(statement), *syntax.early_exits(statement)))
     return any(
-        spelled_like(growth.target, comparison.left) and _is_limit(comparison.comparisons[0])
+        is_measured(use)
         for test in tests
         for comparison in syntax.walk(test, cst.Comparison)
+        if _is_limit(comparison.comparisons[0])
+        for target in grown
+        for use in spelled_like(target, comparison.left)
     )
 
 

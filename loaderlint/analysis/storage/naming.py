@@ -16,11 +16,10 @@ def _any_of(words: str) -> re.Pattern[str]:
 
 SIDE_DATA = _any_of(
     r"""label\w* lbl lab target y gt ann anno\w* class cls categor\w+ id idx index indices key name
-    filename fname meta\w* info vocab\w* glove mapping lookup lut mean std stat\w*
+    filename fname meta\w* info vocab\w* glove mapping lookup lut mean std stat(?!e)\w*
     min max weight len length size shape offset count duration timestamp pose calib\w*
     intrinsic extrinsic bound box bbox landmark keypoint kpt attr\w* score config
-    cfg palette adj coord\w* grid time perm order lat lon latitude longitude
-    vectorizer"""
+    cfg palette adj coord\w* grid time perm order lat lon latitude longitude"""
 )
 """Labels, annotations, indices, vocabularies and statistics."""
 LARGE_DATA = _any_of(

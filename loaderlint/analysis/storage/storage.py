@@ -15,7 +15,7 @@ from loaderlint.analysis.pipeline.reach import Route
 from loaderlint.analysis.storage import carriers, reads
 from loaderlint.analysis.storage.bulk import Bulk
 from loaderlint.analysis.storage.data_files import DataFiles
-from loaderlint.analysis.storage.destinations import Flow, Held, Kept, chain
+from loaderlint.analysis.storage.destinations import Carries, Flow, Held, Kept, chain
 from loaderlint.analysis.storage.growth import Growths
 from loaderlint.analysis.storage.handles import Handles
 from loaderlint.analysis.storage.preloads import Preloads
@@ -61,12 +61,17 @@ class Storage:
                     return None
         return None
 
-    def views_of(self, start: Held) -> Flow:
+    def views_of(self, start: Held, shares: Carries = carriers.keeps_memory) -> Flow:
         """Follows a value through the operations that share its memory."""
         cls = start.route.dataset
-        return Flow(
-            self._facts, start, carriers.keeps_memory, self.construction(cls) if cls else ()
+        return Flow(self._facts, start, shares, self.construction(cls) if cls else ())
+
+    def may_be_changed(self, start: Held, *, is_nested: bool = False) -> bool:
+        """Whether anything writes to the value, or to what may share its memory."""
+        views = self.views_of(
+            start, carriers.may_keep_items if is_nested else carriers.may_keep_memory
         )
+        return any(map(carriers.is_changed_in_place, views.nodes))
 
     def construction(self, cls: cst.ClassDef) -> list[Route]:
         """The constructor and what it calls, with a route for each call of a helper."""
