@@ -14,7 +14,7 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
-from loaderlint.report.diff import unified_diff
+from loaderlint.report.diff import as_patch
 from loaderlint.source.discovery import walk
 from loaderlint.source.document import Document
 
@@ -97,7 +97,7 @@ def main():
         f"{before.path}: {fault}" for before, after in pairs for fault in faults(before, after)
     ]
     if args.diff:
-        args.diff.write_text("".join(unified_diff(*pair) for pair in pairs))
+        args.diff.write_bytes(b"".join(as_patch(*pair) for pair in pairs))
     print(*found, *summary, f"{len(pairs)} files changed, {len(found)} faults", sep="\n")
     sys.exit(bool(found) or status > 1)
 

@@ -83,14 +83,28 @@ class Patch:
         spans = []
         for index, arg in enumerate(call.args):
             if arg in removed and index < last_kept:
-                spans.append(Span(syntax.span(arg).start, syntax.span(call.args[index + 1]).start))
+                own = syntax.span(arg)
+                whole = Span(own.start, syntax.span(call.args[index + 1]).start)
+                # Taking the line break after it too would join two lines into a long one.
+                ends_line = "\n" in self._text[own.end : whole.end]
+                spans.append(self._with_leading_space(own) if ends_line else whole)
         if last_kept < len(call.args) - 1:
             start = syntax.span(kept[-1].value).end if kept else syntax.span(call.args[0]).start
             last = call.args[-1]
             spans.append(Span(start, syntax.span(last.value if kept else last).end))
         if any(map(self.comments, spans)):
             spans = [self._with_leading_space(syntax.span(arg)) for arg in removed]
-        self._edits += (Edit(start, end, "") for start, end in spans)
+        joined: list[Span] = []
+        for start, end in spans:
+            if joined and start <= joined[-1].end:
+                start = joined.pop().start
+                start = (
+                    self._with_leading_space(Span(start, end)).start
+                    if self._text[end : end + 1] == "\n"
+                    else start
+                )
+            joined.append(Span(start, end))
+        self._edits += (Edit(start, end, "") for start, end in joined)
 
     def fresh_name(self, preferred: str, near: cst.CSTNode | None = None) -> str:
         """A name that is new to the file or, with `near`, to that function or method."""

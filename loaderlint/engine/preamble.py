@@ -3,6 +3,7 @@
 import re
 import sys
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 
 import libcst as cst
@@ -67,7 +68,7 @@ class Preamble:
         first_definition = next((b.start for b in earlier if b.name), len(self._text))
         limit = max(first_definition, self._imports_end)
         imports = [block for block in earlier if block.is_import and block.start < limit]
-        statements = sorted((statement for _, statement in self._new_imports.values()), key=_rank)
+        statements = _merged(statement for _, statement in self._new_imports.values())
         helpers = "\n\n\n".join(self._helpers)
         if not imports:
             docstring = [b for b in earlier[:1] if re.fullmatch(r'\w?"\s*"', b.text)]
@@ -111,14 +112,28 @@ class Preamble:
         if dotted not in self._new_imports:
             package, _, name = dotted.rpartition(".")
             chosen = alias or name
-            # The same import further down, or inside a function, does not make the name taken.
-            same = self._module.imports.get(chosen, ())
-            if not (same and same[0].target == dotted and self._is_unshadowed(chosen, used_at)):
+            if not self._is_free(chosen, dotted, used_at):
                 chosen = self._layout.fresh_name(chosen)
             statement = f"from {package} import {name}" if package else f"import {name}"
             statement += "" if chosen == name else f" as {chosen}"
             self._new_imports[dotted] = (chosen, statement)
         return self._new_imports[dotted][0]
+
+    def _is_free(self, name: str, dotted: str, at: cst.CSTNode) -> bool:
+        """Whether importing `dotted` under this name changes the meaning of nothing."""
+        if name in self._layout.claims or any(
+            name == taken for taken, _ in self._new_imports.values()
+        ):
+            return False
+        if same := self._module.imports.get(name):
+            return same[0].target == dotted and self._is_unshadowed(name, at)
+        # A star import that brought `np` brought NumPy.
+        is_usual = library.CONVENTIONAL_NAMES.get(name) == dotted
+        return all(
+            block.text[start - 1 : start] == "." or (is_usual and block.text[end : end + 1] == ".")
+            for block in self._module.blocks_with(name)
+            for start, end in block.mentions(name)
+        )
 
     def _is_unshadowed(self, name: str, at: cst.CSTNode) -> bool:
         scopes = (s for s in syntax.ancestors(at) if type(s) in (*syntax.FUNCTIONS, cst.Module))
@@ -130,6 +145,18 @@ class Preamble:
         starts = {block.start for block in self._module.blocks if block.is_import}
         listed = self._module.imports.values()
         return [each for same in listed for each in same if each.start in starts]
+
+
+def _merged(statements: Iterable[str]) -> list[str]:
+    """In order, with one `from` statement for each package."""
+    names = defaultdict(list)
+    for statement in sorted(statements):
+        head, name = (
+            statement.split("import ") if statement.startswith("from ") else (statement, "")
+        )
+        names[head].append(name)
+    lines = (f"{head}import {', '.join(each)}" if each[0] else head for head, each in names.items())
+    return sorted(lines, key=_rank)
 
 
 def _rank(statement: str) -> tuple[int, bool, str]:

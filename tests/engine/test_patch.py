@@ -30,6 +30,7 @@ def use_numpy(patch, call):
         ("import numpy\nf()", "import numpy\nnumpy.f()"),
         ("import os  # why\nf()", "import os  # why\nimport numpy as np\nnp.f()"),
         ('#!/bin/x\n"""Doc."""\nf()', '#!/bin/x\n"""Doc."""\nimport numpy as np\n\n\nnp.f()'),
+        ("from a import *\nnp.g(f())", "import numpy as np\nfrom a import *\nnp.g(np.f())"),
         ("#!/bin/x\nf()", "#!/bin/x\nimport numpy as np\n\n\nnp.f()"),
         (
             "import os\nf()\nimport numpy as np",
@@ -60,6 +61,17 @@ def test_new_imports_go_where_isort_would_put_them():
     )
 
 
+def test_names_from_one_package_share_a_statement_and_attributes_do_not_take_them():
+    def change(patch, call):
+        for name in ("array.typecodes", "array.array"):
+            patch.library(name, call)
+
+    assert (
+        patched("import os\nf(x.array)", change)
+        == "import os\nfrom array import array, typecodes\nf(x.array)"
+    )
+
+
 def use_helper(patch, call):
     patch.replace(call.func, patch.helper("h", "def h():\n    return 1\n", call))
 
@@ -80,6 +92,9 @@ def test_a_helper_is_defined_once_in_the_files_style(source, expected):
     ("source", "expected"),
     [
         ("f(a, x=1, b=2)", "f(a, b=2)"),
+        ("f(a, x=1,\n  b=2)", "f(a,\n  b=2)"),
+        ("f(a, x=1, y=2,\n  b=2)", "f(a,\n  b=2)"),
+        ("f(a,\n  x=1,\n  b=2)", "f(a,\n  b=2)"),
         ("f(a, x=1, y=(2))", "f(a)"),
         ("f(x=1, y=2,)", "f()"),
         ("f(\n  a,\n  x=1,\n)", "f(\n  a,\n)"),
