@@ -77,7 +77,9 @@ class Preloads:
 
     def of(self, cls: cst.ClassDef) -> Iterator[Preload]:
         """What the dataset's constructor reads and keeps, unless it has been asked to."""
-        if any("InMemory" in base for base in self._facts.classes.library_bases(cls)):
+        classes = self._facts.classes
+        own_bases = (base.name.value for base in classes.lineage(cls)[1:])
+        if any("InMemory" in base for base in (*own_bases, *classes.library_bases(cls))):
             return
         for route in self._facts.storage.construction(cls):
             for candidate in self._candidates(route):

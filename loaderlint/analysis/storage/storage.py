@@ -152,7 +152,7 @@ class Storage:
         return any(classes.accesses(base, name) for base in classes.lineage(cls)[1:]) or any(
             syntax.enclosing_class(use) in related
             or not (classes.is_self(use.value) or self._facts.values.library_name(use))
-            for module in self._facts.project.dependents(module_of(cls))
+            for module in self._facts.project.dependents(module_of(cls), name)
             for block in module.parts_with(name)
             if f".{name}" in block.text and not block.is_import
             for use in module.parse(block).attributes.get(name, ())
