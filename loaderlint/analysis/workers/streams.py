@@ -17,7 +17,9 @@ from loaderlint.analysis.pipeline.reach import Route
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
-_WORKER_WORDS = re.compile(r"worker_?(?:info|id|idx|index|rank)|_by_worker|sharding_filter|getpid")
+_WORKER_WORDS = re.compile(
+    r"apply_sharding|worker_?(?:info|id|idx|index|rank)|_by_worker|sharding_filter|getpid"
+)
 _FIXED_KINDS = (
     *(Kind.LIST, Kind.TUPLE, Kind.SET, Kind.DICT, Kind.RANGE, Kind.FILE),
     *(Kind.ARRAY, Kind.TENSOR, Kind.FRAME, Kind.SERIES, Kind.HDF5),
