@@ -6,6 +6,11 @@ from loaderlint import Context, Finding, Rule, Severity, syntax
 
 from ._keep_iterator import keep_iterator
 
+# A `break` at the depth of a loop's first statement. Most loops break only under an `if`.
+_ENDS_IN_BREAK = (
+    r"for\s(?:[^:]{0,300}|[^\n]*):"
+    r"(?:[^\n]*|\s*\n(?=([\t\x20]+)\S)(?>(?:\1[^\n]*|[\t\x20]*)\n)*?\1(?:\S[^\n]*;\s*)?)break"
+)
 _REMEDY = "keep one iterator and start another when it ends"
 
 
@@ -84,7 +89,7 @@ class IteratorInLoop(Rule):
         r"*next iter ~iter(?<![\w.]iter)\((?![\w.]+\.(?:values|keys|items|parameters)\(\)\))",
         r"*next __iter__ ~\.__iter__\(",
         "next enumerate *oader",
-        "for break *oader",
+        f"for break *oader ~{_ENDS_IN_BREAK}",
         r"next ~next\((?:zip|(?:\w+\.)?islice)\(",
         r"for return *oader ~oader\)?:\s+return\s",
     )
