@@ -11,7 +11,7 @@ from loaderlint.report.terminal import counted
 from loaderlint.runtime import running
 from loaderlint.runtime.launcher import Launcher
 from loaderlint.runtime.probe.plan import BATCH, Plan
-from loaderlint.runtime.ratios import MOST_PAIRS
+from loaderlint.runtime.ratios import LEAST_PAIRS, MOST_PAIRS
 from loaderlint.runtime.recording import Ending, Recording
 from loaderlint.runtime.timing import Duel, Timing
 
@@ -62,6 +62,7 @@ class Trials:
         self.runs = 0
         self._deadline = time.monotonic() + timeout
         self._patience = math.inf
+        self._reserve = 0.0
         self._is_one_process = False
 
     @property
@@ -83,6 +84,7 @@ class Trials:
             self.launcher.begin_forking(recording.libraries)
         has_workers = any(each.workers for trace in recording.traces for each in trace.loaders)
         self._is_one_process = len(recording.processes) == 1 and not has_workers
+        self._reserve = 3 * recording.seconds
         # A hang should be called one while there is time left for the other fixes.
         left = self._deadline - time.monotonic()
         self._patience = max(3 * recording.seconds, min(_LEAST_PATIENCE, left / 3))
@@ -133,7 +135,9 @@ class Trials:
                 for sides, duel in duels.items()
                 if duel.wants_more(spent) and failed.keys().isdisjoint(sides)
             }
-            if not unclear:
+            # The last of the time is for running the recommended fixes together.
+            left = self._deadline - time.monotonic() - spent / max(number, 1)
+            if not unclear or (number >= LEAST_PAIRS and left < self._reserve):
                 break
             self.progress(f"Timing {counted(len(unclear), 'comparison')}, round {number + 1}")
             versions = list(dict.fromkeys(side for sides in unclear for side in sides))
