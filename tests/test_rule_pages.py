@@ -2,8 +2,9 @@ import re
 
 import pytest
 
-from loaderlint.engine.loading import explanation, load_rules
-from support import check
+from loaderlint.engine.loading import built_in_rules, explanation, load_rules
+from loaderlint.report.rule_pages import manual
+from support import REPOSITORY, check
 
 SECTIONS = ["What it reports", "Why", "Example", "Remedy", "Fix safety", "When to ignore it"]
 each_rule = pytest.mark.parametrize("rule", load_rules().values(), ids=list(load_rules()))
@@ -28,3 +29,8 @@ def test_example_triggers_its_rule(rule):
 def test_remedy_does_not(rule):
     found = {finding.code for finding in check(program_under(rule, "Remedy"))}
     assert not found & {rule.code, "LL001"}
+
+
+def test_the_manual_is_up_to_date():
+    written = {path.name: path.read_text() for path in (REPOSITORY / "docs/rules").glob("*.md")}
+    assert written == manual(built_in_rules()), "run scripts/write_rule_pages.py"

@@ -4,8 +4,7 @@ import ast
 import re
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import libcst as cst
@@ -14,6 +13,7 @@ from loaderlint.source.blocks import Block
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.limits import check_limits
+from loaderlint.source.quick_nodes import quick_nodes
 
 # Trees within `limits` are walked by recursion, a few frames a level.
 sys.setrecursionlimit(max(sys.getrecursionlimit(), 12_000))
@@ -40,7 +40,7 @@ def parse_block(document: Document, block: Block) -> ParsedBlock:
     suffix = f"{code[: len(code) - len(code.lstrip())]} pass\n" if block.body_start else "\n"
     try:
         check_limits(code, masked)
-        with _unvalidated():
+        with quick_nodes():
             body: Sequence[cst.CSTNode] = cst.parse_module(prefix + code + suffix).body
     except UnreadableError as error:
         raise UnreadableError(str(error), block.start + error.offset) from error
@@ -55,21 +55,6 @@ def parse_block(document: Document, block: Block) -> ParsedBlock:
     if prefix and isinstance(wrapper := body[0], cst.If):
         body = [*wrapper.body.body, *body[1:]]
     return ParsedBlock(body, code + suffix)
-
-
-@contextmanager
-def _unvalidated() -> Iterator[None]:
-    """LibCST checks each new node, for those built by hand. That is a third of a parse's time."""
-    validate = cst.CSTNode.__post_init__
-    cst.CSTNode.__post_init__ = _accept  # type: ignore[method-assign]
-    try:
-        yield
-    finally:
-        cst.CSTNode.__post_init__ = validate  # type: ignore[method-assign]
-
-
-def _accept(self: cst.CSTNode) -> None:
-    pass
 
 
 def is_accepted_by_python(document: Document, block: Block) -> bool:
