@@ -140,10 +140,10 @@ def share(folder: Path) -> Results:
             "step": f"work({step / 1000})",
             "workers": workers,
         }
-        truth, _, _ = self_timed(folder, profiled=False, **parts)
-        measured = self_timed(folder, profiled=True, **parts)[2]["loaders"][0]["wait_share"]
-        text = f"{load} ms to load, {step} ms to step, {workers} workers"
-        yield f"{text}: {truth:.1%} alone, {measured:.1%} profiled", abs(truth - measured) <= 0.03
+        truth, _, report = self_timed(folder, profiled=True, **parts)
+        measured = report["loaders"][0]["wait_share"]
+        text = f"{load} ms to load, {step} ms to step, {workers} workers: {measured:.1%} waiting"
+        yield f"{text}, {truth:.1%} by the program's own clock", abs(truth - measured) <= 0.03
 
 
 def overhead(folder: Path) -> Results:
