@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Rule, syntax
+from loaderlint import Context, Finding, Kind, Rule, Severity, syntax
 
 from ._join_once import join_once
 
@@ -26,7 +26,7 @@ class QuadraticConcat(Rule):
 
     `a = torch.cat([a, x])` and its NumPy and pandas spellings (`np.append`, `np.vstack`,
     `pd.concat`), where `a` keeps growing in a loop over a loader or over files, in a hook such as
-    `validation_step`, or in a dataset.
+    `validation_step`, or in a dataset. Over one sample's items, which may be few, it is a note.
 
     It stays silent on bounded windows and capped lengths, on loops of eight passes or fewer, on
     model code, and where each pass needs the array so far, as decoding does.
@@ -95,11 +95,24 @@ class QuadraticConcat(Rule):
             cause, unit = driver
             fix = join_once(ctx, growth, holds_batches=unit == "batch")
             remedy = "collect the pieces in a list and join them once"
+            # One sample's boxes or words may be a handful.
+            may_be_few = unit == "pass" and _is_over_items(ctx, cause)
             yield ctx.finding(
                 growth.join,
                 f"All of {syntax.quote(growth.target)} is copied for every {unit}, so the time"
                 " grows with the square of their number" + ("" if fix else f"; {remedy}"),
+                severity=Severity.NOTE if may_be_few else Severity.WARNING,
                 help=f"{remedy.capitalize()}.",
                 related=[(cause, "repeated here")],
                 fix=fix,
             )
+
+
+def _is_over_items(ctx: Context, loop: cst.CSTNode) -> bool:
+    """Whether a per-sample loop runs over a collection, rather than counting."""
+    if (
+        not isinstance(loop, cst.For)
+        or syntax.enclosing_function(loop) not in ctx.sample_functions()
+    ):
+        return False
+    return not ctx.value(loop.iter).may_be(Kind.RANGE)

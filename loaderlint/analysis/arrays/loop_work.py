@@ -214,10 +214,12 @@ def _is_fixed_slice_in_test(operand: cst.CSTNode, region: cst.CSTNode) -> bool:
     return is_tested and is_sliced and _repeats(operand, region) and not varies(operand, region)
 
 
-def _is_mask(index: cst.CSTNode) -> bool:
-    if type(index) is cst.Name:
+def _is_mask(index: cst.CSTNode, depth: int = 0) -> bool:
+    if type(index) is cst.Name and depth < 3:
         made = (syntax.assigned_value(each) for each in bindings.reaching(index))
-        return any(type(each) is not cst.Name and _is_mask(each) for each in made if each)
+        return any(
+            type(each) is not cst.Name and _is_mask(each, depth + 1) for each in made if each
+        )
     if isinstance(index, cst.BinaryOperation):
-        return _is_mask(index.left) or _is_mask(index.right)
+        return _is_mask(index.left, depth) or _is_mask(index.right, depth)
     return type(index) is cst.Comparison

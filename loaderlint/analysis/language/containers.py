@@ -23,6 +23,7 @@ _SAME_ELEMENTS = frozenset(
 )
 _COLLECTIONS = (Kind.LIST, Kind.TUPLE, Kind.SET, Kind.DICT, Kind.ITERATOR)
 _MOST_ELEMENTS = 16
+_MOST_WRAPPERS = 5
 _INT = just(Value(Kind.INT))
 
 
@@ -81,14 +82,20 @@ class Containers:
             return UNKNOWN
         return self.elements(just(whole))
 
-    def length(self, whole: Value) -> int | None:
+    def length(self, whole: Value, depth: int = 0) -> int | None:
         """The length of a literal that is never added to, or of a range with known bounds."""
         node = whole.node
+        if depth > _MOST_WRAPPERS:
+            return None
         if whole.name in ("enumerate", "list", "tuple", "sorted", "reversed", "zip"):
             first = syntax.positional(whole.call)[:1] if whole.call else []
-            return self.longest(self._facts.values.of(first[0], whole.frame)) if first else None
+            return (
+                self.longest(self._facts.values.of(first[0], whole.frame), depth + 1)
+                if first
+                else None
+            )
         if whole.name in (".items", ".keys", ".values") and whole.source:
-            return self.length(whole.source)
+            return self.length(whole.source, depth + 1)
         if whole.kind is Kind.RANGE and whole.call:
             given = syntax.positional(whole.call)
             bounds = [self._facts.values.of(each, whole.frame).constant for each in given]
@@ -101,9 +108,9 @@ class Containers:
                 return len(node.elements)
         return None
 
-    def longest(self, wholes: Values) -> int | None:
+    def longest(self, wholes: Values, depth: int = 0) -> int | None:
         """The greatest length, if every alternative's is known."""
-        lengths = [self.length(whole) for whole in wholes if whole.kind is not Kind.NONE]
+        lengths = [self.length(whole, depth) for whole in wholes if whole.kind is not Kind.NONE]
         return None if not lengths or None in lengths else max(filter(None, lengths), default=0)
 
     def additions(self, whole: Value) -> Iterator[cst.Call | cst.Subscript]:

@@ -128,7 +128,11 @@ class Loops:
         if parameters is None or self._runs_through_loader(function, None):
             return None
         if type(function) is cst.FunctionDef and STEP_HOOKS.fullmatch(function.name.value):
-            return Repetition(function, calls) if syntax.owner_class(function) else None
+            # A hook's other arguments are new at each call.
+            is_steady = set(parameters) <= {p.name.value for p in syntax.parameters(function)[:1]}
+            return (
+                Repetition(function, calls) if is_steady and syntax.owner_class(function) else None
+            )
         if type(function) is cst.FunctionDef and not parameters and self.updates_model(function):
             if _is_step_callback(function):
                 return Repetition(function, calls)
