@@ -4,6 +4,7 @@ import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import count
 from typing import Literal, NamedTuple
 
 from loaderlint.analysis.files.project import Consulted
@@ -19,6 +20,8 @@ from loaderlint.source.errors import UnreadableError
 Fixes = Literal["none", "safe", "all"]
 
 _FILES_PER_WORKER = 60
+_TRIMS_PER_COLLECTION = 16
+_trims = count(1)
 _JOBS_VARIABLE = "LOADERLINT_JOBS"
 
 
@@ -107,9 +110,9 @@ def _process(session: Session, fixes: Fixes, path: str) -> Outcome:
         cause = f"{type(error).__name__}: {error}"
         return Outcome(path, FileResult([], [f"{display_path(path)}: internal error: {cause}"]))
     finally:
-        if session.trim():
-            # Only what was made since the last time: the rest is meant to stay.
-            gc.collect(0)
+        # Trimming cuts nearly all cycles by hand, so a collection seldom has much to find.
+        if session.trim() and next(_trims) % _TRIMS_PER_COLLECTION == 0:
+            gc.collect()
 
 
 def _lost(path: str) -> Outcome:

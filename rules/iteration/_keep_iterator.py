@@ -183,10 +183,18 @@ def _is_changed_in(ctx: Context, region: cst.CSTNode, draw: FirstDraw, loaders: 
             return True
         return isinstance(node, (cst.Attribute, cst.Subscript)) and is_part(node.value)
 
-    for inner in (
-        region,
-        *(route.function for route in ctx.reach.from_region(region, directly=True)),
-    ):
+    def may_reach_parts(call: cst.Call) -> bool:
+        """Spares following every method of the model and the optimizer."""
+        on = syntax.receiver(call)
+        if on is None or ctx.classes.is_self(on):
+            return True
+        root = syntax.root_name(draw.iterable)
+        given = (each for each in (on, *(arg.value for arg in call.args)) if syntax.dotted(each))
+        return any(syntax.dotted(each) in (root and root.value, *names) for each in given)
+
+    names = {syntax.dotted(target) for part in parts for target in syntax.targets_of(part)}
+    calls = filter(may_reach_parts, syntax.walk_own(region, cst.Call))
+    for inner in (region, *(frame.function for call in calls for frame in ctx.calls.callees(call))):
         accesses: list[cst.Attribute | cst.Subscript] = [
             *syntax.walk(inner, cst.Attribute),
             *syntax.walk(inner, cst.Subscript),

@@ -18,6 +18,7 @@ WIRING_GATE = ("*Compose", "*transform", "collate_fn")
 _WIRING = re.compile(r"Compose\w*\(|transforms?\w*\s*=|collate_fn")
 _DATASET_BASE = re.compile(r"Data[Ss]et|DataPipe|datasets\.")
 _SAMPLE_METHOD = re.compile(r"def\s+__(?:getitem|iter)__\b")
+_HEIR = re.compile(r"class \w+\s*\((?!\s*(?:(?:torch\.)?nn\.Module|object|)\s*\))")
 _NESTED_DEFINITION = re.compile(r"\n\s+(?:def|class)\s")
 
 # A base class may have hundreds of heirs, and the nearest few show how it is used.
@@ -57,7 +58,7 @@ class DatasetCode:
 
     def _may_inherit(self, path: str, module: Module) -> bool:
         """A dataset's subclass need not hold any of the words that mark its file in the index."""
-        return path == module.path and "class" in module.document.text
+        return path == module.path and bool(_HEIR.search(module.document.text))
 
     def blocks(self, module: Module) -> list[Block]:
         starts = {start for reached in self.sources(module).values() for start in reached}

@@ -109,13 +109,19 @@ class Module:
         )
 
     def release(self) -> None:
-        """Drop the trees. Their nodes must not be used afterwards."""
+        """Drop the trees and blocks, which must not be used afterwards."""
         if self.trees or self.root is not None:
             from loaderlint.analysis.language.tree import forget
 
             forget(self)
         self.trees = {}
         self.parsed_size = 0
+        # A class and its members point at each other, which would wait for a collection.
+        for block in vars(self).pop("blocks", ()):
+            vars(block).pop("members", None)
+        for derived in ("definitions", "_statements"):
+            vars(self).pop(derived, None)
+        self._by_word, self._by_gate = {}, {}
         self.global_bindings = {}
         self.root = None
 

@@ -172,7 +172,7 @@ class Project:
                 excess -= len(module.document.data)
                 del self._modules[module.path]
             else:
-                # The text is small beside its outline, and is what most searches need.
+                # The text is small beside its words, and is what most searches need.
                 self._modules[module.path] = Module(module.document)
         return True
 

@@ -92,6 +92,8 @@ def _result_kind(name: str, left: Kind, right: Kind) -> Kind:
 
 
 def _literal(node: cst.Integer | cst.Float | cst.SimpleString | cst.ConcatenatedString) -> Values:
+    if isinstance(node, cst.Integer) and len(node.value) < 19 and node.value.isdecimal():
+        return constant(int(node.value))
     if isinstance(node, cst.SimpleString) and "\\" not in node.value and "b" not in node.prefix:
         return constant(node.raw_value)
     try:
