@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from loaderlint.analysis.files.index import PIPELINE_WORDS
+from loaderlint.analysis.files.index import has_pipeline_words
 from loaderlint.source.discovery import walk
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
@@ -162,9 +162,11 @@ def main():
     parser.add_argument("--torchfix", help="the path of the torchfix command")
     parser.add_argument("--preflight", help="the path of the torch-preflight command")
     parser.add_argument("--sample", type=int, default=40, help="files for the peers")
+    parser.add_argument("--select", default="ALL", help="the rules to run")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", choices=["folder", "commits", "scaling"])
     args = parser.parse_args()
+    CHECK.extend(["--select", args.select])
     rng = random.Random(0)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "copy")
@@ -180,8 +182,11 @@ def main():
                     peer(command, sample, speed, scratch)
         if args.only in (None, "commits"):
             rng.shuffle(scripts)
-            words = (*PIPELINE_WORDS, "oader")
-            other = [p for p in scripts if not any(word in code_of(p) for word in words)][:15]
+            other = [
+                p
+                for p in scripts
+                if not has_pipeline_words(code_of(p)) and "oader" not in code_of(p)
+            ][:15]
             pipeline = [
                 p for p in scripts if any(w in code_of(p) for w in ("DataLoader(", "Dataset):"))
             ][:15]

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from click.testing import CliRunner
@@ -7,6 +8,8 @@ from loaderlint.cli.main import main
 
 # Tests run side by side, and torch's threads would only get in each other's way.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# `python` in a command must be this one, which has torch, even if its environment is not active.
+os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
 
 
 @pytest.fixture

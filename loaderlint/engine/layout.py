@@ -3,7 +3,7 @@
 import keyword
 import re
 from collections import Counter
-from functools import cached_property
+from functools import lru_cache
 
 import libcst as cst
 
@@ -33,7 +33,8 @@ class Layout:
         return name
 
     def fitted(self, code: str, indent: str) -> str:
-        code = _LEADING_LEVELS.sub(lambda run: self._indent_step * (len(run[0]) // 4), code)
+        step = _indent_step(self._document.masked.text)
+        code = _LEADING_LEVELS.sub(lambda run: step * (len(run[0]) // 4), code)
         return "\n".join(line and indent + line for line in code.strip("\n").split("\n"))
 
     def above_comments(self, start: int) -> int:
@@ -48,11 +49,16 @@ class Layout:
             top = above
         return start if top == 0 else top
 
-    @cached_property
+    @property
     def words(self) -> set[str]:
-        return words_of(self._document.masked.text)
+        return _words(self._document.masked.text)
 
-    @cached_property
-    def _indent_step(self) -> str:
-        steps = Counter(step for _, step in _INDENT_STEP.findall(self._document.masked.text))
-        return steps.most_common(1)[0][0] if steps else "    "
+
+# Each of a file's fixes asks, so the last file's answers are kept.
+_words = lru_cache(1)(words_of)
+
+
+@lru_cache(1)
+def _indent_step(masked: str) -> str:
+    steps = Counter(step for _, step in _INDENT_STEP.findall(masked))
+    return steps.most_common(1)[0][0] if steps else "    "

@@ -30,6 +30,7 @@ class Block:
         self.name = ""
         self.text = masked[start:end]
         """The masked text."""
+        self.is_import = self.text.startswith(("import ", "from ")) and ";" not in self.text
         self._name_end = start
         if _STARTS_DEFINITION.match(masked, start) and (
             found := _DEFINITION.search(masked, start, end)
@@ -48,10 +49,6 @@ class Block:
 
     def has_after(self, name: str, pattern: re.Pattern[str]) -> bool:
         return any(pattern.match(self.text, end) for _, end in self.mentions(name))
-
-    @property
-    def is_import(self) -> bool:
-        return self._masked.startswith(("import ", "from "), self.start) and ";" not in self.text
 
     @cached_property
     def words(self) -> set[str]:

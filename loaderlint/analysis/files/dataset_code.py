@@ -15,10 +15,11 @@ from loaderlint.source.blocks import Block
 from loaderlint.source.masking import bracket_balance, words_of
 
 WIRING_GATE = ("*Compose", "*transform", "collate_fn")
-_WIRING = re.compile(r"Compose\w*\(|transforms?\w*\s*=|collate_fn")
+_WIRING = re.compile(r"Compose\w*\(|transforms?\s*=|collate_fn")
 _DATASET_BASE = re.compile(r"Data[Ss]et|DataPipe|datasets\.")
 _SAMPLE_METHOD = re.compile(r"def\s+__(?:getitem|iter)__\b")
-_HEIR = re.compile(r"class \w+\s*\((?!\s*(?:(?:torch\.)?nn\.Module|object|)\s*\))")
+_CLASS_HEADER = re.compile(r"class (\w+)\s*(?:\(([^)]*))?")
+_NO_DATASETS = frozenset({"nn", "Module", "Sequential", "object", "torch", "Exception", "Enum"})
 _NESTED_DEFINITION = re.compile(r"\n\s+(?:def|class)\s")
 
 # A base class may have hundreds of heirs, and the nearest few show how it is used.
@@ -58,7 +59,11 @@ class DatasetCode:
 
     def _may_inherit(self, path: str, module: Module) -> bool:
         """A dataset's subclass need not hold any of the words that mark its file in the index."""
-        return path == module.path and bool(_HEIR.search(module.document.text))
+        if path != module.path:
+            return False
+        headers = _CLASS_HEADER.findall(module.document.text)
+        bases = words_of(" ".join(listed for _, listed in headers))
+        return bool(bases - _NO_DATASETS - {name for name, _ in headers})
 
     def blocks(self, module: Module) -> list[Block]:
         starts = {start for reached in self.sources(module).values() for start in reached}
@@ -88,7 +93,7 @@ class DatasetCode:
             block.words & {"__getitem__", "__iter__"} and _SAMPLE_METHOD.search(block.text)
         ):
             return True
-        names = words_of(bases) - {"nn", "Module", "object", "torch"}
+        names = words_of(bases) - _NO_DATASETS
         imported = (module.imports[name][-1].target for name in names if name in module.imports)
         if names & self._named_bases or any(map(_DATASET_BASE.search, imported)):
             return True

@@ -1,6 +1,7 @@
 """Which files a project has and which import which. Built from text alone, and cached."""
 
 import os
+import re
 import sys
 import time
 import zlib
@@ -14,7 +15,9 @@ from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.imports import scan_imports
 
-PIPELINE_WORDS = ("__getitem__", "__iter__", "Dataset", "Compose", "transform", "collate_fn")
+_PIPELINE_WORDS = ("__getitem__", "__iter__", "Dataset", "Compose", "collate_fn")
+# Not the bare word, which every file about transformers has.
+_TRANSFORM = re.compile(r"transforms?\s*=")
 ALWAYS_LIBRARIES = frozenset({"torch", "numpy", "pandas", "os", "sys", "itertools", "random"})
 # Found beside the importing file these are the project's; elsewhere in the tree they are not.
 _LIKELY_LIBRARIES = sys.stdlib_module_names | {
@@ -40,6 +43,10 @@ def digest_of(data: bytes) -> str:
     return f"{len(data):x}-{zlib.crc32(data):x}-{zlib.adler32(data):x}"
 
 
+def has_pipeline_words(text: str) -> bool:
+    return any(word in text for word in _PIPELINE_WORDS) or bool(_TRANSFORM.search(text))
+
+
 def entry_for(document: Document, stamp: str = "") -> Entry:
     text = document.text
     paths = {
@@ -47,7 +54,7 @@ def entry_for(document: Document, stamp: str = "") -> Entry:
         for found in scan_imports(text)
         for path in (found.module, found.target)
     }
-    has_words = any(word in text for word in PIPELINE_WORDS)
+    has_words = has_pipeline_words(text)
     return Entry(
         stamp, digest_of(document.data), "".join(f"{p} " for p in sorted(paths)), has_words
     )

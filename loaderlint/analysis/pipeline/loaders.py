@@ -48,6 +48,7 @@ _MOST_LOADER_BLOCKS = 24
 class Loaders:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
+        self._classes_held: dict[Value, set[cst.ClassDef]] = {}
         self._built: dict[Module, list[Value]] = {}
 
     def built_by(self, call: cst.Call, frame: Frame | None = None) -> Value | None:
@@ -167,8 +168,11 @@ class Loaders:
         return call, frame
 
     def _holds(self, loader: Value, cls: cst.ClassDef) -> bool:
-        owners = (each.instance_of for each in self.datasets(loader))
-        return any(owner and cls in self._facts.classes.lineage(owner) for owner in owners)
+        if loader not in self._classes_held:
+            owners = filter(None, (each.instance_of for each in self.datasets(loader)))
+            lineages = map(self._facts.classes.lineage, owners)
+            self._classes_held[loader] = {each for lineage in lineages for each in lineage}
+        return cls in self._classes_held[loader]
 
     def _programs_with(self, module: Module) -> Iterator[Module]:
         """The files that import this one and build loaders, up to a bound on the parsing."""
