@@ -80,6 +80,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     torch.set_num_threads(1)
+    torch.multiprocessing.set_start_method("fork")
     for claim in sorted(claims(), key=lambda claim: claim.codes):
         if not args.codes or any(code in claim.codes for code in args.codes):
             with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

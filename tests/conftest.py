@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import sys
 
@@ -10,6 +11,8 @@ from loaderlint.cli.main import main
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # `python` in a command must be this one, which has torch, even if its environment is not active.
 os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+# The programs that tests run exist only in memory, so their workers must be forked.
+multiprocessing.set_start_method("fork", force=True)
 
 
 @pytest.fixture

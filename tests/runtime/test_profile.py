@@ -33,7 +33,7 @@ def test_loaders_lines_and_findings_are_reported(workdir, report, capfd):
             (x,) = next(iter(fast))
         for index in DataLoader(Slow(), batch_size=2):
             print("its own output")
-        for index in DataLoader(Slow(), batch_size=4, num_workers=1):
+        for index in DataLoader(Slow(), batch_size=4, num_workers=1, multiprocessing_context="fork"):
             pass
     """
     write(workdir, {"train.py": program})
@@ -57,7 +57,7 @@ def test_worker_counts_are_tried_on_a_run_that_is_cut_short(workdir, report):
             info = get_worker_info()
             assert not info or info.num_workers < 2, "too many workers"
 
-        while True:
+        while __name__ == "__main__":
             for _ in DataLoader(range(100), collate_fn=collate):
                 pass
     """
