@@ -14,6 +14,7 @@ MOST_LAMBDAS = 500
 _PART = re.compile(
     r"""[()\[\]{},]|(?<!\\)\n|[-+*/%@&|^~.<>"]|\b(?:and|or|not|if|lambda|await|for)\b"""
 )
+_AS_PARENTHESES = str.maketrans("[]{}", "()()", " ")
 _LONG_FORMAT_STRING = re.compile(r'"(?<=[fFtTrR]")[^"]{100,}"')
 
 
@@ -37,10 +38,10 @@ def check_limits(code: str, masked: str) -> None:
 def _is_plainly_shallow(masked: str) -> bool:
     """A quick test that nearly all code passes: every statement is short, with few brackets."""
     size = opened = closed = 0
-    for line in masked.split("\n"):
-        size += len(line) - line.count(" ")
-        opened += line.count("(") + line.count("[") + line.count("{")
-        closed += line.count(")") + line.count("]") + line.count("}")
+    for line in masked.translate(_AS_PARENTHESES).split("\n"):
+        size += len(line)
+        opened += line.count("(")
+        closed += line.count(")")
         if size > LONGEST_CHAIN or opened > DEEPEST_BRACKETS:
             return False
         if closed >= opened and not line.endswith("\\"):

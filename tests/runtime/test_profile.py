@@ -33,7 +33,7 @@ def test_loaders_lines_and_findings_are_reported(workdir, report, capfd):
             (x,) = next(iter(fast))
         for index in DataLoader(Slow(), batch_size=2):
             print("its own output")
-        for index in DataLoader(Slow(), batch_size=4, num_workers=1, multiprocessing_context="fork"):
+        for index in DataLoader(Slow(), 4, num_workers=1, multiprocessing_context="fork"):
             pass
     """
     write(workdir, {"train.py": program})

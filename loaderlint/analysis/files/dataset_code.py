@@ -72,7 +72,7 @@ class DatasetCode:
     def dataset_blocks(self, module: Module) -> list[Block]:
         """The blocks that are, or hold, a class that may be a dataset."""
         if module not in self._datasets:
-            holders = module.blocks_with("class")
+            holders = [block for block in module.blocks if "class " in block.text]
             self._datasets[module] = [b for b in holders if self._may_be_dataset(module, b, 0)]
         return self._datasets[module]
 
@@ -89,9 +89,7 @@ class DatasetCode:
             text = block.text
             return "class " in text and bool(_SAMPLE_METHOD.search(text) or "Dataset" in text)
         bases = block.bases
-        if _DATASET_BASE.search(bases) or (
-            block.words & {"__getitem__", "__iter__"} and _SAMPLE_METHOD.search(block.text)
-        ):
+        if _DATASET_BASE.search(bases) or _SAMPLE_METHOD.search(block.text):
             return True
         names = words_of(bases) - _NO_DATASETS
         imported = (module.imports[name][-1].target for name in names if name in module.imports)

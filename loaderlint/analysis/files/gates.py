@@ -23,6 +23,9 @@ class Choice(NamedTuple):
 
     def has_words_in(self, block: Block, renamed: dict[str, str]) -> bool:
         """`renamed` lets `import DataLoader as DL` count for each `DL`."""
+        # Splitting a block into words costs more than ruling it out by its text.
+        if not (renamed or all(word in block.text for word in (*self.words, *self.parts))):
+            return False
         words, text = block.words, block.text
         if renamed and (aliased := [renamed[name] for name in words.intersection(renamed)]):
             words, text = words.union(aliased), " ".join([text, *aliased])

@@ -69,13 +69,16 @@ class Module:
         """The top-level blocks that hold this name."""
         if word not in self._by_word:
             is_there = word in self.document.text
-            self._by_word[word] = [b for b in self.blocks if word in b.words] if is_there else []
+            self._by_word[word] = (
+                [b for b in self.blocks if word in b.text and word in b.words] if is_there else []
+            )
         return self._by_word[word]
 
     def parts_with(self, word: str) -> Iterator[Block]:
         """Like `blocks_with`, but of a class only the members that hold the name."""
         for block in self.blocks_with(word):
-            yield from (part for part in block.members or [block] if word in part.words)
+            parts = block.members or [block]
+            yield from (part for part in parts if word in part.text and word in part.words)
 
     def gated(self, gate: Iterable[str], among: Iterable[Block] | None = None) -> list[Block]:
         """The blocks, and members of classes, that pass a rule's gate."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 # LibCST trees take about a hundred bytes for each character of source.
-_MOST_PARSED_CHARACTERS = 800_000
+_MOST_PARSED_CHARACTERS = 1_300_000
 _MOST_HELD_BYTES = 10 << 20
 _MOST_LISTED_FILES = 64
 _FILES_BETWEEN_TRIMS = 8
