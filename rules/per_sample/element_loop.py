@@ -86,7 +86,9 @@ class ElementLoopRule(Rule):
     masks, look-ups, counts into bins and `stack([table[i] for i in ids])`, also in nested loops. It
     keeps values and dtypes, by NumPy 2's rules of promotion. It is safe where the source proves the
     types and ranks involved and that the target shares no memory with what is read, else unsafe.
-    Where a stacked table may be a list, the old code is kept for that case.
+    Where a stacked table may be a list, the old code is kept for that case. An unsafe fix can
+    change values where an operand of unknown type is an integer tensor that is divided, or a
+    `uint8` tensor used as an index; `loaderlint validate` reports that as `broken`.
 
     It is withheld where a pass reads what another wrote, draws random numbers, or leaves a variable
     that is used after the loop, and where the array form would round differently, as sums do.
