@@ -60,10 +60,6 @@ class Workers:
         """Whether this dataset class, or a subclass, is known to run in workers."""
         return self.among(self.loaders_over(cls))
 
-    def of_route(self, route: Route) -> WorkerUse:
-        """Whether per-sample or collating code is known to run in workers."""
-        return self.among(self.loaders_of(route))
-
     def among(self, loaders: list[Value], *, at_least: int = 1) -> WorkerUse:
         """The loader with the best evidence of that many workers."""
         uses = [WorkerUse(self.of_loader(each, at_least=at_least), each) for each in loaders]
