@@ -61,6 +61,8 @@ def revealed(files, describe=lambda facts, value: value.literal or value.kind.na
         ("rng = np.random.default_rng(0)\nreveal(rng.normal(0, 1))", {"UNKNOWN"}),
         ("from sklearn.datasets import make_moons\nx, y = make_moons()\nreveal(y)", {"ARRAY"}),
         ("d = {'a': 1}\nreveal(d.get(key))", {1, "NONE"}),
+        ("d = {'a': 1}\nwhile x:\n  d = {**d}\nreveal(d['a'])", {1}),
+        ("d = {'a': 1}\nd.update(d)\nreveal(d['a'])", {1}),
         ("for x, y in DataLoader(d):\n  reveal(x)", {"BATCH"}),
         ("m, d = accelerator.prepare(m, DataLoader(d))\nreveal(d)", {"LOADER"}),
         ("def f(x):\n  return f(x) if a else 1\nreveal(f(0))", {1}),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from loaderlint.analysis.language import bindings, syntax
+from loaderlint.analysis.language.operators import may_be_constant
 from loaderlint.analysis.language.tree import PLACES
 from loaderlint.analysis.language.values import NOTHING, UNKNOWN, Frame, Kind, Value, Values, just
 
@@ -30,6 +31,7 @@ _INT = just(Value(Kind.INT))
 class Containers:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
+        self._open: set[tuple[Value, object]] = set()
 
     def elements(self, wholes: Values) -> Values:
         """What iterating gives."""
@@ -65,7 +67,8 @@ class Containers:
                     else UNKNOWN
                 )
             elif whole.kind in _COLLECTIONS:
-                found.append(self.item(whole, values.of(index, frame).constant))
+                key = values.of(index, frame).constant if may_be_constant(index, values) else None
+                found.append(self.item(whole, key))
             else:
                 found.append(self.item(whole, None))
         return Values.union(found)
@@ -75,7 +78,7 @@ class Containers:
         if whole.kind is Kind.NONE:
             return NOTHING
         if whole.kind is Kind.DICT:
-            return Values.union(self._mapped(whole, key)) or missing
+            return self._entries(whole, key) or missing
         if isinstance(key, int) and (found := self._at(whole, key)) is not None:
             return found or missing
         if whole.instance_of or whole.kind in (Kind.DATASET, Kind.LOADER):
@@ -238,6 +241,16 @@ class Containers:
             case cst.Subscript(slice=parts) if whole.source is None:
                 return values.annotated(getattr(parts[0].slice, "value", node))
         return UNKNOWN
+
+    def _entries(self, whole: Value, key: object) -> Values:
+        # `options = {**options}` in a loop, or through `self`, leads back to the same dict.
+        if (whole, key) in self._open:
+            return NOTHING
+        self._open.add((whole, key))
+        try:
+            return Values.union(self._mapped(whole, key))
+        finally:
+            self._open.remove((whole, key))
 
     def _mapped(self, whole: Value, key: object) -> Iterator[Values]:
         """The values that a dict may have under a key, or under any key."""

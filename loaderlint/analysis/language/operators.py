@@ -52,10 +52,35 @@ def evaluate(node: cst.CSTNode, frame: Frame | None, values: Inference) -> Value
             if left.truth is not None:
                 return right
             return Values.union([(v for v in left if just(v).truth in (None, decisive)), right])
+        case cst.Comparison(comparisons=[cst.ComparisonTarget(cst.In() | cst.NotIn())]):
+            return _BOOL
         case cst.Comparison(comparisons=[comparison]):
             left, right = values.of(node.left, frame), values.of(comparison.comparator, frame)
             return _compared(node, comparison.operator, left, right)
     return UNKNOWN
+
+
+def may_be_constant(node: cst.CSTNode, values: Inference) -> bool:
+    """False where the spelling shows that working the value out would give no constant."""
+    if type(node) is cst.Comparison:
+        how, right = type(node.comparisons[0].operator), node.comparisons[0].comparator
+        if how.__name__ not in _FOLDED:
+            return how in (cst.Is, cst.IsNot)
+        return may_be_constant(node.left, values) and may_be_constant(right, values)
+    if type(node) is cst.BooleanOperation:
+        return may_be_constant(node.left, values) or may_be_constant(node.right, values)
+    if type(node) is cst.BinaryOperation:
+        is_folded = type(node.operator).__name__ in _FOLDED
+        return (
+            is_folded and may_be_constant(node.left, values) and may_be_constant(node.right, values)
+        )
+    if type(node) is cst.UnaryOperation:
+        return may_be_constant(node.expression, values)
+    if type(node) is cst.Call:
+        return values.library_name(node) in ("", "getattr", "os.path.join")
+    if type(node) is cst.Subscript:
+        return may_be_constant(node.value, values)
+    return type(node) is not cst.Attribute or node.attr.value not in ("shape", "ndim", "dtype")
 
 
 def arithmetic(
