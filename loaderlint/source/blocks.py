@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Literal
 
 from loaderlint.source.document import Document
+from loaderlint.source.lazy import lazy
 from loaderlint.source.masking import bracket_balance, words_of
 
 _CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
@@ -21,22 +22,29 @@ _REST_OF_LINE = re.compile(r"[ \t]*\n")
 class Block:
     """A top-level statement, or a statement in the body of a top-level class."""
 
+    kind: Literal["def", "class", "other"] = "other"
+    name = ""
+    is_import = False
+    body_start: int | None = None
+    """Where a top-level class's members begin. None for a block that is parsed whole."""
+
     def __init__(self, masked: str, start: int, end: int, owner: "Block | None" = None) -> None:
         self._masked = masked
-        self.start = start
-        self.end = end
-        self.owner = owner
-        self.kind: Literal["def", "class", "other"] = "other"
-        self.name = ""
-        self.text = masked[start:end]
+        self.text = text = masked[start:end].rstrip()
         """The masked text."""
-        self.is_import = self.text.startswith(("import ", "from ")) and ";" not in self.text
-        self._name_end = start
-        if _STARTS_DEFINITION.match(masked, start) and (
-            found := _DEFINITION.search(masked, start, end)
-        ):
+        self.start = self._name_end = start
+        self.end = start + len(text)
+        self.owner = owner
+        if text.startswith(("import ", "from ")):
+            self.is_import = ";" not in text
+        elif _STARTS_DEFINITION.match(text) and (found := _DEFINITION.search(text)):
             self.kind = "def" if found[1] == "def" else "class"
-            self.name, self._name_end = found[2], found.end()
+            self.name, self._name_end = found[2], start + found.end()
+            if self.kind == "class" and not owner:
+                self.body_start = self._after_header()
+
+    def has(self, name: str) -> bool:
+        return name in self.text and next(self.mentions(name), None) is not None
 
     def mentions(self, name: str) -> Iterator[tuple[int, int]]:
         """Where a name stands in `text`. Far quicker than a pattern that starts with `\\b`."""
@@ -50,15 +58,11 @@ class Block:
     def has_after(self, name: str, pattern: re.Pattern[str]) -> bool:
         return any(pattern.match(self.text, end) for _, end in self.mentions(name))
 
-    @cached_property
+    @lazy
     def words(self) -> set[str]:
         return words_of(self.text)
 
-    @cached_property
-    def body_start(self) -> int | None:
-        """Where a top-level class's members begin. None for a block that is parsed whole."""
-        if self.kind != "class" or self.owner:
-            return None
+    def _after_header(self) -> int | None:
         depth = 0
         for part in _HEADER_PART.finditer(self._masked, self._name_end, self.end):
             depth += (part[0] in "([{") - (part[0] in ")]}")
@@ -73,7 +77,12 @@ class Block:
         end = self.body_start or self._masked.find(":", self._name_end, self.end)
         return self._masked[self._name_end : end]
 
-    @cached_property
+    @property
+    def parts(self) -> "list[Block]":
+        """The members of a class, or else the block itself."""
+        return (self.body_start and self.members) or [self]
+
+    @lazy
     def members(self) -> "list[Block]":
         if self.body_start is None:
             return []
@@ -103,20 +112,16 @@ def _split(masked: str, start: int, end: int, owner: Block | None) -> Iterator[B
     decorating = masked[first.end() - 1] == "@"
     for line in _lines_indented_by(indent).finditer(masked, first.end(), end):
         at = line.end()
-        depth = max(depth + bracket_balance(masked, counted, at), 0)
-        counted = at
         # No expression holds `def` or `class`, so they end the reach of an unclosed bracket.
-        if depth and not _RESUMES.match(masked, at):
+        is_resumed = masked[at] in "dc" and _RESUMES.match(masked, at)
+        depth = 0 if is_resumed else max(depth + bracket_balance(masked, counted, at), 0)
+        counted = at
+        if depth:
             continue
-        depth = 0
         if masked[line.start() - 1] == "\\" or _CLAUSE.match(masked, at):
             continue
         if not decorating:
-            yield Block(masked, begin, _trimmed(masked, begin, line.start()), owner)
+            yield Block(masked, begin, line.start(), owner)
             begin = line.start() + 1
         decorating = masked[at] == "@"
-    yield Block(masked, begin, _trimmed(masked, begin, end), owner)
-
-
-def _trimmed(masked: str, start: int, end: int) -> int:
-    return start + len(masked[start:end].rstrip())
+    yield Block(masked, begin, end, owner)

@@ -5,13 +5,13 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
 from typing import NamedTuple
 
 from loaderlint.source import newlines, notebook
 from loaderlint.source.decoding import decode
 from loaderlint.source.edits import Edit, Span, splice
 from loaderlint.source.errors import UnreadableError
+from loaderlint.source.lazy import lazy
 from loaderlint.source.masking import Masked, mask
 
 LARGEST_SCRIPT = 16 << 20
@@ -66,7 +66,12 @@ class Document:
         except OSError as error:
             raise UnreadableError(error.strerror or str(error)) from error
 
-    @cached_property
+    def for_reading(self) -> "Document":
+        """Drop `data`, which only editing needs. Of a notebook it is nearly all outputs."""
+        del self.data, self._decoded
+        return self
+
+    @lazy
     def code(self) -> str:
         """`text` as plain Python, character for character: this is what gets parsed."""
         code = self.text
@@ -79,7 +84,7 @@ class Document:
             code = re.sub(r"(?:^|\n)\f+", lambda feed: "\n".rjust(len(feed[0])), code)
         return code
 
-    @cached_property
+    @lazy
     def masked(self) -> Masked:
         texts: list[str] = []
         comments: list[Span] = []
@@ -89,7 +94,7 @@ class Document:
             comments += (Span(start + c.start, start + c.end) for c in part.comments)
         return Masked("".join(texts), comments)
 
-    @cached_property
+    @lazy
     def _line_starts(self) -> list[int]:
         return [0, *(found.end() for found in re.finditer("\n", self.text))]
 

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from loaderlint.source.edits import Span
+from loaderlint.source.edits import Edit, Span, splice
 
 _TOKEN = re.compile(
     r"#[^\n]*"
@@ -17,6 +17,8 @@ _FORMAT_PREFIX = re.compile(r"(?<!\w)(?:[ft]r?|r[ft])\Z", re.IGNORECASE)
 _OUTSIDE_FIELDS = re.compile(r"(?:^|\})[^{]*|\W")
 _FIELD_PART = re.compile(r"""\\[^{}]|\{\{|[{}\n]|\"\"\"|'''|["']""", re.DOTALL)
 _LONGEST_FORMAT_STRING = 4000
+_AS_PARENTHESES = bytes.maketrans(b"[]{}", b"()()")
+_NO_BRACKETS = bytes(range(256)).translate(None, b"()[]{}")
 
 
 class Masked(NamedTuple):
@@ -52,6 +54,11 @@ def mask(code: str) -> Masked:
     return Masked("".join(pieces), comments)
 
 
+def without_comments(code: str) -> str:
+    comments = mask(code).comments if "#" in code else ()
+    return splice(code, [Edit(start, end, " " * (end - start)) for start, end in comments])
+
+
 def _format_string_end(code: str, start: int) -> int | None:
     """The end of an f-string whose fields reuse its quote, as Python 3.12 allows."""
     quote = code[start] * (3 if code.startswith(code[start] * 3, start) else 1)
@@ -73,9 +80,8 @@ def _format_string_end(code: str, start: int) -> int | None:
 
 
 def bracket_balance(masked: str, start: int, end: int) -> int:
-    count = masked.count
-    opened = count("(", start, end) + count("[", start, end) + count("{", start, end)
-    return opened - count(")", start, end) - count("]", start, end) - count("}", start, end)
+    brackets = masked[start:end].encode(errors="replace").translate(_AS_PARENTHESES, _NO_BRACKETS)
+    return 2 * brackets.count(b"(") - len(brackets)
 
 
 _SEPARATORS = {c: " " for c in range(128) if not (chr(c).isalnum() or chr(c) == "_")}

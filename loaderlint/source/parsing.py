@@ -1,4 +1,4 @@
-"""Parses one block with LibCST."""
+"""Parses one block into LibCST's nodes."""
 
 import ast
 import re
@@ -13,11 +13,13 @@ from loaderlint.source.blocks import Block
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.limits import check_limits
-from loaderlint.source.quick_nodes import quick_nodes
+from loaderlint.source.positions import Positions, Range
+from loaderlint.source.translation.statements import translate
 
 # Trees within `limits` are walked by recursion, a few frames a level.
 sys.setrecursionlimit(max(sys.getrecursionlimit(), 12_000))
 
+_PYTHON_REFUSES = (SyntaxError, ValueError, RecursionError, MemoryError)
 _ASYNC_AS_NAME = re.compile(r"\basync\b(?![\s\\]+(?:def|for|with)\b)")
 _UNPARSEABLE = re.compile("[\0\ud800-\udfff]")
 _LONE_BACKSLASH = re.compile(r"(?<!\\\n)^[ \t]*\\$", re.MULTILINE)
@@ -27,51 +29,75 @@ _PYTHON_2 = re.compile(r"""(?:^|:)[ \t]*(?:print|exec)[ \t]+["\w>]|\bur"|`|<>"""
 
 class ParsedBlock(NamedTuple):
     statements: Sequence[cst.CSTNode]
+    positions: Positions
+    """Its offsets are the document's, less the block's start."""
+
+
+class _Source(NamedTuple):
+    """A block as a program of its own. Of a class that has members, that is the header."""
+
     code: str
-    """What was parsed. Its offsets are the document's, less the block's start."""
+    masked: str
+    prefix: str
+    suffix: str
+
+    @classmethod
+    def of(cls, document: Document, block: Block) -> "_Source":
+        masked = block.text[: block.body_start - block.start] if block.body_start else block.text
+        code = document.code[block.start : block.start + len(masked)]
+        code, masked = _repaired(code, masked), _repaired(masked, masked)
+        indent = code[: len(code) - len(code.lstrip(" \t"))]
+        suffix = f"{indent} pass\n" if block.body_start else "\n"
+        return cls(code, masked, "if 1:\n" if indent else "", suffix)
+
+    def whole(self, text: str) -> str:
+        return f"{self.prefix}{text}{self.suffix}"
 
 
 def parse_block(document: Document, block: Block) -> ParsedBlock:
-    """Parse a block. Of a class that has members, only the header is parsed."""
-    end = block.body_start or block.end
-    masked = document.masked.text[block.start : end]
-    code = _repaired(document.code[block.start : end], masked)
-    prefix = "if 1:\n" if code[0] in " \t" else ""
-    suffix = f"{code[: len(code) - len(code.lstrip())]} pass\n" if block.body_start else "\n"
+    source = _Source.of(document, block)
+    code = source.whole(source.code)
     try:
-        check_limits(code, masked)
-        with quick_nodes():
-            body: Sequence[cst.CSTNode] = cst.parse_module(prefix + code + suffix).body
+        check_limits(source.code, source.masked)
+        body, ranges = _statements(code, source.whole(source.masked))
     except UnreadableError as error:
         raise UnreadableError(str(error), block.start + error.offset) from error
     except cst.ParserSyntaxError as error:
-        raise _syntax_error(error, code, masked, block.start, len(prefix) > 0) from error
+        raise _syntax_error(error, source, block.start) from error
     except (KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:
         # A panic in the native parser is no Exception.
         cause = f"the parser cannot read it ({type(error).__name__})"
         raise UnreadableError(cause, block.start) from error
-    if prefix and isinstance(wrapper := body[0], cst.If):
+    if source.prefix and isinstance(wrapper := body[0], cst.If):
         body = [*wrapper.body.body, *body[1:]]
-    return ParsedBlock(body, code + suffix)
+    return ParsedBlock(body, Positions(body, code, len(source.prefix), ranges))
 
 
 def is_accepted_by_python(document: Document, block: Block) -> bool:
-    """Whether the block is within the limits and valid for this interpreter. Ten times faster."""
-    end = block.body_start or block.end
-    code = document.code[block.start : end] + (" pass" if block.body_start else "")
+    """Whether the block is within the limits and valid for this interpreter. Builds no tree."""
+    source = _Source.of(document, block)
     try:
-        check_limits(code, document.masked.text[block.start : end])
-        _parse_with_python(code, code[0] in " \t")
-    except (UnreadableError, SyntaxError, ValueError, RecursionError, MemoryError):
+        check_limits(source.code, source.masked)
+        _parse_with_python(source.whole(source.code))
+    except (UnreadableError, *_PYTHON_REFUSES):
         return False
     return True
 
 
-def _parse_with_python(code: str, is_indented: bool) -> None:
+def _statements(code: str, masked: str) -> tuple[Sequence[cst.CSTNode], dict[cst.CSTNode, Range]]:
+    """LibCST's parser is slow, but also reads syntax that is newer than this interpreter."""
+    try:
+        translated = translate(_parse_with_python(masked), code, masked)
+    except _PYTHON_REFUSES:
+        translated = None
+    return translated or (cst.parse_module(code).body, {})
+
+
+def _parse_with_python(code: str) -> ast.Module:
     with warnings.catch_warnings(action="ignore"):
-        ast.parse("if 1:\n" + code if is_indented else code)
+        return ast.parse(code)
 
 
 def _repaired(code: str, masked: str) -> str:
@@ -82,27 +108,25 @@ def _repaired(code: str, masked: str) -> str:
     if "\\\n" in masked:
         for found in _LONE_BACKSLASH.finditer(masked):
             code = f"{code[: found.end() - 1]} {code[found.end() :]}"
-    return _UNPARSEABLE.sub("?", code)
+    return code if code.isascii() and "\0" not in code else _UNPARSEABLE.sub("?", code)
 
 
-def _syntax_error(
-    error: cst.ParserSyntaxError, code: str, masked: str, start: int, prefixed: bool
-) -> UnreadableError:
-    if old := _PYTHON_2.search(masked):
+def _syntax_error(error: cst.ParserSyntaxError, source: _Source, start: int) -> UnreadableError:
+    if old := _PYTHON_2.search(source.masked):
         at = old.end() - len(old[0].lstrip(": \t"))
         return UnreadableError("it is Python 2 syntax", start + at)
-    return UnreadableError("it has a syntax error", start + _error_offset(error, code, prefixed))
+    return UnreadableError("it has a syntax error", start + _error_offset(error, source))
 
 
-def _error_offset(error: cst.ParserSyntaxError, code: str, prefixed: bool) -> int:
+def _error_offset(error: cst.ParserSyntaxError, source: _Source) -> int:
     # LibCST names the token after the fault, often a line too late; Python knows better.
     found = _ERROR_ROW.search(error.message)
     row = int(found[1]) if found else error.raw_line
     try:
-        _parse_with_python(code, prefixed)
+        _parse_with_python(source.prefix + source.code)
     except SyntaxError as exact:
         row = exact.lineno or row
-    except (ValueError, RecursionError, MemoryError):
+    except _PYTHON_REFUSES:
         pass
-    lines = code.rstrip().split("\n")[: max(row - prefixed, 1)]
+    lines = source.code.rstrip().split("\n")[: max(row - bool(source.prefix), 1)]
     return sum(len(line) + 1 for line in lines[:-1]) + len(lines[-1]) - len(lines[-1].lstrip())

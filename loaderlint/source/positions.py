@@ -5,23 +5,61 @@ matches each generated token against the real text instead. It subclasses a priv
 a test compares the result with `ast`.
 """
 
+import contextlib
+from collections.abc import Iterable, Sequence
+
 import libcst as cst
 from libcst._nodes.internal import CodegenState
 
-from loaderlint.source.edits import Span
-from loaderlint.source.parsing import ParsedBlock
+from loaderlint.source.lazy import lazy
+from loaderlint.source.masking import without_comments
+
+Range = tuple[int, int]
+
+
+class Positions:
+    """Each node from its first token to its last, its own parentheses and comma included."""
+
+    def __init__(
+        self,
+        statements: Sequence[cst.CSTNode],
+        code: str,
+        start: int,
+        known: dict[cst.CSTNode, Range],
+    ) -> None:
+        """The statements begin at `start`. Those that are `known` spare matching all the others."""
+        self._start = start
+        self._statements = statements
+        self._code = code
+        self._ranges = known
+
+    def of(self, node: cst.CSTNode, ancestors: Iterable[cst.CSTNode]) -> Range:
+        """Offsets count from `start`."""
+        ranges = self._ranges
+        if node not in ranges:
+            if statement := next((each for each in ancestors if each in ranges), None):
+                with contextlib.suppress(_BodyReachedError):
+                    statement._codegen(_HeaderAligner(self._tokens, ranges[statement][0], ranges))
+        if node not in ranges:
+            aligner = _Aligner(self._tokens, self._start, ranges)
+            for statement in self._statements:
+                statement._codegen(aligner)
+        start, end = ranges[node]
+        return start - self._start, end - self._start
+
+    @lazy
+    def _tokens(self) -> str:
+        return without_comments(self._code)
 
 
 class _Aligner(CodegenState):
-    def __init__(self, code: str, base: int) -> None:
+    def __init__(self, code: str, start: int, ranges: dict[cst.CSTNode, Range]) -> None:
         super().__init__(default_indent="", default_newline="\n")
-        self.spans: dict[cst.CSTNode, Span] = {}
+        self._ranges = ranges
         self._code = code
-        self._base = base
-        self._cursor = 0
+        self._cursor = start
         self._in_comment = False
         self._token_starts: list[int] = []
-        self._last_end = 0
         self._first_tokens: list[int] = []
 
     def add_indent_tokens(self) -> None:
@@ -29,12 +67,9 @@ class _Aligner(CodegenState):
 
     def add_token(self, value: str) -> None:
         token = value.strip(" \t\f\n\\")
-        if not token or (start := self._code.find(token, self._cursor)) < 0:
-            return
-        self._cursor = start + len(token)
-        if not self._in_comment:
-            self._token_starts.append(self._base + start)
-            self._last_end = self._base + self._cursor
+        if token and not self._in_comment and (start := self._code.find(token, self._cursor)) >= 0:
+            self._cursor = start + len(token)
+            self._token_starts.append(start)
 
     def before_codegen(self, node: cst.CSTNode) -> None:
         self._in_comment = type(node) is cst.Comment
@@ -44,12 +79,15 @@ class _Aligner(CodegenState):
         self._in_comment = False
         first = self._first_tokens.pop()
         if first < len(self._token_starts):
-            self.spans[node] = Span(self._token_starts[first], self._last_end)
+            self._ranges.setdefault(node, (self._token_starts[first], self._cursor))
 
 
-def spans_of(parsed: ParsedBlock, start: int) -> dict[cst.CSTNode, Span]:
-    """Each node from its first token to its last, its own parentheses and comma included."""
-    aligner = _Aligner(parsed.code, start)
-    for statement in parsed.statements:
-        statement._codegen(aligner)
-    return aligner.spans
+class _BodyReachedError(Exception):
+    pass
+
+
+class _HeaderAligner(_Aligner):
+    def before_codegen(self, node: cst.CSTNode) -> None:
+        if type(node) is cst.IndentedBlock:
+            raise _BodyReachedError
+        super().before_codegen(node)

@@ -11,7 +11,6 @@ import pytest
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.language import syntax
 from loaderlint.source.document import Document
-from loaderlint.source.quick_nodes import quick_nodes
 from support.programs import random_program
 
 STANDARD_LIBRARY = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
@@ -109,12 +108,3 @@ def test_damaged_programs_are_split_and_parsed_without_error(seed):
                 assert block.start <= problem.offset <= block.end
         module.release()
     assert problems
-
-
-def test_quick_parsing_gives_the_same_tree_and_leaves_libcst_as_it_was():
-    source = random_program(random.Random(0))
-    with quick_nodes():
-        quick = cst.parse_module(source)
-    assert quick.deep_equals(cst.parse_module(source))
-    with pytest.raises(cst.CSTValidationError):
-        cst.SimpleWhitespace("not whitespace")

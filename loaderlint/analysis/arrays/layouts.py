@@ -69,6 +69,7 @@ def dimensions(call: cst.Call, package: str, name: str) -> list[cst.BaseExpressi
 class Layouts:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
+        self._known: dict[tuple[Value, int], Layout] = {}
 
     def of(self, node: cst.CSTNode, frame: Frame | None, depth: int = 0) -> Layout:
         found = self._facts.values.of(node, frame)
@@ -103,6 +104,11 @@ class Layouts:
         )
 
     def of_value(self, value: Value, depth: int = 0) -> Layout:
+        if (layout := self._known.get((value, depth))) is None:
+            layout = self._known[value, depth] = self._of_value(value, depth)
+        return layout
+
+    def _of_value(self, value: Value, depth: int) -> Layout:
         if value.kind in _PYTHON_TYPES:
             return Layout(value.kind, _PYTHON_TYPES[value.kind], 0, True)
         if value.kind in (Kind.LIST, Kind.TUPLE, Kind.RANGE):

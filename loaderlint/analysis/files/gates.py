@@ -1,7 +1,6 @@
 """A rule's gate, compiled: which words and patterns a block must hold to be worth parsing."""
 
 import re
-from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -11,28 +10,32 @@ from loaderlint.source.blocks import Block
 class Choice(NamedTuple):
     """One entry of a gate. A block passes if it holds all of it."""
 
-    words: frozenset[str]
-    parts: tuple[str, ...]
+    words: tuple[str, ...]
+    terms: tuple[str, ...]
+    """The words and the parts of words. Longest first, as those are likely to be the rarest."""
     patterns: tuple[str, ...]
 
-    def may_be_in(self, words: set[str], has_part: Callable[[str], bool]) -> bool:
-        return self.words <= words and all(map(has_part, self.parts))
-
     def mentions(self, name: str) -> bool:
-        return name in self.words or any(part in name for part in self.parts)
+        return any(term == name if term in self.words else term in name for term in self.terms)
 
-    def has_words_in(self, block: Block, renamed: dict[str, str]) -> bool:
+    def passes(self, block: Block) -> bool:
+        text = block.text
+        for term in self.terms:
+            if term not in text:
+                return False
+        return all(map(block.has, self.words)) and self._has_patterns(text)
+
+    def passes_as(self, block: Block, renamed: dict[str, str]) -> bool:
         """`renamed` lets `import DataLoader as DL` count for each `DL`."""
-        # Splitting a block into words costs more than ruling it out by its text.
-        if not (renamed or all(word in block.text for word in (*self.words, *self.parts))):
-            return False
-        words, text = block.words, block.text
-        if renamed and (aliased := [renamed[name] for name in words.intersection(renamed)]):
-            words, text = words.union(aliased), " ".join([text, *aliased])
-        return self.may_be_in(words, text.__contains__)
+        originals = [old for new, old in renamed.items() if block.has(new)]
+        if not originals:
+            return self.passes(block)
+        text = " ".join([block.text, *originals])
+        has_words = all(word in originals or block.has(word) for word in self.words)
+        return has_words and all(t in text for t in self.terms) and self._has_patterns(block.text)
 
-    def has_patterns_in(self, block: Block) -> bool:
-        return all(_compiled(pattern).search(block.text) for pattern in self.patterns)
+    def _has_patterns(self, text: str) -> bool:
+        return all(_compiled(pattern).search(text) for pattern in self.patterns)
 
 
 @cache
@@ -41,9 +44,10 @@ def choices_of(gate: tuple[str, ...]) -> list[Choice]:
 
 
 def _choice(listed: list[str]) -> Choice:
+    terms = [term.removeprefix("*") for term in listed if term[0] != "~"]
     return Choice(
-        frozenset(term for term in listed if term[0] not in "*~"),
-        tuple(term[1:] for term in listed if term[0] == "*"),
+        tuple(term for term in listed if term[0] not in "*~"),
+        tuple(sorted(terms, key=len, reverse=True)),
         tuple(term[1:] for term in listed if term[0] == "~"),
     )
 

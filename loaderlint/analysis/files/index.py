@@ -29,6 +29,7 @@ _COARSEST_CLOCK_NS = 2_000_000_000
 # Checking one file asks for a few modules' importers; only a larger run repays a full table.
 _MOST_SCANS = 12
 _LONGEST_IMPORT_CHAIN = 5
+MOST_HELD_CHARACTERS = 24 << 20
 
 
 class Entry(NamedTuple):
@@ -64,6 +65,8 @@ class ProjectIndex:
     def __init__(self, root: str, entries: dict[str, Entry]) -> None:
         self.root = root
         self.entries = entries
+        self.documents: dict[str, Document] = {}
+        """Some of those that were read to index them, which need not be read again."""
         self._resolved: dict[tuple[str, str], str | None] = {}
         self.dependents = lru_cache(512)(self._dependents)
         """A file, then those that import it, directly or not: nearest first."""
@@ -72,7 +75,9 @@ class ProjectIndex:
     @classmethod
     def build(cls, root: str, stored: Mapping[str, Entry]) -> "ProjectIndex":
         """Index the files below `root`, reading only those that changed since `stored`."""
-        entries = {}
+        entries: dict[str, Entry] = {}
+        index = cls(root, entries)
+        room = MOST_HELD_CHARACTERS
         settled = time.time_ns() - _COARSEST_CLOCK_NS
         for path in walk(root):
             try:
@@ -82,10 +87,13 @@ class ProjectIndex:
                     entries[path] = known
                     continue
                 trusted = stamp if status.st_ctime_ns < settled else ""
-                entries[path] = entry_for(Document.read(path), trusted)
+                document = Document.read(path)
             except (OSError, UnreadableError):
                 continue
-        return cls(root, entries)
+            entries[path] = entry_for(document, trusted)
+            if (room := room - len(document.text)) > 0:
+                index.documents[path] = document.for_reading()
+        return index
 
     def with_documents(self, documents: Mapping[str, Document]) -> "ProjectIndex":
         changed = {path: entry_for(document) for path, document in documents.items()}

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from loaderlint.analysis.files.gates import Choice, choices_of
-from loaderlint.analysis.files.index import digest_of
 from loaderlint.source.blocks import Block, outline
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.imports import Import, scan_imports
-from loaderlint.source.masking import words_of
+from loaderlint.source.lazy import lazy
 
 if TYPE_CHECKING:
     import libcst as cst
 
     from loaderlint.analysis.language.tree import Tree
 
+_AS = re.compile(r"as(?<=\sas)[\s\\]")
 _ASSIGNMENT = re.compile(r"(\w+)[ \t]*(?::[^=\n]+)?=(?!=)")
 
 
@@ -31,22 +30,25 @@ class Module:
         self.document = document
         self.path = document.path
         self.trees: dict[Block, Tree] = {}
-        self.parsed_size = 0
+        self.node_count = 0
         self._by_word: dict[str, list[Block]] = {}
+        self._holds: dict[str, bool] = {}
+        self._by_term: dict[str, list[Block]] = {}
         self._by_gate: dict[tuple[str, ...], list[Block]] = {}
         self.global_bindings: dict[str, list[cst.Name]] = {}
         self.root: cst.Module | None = None
         """Stands for the module's scope, as the parent of every top-level statement."""
 
-    @cached_property
-    def digest(self) -> str:
-        return digest_of(self.document.data)
-
-    @cached_property
+    @lazy
     def blocks(self) -> list[Block]:
         return outline(self.document)
 
-    @cached_property
+    @lazy
+    def statements(self) -> list[Block]:
+        """The top-level blocks other than imports."""
+        return [block for block in self.blocks if not block.is_import]
+
+    @lazy
     def imports(self) -> dict[str, list[Import]]:
         """By the name they bind, wherever in the file they stand. Star imports are under `*`."""
         found = defaultdict(list)
@@ -54,48 +56,50 @@ class Module:
             found[statement.name].append(statement)
         return dict(found)
 
-    @cached_property
+    @lazy
     def definitions(self) -> dict[str, list[Block]]:
         """The top-level functions, classes and plain assignments, by name."""
         found = defaultdict(list)
-        for block in self.blocks:
+        for block in self.statements:
             if block.name:
                 found[block.name].append(block)
             elif assigned := _ASSIGNMENT.match(self.document.masked.text, block.start):
                 found[assigned[1]].append(block)
         return dict(found)
 
+    def holds(self, term: str) -> bool:
+        """Strings and comments count too, which is enough to rule most things out."""
+        if term not in self._holds:
+            self._holds[term] = term in self.document.text
+        return self._holds[term]
+
     def blocks_with(self, word: str) -> list[Block]:
         """The top-level blocks that hold this name."""
         if word not in self._by_word:
-            is_there = word in self.document.text
-            self._by_word[word] = (
-                [b for b in self.blocks if word in b.text and word in b.words] if is_there else []
-            )
+            blocks = self.blocks if self.holds(word) else ()
+            self._by_word[word] = [b for b in blocks if word in b.text and b.has(word)]
         return self._by_word[word]
 
     def parts_with(self, word: str) -> Iterator[Block]:
         """Like `blocks_with`, but of a class only the members that hold the name."""
         for block in self.blocks_with(word):
-            parts = block.members or [block]
-            yield from (part for part in parts if word in part.text and word in part.words)
+            yield from (part for part in block.parts if part.has(word))
 
     def gated(self, gate: Iterable[str], among: Iterable[Block] | None = None) -> list[Block]:
         """The blocks, and members of classes, that pass a rule's gate."""
         key = tuple(gate)
+        if among is not None:
+            return self._passing(choices_of(key), [part for b in among for part in b.parts])
         if key not in self._by_gate:
-            self._by_gate[key] = self._passing(choices_of(key))
-        if among is None:
-            return self._by_gate[key]
-        wanted = set(among)
-        return [block for block in self._by_gate[key] if (block.owner or block) in wanted]
+            self._by_gate[key] = self._passing(choices_of(key), None)
+        return self._by_gate[key]
 
     def parse(self, block: Block) -> Tree:
         if block not in self.trees:
             from loaderlint.analysis.language.tree import Tree
 
             self.trees[block] = Tree(self, block)
-            self.parsed_size += self.trees[block].size
+            self.node_count += len(self.trees[block].nodes)
         return self.trees[block]
 
     def problem(self, block: Block) -> UnreadableError | None:
@@ -118,17 +122,17 @@ class Module:
 
             forget(self)
         self.trees = {}
-        self.parsed_size = 0
+        self.node_count = 0
         # A class and its members point at each other, which would wait for a collection.
         for block in vars(self).pop("blocks", ()):
             vars(block).pop("members", None)
-        for derived in ("definitions", "_statements"):
+        for derived in ("definitions", "statements"):
             vars(self).pop(derived, None)
-        self._by_word, self._by_gate = {}, {}
+        self._by_word, self._by_term, self._by_gate = {}, {}, {}
         self.global_bindings = {}
         self.root = None
 
-    @cached_property
+    @lazy
     def renamed(self) -> dict[str, str]:
         """The original name behind each `import ... as` name."""
         return {
@@ -137,33 +141,35 @@ class Module:
             if (original := statements[-1].target.rpartition(".")[2]) != name
         }
 
-    def _passing(self, choices: list[Choice]) -> list[Block]:
+    def _passing(self, choices: list[Choice], among: list[Block] | None) -> list[Block]:
         found: set[Block] = set()
         for choice in choices:
-            if not choice.may_be_in(self._raw_words, self._has_part):
+            if not all(map(self.holds, choice.terms)):
                 continue
-            renamed = {new: old for new, old in self.renamed.items() if choice.mentions(old)}
-            for block in self._statements:
-                if choice.has_words_in(block, renamed):
-                    found.update(
-                        part
-                        for part in block.members or [block]
-                        if part not in found
-                        and (part is block or choice.has_words_in(part, renamed))
-                        and choice.has_patterns_in(part)
-                    )
-        return sorted(found, key=lambda block: block.start)
+            if renamed := self._renamed_for(choice):
+                parts = self._parts_holding("") if among is None else among
+                found.update(part for part in parts if choice.passes_as(part, renamed))
+            else:
+                parts = self._parts_holding(*choice.terms[:1]) if among is None else among
+                found.update([p for p in parts if p not in found and choice.passes(p)])
+        return sorted(found, key=lambda block: block.start) if found else []
 
-    @cached_property
-    def _raw_words(self) -> set[str]:
-        """Those of strings and comments too, which is enough to rule most things out."""
-        return words_of(self.document.text)
+    def _renamed_for(self, choice: Choice) -> dict[str, str]:
+        if not any(map(self._before_as.__contains__, choice.terms)):
+            return {}
+        return {new: old for new, old in self.renamed.items() if choice.mentions(old)}
 
-    @cached_property
-    def _has_part(self) -> Callable[[str], bool]:
-        text, words = self.document.text, " ".join(self._raw_words)
-        return lambda part: part in (words if part.isidentifier() else text)
+    @lazy
+    def _before_as(self) -> str:
+        """The names that may be imported under another. Far quicker to find than the imports."""
+        text = self.document.text
+        ends = (found.start() for found in _AS.finditer(text))
+        return " ".join(
+            [text[max(end - 200, 0) : end].rstrip(" \t\n\\").rpartition(" ")[2] for end in ends]
+        )
 
-    @cached_property
-    def _statements(self) -> list[Block]:
-        return [block for block in self.blocks if not block.is_import]
+    def _parts_holding(self, term: str = "") -> list[Block]:
+        if term not in self._by_term:
+            holders = [block for block in self.statements if term in block.text]
+            self._by_term[term] = [p for b in holders for p in b.parts if term in p.text]
+        return self._by_term[term]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
-from loaderlint.analysis.files.index import ProjectIndex
+from loaderlint.analysis.files.index import MOST_HELD_CHARACTERS, ProjectIndex, digest_of
 from loaderlint.analysis.files.module import Module
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
@@ -16,11 +16,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# LibCST trees take about a hundred bytes for each character of source.
-_MOST_PARSED_CHARACTERS = 1_300_000
-_MOST_HELD_BYTES = 10 << 20
+# A node and what is known of it take about 400 bytes.
+_MOST_NODES = 350_000
 _MOST_LISTED_FILES = 64
-_FILES_BETWEEN_TRIMS = 8
+_FILES_BETWEEN_TRIMS = 16
 _MOST_SEARCHES = 400
 
 
@@ -140,6 +139,7 @@ class Project:
         """Read this file again when it is next needed."""
         if module := self._modules.pop(path, None):
             module.release()
+        self.index.documents.pop(path, None)
         self._remembered.clear()
         self._remembered_text.clear()
         self._searches.cache_clear()
@@ -161,15 +161,15 @@ class Project:
         if self._files_since_trim % _FILES_BETWEEN_TRIMS:
             return False
         held = [module for module in self._modules.values() if module]
-        excess = sum([len(module.document.data) for module in held]) - _MOST_HELD_BYTES
-        if excess < 0 and sum([module.parsed_size for module in held]) < _MOST_PARSED_CHARACTERS:
+        excess = sum([len(module.document.text) for module in held]) - MOST_HELD_CHARACTERS
+        if excess < 0 and sum([module.node_count for module in held]) < _MOST_NODES:
             return False
         # What is remembered points into any file's trees, so they all go together.
         self._release_trees()
-        excess += _MOST_HELD_BYTES // 4 if excess >= 0 else 0
-        for module in sorted(held, key=lambda module: not module.document.is_notebook):
+        excess += MOST_HELD_CHARACTERS // 4 if excess >= 0 else 0
+        for module in held:
             if excess > 0:
-                excess -= len(module.document.data)
+                excess -= len(module.document.text)
                 del self._modules[module.path]
             else:
                 # The text is small beside its words, and is what most searches need.
@@ -186,13 +186,16 @@ class Project:
         self._remembered.clear()
 
     def _read(self, path: str) -> Module | None:
-        try:
-            module = Module(Document.read(path))
-        except UnreadableError:
-            module = None
+        if document := self.index.documents.pop(path, None):
+            return Module(document)
         entry = self.index.entries.get(path)
-        self.has_moved_on |= (entry.digest if entry else None) != (module and module.digest)
-        return module
+        try:
+            document = Document.read(path)
+        except UnreadableError:
+            self.has_moved_on |= entry is not None
+            return None
+        self.has_moved_on |= entry is None or entry.digest != digest_of(document.data)
+        return Module(document.for_reading())
 
     def _holding(self, word: str, paths: list[str]) -> list[str]:
         holds = self._searches(word)

@@ -16,10 +16,20 @@ _ASSIGNS = re.compile(
 _SEQUENCES = (cst.IndentedBlock, cst.SimpleStatementLine, cst.SimpleStatementSuite)
 
 
-@once_per_node
 def defining_scope(name: cst.Name) -> cst.CSTNode:
     """The comprehension, function, class or module whose variable this is."""
-    for _, above in syntax.lineage(name):
+    place = PLACES[name]
+    tree, key = place.tree, (place.scope, name.value)
+    if name.value in tree.comprehension_variables:
+        return _defining_scope(name)
+    if key not in tree.defining_scopes:
+        tree.defining_scopes[key] = _defining_scope(name)
+    return tree.defining_scopes[key]
+
+
+def _defining_scope(name: cst.Name) -> cst.CSTNode:
+    may_be_in_comprehension = name.value in PLACES[name].tree.comprehension_variables
+    for _, above in syntax.lineage(name) if may_be_in_comprehension else ():
         if type(above) in syntax.COMPREHENSIONS and _comprehension_targets(above, name):
             return above
     scope = innermost = syntax.scope_of(name)
@@ -36,38 +46,36 @@ def defining_scope(name: cst.Name) -> cst.CSTNode:
                 if type(above) in syntax.COMPREHENSIONS and _comprehension_targets(above, name):
                     return above
         scope = syntax.scope_of(scope)
-    return root_of(module_of(name))
+    return scope if type(scope) is cst.Module else root_of(module_of(name))
 
 
 def bindings_in(scope: cst.CSTNode, name: str) -> list[cst.Name]:
     """Every place where this scope binds the name, imports aside, in order."""
-    module = module_of(scope)
     if type(scope) is cst.Module:
-        return global_bindings(module, name)
+        return global_bindings(module_of(scope), name)
     tree = PLACES[scope].tree
     key = (scope, name)
     if key not in tree.bindings:
-        trees = [tree]
-        if scope in tree.statements and tree.block.members:
-            trees = [module.parse(b) for b in tree.block.members if _may_bind(b, name)]
-        names = (each for tree in trees for each in tree.names.get(name, ()))
-        tree.bindings[key] = [
-            each for each in names if _binds(each) and syntax.scope_of(each) is scope
-        ]
+        names = tree.names.get(name, [])
+        if tree.block.body_start and scope in tree.statements and tree.block.members:
+            trees = [tree.module.parse(b) for b in tree.block.members if _may_bind(b, name)]
+            names = [each for member in trees for each in member.names.get(name, ())]
+        tree.bindings[key] = [e for e in names if PLACES[e].scope is scope and _binds(e)]
     return tree.bindings[key]
 
 
 def global_bindings(module: Module, name: str) -> list[cst.Name]:
-    root = root_of(module)
     if name in module.global_bindings:
         return module.global_bindings[name]
+    root = root_of(module)
     found = []
-    for block in module.blocks_with(name):
+    declares = module.holds("global ") or module.holds("global\t")
+    for block in module.blocks if declares else _top_level_mentions(module, name):
         if _may_bind(block, name):
             names = module.parse(block).names.get(name, ())
             found += [each for each in names if _binds(each) and syntax.scope_of(each) is root]
-        for part in block.members or [block] if "global" in block.words else ():
-            if re.search(rf"global\s[\w, ]*\b{re.escape(name)}\b", part.text):
+        for part in block.parts if declares and "global" in block.text else ():
+            if name in part.text and re.search(rf"global\s[\w, ]*\b{re.escape(name)}\b", part.text):
                 found += [
                     each
                     for each in module.parse(part).names.get(name, ())
@@ -75,6 +83,14 @@ def global_bindings(module: Module, name: str) -> list[cst.Name]:
                 ]
     module.global_bindings[name] = found
     return found
+
+
+def _top_level_mentions(module: Module, name: str) -> list[Block]:
+    return [
+        block
+        for block in module.statements
+        if block.name == name or (not block.name and name in block.text)
+    ]
 
 
 @once_per_node
@@ -245,7 +261,7 @@ def _binds(name: cst.Name) -> bool:
 def _may_bind(block: Block, name: str) -> bool:
     if block.kind != "other":
         return block.name == name
-    if name not in block.words or block.is_import:
+    if name not in block.text or block.is_import:
         return False
     text = block.text
     return any(
@@ -256,7 +272,8 @@ def _may_bind(block: Block, name: str) -> bool:
 
 
 def _declaration(scope: cst.CSTNode, name: str) -> type[cst.CSTNode] | None:
-    if scope not in PLACES or not PLACES[scope].tree.block.words & {"global", "nonlocal"}:
+    kinds = PLACES[scope].tree.indices_by_type if scope in PLACES else ()
+    if cst.Global not in kinds and cst.Nonlocal not in kinds:
         return None
     for statement in (*syntax.walk_own(scope, cst.Global), *syntax.walk_own(scope, cst.Nonlocal)):
         if any(item.name.value == name for item in getattr(statement, "names", ())):

@@ -201,7 +201,8 @@ class Classes:
         return [
             tree.module.parse(block)
             for block in tree.block.members
-            if word in block.words and (pattern is None or block.has_after(word, pattern))
+            if word in block.text
+            and (block.has_after(word, pattern) if pattern else block.has(word))
         ]
 
     def _accesses(

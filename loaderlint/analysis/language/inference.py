@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import libcst as cst
 
 from loaderlint.analysis.language import bindings, library, operators, syntax
-from loaderlint.analysis.language.tree import module_of
+from loaderlint.analysis.language.tree import PLACES, module_of, once_per_node
 from loaderlint.analysis.language.values import (
     NONE,
     NOTHING,
@@ -45,13 +45,16 @@ class Inference:
         self._facts = facts
         self._answers: dict[Hashable, Values] = {}
         self._open: dict[Hashable, int] = {}
+        self._within_frames: tuple[dict[Hashable, Values], dict[Hashable, int]] = ({}, {})
+        """The same two for `decide`, whose answers differ since it looks for no callers."""
         self._outermost_cycle = _NO_CYCLE
-        self._steps = 0
+        self._depth = self._steps = 0
         self.stays_in_frames = False
 
     def of(self, node: cst.CSTNode, frame: Frame | None = None) -> Values:
         """Everything the expression may be; with a frame, on that way into its function."""
-        return self.memoized((node, frame), lambda: self._expression(node, frame))
+        key = (node, frame)
+        return self._answers.get(key) or self._answer(key, self._expression, key)
 
     def library_name(self, node: cst.CSTNode) -> str:
         """The library function or class that an expression names, or that a call calls.
@@ -63,23 +66,28 @@ class Inference:
 
     def memoized(self, key: Hashable, compute: Callable[[], Values]) -> Values:
         """Answer once. A circular question adds nothing, and one too large is unknown."""
-        key = (key, self.stays_in_frames)
-        if (answer := self._answers.get(key)) is not None:
-            return answer
-        if key in self._open:
-            self._outermost_cycle = min(self._outermost_cycle, self._open[key])
+        return self._answers.get(key) or self._answer(key, compute, ())
+
+    def _answer(
+        self, key: Hashable, compute: Callable[..., Values], given: tuple[Any, ...]
+    ) -> Values:
+        asking = self._open
+        if key in asking:
+            self._outermost_cycle = min(self._outermost_cycle, asking[key])
             return NOTHING
-        depth = len(self._open)
+        depth = self._depth
         self._steps = self._steps + 1 if depth else 0
         if depth >= _DEEPEST_QUESTION or self._steps > _STEPS_PER_QUESTION:
             self._outermost_cycle = 0
             return UNKNOWN
-        self._open[key] = depth
+        asking[key] = depth
+        self._depth = depth + 1
         outer, self._outermost_cycle = self._outermost_cycle, _NO_CYCLE
         try:
-            answer = compute()
+            answer = compute(*given)
         finally:
-            del self._open[key]
+            del asking[key]
+            self._depth = depth
             is_complete = self._outermost_cycle >= depth
             self._outermost_cycle = outer if is_complete else min(outer, self._outermost_cycle)
         if is_complete:
@@ -88,7 +96,8 @@ class Inference:
 
     def assigned(self, target: cst.CSTNode, frame: Frame | None = None) -> Values:
         """What an assignment, loop, `with`, parameter or definition gives this target."""
-        return self.memoized(("=", target, frame), lambda: self._assigned(target, frame))
+        key = ("=", target, frame)
+        return self._answers.get(key) or self._answer(key, self._assigned, (target, frame))
 
     def attribute(self, value: Value, name: str, node: cst.CSTNode | None = None) -> Values:
         facts = self._facts
@@ -156,21 +165,22 @@ class Inference:
 
     def decide(self, test: cst.CSTNode, frame: Frame | None) -> bool | None:
         """Whether a test always holds or always fails. Without a frame it is not worked out."""
-        if not (frame and (frame.call or frame.receiver)):
+        if not (frame and (frame.call or frame.receiver) and operators.may_be_constant(test, self)):
             return None
         # What all callers pass is rarely one constant, and finding that out is costly.
-        outer, self.stays_in_frames = self.stays_in_frames, True
+        outer = self.stays_in_frames, self._answers, self._open
+        self.stays_in_frames = True
+        self._answers, self._open = self._within_frames
         try:
             return self.of(test, frame).truth
         finally:
-            self.stays_in_frames = outer
+            self.stays_in_frames, self._answers, self._open = outer
 
     def can_run(self, node: cst.CSTNode, frame: Frame | None) -> bool:
         """False if, in this frame, the node is in a branch that is never taken."""
         if frame is None:
             return True
-        guards = (*syntax.conditions(node), *syntax.early_exits(node))
-        return all(self.decide(test, frame) in (None, holds) for test, holds in guards)
+        return all(self.decide(test, frame) in (None, holds) for test, holds in _guards(node))
 
     def _name(self, name: cst.Name, frame: Frame | None) -> Values:
         if name.value in _KEYWORDS:
@@ -184,8 +194,10 @@ class Inference:
             frame = None
         if len(targets) > 1:
             targets = [each for each in targets if self.can_run(each, frame)] or targets
-        found = Values.union(self.assigned(each, frame) for each in targets)
-        if name.value in module_of(name).imports and not syntax.enclosing_function(targets[0]):
+            found = Values.union([self.assigned(each, frame) for each in targets])
+        else:
+            found = self.assigned(targets[0], frame)
+        if not syntax.enclosing_function(targets[0]) and name.value in module_of(name).imports:
             # `try: import x` with a stand-in for when it is missing, or a name used twice.
             imported = self._facts.names.imported(module_of(name), name.value)
             is_top_level = not syntax.enclosing_function(name)
@@ -195,13 +207,11 @@ class Inference:
 
     def _attribute(self, node: cst.Attribute, frame: Frame | None) -> Values:
         name = node.attr.value
-        scope = syntax.scope_of(node)
-        local = [
-            each
-            for each in syntax.attributes_named(node, name)
-            if syntax.is_target(each) and syntax.scope_of(each) is scope and syntax.same(each, node)
-        ]
-        seen = bindings.visible_at(node, local) if local else []
+        local = _stores_beside(node)
+        if not local:
+            owners = self.of(node.value, frame)
+            return Values.union([self.attribute(each, name, node) for each in owners])
+        seen = bindings.visible_at(node, local)
         if len(seen) > 1:
             seen = [each for each in seen if self.can_run(each, frame)] or seen
         stored = [self.assigned(each, frame) for each in seen]
@@ -249,3 +259,23 @@ class Inference:
             position -= len(targets.elements)
         wholes = self.assigned(targets, frame)
         return Values.union(self._facts.containers.item(whole, position) for whole in wholes)
+
+
+@once_per_node
+def _guards(node: cst.CSTNode) -> list[syntax.Condition]:
+    return [*syntax.conditions(node), *syntax.early_exits(node)]
+
+
+def _stores_beside(node: cst.Attribute) -> list[cst.Attribute]:
+    """The assignments to this very attribute in its scope."""
+    place = PLACES[node]
+    return [
+        each
+        for each in _stores_named(place.tree.attributes[node.attr.value][0])
+        if PLACES[each].scope is place.scope and syntax.same(each, node)
+    ]
+
+
+@once_per_node
+def _stores_named(first: cst.Attribute) -> list[cst.Attribute]:
+    return list(filter(syntax.is_target, syntax.attributes_named(first, first.attr.value)))

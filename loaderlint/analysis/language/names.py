@@ -29,12 +29,12 @@ class Names:
         self._facts = facts
         self._project = facts.project
         self._open: set[tuple[str, str]] = set()
+        self._libraries: dict[tuple[Module, str], Values] = {}
         self._library_names: dict[tuple[Module, str], str] = {}
 
     def library_name(self, node: cst.CSTNode, depth: int = 0) -> str:
         spelled = syntax.dotted(node)
-        root = syntax.root_name(node)
-        if not spelled or root is None or depth > 3:
+        if not spelled or (root := syntax.root_name(node)) is None or depth > 3:
             return ""
         module = module_of(root)
         scope = bindings.defining_scope(root)
@@ -49,9 +49,14 @@ class Names:
 
     def unbound(self, module: Module, name: str) -> Values:
         """A name that the file never assigns: an import or a builtin."""
-        if found := self.imported(module, name):
-            return found
-        return _library(known) if (known := _predefined(name)) else UNKNOWN
+        if known := self._libraries.get((module, name)):
+            return known
+        found = self.imported(module, name)
+        if not found and (predefined := _predefined(name)):
+            found = _library(predefined)
+        if not self._open and found.surely(Kind.LIBRARY):
+            self._libraries[module, name] = found
+        return found or UNKNOWN
 
     def _library_name(self, module: Module, spelled: str, depth: int) -> str:
         """Follows re-exports through the project's files by their text alone."""

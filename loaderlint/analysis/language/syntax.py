@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar, cast
 
 import libcst as cst
 
-from loaderlint.analysis.language.tree import PLACES, module_of, once_per_node
+from loaderlint.analysis.language.tree import PLACES, module_of
 from loaderlint.source.edits import Span
 
 N = TypeVar("N", bound=cst.CSTNode)
@@ -17,11 +17,15 @@ Loop = cst.For | cst.While | Comprehension
 FUNCTIONS = (cst.FunctionDef, cst.Lambda)
 COMPREHENSIONS = (cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp)
 LOOPS = (cst.For, cst.While, *COMPREHENSIONS)
-# LibCST's classes are abstract base classes, which makes a failing `isinstance` slow.
 _FUNCTIONS = frozenset(FUNCTIONS)
-_SCOPES = frozenset({*FUNCTIONS, cst.ClassDef, cst.Module})
 _SUITES = frozenset({cst.IndentedBlock, cst.Module, cst.ClassDef})
-_SMALL_SUBTREE = 24
+_UNPACKING = frozenset({cst.Element, cst.StarredElement, cst.Tuple, cst.List})
+_BINDING_FIELDS: dict[type, str] = {
+    **dict.fromkeys((cst.Param, cst.FunctionDef, cst.ClassDef, cst.AsName), "name"),
+    **dict.fromkeys((cst.AssignTarget, cst.AnnAssign, cst.AugAssign, cst.NamedExpr), "target"),
+    **dict.fromkeys((cst.For, cst.CompFor), "target"),
+}
+_SMALL_SUBTREE = 8
 _EXITS = frozenset({cst.Return, cst.Raise, cst.Break, cst.Continue})
 
 
@@ -39,11 +43,11 @@ def ancestors(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
 
 def lineage(node: cst.CSTNode) -> Iterator[tuple[cst.CSTNode, cst.CSTNode]]:
     """Each `(child, parent)` pair from the node up to, and including, its function."""
-    for above in ancestors(node):
-        yield node, above
-        if type(above) in _FUNCTIONS:
+    while place := PLACES.get(node):
+        yield node, place.parent
+        node = place.parent
+        if node is place.function:
             return
-        node = above
 
 
 def walk(node: cst.CSTNode, *types: type[N]) -> list[N]:
@@ -51,24 +55,23 @@ def walk(node: cst.CSTNode, *types: type[N]) -> list[N]:
 
     The methods of a top-level class are parsed apart: ask `ctx.classes` for them.
     """
-    _, tree, first, last = PLACES[node]
-    nodes = tree.nodes
+    place = PLACES[node]
+    nodes, first, last = place.tree.nodes, place.first, place.last
     if last - first < _SMALL_SUBTREE:
         return [n for n in nodes[first:last] if type(n) in types]  # type: ignore[misc]
     found: list[int] = []
     for each in types:
-        indices = tree.indices_by_type.get(each, [])
-        found += indices[bisect_left(indices, first) : bisect_left(indices, last)]
-    return [nodes[index] for index in sorted(found)]  # type: ignore[misc]
+        if indices := place.tree.indices_by_type.get(each):
+            found += indices[bisect_left(indices, first) : bisect_left(indices, last)]
+    if len(types) > 1:
+        found.sort()
+    return [nodes[index] for index in found]  # type: ignore[misc]
 
 
 def walk_own(node: cst.CSTNode, *types: type[N]) -> list[N]:
     """Like `walk`, less what stands in functions defined below `node`."""
-    found = walk(node, *types)
-    if not found or len(walk(node, *FUNCTIONS)) <= (type(node) in _FUNCTIONS):
-        return found
-    function = node if type(node) in _FUNCTIONS else enclosing_function(node)
-    return [each for each in found if enclosing_function(each) is function]
+    function = node if type(node) in _FUNCTIONS else PLACES[node].function
+    return [each for each in walk(node, *types) if PLACES[each].function is function]
 
 
 def attributes_named(near: cst.CSTNode, name: str) -> list[cst.Attribute]:
@@ -98,7 +101,7 @@ def order_after(node: cst.CSTNode) -> tuple[int, int]:
 
 def span(node: cst.CSTNode) -> Span:
     """The node's offsets in its file, its own parentheses included."""
-    return PLACES[node].tree.spans[node]
+    return PLACES[node].tree.span(node)
 
 
 def text(node: cst.CSTNode) -> str:
@@ -119,7 +122,16 @@ def same(left: cst.CSTNode, right: cst.CSTNode) -> bool:
         return False
     if name := dotted(left):
         return name == dotted(right)
+    # Most pairs differ in their names, and finding a tree's positions costs more than that test.
+    if left is right or _outline(left) != _outline(right):
+        return left is right
     return "".join(text(left).split()) == "".join(text(right).split())
+
+
+def _outline(node: cst.CSTNode) -> list[object]:
+    place = PLACES[node]
+    below = place.tree.nodes[place.first : place.last]
+    return [dotted(each) or type(each) for each in below]
 
 
 def dotted(node: cst.CSTNode) -> str:
@@ -202,37 +214,23 @@ def statement_of(node: cst.CSTNode) -> cst.CSTNode:
     return node
 
 
-@once_per_node
 def scope_of(node: cst.CSTNode) -> cst.CSTNode:
     """The function, class or module in which the node is evaluated or its name is bound."""
-    child, below = node, node
-    for above in ancestors(node):
-        if type(above) in _SCOPES and not _is_outside(above, child, node, below):
-            return above
-        child, below = above, child
-    return child
+    place = PLACES.get(node)
+    return place.scope if place else node
 
 
-def _is_outside(
-    scope: cst.CSTNode, child: cst.CSTNode, node: cst.CSTNode, below: cst.CSTNode
-) -> bool:
-    """Names, decorators, bases and defaults belong to the scope around a definition."""
-    if type(child) is cst.Parameters:
-        return not (below is node or getattr(below, "name", None) is node)
-    is_header = type(child) in (cst.Decorator, cst.Arg, cst.Annotation)
-    return is_header or child is getattr(scope, "name", None)
-
-
-@once_per_node
 def enclosing_function(node: cst.CSTNode) -> Function | None:
-    for above in ancestors(node):
-        if type(above) is cst.FunctionDef or type(above) is cst.Lambda:
-            return above
-    return None
+    place = PLACES.get(node)
+    return place.function if place else None
 
 
 def enclosing_class(node: cst.CSTNode) -> cst.ClassDef | None:
-    return next((above for above in ancestors(node) if type(above) is cst.ClassDef), None)
+    while place := PLACES.get(node):
+        node = place.parent
+        if type(node) is cst.ClassDef:
+            return node
+    return None
 
 
 def owner_class(function: cst.CSTNode) -> cst.ClassDef | None:
@@ -311,11 +309,10 @@ def is_generator(function: Function) -> bool:
 def is_target(node: cst.CSTNode) -> bool:
     """Whether a name, attribute or subscript is assigned to, rather than read."""
     above = parent(node)
-    while type(above) in (cst.Element, cst.StarredElement, cst.Tuple, cst.List) and above:
-        node, above = above, parent(above)
-    if type(above) in (cst.Param, cst.FunctionDef, cst.ClassDef, cst.AsName):
-        return getattr(above, "name", None) is node
-    return getattr(above, "target", None) is node and type(above) is not cst.Del
+    while type(above) in _UNPACKING and above:
+        node, above = above, PLACES[above].parent
+    field = _BINDING_FIELDS.get(type(above))
+    return field is not None and getattr(above, field) is node
 
 
 def assigned_value(target: cst.CSTNode) -> cst.BaseExpression | None:

@@ -5,10 +5,11 @@ that a node alone is enough to ask about it; `Module.release` takes a file's nod
 """
 
 import dataclasses
+from abc import ABCMeta
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import cache, cached_property, wraps
-from typing import Any, NamedTuple, TypeVar, cast
+from collections.abc import Callable, Iterator, Sequence
+from functools import wraps
+from typing import Any, TypeVar
 
 import libcst as cst
 
@@ -16,18 +17,24 @@ from loaderlint.analysis.files.module import Module
 from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Span
 from loaderlint.source.errors import UnreadableError
+from loaderlint.source.lazy import lazy
 from loaderlint.source.parsing import ParsedBlock, parse_block
 
 
-def _use_native_identity(cls: type[object]) -> None:
-    """LibCST gives every class the same in Python, and every table here is keyed by node."""
+class _PlainChecks(ABCMeta):
+    __instancecheck__ = type.__instancecheck__
+
+
+def _use_native_slots(cls: type[object]) -> None:
+    """LibCST hashes and type-checks its nodes in Python, to the same effect but far more slowly."""
+    cls.__class__ = _PlainChecks  # type: ignore[assignment,method-assign]
     for name in ("__eq__", "__hash__"):
         setattr(cls, name, getattr(object, name))
     for subclass in cls.__subclasses__():
-        _use_native_identity(subclass)
+        _use_native_slots(subclass)
 
 
-_use_native_identity(cst.CSTNode)
+_use_native_slots(cst.CSTNode)
 
 _LAYOUT_FIELDS = frozenset(
     {
@@ -51,12 +58,20 @@ _LEAVES = (
 )
 
 
-class Place(NamedTuple):
+_ABSENT = cst.MaybeSentinel.DEFAULT
+_DEFINITIONS = frozenset({cst.FunctionDef, cst.Lambda, cst.ClassDef})
+
+
+class Place:
+    __slots__ = ("first", "function", "last", "parent", "scope", "tree")
+
     parent: cst.CSTNode
     tree: "Tree"
     first: int
     last: int
     """The node and all below it are `tree.nodes[first:last]`."""
+    function: cst.FunctionDef | cst.Lambda | None
+    scope: cst.CSTNode
 
 
 N = TypeVar("N", bound=cst.CSTNode)
@@ -66,12 +81,18 @@ PLACES: dict[cst.CSTNode, Place] = {}
 MODULES: dict[cst.CSTNode, Module] = {}
 
 
-@cache
-def _child_fields(node_type: type[cst.CSTNode]) -> tuple[str, ...]:
-    if issubclass(node_type, _LEAVES):
-        return ()
-    names = (field.name for field in dataclasses.fields(node_type))
-    return tuple(name for name in names if name not in _LAYOUT_FIELDS and "whitespace" not in name)
+class _ChildFields(dict[type[cst.CSTNode], tuple[str, ...]]):
+    def __missing__(self, node_type: type[cst.CSTNode]) -> tuple[str, ...]:
+        names = () if issubclass(node_type, _LEAVES) else dataclasses.fields(node_type)
+        self[node_type] = tuple(
+            each.name
+            for each in names
+            if each.name not in _LAYOUT_FIELDS and "whitespace" not in each.name
+        )
+        return self[node_type]
+
+
+CHILD_FIELDS = _ChildFields()
 
 
 class Tree:
@@ -85,56 +106,90 @@ class Tree:
         self.names: dict[str, list[cst.Name]] = defaultdict(list)
         self.attributes: dict[str, list[cst.Attribute]] = defaultdict(list)
         self.bindings: dict[tuple[cst.CSTNode, str], list[cst.Name]] = {}
-        self.answers: dict[tuple[object, cst.CSTNode], Any] = {}
+        self.defining_scopes: dict[tuple[cst.CSTNode, str], cst.CSTNode] = {}
+        self.answers: dict[object, dict[cst.CSTNode, Any]] = defaultdict(dict)
         self.problem: UnreadableError | None = None
-        self._parsed = ParsedBlock([], "")
+        self.statements: Sequence[cst.CSTNode] = ()
         # Taken out, since a node can stand in only one place at a time.
-        spare = alike.pop() if (alike := module.spare.get(self.text)) else None
-        if spare and "spans" in vars(spare):
-            by = block.start - spare.block.start
-            self.spans = {node: Span(s + by, e + by) for node, (s, e) in spare.spans.items()}
+        spare = alike.pop() if module.spare and (alike := module.spare.get(self.text)) else None
         try:
-            self._parsed = spare._parsed if spare else parse_block(module.document, block)
+            self._parsed: ParsedBlock = (
+                spare._parsed if spare else parse_block(module.document, block)
+            )
+            self.statements = self._parsed.statements
         except UnreadableError as error:
             self.problem = UnreadableError(str(error), error.offset)
-        self.size = len(self._parsed.code)
         header = module.parse(block.owner).statements if block.owner else ()
+        parent = header[0] if header else root_of(module)
         for statement in self.statements:
-            self._add(statement, header[0] if header else root_of(module))
+            self._add(statement, parent, None, parent)
 
     @property
     def text(self) -> str:
         block = self.block
         return self.module.document.code[block.start : block.body_start or block.end]
 
-    @property
-    def statements(self) -> Sequence[cst.CSTNode]:
-        return self._parsed.statements
+    @lazy
+    def comprehension_variables(self) -> set[str]:
+        clauses: list[Any] = [self.nodes[at] for at in self.indices_by_type.get(cst.CompFor, ())]
+        targets = (PLACES[clause.target] for clause in clauses)
+        parts = (node for target in targets for node in self.nodes[target.first : target.last])
+        return {node.value for node in parts if type(node) is cst.Name}
 
-    @cached_property
-    def spans(self) -> dict[cst.CSTNode, Span]:
-        from loaderlint.source.positions import spans_of
+    def span(self, node: cst.CSTNode) -> Span:
+        start, end = self._parsed.positions.of(node, self._ancestors(node))
+        return Span(self.block.start + start, self.block.start + end)
 
-        return spans_of(self._parsed, self.block.start)
+    def _ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+        while (place := PLACES.get(node)) and place.tree is self:
+            yield node
+            node = place.parent
 
-    def _add(self, node: cst.CSTNode, parent: cst.CSTNode) -> None:
-        nodes = self.nodes
-        first = len(nodes)
+    def _add(
+        self,
+        node: Any,
+        parent: cst.CSTNode,
+        function: cst.FunctionDef | cst.Lambda | None,
+        scope: cst.CSTNode,
+    ) -> None:
+        nodes, kind = self.nodes, type(node)
+        place = PLACES[node] = Place()
+        place.parent, place.tree = parent, self
+        place.function, place.scope = function, scope
+        place.first = first = len(nodes)
         nodes.append(node)
-        self.indices_by_type[type(node)].append(first)
-        if type(node) is cst.Name:
+        self.indices_by_type[kind].append(first)
+        if kind is cst.Name:
             self.names[node.value].append(node)
+        elif kind is cst.Attribute:
+            self.attributes[node.attr.value].append(node)
+            self._add(node.value, node, function, scope)
+        elif kind is cst.Arg:
+            self._add(node.value, node, function, scope)
         else:
-            if type(node) is cst.Attribute:
-                self.attributes[node.attr.value].append(node)
-            for field in _child_fields(type(node)):
+            is_definition = kind in _DEFINITIONS
+            if is_definition and kind is not cst.ClassDef:
+                function = node
+            for field in CHILD_FIELDS[kind]:
                 child = getattr(node, field)
-                if type(child) is tuple or type(child) is list:
+                if type(child) is list or type(child) is tuple:
                     for each in child:
-                        self._add(each, node)
-                elif child is not None and hasattr(child, "_codegen"):
-                    self._add(child, node)
-        PLACES[node] = tuple.__new__(Place, (parent, self, first, len(nodes)))
+                        self._add(each, node, function, scope)
+                elif child is not None and child is not _ABSENT:
+                    # Names, decorators, bases and defaults belong to the scope around.
+                    is_inside = is_definition and field == "body"
+                    self._add(child, node, function, node if is_inside else scope)
+            if is_definition and kind is not cst.ClassDef:
+                _declare_parameters(node)
+        place.last = len(nodes)
+
+
+def _declare_parameters(function: cst.FunctionDef | cst.Lambda) -> None:
+    listed = function.params
+    stars = (each for each in (listed.star_arg, listed.star_kwarg) if type(each) is cst.Param)
+    PLACES[listed].scope = function
+    for param in (*listed.posonly_params, *listed.params, *listed.kwonly_params, *stars):
+        PLACES[param].scope = PLACES[param.name].scope = function
 
 
 def once_per_node(question: Callable[[N], T]) -> Callable[[N], T]:
@@ -145,10 +200,10 @@ def once_per_node(question: Callable[[N], T]) -> Callable[[N], T]:
         place = PLACES.get(node)
         if place is None:
             return question(node)
-        answers, key = place.tree.answers, (question, node)
-        if key not in answers:
-            answers[key] = question(node)
-        return cast(T, answers[key])
+        answers: dict[cst.CSTNode, T] = place.tree.answers[question]
+        if node not in answers:
+            answers[node] = question(node)
+        return answers[node]
 
     return ask
 
@@ -161,7 +216,8 @@ def root_of(module: Module) -> cst.Module:
 
 
 def module_of(node: cst.CSTNode) -> Module:
-    return MODULES.get(node) or PLACES[node].tree.module
+    place = PLACES.get(node)
+    return place.tree.module if place else MODULES[node]
 
 
 def forget(module: Module) -> None:

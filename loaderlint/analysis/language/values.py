@@ -96,6 +96,7 @@ class Value(NamedTuple):
 
 
 UNKNOWN_VALUE = Value(Kind.UNKNOWN)
+_PLACEHOLDERS = (Kind.UNKNOWN, Kind.NONE)
 
 
 class Values(tuple[Value, ...]):
@@ -105,28 +106,32 @@ class Values(tuple[Value, ...]):
 
     @classmethod
     def union(cls, groups: Iterable[Iterable[Value]]) -> Values:
-        merged = list(dict.fromkeys(value for group in groups for value in group))
-        if len(merged) > _MOST_ALTERNATIVES:
-            merged = [*merged[:_MOST_ALTERNATIVES], UNKNOWN_VALUE]
+        merged: list[Value] = []
+        for group in groups:
+            merged += group
+        if len(merged) > 1:
+            merged = list(dict.fromkeys(merged))
+            if len(merged) > _MOST_ALTERNATIVES:
+                merged[_MOST_ALTERNATIVES:] = [UNKNOWN_VALUE]
         return cls(merged)
 
     def of(self, *kinds: Kind) -> Values:
-        return Values(value for value in self if value.kind in kinds)
+        return Values([value for value in self if value.kind in kinds])
 
     @property
     def known(self) -> Values:
         """Less the unknown ones and `None`, which is mostly a placeholder."""
-        return Values(value for value in self if value.kind not in (Kind.UNKNOWN, Kind.NONE))
+        return Values([value for value in self if value.kind not in _PLACEHOLDERS])
 
     def may_be(self, *kinds: Kind) -> bool:
-        return any(value.kind in kinds for value in self)
+        return True in [value.kind in kinds for value in self]
 
     def seems(self, *kinds: Kind) -> bool:
         """Everything known about it says so. Enough to report; not enough for a safe fix."""
         return self.known.surely(*kinds)
 
     def surely(self, *kinds: Kind) -> bool:
-        return bool(self) and all(value.kind in kinds for value in self)
+        return bool(self) and False not in [value.kind in kinds for value in self]
 
     @property
     def constant(self) -> object:

@@ -1,0 +1,59 @@
+"""Quick constructors for the commonest nodes.
+
+LibCST's own assign each field through `object.__setattr__`, build the default brackets anew and
+validate the result, which together take five times as long.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import libcst as cst
+
+N = TypeVar("N", bound=cst.CSTNode)
+
+
+def _maker(cls: type[N], *given: str) -> Callable[..., N]:
+    """A function of the given fields, generated as `dataclasses` generates `__init__`."""
+    # A node is frozen, so it is filled in as an instance of a subclass that is not.
+    thawed = {"__slots__": (), "__setattr__": object.__setattr__, "__delattr__": object.__delattr__}
+    names: dict[str, Any] = {"new": object.__new__, "cls": cls}
+    names["thawed"] = type(cls.__name__, (cls,), thawed)
+    lines = [f"def make({', '.join(given)}):", "node = new(thawed)"]
+    for field in dataclasses.fields(cls):
+        lines.append(f"node.{field.name} = {field.name}")
+        if field.name not in given:
+            factory = field.default_factory
+            names[field.name] = field.default if factory is dataclasses.MISSING else factory()
+    exec("\n ".join([*lines, "node.__class__ = cls", "return node"]), names)
+    return cast(Callable[..., N], names["make"])
+
+
+name = _maker(cst.Name, "value")
+integer = _maker(cst.Integer, "value")
+string = _maker(cst.SimpleString, "value")
+attribute = _maker(cst.Attribute, "value", "attr")
+call = _maker(cst.Call, "func", "args")
+argument = _maker(cst.Arg, "value", "keyword", "star")
+subscript = _maker(cst.Subscript, "value", "slice")
+subscript_element = _maker(cst.SubscriptElement, "slice")
+index = _maker(cst.Index, "value")
+slice_ = _maker(cst.Slice, "lower", "upper", "step")
+element = _maker(cst.Element, "value")
+tuple_ = _maker(cst.Tuple, "elements", "lpar", "rpar")
+list_ = _maker(cst.List, "elements")
+binary_operation = _maker(cst.BinaryOperation, "left", "operator", "right")
+comparison = _maker(cst.Comparison, "left", "comparisons")
+comparison_target = _maker(cst.ComparisonTarget, "operator", "comparator")
+parameter = _maker(cst.Param, "name", "annotation", "default", "star")
+assignment = _maker(cst.Assign, "targets", "value")
+assignment_target = _maker(cst.AssignTarget, "target")
+expression_statement = _maker(cst.Expr, "value")
+line = _maker(cst.SimpleStatementLine, "body")
+indented_block = _maker(cst.IndentedBlock, "body")
+if_ = _maker(cst.If, "test", "body", "orelse")
+
+
+def fill(node: cst.CSTNode, field: str, value: object) -> None:
+    """Complete a node that has just been made."""
+    object.__setattr__(node, field, value)
