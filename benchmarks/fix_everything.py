@@ -62,7 +62,7 @@ def undefined_names(document):
 
 
 def comments(document):
-    return Counter(document.text[start:end] for start, end in document.masked.comments)
+    return Counter(document.text[start:end] for start, end in document.comments)
 
 
 def faults(before, after):

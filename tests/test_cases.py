@@ -67,7 +67,7 @@ def undefined_names(text):
 
 
 def comments(document):
-    return {document.text[start:end] for start, end in document.masked.comments}
+    return {document.text[start:end] for start, end in document.comments}
 
 
 @pytest.mark.parametrize("case", list(read_cases()))

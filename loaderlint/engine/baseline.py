@@ -156,7 +156,7 @@ def _one_line(document: Document, span: Span) -> str:
     """The text without its comments, unless it is one."""
     comments = [
         Edit(start - span.start, end - span.start, "")
-        for start, end in document.masked.comments
+        for start, end in document.comments
         if span.start < start < span.end
     ]
     return " ".join(splice(document.text[span.start : span.end], comments).split())

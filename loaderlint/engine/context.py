@@ -155,7 +155,7 @@ def _header_span(node: cst.CSTNode) -> Span:
     start, end = syntax.span(node)
     if not isinstance(node, cst.BaseCompoundStatement):
         return Span(start, end)
-    masked = module_of(node).document.masked.text
+    masked = module_of(node).document.masked
     body_start = min(syntax.span(node.body).start, len(masked))
     if decorators := getattr(node, "decorators", ()):
         after = syntax.span(decorators[-1]).end

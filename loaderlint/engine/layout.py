@@ -33,7 +33,7 @@ class Layout:
         return name
 
     def fitted(self, code: str, indent: str) -> str:
-        step = _indent_step(self._document.masked.text)
+        step = _indent_step(self._document.masked)
         code = _LEADING_LEVELS.sub(lambda run: step * (len(run[0]) // 4), code)
         return "\n".join(line and indent + line for line in code.strip("\n").split("\n"))
 
@@ -41,7 +41,7 @@ class Layout:
         """Skip up over the comment that introduces a statement, but not a file's header."""
         floor = self._document.segment_at(start).start
         top = start
-        comment_ends = {comment.end for comment in self._document.masked.comments}
+        comment_ends = {comment.end for comment in self._document.comments}
         while top > floor and top - 1 in comment_ends:
             above = self._document.line_start(top - 1)
             if not self._text[above:top].lstrip().startswith("#"):
@@ -51,7 +51,7 @@ class Layout:
 
     @property
     def words(self) -> set[str]:
-        return _words(self._document.masked.text)
+        return _words(self._document.masked)
 
 
 # Each of a file's fixes asks, so the last file's answers are kept.

@@ -67,7 +67,7 @@ class Patch:
     def add_argument(self, call: cst.Call, argument: str) -> None:
         """Append `name=value` to a call."""
         if not call.args:
-            at = self._document.masked.text.index("(", syntax.span(call.func).end) + 1
+            at = self._document.masked.index("(", syntax.span(call.func).end) + 1
             self._edits.append(Edit(at, at, argument))
             return
         start = syntax.span(call.args[-1]).start
@@ -130,7 +130,7 @@ class Patch:
         return before[: len(before) - len(before.lstrip())]
 
     def comments(self, span: Span) -> list[Span]:
-        return [c for c in self._document.masked.comments if span.start <= c.start < span.end]
+        return [c for c in self._document.comments if span.start <= c.start < span.end]
 
     def _lines(self, node: cst.CSTNode) -> Span:
         start, end = syntax.span(syntax.statement_of(node))

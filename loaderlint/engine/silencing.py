@@ -57,7 +57,7 @@ def _free_line_ends(document: Document, finding: Finding) -> list[int]:
 
 
 def _takes_comment(document: Document, line_end: int) -> bool:
-    masked = document.masked.text
+    masked = document.masked
     last = masked[line_end - 1 : line_end]
     is_in_string = masked[line_end : line_end + 1] not in ("\n", "")
     is_left_open = last == '"' and document.text[line_end - 1] not in "\"'"

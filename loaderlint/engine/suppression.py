@@ -8,6 +8,7 @@ from loaderlint.engine.catalogue import RuleInfo
 from loaderlint.engine.finding import Finding
 from loaderlint.source.document import Document
 from loaderlint.source.edits import Edit, Span
+from loaderlint.source.lazy import lazy
 
 UNUSED = "LL002"
 
@@ -45,15 +46,26 @@ class Unused(NamedTuple):
 
 
 def may_have_suppressions(document: Document) -> bool:
-    text = document.text.lower()
-    return bool(("loaderlint" in text and _OURS.search(text)) or _NOQA_OF_OURS.search(text))
+    text = document.text
+    if not _mentions(text, "loaderlint", "noqa"):
+        return False
+    return bool(_OURS.search(text) or _NOQA_OF_OURS.search(text.lower()))
+
+
+def _mentions(text: str, *words: str) -> bool:
+    """In any case. Bytes are lowered many times faster than text that is not all ASCII."""
+    lowered = text.encode(errors="replace").lower()
+    return any(word.encode() in lowered for word in words)
 
 
 class Suppressions:
     def __init__(self, document: Document) -> None:
         self._document = document
-        self._all = list(scan(document))
         self._used: set[tuple[Span, str]] = set()
+
+    @lazy
+    def _all(self) -> list[Suppression]:
+        return list(scan(self._document))
 
     def hides(self, finding: Finding) -> bool:
         start = self._document.line_start(finding.statement.start)
@@ -121,7 +133,7 @@ def named_rules(document: Document) -> Iterator[tuple[Span, str]]:
 
 def scan(document: Document) -> Iterator[Suppression]:
     text = document.text
-    for comment in document.masked.comments:
+    for comment in document.comments if _mentions(text, "loaderlint", "noqa") else ():
         for found in _OURS.finditer(text, *comment):
             group = 3 if found[2] is None else 2
             listed = Span(*found.span(group)) if found[group] is not None else None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Literal
 
 from loaderlint.source.document import Document
@@ -17,6 +17,7 @@ _FIRST_LINE = re.compile(r"^([ \t]*)\S", re.MULTILINE)
 _HEADER_PART = re.compile(r"[(\[{]|[)\]}]|:")
 _IN_NAME = re.compile(r"\w")
 _REST_OF_LINE = re.compile(r"[ \t]*\n")
+_compiled = cache(re.compile)
 
 
 class Block:
@@ -44,7 +45,23 @@ class Block:
                 self.body_start = self._after_header()
 
     def has(self, name: str) -> bool:
-        return name in self.text and next(self.mentions(name), None) is not None
+        text = self.text
+        end = 0
+        while (start := text.find(name, end)) >= 0:
+            end = start + len(name)
+            if not _IN_NAME.match(text, end) and not (start and _IN_NAME.match(text, start - 1)):
+                return True
+        return False
+
+    def matches(self, pattern: str) -> bool:
+        """Whether a regular expression is found in `text`. Gates share their costly ones."""
+        if pattern not in self._matches:
+            self._matches[pattern] = _compiled(pattern).search(self.text) is not None
+        return self._matches[pattern]
+
+    @lazy
+    def _matches(self) -> dict[str, bool]:
+        return {}
 
     def mentions(self, name: str) -> Iterator[tuple[int, int]]:
         """Where a name stands in `text`. Far quicker than a pattern that starts with `\\b`."""
@@ -90,7 +107,7 @@ class Block:
 
 
 def outline(document: Document) -> list[Block]:
-    masked = document.masked.text
+    masked = document.masked
     return [
         block for start, end, *_ in document.segments for block in _split(masked, start, end, None)
     ]

@@ -12,7 +12,7 @@ from loaderlint.source.decoding import decode
 from loaderlint.source.edits import Edit, Span, splice
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.lazy import lazy
-from loaderlint.source.masking import Masked, mask
+from loaderlint.source.masking import comments_in, mask
 
 LARGEST_SCRIPT = 16 << 20
 LARGEST_NOTEBOOK = 128 << 20
@@ -85,14 +85,14 @@ class Document:
         return code
 
     @lazy
-    def masked(self) -> Masked:
-        texts: list[str] = []
-        comments: list[Span] = []
-        for start, end, *_ in self.segments:
-            part = mask(self.code[start:end])
-            texts.append(part.text)
-            comments += (Span(start + c.start, start + c.end) for c in part.comments)
-        return Masked("".join(texts), comments)
+    def masked(self) -> str:
+        """`code` with its strings and comments blanked."""
+        return "".join([mask(self.code[start:end]) for start, end, *_ in self.segments])
+
+    @lazy
+    def comments(self) -> list[Span]:
+        code = self.code
+        return [each for start, end, *_ in self.segments for each in comments_in(code, start, end)]
 
     @lazy
     def _line_starts(self) -> list[int]:

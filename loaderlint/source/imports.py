@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 _IMPORT = re.compile(
@@ -31,15 +32,24 @@ def scan_imports(text: str) -> Iterator[Import]:
             line_start = text.rfind("\n", 0, line_start - 1) + 1
         if found.start() - line_start > 500:
             continue
-        before = _BEFORE.search(text[line_start : found.start()].replace("\\\n", "  "))
-        if not before:
-            continue
-        origin = before[1]
-        listed = _COMMENT.sub("", found[1] or found[2] or found[3] or "").replace("\\", " ")
-        for path, alias in _ITEM.findall(listed):
-            if origin:
-                target = origin + path if origin.endswith(".") else f"{origin}.{path}"
-                yield Import(alias or path, target, origin, line_start, found.end())
-            else:
-                top = path.partition(".")[0]
-                yield Import(alias or top, path if alias else top, path, line_start, found.end())
+        listed = found[1] or found[2] or found[3] or ""
+        for name, target, module in _bound(text[line_start : found.start()], listed):
+            yield Import(name, target, module, line_start, found.end())
+
+
+@lru_cache(2048)
+def _bound(head: str, listed: str) -> list[tuple[str, str, str]]:
+    """From the text before and after `import`. The same few lines begin most files."""
+    before = _BEFORE.search(head.replace("\\\n", "  "))
+    if not before:
+        return []
+    origin = before[1]
+    found = []
+    for path, alias in _ITEM.findall(_COMMENT.sub("", listed).replace("\\", " ")):
+        if origin:
+            target = origin + path if origin.endswith(".") else f"{origin}.{path}"
+            found.append((alias or path, target, origin))
+        else:
+            top = path.partition(".")[0]
+            found.append((alias or top, path if alias else top, path))
+    return found

@@ -14,12 +14,12 @@ MOST_LAMBDAS = 500
 _PART = re.compile(
     r"""[()\[\]{},]|(?<!\\)\n|[-+*/%@&|^~.<>"]|\b(?:and|or|not|if|lambda|await|for)\b"""
 )
-_AS_PARENTHESES = str.maketrans("[]{}", "()()", " ")
+_AS_PARENTHESES = bytes.maketrans(b"[]{}", b"()()")
 _LONG_FORMAT_STRING = re.compile(r'"(?<=[fFtTrR]")[^"]{100,}"')
 
 
 def check_limits(code: str, masked: str) -> None:
-    if len(masked) - masked.count(" ") > LARGEST_BLOCK:
+    if len(masked) > LARGEST_BLOCK and len(masked) - masked.count(" ") > LARGEST_BLOCK:
         raise UnreadableError(f"it has more than {LARGEST_BLOCK:,} characters of code")
     if masked.count("elif") > MOST_BRANCHES:
         raise UnreadableError(f"it has more than {MOST_BRANCHES:,} `elif` branches")
@@ -37,14 +37,17 @@ def check_limits(code: str, masked: str) -> None:
 
 def _is_plainly_shallow(masked: str) -> bool:
     """A quick test that nearly all code passes: every statement is short, with few brackets."""
+    text = masked.encode(errors="replace").replace(b"\\\n", b"").translate(_AS_PARENTHESES, b" ")
+    if len(text) <= LONGEST_CHAIN and text.count(b"(") <= DEEPEST_BRACKETS:
+        return True
     size = opened = closed = 0
-    for line in masked.translate(_AS_PARENTHESES).split("\n"):
+    for line in text.split(b"\n"):
         size += len(line)
-        opened += line.count("(")
-        closed += line.count(")")
+        opened += line.count(b"(")
+        closed += line.count(b")")
         if size > LONGEST_CHAIN or opened > DEEPEST_BRACKETS:
             return False
-        if closed >= opened and not line.endswith("\\"):
+        if closed >= opened:
             size = opened = closed = 0
     return True
 

@@ -38,7 +38,7 @@ def as_python(cell: str) -> str:
 
 def _is_unfinished(code: str) -> bool:
     """Whether the next line continues a statement or string, as `% width` may."""
-    masked = mask(code).text
+    masked = mask(code)
     if masked.endswith("\\\n") or bracket_balance(masked, 0, len(masked)) > 0:
         return True
     # An unclosed triple quote is masked as an empty string that touches another.

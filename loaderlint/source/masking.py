@@ -1,16 +1,17 @@
 """Blanks out strings and comments, so that plain searches see only code. Offsets are kept."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Iterator
+from functools import lru_cache
 
 from loaderlint.source.edits import Edit, Span, splice
 
 _TOKEN = re.compile(
-    r"#[^\n]*"
+    r"(#[^\n]*"
     r'|"""[^"\\]*+(?:(?:\\.|"(?!""))[^"\\]*+)*+"""'
     r"|'''[^'\\]*+(?:(?:\\.|'(?!''))[^'\\]*+)*+'''"
     r'|"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?'
-    r"|'[^'\\\n]*+(?:\\.[^'\\\n]*+)*+'?",
+    r"|'[^'\\\n]*+(?:\\.[^'\\\n]*+)*+'?)",
     re.DOTALL,
 )
 _FORMAT_PREFIX = re.compile(r"(?<!\w)(?:[ft]r?|r[ft])\Z", re.IGNORECASE)
@@ -21,42 +22,65 @@ _AS_PARENTHESES = bytes.maketrans(b"[]{}", b"()()")
 _NO_BRACKETS = bytes(range(256)).translate(None, b"()[]{}")
 
 
-class Masked(NamedTuple):
-    text: str
-    comments: list[Span]
-
-
-def mask(code: str) -> Masked:
+def mask(code: str) -> str:
     """A comment becomes spaces; a string becomes one line of spaces between two quotes.
 
     The names in an f-string's fields stay, since they are code.
     """
-    pieces = []
-    comments = []
-    done = 0
-    search = _TOKEN.search
-    while found := search(code, done):
-        start, end = found.span()
-        pieces.append(code[done:start])
-        token = found[0]
+    pieces = _TOKEN.split(code)
+    for at in range(1, len(pieces), 2):
+        token = pieces[at]
         if token[0] == "#":
-            comments.append(Span(start, end))
-            pieces.append(" " * len(token))
-        elif "{" in token and _FORMAT_PREFIX.search(code, max(start - 2, 0), start):
-            if token.count("{") != token.count("}"):
-                end = _format_string_end(code, start) or end
-            inside = _OUTSIDE_FIELDS.sub(lambda part: " " * len(part[0]), code[start + 1 : end - 1])
-            pieces.append(f'"{inside}"')
+            pieces[at] = " " * len(token)
+        elif "{" not in token or not _FORMAT_PREFIX.search(pieces[at - 1][-3:]):
+            pieces[at] = _blank_string(len(token))
+        elif token.count("{") == token.count("}"):
+            pieces[at] = _blank_format_string(token)
         else:
-            pieces.append('"' + " " * (len(token) - 2) + '"' if len(token) > 1 else '"')
-        done = end
-    pieces.append(code[done:])
-    return Masked("".join(pieces), comments)
+            return _mask_in_turn(code)
+    return "".join(pieces)
+
+
+def comments_in(code: str, start: int = 0, end: int | None = None) -> list[Span]:
+    tokens = _tokens(code[start:end]) if "#" in code else ()
+    return [Span(start + at, start + at + len(text)) for at, text, _ in tokens if text[0] == "#"]
 
 
 def without_comments(code: str) -> str:
-    comments = mask(code).comments if "#" in code else ()
-    return splice(code, [Edit(start, end, " " * (end - start)) for start, end in comments])
+    return splice(code, [Edit(start, end, " " * (end - start)) for start, end in comments_in(code)])
+
+
+def _mask_in_turn(code: str) -> str:
+    """The slow way, for an f-string that may end later than it seems to."""
+    pieces = []
+    done = 0
+    for start, token, has_fields in _tokens(code):
+        blank = " " * len(token) if token[0] == "#" else _blank_string(len(token))
+        pieces += code[done:start], _blank_format_string(token) if has_fields else blank
+        done = start + len(token)
+    return "".join([*pieces, code[done:]])
+
+
+def _tokens(code: str) -> Iterator[tuple[int, str, bool]]:
+    """The start and text of each comment and string, and whether it is an f-string with fields."""
+    end = 0
+    while found := _TOKEN.search(code, end):
+        start, end = found.span()
+        token = found[0]
+        is_braced = token[0] != "#" and "{" in token
+        has_fields = is_braced and bool(_FORMAT_PREFIX.search(code, max(start - 2, 0), start))
+        if has_fields and token.count("{") != token.count("}"):
+            end = _format_string_end(code, start) or end
+        yield start, code[start:end], has_fields
+
+
+@lru_cache(256)
+def _blank_string(length: int) -> str:
+    return '"' + " " * (length - 2) + '"' if length > 1 else '"'
+
+
+def _blank_format_string(token: str) -> str:
+    return '"' + _OUTSIDE_FIELDS.sub(lambda part: " " * len(part[0]), token[1:-1]) + '"'
 
 
 def _format_string_end(code: str, start: int) -> int | None:

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import symtable
 import sys
 import warnings
 from collections.abc import Sequence
@@ -45,7 +46,8 @@ class _Source(NamedTuple):
     def of(cls, document: Document, block: Block) -> "_Source":
         masked = block.text[: block.body_start - block.start] if block.body_start else block.text
         code = document.code[block.start : block.start + len(masked)]
-        code, masked = _repaired(code, masked), _repaired(masked, masked)
+        if "async" in masked or "\\" in masked or "\0" in code or not code.isascii():
+            code, masked = _repaired(code, masked), _repaired(masked, masked)
         indent = code[: len(code) - len(code.lstrip(" \t"))]
         suffix = f"{indent} pass\n" if block.body_start else "\n"
         return cls(code, masked, "if 1:\n" if indent else "", suffix)
@@ -80,7 +82,9 @@ def is_accepted_by_python(document: Document, block: Block) -> bool:
     source = _Source.of(document, block)
     try:
         check_limits(source.code, source.masked)
-        _parse_with_python(source.whole(source.code))
+        # This parses too, but leaves the tree in C.
+        with warnings.catch_warnings(action="ignore"):
+            symtable.symtable(source.whole(source.code), "<block>", "exec")
     except (UnreadableError, *_PYTHON_REFUSES):
         return False
     return True
@@ -102,12 +106,10 @@ def _parse_with_python(code: str) -> ast.Module:
 
 def _repaired(code: str, masked: str) -> str:
     """Respell, at the same length, what is understood but that LibCST rejects."""
-    if "async" in masked:
-        for found in _ASYNC_AS_NAME.finditer(masked):
-            code = f"{code[: found.start()]}asyn_{code[found.end() :]}"
-    if "\\\n" in masked:
-        for found in _LONE_BACKSLASH.finditer(masked):
-            code = f"{code[: found.end() - 1]} {code[found.end() :]}"
+    for found in _ASYNC_AS_NAME.finditer(masked) if "async" in masked else ():
+        code = f"{code[: found.start()]}asyn_{code[found.end() :]}"
+    for found in _LONE_BACKSLASH.finditer(masked) if "\\\n" in masked else ():
+        code = f"{code[: found.end() - 1]} {code[found.end() :]}"
     return code if code.isascii() and "\0" not in code else _UNPARSEABLE.sub("?", code)
 
 

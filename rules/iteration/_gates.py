@@ -4,24 +4,29 @@ Nearly every training loop appends to something, so plain words would have all o
 """
 
 _LOADER = r"(?:[lL]oader|LOADER|dl\b|\bdl_|_queue|_iter\b|batches\b)"
+_LOADER_TERMS = ("*oader", "*LOADER", "*dl", "*_queue", "*_iter", "*batches")
 _LISTS = r"(?:list(?<=\blist)\(|tuple(?<=\btuple)\(|\[\*)"
+_OVER_A_LOADER = rf"for(?<=\sfor)\s[\w\s,()]+\sin\s[\w.(\[\"']*?{_LOADER}"
+_NO_HEADER = r"(?![^\n]*(?::|[,(]\s*\n))"
 
 LISTS_A_LOADER = (
     *(rf"{word} ~{_LISTS}[\w\s.(\[\"']*?{_LOADER}" for word in ("*list(", "*tuple(", "*[*")),
     rf"*Loader ~{_LISTS}",
-    rf"for ~for(?<=\sfor)\s[\w\s,()]+\sin\s[\w.(\[\"']*?{_LOADER}(?![^\n]*(?::|[,(]\s*\n))",
+    *(f"for {term} ~{_OVER_A_LOADER}{_NO_HEADER}" for term in _LOADER_TERMS),
     r"*Loader ~[\[({][^\n]{0,200}\sfor\s",
 )
 
 PICKS_FROM_ANY_LIST = (
-    r"len ~len\(list\([\w.]+\)\)",
-    r"list ~list\([\w.]+\)\[0\]",
-    r"sum ~sum\(\[?1\sfor\s\w+\sin\s[\w.]+\]?\)",
-    r"list ~^for\s[^\n]*\slist\(",
+    r"*len(list( ~len\(list\([\w.]+\)\)",
+    r"*list( *)[0] ~list\([\w.]+\)\[0\]",
+    r"*sum(1 ~sum\(1\sfor\s\w+\sin\s[\w.]+\)",
+    r"*sum([1 ~sum\(\[1\sfor\s\w+\sin\s[\w.]+\]\)",
+    r"*list( ~^for\s[^\n]*\slist\(",
 )
 
 # A loop's variable, or one that is assigned from it, and then that name on a line that stores it.
 _VARIABLE = r"for(?<=\bfor)\s[\w\s,()]*?\b(\w+)\b[\w\s,()]*?\sin\s"
+_OVER_ANY_LOADER = rf"in(?<=\sin)\s[^\n]*?{_LOADER}"
 _ALIAS = r"(?:(?s:.*?)\n[^=\n]{0,80}?\b(\w+)\b[^=\n]{0,80}=[^\n(]*\b\1\b)?"
 _STORE = r"(?:\.(?:append\w*|extend|add|put\w*)\(|\+=\s*\[|\]\s*=\s)"
 _BARE = r"(?:[\s(\[{]*|[^\n]*?[,:]\s*|\w+\.asarray\()(?:\1|\2)\b"
@@ -29,7 +34,10 @@ _NO_COPY = r"(?!\.(?:item|tolist|clone|size|shape|to|cuda)\b)"
 _STORES_IT = rf"{_ALIAS}(?s:.*?){_STORE}{_BARE}{_NO_COPY}"
 
 STORES_A_BATCH = (
-    rf"for ~{_VARIABLE}[^\n]*?{_LOADER}{_STORES_IT}",
+    *(
+        rf"for {term} ~{_OVER_ANY_LOADER} ~{_STORE} ~{_VARIABLE}[^\n]*?{_LOADER}{_STORES_IT}"
+        for term in _LOADER_TERMS
+    ),
     rf"for *Loader ~{_STORE}",
     rf"for ~^(?:with\s[^\n]*\s*)?{_VARIABLE}(?!range){_STORES_IT}",
 )

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 
 import libcst as cst
@@ -6,6 +7,7 @@ from loaderlint import Context, Finding, Kind, Rule, Severity, syntax
 
 from ._join_once import join_once
 
+_JOINS = ("cat(", "catenate(", "stack(", "append(")
 # The lines of a loop or a hook, up to any one of them.
 _REPEATED = (
     r"(?m)^([\x20\t]*+)(?:(?:async\s)?for|while|def\s\w+_(?:step|end))\b"
@@ -81,9 +83,9 @@ class QuadraticConcat(Rule):
     code = "LL302"
     name = "quadratic-concat"
     gate = tuple(
-        f"{repeats} {join} ~{_REPEATED}{_SELF_JOIN}"
+        rf"{repeats} *{join} ~=(?:\s*\(\s*)?.*{re.escape(join)} ~{_REPEATED}{_SELF_JOIN}"
         for repeats in ("for", "while", "self *_step", "self *_end")
-        for join in ("*cat", "*stack", "*append")
+        for join in _JOINS
     )
 
     def check(self, ctx: Context) -> Iterator[Finding]:

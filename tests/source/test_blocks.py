@@ -101,7 +101,7 @@ def test_damaged_programs_are_split_and_parsed_without_error(seed):
         for _ in range(3):
             characters[rng.randrange(len(characters))] = rng.choice("\"'([{}])\\#\n\t\0:@ ")
         module = module_of("".join(characters))
-        assert len(module.document.masked.text) == len(module.document.text)
+        assert len(module.document.masked) == len(module.document.text)
         for block in all_blocks(module):
             if problem := module.problem(block):
                 problems += 1

@@ -35,10 +35,10 @@ TRANSLATED = [
     "try:\n    a\nexcept (B, C) as d:\n    e\nexcept: f\nelse: g\nfinally: h",
     "with a as (b, c), d:\n    import e.f as g\n    from . import (h,)\n    global i",
     "x = a + \\\n    (b)",
+    "a; (b) ;c;  # d\nif e: f; g;\nwhile h:\n    i;\n    j ; \\\n k\n    import l;",
     "x = 'é😀' + f(a)  # é",
 ]
 LEFT_TO_LIBCST = [
-    "a; b",
     "é = f(a)",
     "with (a as b, c):\n    d",
     "match a:\n    case [b]:\n        c",

@@ -119,13 +119,13 @@ class Rows:
     def is_rebuilt_by_accelerate(self, loader: Value) -> bool:
         """Accelerate's `prepare` makes a loader of its own class from the parts of this one."""
         return any(
-            "accelerate" in module.document.text and _PREPARES.search(module.document.masked.text)
+            "accelerate" in module.document.text and _PREPARES.search(module.document.masked)
             for module in self._programs(loader)
         )
 
     def measures_iterators(self, loader: Value) -> bool:
         """Whether a program that may get the loader takes the `len` of some iterator."""
-        return any(_MEASURES.search(each.document.masked.text) for each in self._programs(loader))
+        return any(_MEASURES.search(each.document.masked) for each in self._programs(loader))
 
     def may_hold(self, options: Value, key: str) -> bool:
         return bool(self._facts.containers.item(options, key, Values()))

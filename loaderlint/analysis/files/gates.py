@@ -1,10 +1,12 @@
 """A rule's gate, compiled: which words and patterns a block must hold to be worth parsing."""
 
-import re
 from functools import cache
 from typing import NamedTuple
 
 from loaderlint.source.blocks import Block
+
+# Many terms hold one of these, so one search of a file rules them all out.
+_STEMS = ("oader", "next", "Distributed", "Random", "worker", "list", "cat", "stack", "append")
 
 
 class Choice(NamedTuple):
@@ -14,6 +16,8 @@ class Choice(NamedTuple):
     terms: tuple[str, ...]
     """The words and the parts of words. Longest first, as those are likely to be the rarest."""
     patterns: tuple[str, ...]
+    needs: tuple[str, ...]
+    """What to look for in a whole file first, in that order."""
 
     def mentions(self, name: str) -> bool:
         return any(term == name if term in self.words else term in name for term in self.terms)
@@ -23,7 +27,7 @@ class Choice(NamedTuple):
         for term in self.terms:
             if term not in text:
                 return False
-        return all(map(block.has, self.words)) and self._has_patterns(text)
+        return all(map(block.has, self.words)) and all(map(block.matches, self.patterns))
 
     def passes_as(self, block: Block, renamed: dict[str, str]) -> bool:
         """`renamed` lets `import DataLoader as DL` count for each `DL`."""
@@ -32,10 +36,8 @@ class Choice(NamedTuple):
             return self.passes(block)
         text = " ".join([block.text, *originals])
         has_words = all(word in originals or block.has(word) for word in self.words)
-        return has_words and all(t in text for t in self.terms) and self._has_patterns(block.text)
-
-    def _has_patterns(self, text: str) -> bool:
-        return all(_compiled(pattern).search(text) for pattern in self.patterns)
+        has_terms = has_words and all(term in text for term in self.terms)
+        return has_terms and all(map(block.matches, self.patterns))
 
 
 @cache
@@ -45,11 +47,11 @@ def choices_of(gate: tuple[str, ...]) -> list[Choice]:
 
 def _choice(listed: list[str]) -> Choice:
     terms = [term.removeprefix("*") for term in listed if term[0] != "~"]
+    terms.sort(key=len, reverse=True)
+    stems = [stem for stem in _STEMS if any(stem in term for term in terms)]
     return Choice(
         tuple(term for term in listed if term[0] not in "*~"),
-        tuple(sorted(terms, key=len, reverse=True)),
+        tuple(terms),
         tuple(term[1:] for term in listed if term[0] == "~"),
+        tuple(dict.fromkeys([*stems, *terms])),
     )
-
-
-_compiled = cache(re.compile)

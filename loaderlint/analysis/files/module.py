@@ -32,7 +32,8 @@ class Module:
         self.trees: dict[Block, Tree] = {}
         self.node_count = 0
         self._by_word: dict[str, list[Block]] = {}
-        self._holds: dict[str, bool] = {}
+        self._held: set[str] = set()
+        self._lacking: set[str] = set()
         self._by_term: dict[str, list[Block]] = {}
         self._by_gate: dict[tuple[str, ...], list[Block]] = {}
         self.global_bindings: dict[str, list[cst.Name]] = {}
@@ -52,7 +53,7 @@ class Module:
     def imports(self) -> dict[str, list[Import]]:
         """By the name they bind, wherever in the file they stand. Star imports are under `*`."""
         found = defaultdict(list)
-        for statement in scan_imports(self.document.masked.text):
+        for statement in scan_imports(self.document.masked):
             found[statement.name].append(statement)
         return dict(found)
 
@@ -63,15 +64,15 @@ class Module:
         for block in self.statements:
             if block.name:
                 found[block.name].append(block)
-            elif assigned := _ASSIGNMENT.match(self.document.masked.text, block.start):
+            elif assigned := _ASSIGNMENT.match(self.document.masked, block.start):
                 found[assigned[1]].append(block)
         return dict(found)
 
     def holds(self, term: str) -> bool:
         """Strings and comments count too, which is enough to rule most things out."""
-        if term not in self._holds:
-            self._holds[term] = term in self.document.text
-        return self._holds[term]
+        if term not in self._held and term not in self._lacking:
+            (self._held if term in self.document.text else self._lacking).add(term)
+        return term in self._held
 
     def blocks_with(self, word: str) -> list[Block]:
         """The top-level blocks that hold this name."""
@@ -144,7 +145,7 @@ class Module:
     def _passing(self, choices: list[Choice], among: list[Block] | None) -> list[Block]:
         found: set[Block] = set()
         for choice in choices:
-            if not all(map(self.holds, choice.terms)):
+            if not (self._lacking.isdisjoint(choice.needs) and all(map(self.holds, choice.needs))):
                 continue
             if renamed := self._renamed_for(choice):
                 parts = self._parts_holding("") if among is None else among

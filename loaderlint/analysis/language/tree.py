@@ -59,6 +59,8 @@ _LEAVES = (
 
 
 _ABSENT = cst.MaybeSentinel.DEFAULT
+_WRAPPERS = frozenset({cst.Arg, cst.Element, cst.Index, cst.Expr})
+_SEQUENCES = frozenset({cst.SimpleStatementLine, cst.IndentedBlock})
 _DEFINITIONS = frozenset({cst.FunctionDef, cst.Lambda, cst.ClassDef})
 
 
@@ -154,23 +156,33 @@ class Tree:
     ) -> None:
         nodes, kind = self.nodes, type(node)
         place = PLACES[node] = Place()
-        place.parent, place.tree = parent, self
-        place.function, place.scope = function, scope
-        place.first = first = len(nodes)
+        place.parent = parent
+        place.tree = self
+        place.function = function
+        place.scope = scope
+        place.first = len(nodes)
+        self.indices_by_type[kind].append(place.first)
         nodes.append(node)
-        self.indices_by_type[kind].append(first)
+        # The commonest kinds come first, and are spared the general way.
         if kind is cst.Name:
             self.names[node.value].append(node)
+        elif kind in _WRAPPERS:
+            self._add(node.value, node, function, scope)
         elif kind is cst.Attribute:
             self.attributes[node.attr.value].append(node)
             self._add(node.value, node, function, scope)
-        elif kind is cst.Arg:
-            self._add(node.value, node, function, scope)
-        else:
+        elif kind is cst.Call:
+            self._add(node.func, node, function, scope)
+            for each in node.args:
+                self._add(each, node, function, scope)
+        elif kind in _SEQUENCES:
+            for each in node.body:
+                self._add(each, node, function, scope)
+        elif fields := CHILD_FIELDS[kind]:
             is_definition = kind in _DEFINITIONS
             if is_definition and kind is not cst.ClassDef:
                 function = node
-            for field in CHILD_FIELDS[kind]:
+            for field in fields:
                 child = getattr(node, field)
                 if type(child) is list or type(child) is tuple:
                     for each in child:

@@ -170,9 +170,7 @@ class Frameworks:
     def _is_called(self, cls: cst.ClassDef, hook: str) -> bool:
         called = re.compile(rf"(?<!super\(\))\.{hook}\(")
         modules = self._facts.project.dependents(module_of(cls))
-        return any(
-            hook in m.document.text and called.search(m.document.masked.text) for m in modules
-        )
+        return any(hook in m.document.text and called.search(m.document.masked) for m in modules)
 
 
 def _sets_afresh(access: cst.Attribute) -> bool:

@@ -185,5 +185,5 @@ def _option_defaults(name: str, places: tuple[cst.CSTNode, ...]) -> Iterator[int
     for place in places:
         document = module_of(place).document
         for found in re.finditer(option, document.text):
-            if document.masked.text[found.start(1)].isdigit():
+            if document.masked[found.start(1)].isdigit():
                 yield int(found[1])

@@ -36,7 +36,7 @@ class Expressions(Spelling):
         return None if node is None else self.expression(node)
 
     def annotation(self, node: ast.expr | None) -> cst.Annotation | None:
-        return None if node is None else cst.Annotation(self.expression(node))
+        return None if node is None else make.annotation(self.expression(node))
 
     def arguments(
         self, given: Sequence[ast.expr], keywords: Sequence[ast.keyword], end: int
@@ -71,12 +71,8 @@ class Expressions(Spelling):
         star: cst.Param | cst.ParamStar | cst.MaybeSentinel = cst.MaybeSentinel.DEFAULT
         if node.vararg or keyword_only:
             star = self._parameter(node.vararg, None, "*") if node.vararg else cst.ParamStar()
-        return cst.Parameters(
-            params=positional,
-            star_arg=star,
-            kwonly_params=keyword_only,
-            star_kwarg=self._parameter(node.kwarg, None, "**") if node.kwarg else None,
-        )
+        rest = self._parameter(node.kwarg, None, "**") if node.kwarg else None
+        return make.parameters(positional, star, keyword_only, rest)
 
     def bare_tuple(self, parts: Sequence[ast.expr], end: int) -> cst.Tuple:
         elements = self._elements(parts, self.masked[end - 1] == ",")
@@ -107,7 +103,7 @@ class Expressions(Spelling):
         if kind is int:
             return make.integer(text)
         if kind is float or kind is complex:
-            return cst.Float(text) if kind is float else cst.Imaginary(text)
+            return make.float_(text) if kind is float else cst.Imaginary(text)
         return cst.Ellipsis() if text == "..." else make.name(text)
 
     def _string(self, node: ast.Constant | ast.JoinedStr) -> cst.BaseExpression:
@@ -175,7 +171,7 @@ class Expressions(Spelling):
 
     def _dict(self, node: ast.Dict) -> cst.Dict:
         entries: list[cst.BaseDictElement] = [
-            cst.DictElement(self.expression(key), self.expression(value))
+            make.dict_element(self.expression(key), self.expression(value))
             if key
             else cst.StarredDictElement(self.expression(value))
             for key, value in zip(node.keys, node.values, strict=True)
@@ -191,11 +187,11 @@ class Expressions(Spelling):
     def _boolean(self, node: ast.BoolOp) -> Any:
         result, operator = self.expression(node.values[0]), OPERATORS[type(node.op)]
         for right in node.values[1:]:
-            result = cst.BooleanOperation(result, operator, self.expression(right))
+            result = make.boolean_operation(result, operator, self.expression(right))
         return result
 
     def _unary(self, node: ast.UnaryOp) -> cst.UnaryOperation:
-        return cst.UnaryOperation(OPERATORS[type(node.op)], self.expression(node.operand))
+        return make.unary_operation(OPERATORS[type(node.op)], self.expression(node.operand))
 
     def _comparison(self, node: ast.Compare) -> cst.Comparison:
         targets = [
@@ -206,7 +202,7 @@ class Expressions(Spelling):
 
     def _clauses(self, clauses: Sequence[ast.comprehension]) -> cst.CompFor:
         first = clauses[0]
-        return cst.CompFor(
+        return make.clause(
             self.expression(first.target),
             self.expression(first.iter),
             [cst.CompIf(self.expression(test)) for test in first.ifs],
@@ -220,7 +216,7 @@ class Expressions(Spelling):
         return cst.GeneratorExp(element, clauses, left, right)
 
     def _list_comprehension(self, node: ast.ListComp) -> cst.ListComp:
-        return cst.ListComp(self.expression(node.elt), self._clauses(node.generators))
+        return make.list_comprehension(self.expression(node.elt), self._clauses(node.generators))
 
     def _set_comprehension(self, node: ast.SetComp) -> cst.SetComp:
         return cst.SetComp(self.expression(node.elt), self._clauses(node.generators))
@@ -231,7 +227,7 @@ class Expressions(Spelling):
 
     def _conditional(self, node: ast.IfExp) -> cst.IfExp:
         test, body = self.expression(node.test), self.expression(node.body)
-        return cst.IfExp(test, body, self.expression(node.orelse))
+        return make.conditional(test, body, self.expression(node.orelse))
 
     def _lambda(self, node: ast.Lambda) -> cst.Lambda:
         return cst.Lambda(self.parameters(node.args), self.expression(node.body))

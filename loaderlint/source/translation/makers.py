@@ -1,4 +1,4 @@
-"""Quick constructors for the commonest nodes.
+"""Quick constructors for nodes.
 
 LibCST's own assign each field through `object.__setattr__`, build the default brackets anew and
 validate the result, which together take five times as long.
@@ -52,6 +52,22 @@ expression_statement = _maker(cst.Expr, "value")
 line = _maker(cst.SimpleStatementLine, "body")
 indented_block = _maker(cst.IndentedBlock, "body")
 if_ = _maker(cst.If, "test", "body", "orelse")
+else_ = _maker(cst.Else, "body")
+for_ = _maker(cst.For, "target", "iter", "body", "orelse", "asynchronous")
+return_ = _maker(cst.Return, "value")
+augmented_assignment = _maker(cst.AugAssign, "target", "operator", "value")
+function = _maker(
+    cst.FunctionDef, "name", "params", "body", "decorators", "returns", "asynchronous"
+)
+parameters = _maker(cst.Parameters, "params", "star_arg", "kwonly_params", "star_kwarg")
+annotation = _maker(cst.Annotation, "annotation")
+float_ = _maker(cst.Float, "value")
+dict_element = _maker(cst.DictElement, "key", "value")
+unary_operation = _maker(cst.UnaryOperation, "operator", "expression")
+boolean_operation = _maker(cst.BooleanOperation, "left", "operator", "right")
+conditional = _maker(cst.IfExp, "test", "body", "orelse")
+list_comprehension = _maker(cst.ListComp, "elt", "for_in")
+clause = _maker(cst.CompFor, "target", "iter", "ifs", "inner_for_in", "asynchronous")
 
 
 def fill(node: cst.CSTNode, field: str, value: object) -> None:

@@ -13,6 +13,7 @@ from loaderlint.source.translation.expressions import ASYNCHRONOUS, Expressions
 from loaderlint.source.translation.operators import AUGMENTED
 from loaderlint.source.translation.spelling import UntranslatableError
 
+_SEMICOLON = re.compile(r"((?:[ \t]|\\\n)*;)(?:[ \t]|\\\n)*")
 _WITH_PARENTHESIS = re.compile(r"(?:async[\s\\]+)?with[\s\\]*\(")
 
 
@@ -23,7 +24,7 @@ def translate(
 
     `tree` is what Python made of `masked`. None if LibCST has to parse `code` itself.
     """
-    if ";" in masked or not masked.isascii():
+    if not masked.isascii():
         return None
     translator = _Statements(code, masked)
     try:
@@ -36,34 +37,43 @@ class _Statements(Expressions):
     def __init__(self, code: str, masked: str) -> None:
         super().__init__(code, masked)
         self.ranges: dict[cst.CSTNode, Range] = {}
+        self._has_semicolons = ";" in masked
 
     def statements(self, nodes: Sequence[ast.stmt]) -> list[cst.BaseStatement]:
-        found: list[cst.BaseStatement] = []
+        found: list[Any] = []
+        continues = -1
         for node in nodes:
-            start = self.start(node)
+            start, end = self.start(node), self.end(node)
             if simple := _SIMPLE.get(type(node)):
-                statement = make.line([simple(self, node)])
+                small = [simple(self, node)]
+                if start == continues:
+                    before = found.pop()
+                    small, start = [*before.body, *small], self.ranges.pop(before)[0]
+                if self._has_semicolons and (semicolon := _SEMICOLON.match(self.masked, end)):
+                    make.fill(small[-1], "semicolon", cst.Semicolon())
+                    end, continues = semicolon.end(1), semicolon.end()
+                statement = make.line(small)
             else:
                 statement = _COMPOUND[type(node)](self, node)
                 if decorators := getattr(node, "decorator_list", None):
                     start = self.masked.rfind("@", 0, self.start(decorators[0]))
-            self.ranges[statement] = start, self.end(node)
+            self.ranges[statement] = start, end
             found.append(statement)
         return found
 
     def _suite(self, nodes: Sequence[ast.stmt]) -> cst.BaseSuite:
+        body: list[Any] = self.statements(nodes)
         first = nodes[0]
         line = self.line_starts[first.lineno]
         is_continued = self.masked[line - 2] == "\\"
         if is_continued or self.masked[line : line + first.col_offset].strip():
-            return cst.SimpleStatementSuite([_SIMPLE[type(first)](self, first)])
-        body = self.statements(nodes)
+            return cst.SimpleStatementSuite(body[0].body)
         block = make.indented_block(body)
         self.ranges[block] = self.ranges[body[0]][0], self.ranges[body[-1]][1]
         return block
 
     def _else(self, nodes: Sequence[ast.stmt]) -> cst.Else | None:
-        return cst.Else(self._suite(nodes)) if nodes else None
+        return make.else_(self._suite(nodes)) if nodes else None
 
     def _expression_statement(self, node: ast.Expr) -> cst.Expr:
         return make.expression_statement(self.expression(node.value))
@@ -74,14 +84,14 @@ class _Statements(Expressions):
 
     def _augment(self, node: ast.AugAssign) -> cst.AugAssign:
         target, value = self.expression(node.target), self.expression(node.value)
-        return cst.AugAssign(target, AUGMENTED[type(node.op)], value)
+        return make.augmented_assignment(target, AUGMENTED[type(node.op)], value)
 
     def _declare(self, node: ast.AnnAssign) -> cst.AnnAssign:
         annotation = cst.Annotation(self.expression(node.annotation))
         return cst.AnnAssign(self.expression(node.target), annotation, self.optional(node.value))
 
     def _return(self, node: ast.Return) -> cst.Return:
-        return cst.Return(self.optional(node.value))
+        return make.return_(self.optional(node.value))
 
     def _raise(self, node: ast.Raise) -> cst.Raise:
         cause = cst.From(self.expression(node.cause)) if node.cause else None
@@ -107,7 +117,7 @@ class _Statements(Expressions):
         return make.if_(self.expression(node.test), self._suite(node.body), otherwise)
 
     def _for(self, node: ast.For | ast.AsyncFor) -> cst.For:
-        return cst.For(
+        return make.for_(
             self.expression(node.target),
             self.expression(node.iter),
             self._suite(node.body),
@@ -154,7 +164,7 @@ class _Statements(Expressions):
         return [cst.Decorator(self.expression(each)) for each in node.decorator_list]
 
     def _function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> cst.FunctionDef:
-        return cst.FunctionDef(
+        return make.function(
             make.name(node.name),
             self.parameters(node.args),
             self._suite(node.body),
