@@ -1,5 +1,6 @@
 """A script or a notebook as one text, with the way back to rows, cells and bytes."""
 
+import contextlib
 import os
 import re
 from bisect import bisect_right
@@ -59,15 +60,20 @@ class Document:
 
     @classmethod
     def read(cls, path: str) -> "Document":
-        try:
-            _check_size(path, os.path.getsize(path))
-            with open(path, "rb") as file:
-                return cls(path, file.read())
-        except OSError as error:
-            raise UnreadableError(error.strerror or str(error)) from error
+        return cls(path, _read_bytes(path))
+
+    @classmethod
+    def read_code(cls, path: str) -> "Document":
+        """Quicker than `read` for a notebook, whose `data` then must not be written back."""
+        data = _read_bytes(path)
+        if path.lower().endswith(".ipynb"):
+            # A fault is reported with its place in the whole file.
+            with contextlib.suppress(UnreadableError):
+                return cls(path, notebook.without_images(data))
+        return cls(path, data)
 
     def for_reading(self) -> "Document":
-        """Drop `data`, which only editing needs. Of a notebook it is nearly all outputs."""
+        """Drop `data`, which only editing needs."""
         del self.data, self._decoded
         return self
 
@@ -132,6 +138,15 @@ class Document:
         }
         json_edits = notebook.source_edits(self._decoded.text, sources)
         return Document(self.path, self._decoded.edited(json_edits))
+
+
+def _read_bytes(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            _check_size(path, os.fstat(file.fileno()).st_size)
+            return file.readall()
+    except OSError as error:
+        raise UnreadableError(error.strerror or str(error)) from error
 
 
 def _check_size(path: str, size: int) -> None:

@@ -10,12 +10,25 @@ from loaderlint.source.errors import UnreadableError
 
 _SPACE = re.compile(r"[\s,:]*")
 _LINES = re.compile(r"[^\n]*\n|[^\n]+")
+_IMAGE = re.compile(rb'"image/(?:png|jpeg|gif)": ?"')
 _DECODER = json.JSONDecoder(strict=False)
 
 
 class CodeCell(NamedTuple):
     number: int
     source: str
+
+
+def without_images(data: bytes) -> bytes:
+    """The notebook with its pictures emptied. They are most of its bytes, and slow to decode."""
+    pieces = []
+    done = 0
+    while found := _IMAGE.search(data, done):
+        end = data.find(b'"', found.end())
+        is_whole = end > 0 and data[end - 1 : end] != b"\\"
+        pieces.append(data[done : found.end()])
+        done = end if is_whole else found.end()
+    return b"".join([*pieces, data[done:]])
 
 
 def read_cells(text: str) -> list[CodeCell]:

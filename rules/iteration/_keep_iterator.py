@@ -19,6 +19,11 @@ from loaderlint import (
 
 from ._endless import endless_batches
 
+# Steps of training and a tensor's copies. Working out whose they are costs much.
+_NO_CHANGE = (
+    *("backward", "zero_grad", "item", "cuda", "cpu", "detach", "clone", "view", "reshape", "mean"),
+    *("sum", "max", "min", "topk", "norm", "float", "long", "tolist", "format", "info", "softmax"),
+)
 _NEXT_BATCH = '''
 def next_batch(loader, _passes={weak_dict}()):
     """Continue the loader's current pass, or start a new one when it has ended."""
@@ -179,7 +184,9 @@ def _is_changed_in(ctx: Context, region: cst.CSTNode, draw: FirstDraw, loaders: 
     def is_part(node: cst.BaseExpression) -> bool:
         if syntax.last_name(node) in ("dataset", "sampler", "batch_sampler"):
             return True
-        if syntax.same(node, draw.iterable) or any(v.node in parts for v in ctx.value(node)):
+        if syntax.same(node, draw.iterable):
+            return True
+        if parts and any(each.node in parts for each in ctx.value(node)):
             return True
         return isinstance(node, (cst.Attribute, cst.Subscript)) and is_part(node.value)
 
@@ -212,7 +219,8 @@ def _is_changed_in(ctx: Context, region: cst.CSTNode, draw: FirstDraw, loaders: 
 
 def _may_mutate(method: cst.CSTNode) -> bool:
     name = syntax.last_name(method)
-    return not name.startswith(("__", "get", "num", "size", "decode", "inverse", "keys", "items"))
+    looks = ("__", "get", "num", "size", "decode", "inverse", "keys", "items")
+    return not name.startswith(looks) and name not in _NO_CHANGE
 
 
 def _is_one_of_few(draw: FirstDraw) -> bool:

@@ -90,11 +90,19 @@ class Retention:
                 and (value := syntax.assigned_value(item))
                 and self._facts.loops.varies(key, loop)
             ):
-                if self._counts_steps(key) and self._facts.values.of(item.value).seems(Kind.DICT):
+                if self._counts_steps(key, item, value, loop):
                     yield syntax.statement_of(item), item.value, value
 
-    def _counts_steps(self, key: cst.BaseExpression) -> bool:
-        return self._facts.values.of(key).seems(Kind.INT)
+    def _counts_steps(
+        self, key: cst.CSTNode, item: cst.Subscript, value: cst.BaseExpression, loop: cst.For
+    ) -> bool:
+        """Whether `item` keeps part of each pass in a dict, under the number of the pass."""
+        values = self._facts.values
+        return (
+            any(self._parts(value, loop))
+            and values.of(key).seems(Kind.INT)
+            and values.of(item.value).seems(Kind.DICT)
+        )
 
     def _grows(
         self, container: cst.BaseExpression, addition: cst.CSTNode, loop: cst.CSTNode

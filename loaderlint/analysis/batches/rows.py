@@ -81,17 +81,19 @@ class Rows:
         collate = loaders.argument(loader, "collate_fn")
         if not all(v.kind is Kind.NONE or v.name == f"{_DATA}default_collate" for v in collate):
             return None
-        sizes = loaders.argument(loader, "batch_size")
-        if loaders.argument(loader, "batch_sampler").surely(Kind.NONE):
-            if sizes.surely(Kind.NONE) or sizes.constant == 1:
-                return None
         tables = []
         for dataset in loaders.datasets(loader).known:
             if (table := self.table(dataset)) is None:
                 return None
             tables.append(table)
+        if not tables:
+            return None
+        sizes = loaders.argument(loader, "batch_size")
+        if loaders.argument(loader, "batch_sampler").surely(Kind.NONE):
+            if sizes.surely(Kind.NONE) or sizes.constant == 1:
+                return None
         wrappers = frozenset(self._wrappers(loaders.argument(loader, "dataset"), 0))
-        return Fetch(loader, tuple(tables), wrappers) if tables else None
+        return Fetch(loader, tuple(tables), wrappers)
 
     def table(self, dataset: Value) -> Table | None:
         if dataset.kind in (Kind.TENSOR, Kind.ARRAY):
@@ -125,7 +127,8 @@ class Rows:
 
     def measures_iterators(self, loader: Value) -> bool:
         """Whether a program that may get the loader takes the `len` of some iterator."""
-        return any(_MEASURES.search(each.document.masked) for each in self._programs(loader))
+        likely = (each for each in self._programs(loader) if each.holds("iter("))
+        return any(_MEASURES.search(each.document.masked) for each in likely)
 
     def may_hold(self, options: Value, key: str) -> bool:
         return bool(self._facts.containers.item(options, key, Values()))

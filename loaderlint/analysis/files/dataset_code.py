@@ -26,6 +26,8 @@ _NESTED_DEFINITION = re.compile(r"\n\s+(?:def|class)\s")
 _MOST_SOURCES = 5
 
 _Reached = dict[str, set[int]]
+_Spot = tuple[str, int]
+"""A top-level block, by its file and its start."""
 
 
 class DatasetCode:
@@ -51,8 +53,8 @@ class DatasetCode:
             reached = self._project.remember(
                 key, partial(self._reached_from, path), is_text_only=True
             )
-            starts = reached.get(module.path, set())
-            if any(routes[start] < _MOST_SOURCES for start in starts):
+            starts = reached.get(module.path)
+            if starts and any(routes[start] < _MOST_SOURCES for start in starts):
                 found[path] = starts
                 routes.update(starts)
         return found
@@ -72,7 +74,8 @@ class DatasetCode:
     def dataset_blocks(self, module: Module) -> list[Block]:
         """The blocks that are, or hold, a class that may be a dataset."""
         if module not in self._datasets:
-            holders = [block for block in module.blocks if "class " in block.text]
+            blocks = module.statements if module.holds("class ") else ()
+            holders = [block for block in blocks if "class " in block.text]
             self._datasets[module] = [b for b in holders if self._may_be_dataset(module, b, 0)]
         return self._datasets[module]
 
@@ -80,7 +83,7 @@ class DatasetCode:
         """False for the many blocks that hand over only a library's transforms."""
         if not _WIRING.search(block.text):
             return False
-        if _NESTED_DEFINITION.search(block.text) or "lambda" in block.words:
+        if _NESTED_DEFINITION.search(block.text) or block.has("lambda"):
             return True
         return next(self._wired_in(module, block), None) is not None
 
@@ -106,21 +109,35 @@ class DatasetCode:
         module = self._project.module(path)
         if module is None:
             return reached
-        pending = [(module, block) for block in self.dataset_blocks(module)]
+        starts = [(module, block) for block in self.dataset_blocks(module)]
         for block in module.gated(WIRING_GATE):
             if self.may_wire_project_code(module, block):
-                pending += self._wired_in(module, block)
-                if _NESTED_DEFINITION.search(block.text) or "lambda" in block.words:
+                starts += self._wired_in(module, block)
+                if _NESTED_DEFINITION.search(block.text) or block.has("lambda"):
                     reached.setdefault(path, set()).add((block.owner or block).start)
-        followed = set()
+        followed: set[_Spot] = set()
+        pending = {(at.path, block.start) for at, block in starts}
         while pending:
-            at, block = pending.pop()
-            if block not in followed:
-                followed.add(block)
-                reached.setdefault(at.path, set()).add(block.start)
-                for word in _resolvable(at, block.words):
-                    pending += self._definitions(at, word, block.words)
+            followed |= pending
+            pending = set().union(*map(self._named_at, pending)) - followed
+        for file, start in followed:
+            reached.setdefault(file, set()).add(start)
         return reached
+
+    def _named_at(self, spot: _Spot) -> set[_Spot]:
+        """The definitions that a block names. Datasets share most of what they reach."""
+        key = ("named at", spot)
+        return self._project.remember(key, partial(self._find_named, *spot), is_text_only=True)
+
+    def _find_named(self, path: str, start: int) -> set[_Spot]:
+        module = self._project.module(path)
+        if module is None or (block := module.block_at(start)) is None:
+            return set()
+        return {
+            (at.path, definition.start)
+            for word in _resolvable(module, block.words)
+            for at, definition in self._definitions(module, word, block.words)
+        }
 
     def _wired_in(self, module: Module, block: Block) -> Iterator[tuple[Module, Block]]:
         """What is named where transforms and collate functions are handed over."""
@@ -132,7 +149,7 @@ class DatasetCode:
             yield module, block.owner
         for word in _resolvable(module, block.words) if named else ():
             for at, definition in self._definitions(module, word, block.words):
-                if word in named or "__call__" in definition.words:
+                if word in named or definition.has("__call__"):
                     yield at, definition
 
     def _definitions(
@@ -149,7 +166,7 @@ class DatasetCode:
             if statement.name != "*" and (
                 found := self._imported(module, whole or statement.target)
             ):
-                for word in nearby & (found.definitions.keys() | found.imports.keys()):
+                for word in _bound_in(found, nearby):
                     yield from self._definitions(found, word, set(), depth + 1)
             elif not whole and (found := self._imported(module, statement.module)):
                 yield from self._definitions(found, member, nearby, depth + 1)
@@ -160,9 +177,11 @@ class DatasetCode:
 
 
 def _resolvable(module: Module, words: set[str]) -> set[str]:
-    if "*" in module.imports:
-        return words
-    return words.intersection(module.definitions) | words.intersection(module.imports)
+    return words if "*" in module.imports else _bound_in(module, words)
+
+
+def _bound_in(module: Module, words: set[str]) -> set[str]:
+    return words & module.names if words else words
 
 
 def _rest_of_statement(masked: str, start: int) -> str:

@@ -68,6 +68,7 @@ class ProjectIndex:
         self.documents: dict[str, Document] = {}
         """Some of those that were read to index them, which need not be read again."""
         self._resolved: dict[tuple[str, str], str | None] = {}
+        self._search_paths: dict[str, list[str]] = {}
         self.dependents = lru_cache(512)(self._dependents)
         """A file, then those that import it, directly or not: nearest first."""
         self._importers: dict[str, dict[str, list[str]]] = {}
@@ -87,7 +88,7 @@ class ProjectIndex:
                     entries[path] = known
                     continue
                 trusted = stamp if status.st_ctime_ns < settled else ""
-                document = Document.read(path)
+                document = Document.read_code(path)
             except (OSError, UnreadableError):
                 continue
             entries[path] = entry_for(document, trusted)
@@ -106,7 +107,7 @@ class ProjectIndex:
 
     def resolve(self, importer: str, dotted: str) -> str | None:
         """The module's file, or its folder if it is a package with no `__init__.py`."""
-        key = (os.path.dirname(importer), dotted)
+        key = (importer.rpartition(os.sep)[0] or os.sep, dotted)
         if key not in self._resolved:
             self._resolved[key] = self._resolve(*key)
         found = self._resolved[key]
@@ -193,7 +194,7 @@ class ProjectIndex:
             return None
         namespace = None
         for base in self._search_path(folder):
-            if found := self._module_at(os.path.join(base, relative)):
+            if found := self._module_at(base + relative):
                 if found.endswith(".py"):
                     return found
                 namespace = namespace or found
@@ -202,12 +203,17 @@ class ProjectIndex:
         return namespace or self._nearest_ending_in(relative, folder)
 
     def _search_path(self, folder: str) -> list[str]:
-        bases = []
-        for above in ancestors(folder):
-            bases += [above, os.path.join(above, "src")]
-            if above == self.root:
-                return [*bases, os.path.dirname(above)]
-        return bases
+        """The folders to look in that hold any source, each with a final separator."""
+        if folder not in self._search_paths:
+            bases = []
+            for above in ancestors(folder):
+                bases += [above, os.path.join(above, "src")]
+                if above == self.root:
+                    bases.append(os.path.dirname(above))
+                    break
+            found = (base for base in bases if base.rstrip(os.sep) in self._folders)
+            self._search_paths[folder] = [os.path.join(base, "") for base in found]
+        return self._search_paths[folder]
 
     def _nearest_ending_in(self, relative: str, folder: str) -> str | None:
         """What a script that extends `sys.path` most likely means, if one file stands out."""

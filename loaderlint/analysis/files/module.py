@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -24,13 +25,15 @@ _ASSIGNMENT = re.compile(r"(\w+)[ \t]*(?::[^=\n]+)?=(?!=)")
 
 
 class Module:
+    nodes_held = 0
+    """In the trees of all modules."""
+
     def __init__(self, document: Document, spare: dict[str, list[Tree]] | None = None) -> None:
         """`spare` are released trees, by their text, which save parsing an unchanged block."""
         self.spare = spare or {}
         self.document = document
         self.path = document.path
         self.trees: dict[Block, Tree] = {}
-        self.node_count = 0
         self._by_word: dict[str, list[Block]] = {}
         self._held: set[str] = set()
         self._lacking: set[str] = set()
@@ -68,6 +71,15 @@ class Module:
                 found[assigned[1]].append(block)
         return dict(found)
 
+    @lazy
+    def names(self) -> set[str]:
+        """What `definitions` and `imports` bind."""
+        return {*self.definitions, *self.imports}
+
+    def block_at(self, start: int) -> Block | None:
+        at = bisect_left(self.blocks, start, key=lambda block: block.start)
+        return self.blocks[at] if at < len(self.blocks) else None
+
     def holds(self, term: str) -> bool:
         """Strings and comments count too, which is enough to rule most things out."""
         if term not in self._held and term not in self._lacking:
@@ -100,7 +112,7 @@ class Module:
             from loaderlint.analysis.language.tree import Tree
 
             self.trees[block] = Tree(self, block)
-            self.node_count += len(self.trees[block].nodes)
+            Module.nodes_held += len(self.trees[block].nodes)
         return self.trees[block]
 
     def problem(self, block: Block) -> UnreadableError | None:
@@ -122,8 +134,8 @@ class Module:
             from loaderlint.analysis.language.tree import forget
 
             forget(self)
+        Module.nodes_held -= sum([len(tree.nodes) for tree in self.trees.values()])
         self.trees = {}
-        self.node_count = 0
         # A class and its members point at each other, which would wait for a collection.
         for block in vars(self).pop("blocks", ()):
             vars(block).pop("members", None)

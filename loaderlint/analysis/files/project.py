@@ -57,6 +57,7 @@ class Project:
         self._remembered_text: dict[Hashable, tuple[Any, Consulted]] = {}
         self._consulted = Consulted()
         self._searches = lru_cache(_MOST_SEARCHES)(_new_search)
+        self._characters = 0
         self._files_since_trim = 0
         self.has_moved_on = False
         """A file changed between being indexed and being read, so nothing may be cached."""
@@ -89,7 +90,10 @@ class Project:
             return self._unsaved[path]
         self._consulted.add_files((path,))
         # Put back at the end, so that the order is that of last use.
-        module = self._modules.pop(path) if path in self._modules else self._read(path)
+        if path in self._modules:
+            module = self._modules.pop(path)
+        elif module := self._read(path):
+            self._characters += len(module.document.text)
         self._modules[path] = module
         return module
 
@@ -160,20 +164,21 @@ class Project:
         self._files_since_trim += 1
         if self._files_since_trim % _FILES_BETWEEN_TRIMS:
             return False
-        held = [module for module in self._modules.values() if module]
-        excess = sum([len(module.document.text) for module in held]) - MOST_HELD_CHARACTERS
-        if excess < 0 and sum([module.node_count for module in held]) < _MOST_NODES:
+        excess = self._characters - MOST_HELD_CHARACTERS
+        if excess < 0 and Module.nodes_held < _MOST_NODES:
             return False
+        held = [module for module in self._modules.values() if module]
+        self._characters = sum([len(module.document.text) for module in held])
+        excess = self._characters - MOST_HELD_CHARACTERS
         # What is remembered points into any file's trees, so they all go together.
         self._release_trees()
         excess += MOST_HELD_CHARACTERS // 4 if excess >= 0 else 0
         for module in held:
-            if excess > 0:
-                excess -= len(module.document.text)
-                del self._modules[module.path]
-            else:
-                # The text is small beside its words, and is what most searches need.
-                self._modules[module.path] = Module(module.document)
+            if excess <= 0:
+                break
+            excess -= len(module.document.text)
+            self._characters -= len(module.document.text)
+            del self._modules[module.path]
         return True
 
     def close(self) -> None:
@@ -190,7 +195,7 @@ class Project:
             return Module(document)
         entry = self.index.entries.get(path)
         try:
-            document = Document.read(path)
+            document = Document.read_code(path)
         except UnreadableError:
             self.has_moved_on |= entry is not None
             return None
@@ -205,8 +210,10 @@ class Project:
         return [path for path in paths if holds[path]]
 
     def _depend_on(self, consulted: Consulted) -> None:
-        self._consulted.add_files(consulted.files)
-        self._consulted.sizes.update(consulted.sizes)
+        if self._consulted.files is not None:
+            self._consulted.add_files(consulted.files)
+        if consulted.sizes:
+            self._consulted.sizes.update(consulted.sizes)
 
 
 def _new_search(word: str) -> dict[str, bool]:

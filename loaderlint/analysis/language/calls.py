@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import libcst as cst
 
 from loaderlint.analysis.files.module import Module
-from loaderlint.analysis.language import bindings, syntax
+from loaderlint.analysis.language import bindings, library, syntax
 from loaderlint.analysis.language.classes import MOST_HEIRS
 from loaderlint.analysis.language.syntax import Function
 from loaderlint.analysis.language.tree import PLACES, module_of
@@ -60,6 +60,8 @@ class Calls:
 
     def callees(self, call: cst.Call, frame: Frame | None = None) -> list[Frame]:
         """The project functions, constructors and `__call__` methods that a call may enter."""
+        if is_data_method(call):
+            return []
         found = self._facts.values.of(call.func, frame)
         return [each for callee in found for each in self.entered(callee, call, frame)]
 
@@ -253,6 +255,20 @@ class Calls:
         is_unknown = all(v.source and v.source.kind is Kind.UNKNOWN for v in found)
         fits = len(syntax.positional(call)) < len(syntax.parameters(method))
         return is_unknown and fits and "_" in name and name not in _FRAMEWORK_METHODS
+
+
+def is_data_method(call: cst.Call) -> bool:
+    """Working out what `x` is in `x.astype(...)` costs much and does not lead to project code."""
+    on, name = syntax.receiver(call), syntax.last_name(call)
+    if on is None or syntax.dotted(on) == "self":
+        return False
+    if name in library.DATA_METHODS:
+        return True
+    # These also name helpers in a module, and methods of an object that a class holds.
+    if name not in library.LIKELY_DATA_METHODS or (root := syntax.root_name(on)) is None:
+        return name in library.LIKELY_DATA_METHODS
+    is_held = root.value in ("self", "super") and type(on) is not cst.Subscript
+    return not is_held and root.value not in module_of(root).imports
 
 
 _FRAMEWORK_METHODS = frozenset({"state_dict", "load_state_dict", "zero_grad", "set_epoch"})

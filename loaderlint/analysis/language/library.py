@@ -142,6 +142,25 @@ _ANNOTATIONS = _table(
 )
 
 
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+DATA_METHODS = _names(
+    """append extend format join split strip astype reshape view float long transpose permute
+    unsqueeze squeeze copy clone item items keys values tolist numpy sum mean max min size
+    contiguous convert replace endswith startswith lower index"""
+)
+LIKELY_DATA_METHODS = _names(
+    """to cuda cpu detach byte half double int bool type type_as dim numel unbind flatten ravel
+    expand expand_as view_as repeat t abs clamp clip round argmax argsort any all std nonzero mul
+    div pow add_ mul_ div_ sub_ pow_ copy_ fill_ zero_ clamp_ masked_fill masked_fill_ scatter_
+    index_select new_zeros new_ones new_full new_empty backward rotate crop resize paste point
+    rstrip lstrip upper splitlines readlines"""
+)
+"""Methods of tensors, arrays, images and strings that a project's class may have too."""
+
+
 @lru_cache(maxsize=4096)
 def canonical(name: str) -> str:
     """One spelling for names that a library exports in several places."""

@@ -84,7 +84,6 @@ class Reach:
         starts = [
             Route(frame, None, call)
             for call in syntax.walk_own(region, cst.Call)
-            if _may_enter_project(call)
             for frame in self._facts.calls.callees(call)
             if syntax.function_name(frame.function) != "forward"
         ]
@@ -113,8 +112,6 @@ class Reach:
         """Each call or property read in the function, with the frame that it enters."""
         facts = self._facts
         for call in syntax.walk_own(frame.function, cst.Call):
-            if not _may_enter_project(call):
-                continue
             yield from ((call, callee) for callee in facts.calls.callees(call, frame))
             for handed in _handed_over(call):
                 for value in facts.values.of(handed, frame).of(Kind.FUNCTION):
@@ -191,22 +188,6 @@ class Reach:
             elif _TRANSFORM_KEYWORD.fullmatch(keyword):
                 if self._facts.values.of(node).may_be(Kind.DATASET):
                     yield arg.value, False
-
-
-_DATA_METHODS = frozenset(
-    {
-        *("append", "extend", "format", "join", "split", "strip", "astype", "reshape", "view"),
-        *("float", "long", "transpose", "permute", "unsqueeze", "squeeze", "copy", "clone", "item"),
-        *("items", "keys", "values", "tolist", "numpy", "sum", "mean", "max", "min", "size"),
-        *("contiguous", "convert", "replace", "endswith", "startswith", "lower", "index"),
-    }
-)
-
-
-def _may_enter_project(call: cst.Call) -> bool:
-    """Working out what `x` is in `x.astype(...)` costs much and never leads to project code."""
-    on = syntax.receiver(call)
-    return on is None or syntax.last_name(call) not in _DATA_METHODS or syntax.dotted(on) == "self"
 
 
 def _handed_over(call: cst.Call) -> Iterator[cst.BaseExpression]:

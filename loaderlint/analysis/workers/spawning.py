@@ -26,8 +26,8 @@ _HELD_LAMBDA = re.compile(
     r"(?:Lambda\(|self\.\w+ *=|transforms? *=|Compose\(\[|Data[Ss]et\w*\(.*)\s*lambda\b"
     r"|\n +lambda\b"
 )
+_LAMBDA = re.compile(r"lambda\b")
 _LOCAL_DATASET = re.compile(r"\n[ \t]+(?:class \w+\(.*Dataset|def \w*transform\w*\((?!self))")
-_LOADER_WORD = re.compile("num_workers|oader")
 _ASSIGNED = re.compile(r"^[ \t]*([\w, ]+)=(?!=)", re.MULTILINE)
 _RUNS = re.compile(r"train|fit|run|main|eval.|test|valid|predict")
 _HOLDERS = re.compile(r"partial|Lambda|Compose\w*|Random(?:Apply|Choice|Order)|OneOf")
@@ -108,7 +108,7 @@ class Spawning:
     def passes_at_import(self, path: str) -> Iterator[ImportTimePass]:
         """The passes over loaders that importing the file would start."""
         module = self._facts.project.module(path)
-        if module is None or not _LOADER_WORD.search(module.document.text):
+        if module is None or not _has_loader_word(module.document.text):
             return
         for block in _unguarded_runs(module):
             for statement in module.parse(block).statements:
@@ -124,10 +124,7 @@ class Spawning:
         dotted = dict.fromkeys(name for each in imports for name in (each.module, each.target))
         paths = filter(None, (project.index.resolve(module.path, each) for each in dotted))
         modules = [module, *filter(None, map(project.module, paths))]
-        return bool(_LOCAL_DATASET.search(module.document.text)) or any(
-            "lambda" in each.document.text and _HELD_LAMBDA.search(each.document.text)
-            for each in modules
-        )
+        return bool(_LOCAL_DATASET.search(module.document.text)) or any(map(_holds_lambda, modules))
 
     def _passes_in(
         self, region: cst.CSTNode, frame: Frame | None, depth: int
@@ -208,19 +205,41 @@ class Spawning:
 
 def _unguarded_runs(module: Module) -> Iterator[Block]:
     """The top-level statements whose text suggests that they may iterate a loader."""
+    unguarded = [
+        block
+        for block in module.statements
+        if block.kind == "other" and not _MAIN_GUARD.match(block.text)
+        if "for" in block.text or "(" in block.text
+    ]
     names: set[str] = set()
-    for block in module.blocks * 2:
-        if not block.is_import and (_LOADER_WORD.search(block.text) or names & block.words):
+
+    def is_about_loaders(block: Block) -> bool:
+        return _has_loader_word(block.text) or not names.isdisjoint(block.words)
+
+    for block in module.statements * 2 if unguarded else ():
+        if is_about_loaders(block):
             assigned = " ".join(_ASSIGNED.findall(block.text)) if block.kind == "other" else ""
             names |= {block.name, *words_of(assigned)}
-    for block in module.blocks:
-        if block.kind != "other" or block.is_import or _MAIN_GUARD.match(block.text):
-            continue
-        if _LOADER_WORD.search(block.text) or names & block.words:
+    for block in unguarded:
+        if is_about_loaders(block):
             called = _CALLED.findall(block.text)
             runs = any(each in names or _RUNS.search(each) for each in called if each.islower())
             if runs or block.words & {"for", "iter"}:
                 yield block
+
+
+def _holds_lambda(module: Module) -> bool:
+    text = module.document.text
+    # The pattern is slow, so it sees only the lines that lead up to a lambda.
+    for found in _LAMBDA.finditer(text) if module.holds("lambda") else ():
+        last = len(text[: found.start()].rstrip())
+        if _HELD_LAMBDA.search(text, max(text.rfind("\n", 0, last), 0), found.end()):
+            return True
+    return False
+
+
+def _has_loader_word(text: str) -> bool:
+    return "oader" in text or "num_workers" in text
 
 
 def _calls_named(module: Module, name: str) -> Iterator[cst.Call]:

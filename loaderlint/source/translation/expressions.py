@@ -55,7 +55,7 @@ class Expressions(Spelling):
                     raise UntranslatableError
             for keyword in keywords:
                 value = self.expression(keyword.value)
-                name, star = (make.name(keyword.arg), "") if keyword.arg else (None, "**")
+                name, star = (make.label(keyword.arg), "") if keyword.arg else (None, "**")
                 found.append(make.argument(value, name, star))
         if end in self.comma_ends:
             make.fill(found[-1], "comma", _COMMA)
@@ -89,7 +89,7 @@ class Expressions(Spelling):
         return make.name(node.id)
 
     def _attribute(self, node: ast.Attribute) -> cst.Attribute:
-        return make.attribute(self.expression(node.value), make.name(node.attr))
+        return make.attribute(self.expression(node.value), make.label(node.attr))
 
     def _call(self, node: ast.Call) -> cst.Call:
         function = self.expression(node.func)

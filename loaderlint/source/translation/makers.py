@@ -6,6 +6,7 @@ validate the result, which together take five times as long.
 
 import dataclasses
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 import libcst as cst
@@ -15,21 +16,24 @@ N = TypeVar("N", bound=cst.CSTNode)
 
 def _maker(cls: type[N], *given: str) -> Callable[..., N]:
     """A function of the given fields, generated as `dataclasses` generates `__init__`."""
-    # A node is frozen, so it is filled in as an instance of a subclass that is not.
-    thawed = {"__slots__": (), "__setattr__": object.__setattr__, "__delattr__": object.__delattr__}
+    # Nothing changes a node once it is complete, and a frozen one is slow to fill in.
+    for each in cls.__mro__[:-1]:
+        for guard in {"__setattr__", "__delattr__"} & vars(each).keys():
+            delattr(each, guard)
     names: dict[str, Any] = {"new": object.__new__, "cls": cls}
-    names["thawed"] = type(cls.__name__, (cls,), thawed)
-    lines = [f"def make({', '.join(given)}):", "node = new(thawed)"]
+    lines = [f"def make({', '.join(given)}):", "node = new(cls)"]
     for field in dataclasses.fields(cls):
         lines.append(f"node.{field.name} = {field.name}")
         if field.name not in given:
             factory = field.default_factory
             names[field.name] = field.default if factory is dataclasses.MISSING else factory()
-    exec("\n ".join([*lines, "node.__class__ = cls", "return node"]), names)
+    exec("\n ".join([*lines, "return node"]), names)
     return cast(Callable[..., N], names["make"])
 
 
 name = _maker(cst.Name, "value")
+label = lru_cache(4096)(name)
+"""The name of an attribute or a keyword. It has no place of its own, and so can be shared."""
 integer = _maker(cst.Integer, "value")
 string = _maker(cst.SimpleString, "value")
 attribute = _maker(cst.Attribute, "value", "attr")
