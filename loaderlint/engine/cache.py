@@ -12,15 +12,20 @@ from loaderlint.source.edits import Edit, Span
 
 
 def load_index(root: str, store: Store | None, fingerprint: str) -> ProjectIndex:
-    stored = {}
+    stored: dict[str, Entry] = {}
+    shape = ""
     match store.read("index") if store else None:
-        case {"fingerprint": kept, "entries": dict(rows)} if kept == fingerprint:
+        case {"fingerprint": kept, "shape": str(shape), "entries": rows} if kept == fingerprint:
             stored = {path: Entry(*row) for path, row in rows.items()}
     index = ProjectIndex.build(root, stored)
-    stale = sum(stored.get(path) is not entry for path, entry in index.entries.items())
+    stale = [path for path, entry in index.entries.items() if stored.get(path) is not entry]
+    if stored and len(stored) == len(index.entries):
+        if all(path in stored and stored[path][2:] == index.entries[path][2:] for path in stale):
+            index.shape = shape
     # Reading a few files again next time is quicker than writing a large index now.
-    if store and stale + abs(len(stored) - len(index.entries)) > len(stored) // 500:
-        store.write("index", {"fingerprint": fingerprint, "entries": index.entries})
+    if store and len(stale) + abs(len(stored) - len(index.entries)) > len(stored) // 500:
+        content = {"fingerprint": fingerprint, "shape": index.shape, "entries": index.entries}
+        store.write("index", content)
     return index
 
 
@@ -30,10 +35,7 @@ class ResultCache:
     def __init__(self, store: Store, index: ProjectIndex, fingerprint: str) -> None:
         self._store = store
         self._entries = index.entries
-        shape = "\n".join(
-            f"{p} {e.imports} {e.has_pipeline_words}" for p, e in index.entries.items()
-        )
-        self._key = digest_of(f"{fingerprint}\n{shape}".encode(errors="backslashreplace"))
+        self._key = f"{fingerprint} {index.shape}"
         self._is_changed = False
 
     def get(self, path: str, settings_key: str) -> list[Finding] | None:

@@ -23,7 +23,7 @@ class Store:
         """What was written under this name, by this version for this root; else None."""
         try:
             with open(self._path(name), "rb") as file:
-                checksum, _, data = file.read().partition(b"\n")
+                checksum, data = file.readline().rstrip(), file.read()
             return json.loads(data) if checksum == self._checksum(data) else None
         except (OSError, ValueError):
             return None
@@ -47,4 +47,4 @@ class Store:
         return os.path.join(self._folder, self._prefix + name)
 
     def _checksum(self, data: bytes) -> bytes:
-        return digest_of(self._seal + data).encode()
+        return f"{digest_of(self._seal)} {digest_of(data)}".encode()

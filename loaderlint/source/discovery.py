@@ -41,7 +41,7 @@ def walk(
     folder: str,
     *,
     respect_gitignore: bool = True,
-    is_excluded: Callable[[str, bool], bool] = lambda path, is_folder: False,
+    is_excluded: Callable[[str, bool], bool] | None = None,
     on_error: Callable[[OSError], None] = lambda error: None,
 ) -> Iterator[str]:
     """The scripts and notebooks below a folder, in order. Links to folders are not followed."""
@@ -54,7 +54,7 @@ def walk(
         except OSError as error:
             on_error(error)
             continue
-        if current != folder and any(mark in entries for mark in _ENVIRONMENT_MARKS):
+        if current != folder and not entries.keys().isdisjoint(_ENVIRONMENT_MARKS):
             continue
         if respect_gitignore and ".gitignore" in entries:
             ignores = [*_read_ignores(current, ".gitignore"), *ignores]
@@ -63,9 +63,9 @@ def walk(
             entry = entries[name]
             is_folder = entry.is_dir(follow_symlinks=False)
             wanted = name not in SKIPPED_FOLDERS if is_folder else name.endswith(SUFFIXES)
-            if not wanted or _is_ignored(entry.path, is_folder, ignores):
+            if not wanted or (ignores and _is_ignored(entry.path, is_folder, ignores)):
                 continue
-            if is_excluded(entry.path, is_folder):
+            if is_excluded and is_excluded(entry.path, is_folder):
                 continue
             if is_folder:
                 below.append((entry.path, ignores))

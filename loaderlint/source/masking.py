@@ -52,7 +52,7 @@ def without_comments(code: str) -> str:
 
 def _mask_in_turn(code: str) -> str:
     """The slow way, for an f-string that may end later than it seems to."""
-    pieces = []
+    pieces: list[str] = []
     done = 0
     for start, token, has_fields in _tokens(code):
         blank = " " * len(token) if token[0] == "#" else _blank_string(len(token))

@@ -1,5 +1,8 @@
 import os
+import random
 import subprocess
+
+import pytest
 
 from loaderlint.source.discovery import walk
 from support import write
@@ -20,6 +23,27 @@ def test_ignores_what_git_ignores(tmp_path):
     listed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert found(tmp_path) == sorted(listed.stdout.splitlines())
     assert found(tmp_path / "src") == ["gen_keep.py", "logs/a.py", "out/a.py"]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_patterns_ignore_what_git_ignores(tmp_path, seed):
+    rng = random.Random(seed)
+    folders, files = ["out", "log", "a.b"], ["a.py", "ab.py", "log.py"]
+    paths = [[*rng.choices(folders, k=rng.randrange(4)), rng.choice(files)] for _ in range(40)]
+    write(tmp_path, {"/".join(path): "" for path in paths})
+    parts = [*folders, *files, "*.p[yx]", "*.py[cod]", "a*", "*g", "?.py", "lo[!x]", "[a-c].py"]
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    command = ["git", "ls-files", "--others", "--exclude-standard", "*.py"]
+    for _ in range(10):
+        rules = [
+            rng.choice(["", "", "!", "/", "**/"])
+            + "/".join(rng.choices(parts, k=rng.choice([1, 1, 2])))
+            + rng.choice(["", "", "/", "/**", " "])
+            for _ in range(3)
+        ]
+        write(tmp_path, {".gitignore": "\n".join(rules)})
+        listed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+        assert found(tmp_path) == sorted(listed.stdout.splitlines()), rules
 
 
 def test_environments_and_checkpoints_are_skipped(tmp_path):

@@ -20,6 +20,7 @@ _DATASET_BASE = re.compile(r"Data[Ss]et|DataPipe|datasets\.")
 _SAMPLE_METHOD = re.compile(r"def\s+__(?:getitem|iter)__\b")
 _CLASS_HEADER = re.compile(r"class (\w+)\s*(?:\(([^)]*))?")
 _NO_DATASETS = frozenset({"nn", "Module", "Sequential", "object", "torch", "Exception", "Enum"})
+_NESTED_CLASS = re.compile(r"class(?<=\sclass)\s")
 _NESTED_DEFINITION = re.compile(r"\n\s+(?:def|class)\s")
 
 # A base class may have hundreds of heirs, and the nearest few show how it is used.
@@ -90,11 +91,16 @@ class DatasetCode:
     def _may_be_dataset(self, module: Module, block: Block, depth: int) -> bool:
         if block.kind != "class":
             text = block.text
-            return "class " in text and bool(_SAMPLE_METHOD.search(text) or "Dataset" in text)
+            is_likely = "Dataset" in text or _SAMPLE_METHOD.search(text)
+            return bool(is_likely and _NESTED_CLASS.search(text))
         bases = block.bases
-        if _DATASET_BASE.search(bases) or _SAMPLE_METHOD.search(block.text):
+        if _DATASET_BASE.search(bases):
             return True
         names = words_of(bases) - _NO_DATASETS
+        # With `__iter__` alone, only a base class can make it a dataset.
+        may_inherit = bool(names) and "Sampler" not in bases
+        if (may_inherit or "__getitem__" in block.text) and _SAMPLE_METHOD.search(block.text):
+            return True
         imported = (module.imports[name][-1].target for name in names if name in module.imports)
         if names & self._named_bases or any(map(_DATASET_BASE.search, imported)):
             return True
@@ -148,8 +154,10 @@ class DatasetCode:
         if block.owner and any(member.name in named for member in block.owner.members):
             yield module, block.owner
         for word in _resolvable(module, block.words) if named else ():
+            if word in named:
+                yield from self._definitions(module, word, named)
             for at, definition in self._definitions(module, word, block.words):
-                if word in named or definition.has("__call__"):
+                if definition.has("__call__"):
                     yield at, definition
 
     def _definitions(

@@ -33,7 +33,8 @@ MOST_HELD_CHARACTERS = 24 << 20
 
 
 class Entry(NamedTuple):
-    stamp: str
+    stamp: int | None
+    """Of its times and size. None if they may hide an edit."""
     digest: str
     imports: str
     """Every dotted path that the file may import, each followed by a space."""
@@ -48,7 +49,7 @@ def has_pipeline_words(text: str) -> bool:
     return any(word in text for word in _PIPELINE_WORDS) or bool(_TRANSFORM.search(text))
 
 
-def entry_for(document: Document, stamp: str = "") -> Entry:
+def entry_for(document: Document, stamp: int | None = None) -> Entry:
     text = document.text
     paths = {
         path.removesuffix("*") if path.endswith("..*") else path.removesuffix(".*")
@@ -83,11 +84,11 @@ class ProjectIndex:
         for path in walk(root):
             try:
                 status = os.stat(path)
-                stamp = f"{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_size}"
+                stamp = hash((status.st_mtime_ns, status.st_ctime_ns, status.st_size))
                 if (known := stored.get(path)) and known.stamp == stamp:
                     entries[path] = known
                     continue
-                trusted = stamp if status.st_ctime_ns < settled else ""
+                trusted = stamp if status.st_ctime_ns < settled else None
                 document = Document.read_code(path)
             except (OSError, UnreadableError):
                 continue
@@ -95,6 +96,12 @@ class ProjectIndex:
             if (room := room - len(document.text)) > 0:
                 index.documents[path] = document.for_reading()
         return index
+
+    @cached_property
+    def shape(self) -> str:
+        """A digest of which files there are, and what each one imports."""
+        rows = (f"{p} {e.imports} {e.has_pipeline_words}" for p, e in self.entries.items())
+        return digest_of("\n".join(rows).encode(errors="backslashreplace"))
 
     def with_documents(self, documents: Mapping[str, Document]) -> "ProjectIndex":
         changed = {path: entry_for(document) for path, document in documents.items()}
