@@ -61,17 +61,18 @@ def measure(claim, rounds):
     if claim.memory:
         fixed = private_mib(after.measured)
         return f"{private_mib(before.measured):.0f} MiB private -> {fixed:.0f} MiB"
-    works = [before.measured, after.measured]
+    after.measured()
+    result = f"{ratio(before.measured, after.measured, rounds):.1f}x"
     if claim.limit:
         limit = compile(claim.limit, "<limit>", "exec")
-        works.append(lambda: exec(limit, vars(after)))
-    for work in works[1:]:
-        work()
-    times = [[cpu_seconds(work) for work in works] for _ in range(rounds)]
-    result = f"{statistics.median(each[0] / each[1] for each in times):.1f}x"
-    if claim.limit:
-        result += f", {statistics.median(each[2] / each[1] for each in times):.0%} of the limit"
+        # Timed apart: whichever followed the slow program would find the CPU's caches cold.
+        share = ratio(lambda: exec(limit, vars(after)), after.measured, rounds * 10)
+        result += f", {share:.0%} of the limit"
     return result
+
+
+def ratio(first, second, rounds):
+    return statistics.median(cpu_seconds(first) / cpu_seconds(second) for _ in range(rounds))
 
 
 def main():
