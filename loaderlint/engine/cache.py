@@ -1,23 +1,39 @@
 """Keeps a project's index, and each file's findings with everything they depended on."""
 
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from typing import Any
 
 from loaderlint.analysis.files.index import Entry, ProjectIndex, digest_of
 from loaderlint.analysis.files.project import Consulted, size_of
+from loaderlint.engine.background import Background
 from loaderlint.engine.finding import Finding, Fix, Location, Related, Severity
 from loaderlint.engine.store import Store
 from loaderlint.source.document import Position
 from loaderlint.source.edits import Edit, Span
+from loaderlint.source.stamps import stamps_below
+
+# Some 1,500 files. Listing fewer takes about as long as starting a process to do it.
+_LARGE_INDEX = 500_000
+
+Meanwhile = Callable[[Mapping[str, Entry]], None]
+"""Work to do while a large project's files are listed. It is given the index as it last was."""
 
 
-def load_index(root: str, store: Store | None, fingerprint: str) -> ProjectIndex:
-    stored: dict[str, Entry] = {}
-    shape = ""
-    match store.read("index") if store else None:
-        case {"fingerprint": kept, "shape": str(shape), "entries": rows} if kept == fingerprint:
-            stored = {path: Entry(*row) for path, row in rows.items()}
-    index = ProjectIndex.build(root, stored)
+def load_index(
+    root: str, store: Store | None, fingerprint: str, meanwhile: Meanwhile | None = None
+) -> ProjectIndex:
+    is_large = meanwhile and store and store.size("index") > _LARGE_INDEX
+    with Background(partial(stamps_below, root), is_worth_it=bool(is_large)) as listing:
+        stored: dict[str, Entry] = {}
+        shape = ""
+        match store.read("index") if store else None:
+            case {"fingerprint": kept, "shape": str(shape), "entries": rows} if kept == fingerprint:
+                stored = {path: Entry(*row) for path, row in rows.items()}
+        if meanwhile and is_large:
+            meanwhile(stored)
+        stamps = listing.result()
+    index = ProjectIndex.build(root, stamps, stored)
     stale = [path for path, entry in index.entries.items() if stored.get(path) is not entry]
     if stored and len(stored) == len(index.entries):
         if all(path in stored and stored[path][2:] == index.entries[path][2:] for path in stale):

@@ -15,6 +15,7 @@ from loaderlint.engine.versions import require_version
 from loaderlint.source.decoding import decode
 from loaderlint.source.discovery import display_path
 from loaderlint.source.errors import UnreadableError
+from loaderlint.source.lazy import regex
 from loaderlint.source.newlines import normalise
 
 FORMAT_VERSION = 1
@@ -27,7 +28,7 @@ KEYS = (
     "baseline",
 )
 _START_METHODS = ("fork", "spawn", "forkserver")
-_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])(i?))?B?\s*", re.IGNORECASE)
+_SIZE = regex(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])(i?))?B?\s*", re.IGNORECASE)
 
 
 def settings_in(folder: str) -> Settings | None:

@@ -10,10 +10,11 @@ import libcst as cst
 from loaderlint.analysis.language import syntax
 from loaderlint.analysis.language.tree import PLACES
 from loaderlint.source.document import Document
+from loaderlint.source.lazy import regex
 from loaderlint.source.masking import words_of
 
-_INDENT_STEP = re.compile(r"^([ \t]*)\S[^\n]*:[ \t]*\n(?:[ \t]*\n)*\1([ \t]+)\S", re.MULTILINE)
-_LEADING_LEVELS = re.compile(r"^(?:    )+", re.MULTILINE)
+_INDENT_STEP = regex(r"^([ \t]*)\S[^\n]*:[ \t]*\n(?:[ \t]*\n)*\1([ \t]+)\S", re.MULTILINE)
+_LEADING_LEVELS = regex(r"^(?:    )+", re.MULTILINE)
 
 
 class Layout:

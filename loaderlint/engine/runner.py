@@ -1,12 +1,16 @@
 """Checks and fixes many files: from the cache where it holds, and on all cores where it pays."""
 
+import contextlib
 import gc
 import os
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from importlib import import_module
 from itertools import count
 from typing import Literal, NamedTuple
 
+from loaderlint.analysis.files.index import Entry
 from loaderlint.analysis.files.project import Consulted
 from loaderlint.engine.cache import ResultCache
 from loaderlint.engine.errors import UsageError
@@ -16,6 +20,7 @@ from loaderlint.engine.session import Session
 from loaderlint.source.discovery import display_path
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
+from loaderlint.source.stamps import stamp_of
 
 Fixes = Literal["none", "safe", "all"]
 
@@ -49,6 +54,8 @@ def run(
     on_progress: Callable[[], None] = lambda: None,
 ) -> list[Outcome]:
     """One outcome for each path, in order. No user's file is written."""
+    if len(paths) < _FILES_PER_WORKER and _cores() > 1:
+        session.meanwhile = partial(_prepare_to_parse, paths)
     caches = _Caches(session)
     outcomes: dict[str, Outcome] = {}
     for path in paths:
@@ -72,6 +79,19 @@ def fix_document(session: Session, document: Document, result: FileResult, fixes
         return Outcome(document.path, fixed.remaining)
     change = Change(document.data, fixed.document.data, fixed.applied, fixed.remaining)
     return Outcome(document.path, result, change)
+
+
+def _prepare_to_parse(paths: Sequence[str], stored: Mapping[str, Entry]) -> None:
+    """Import the analyses now, if an edited file is all but sure to need them."""
+    for path in paths:
+        known = stored.get(path)
+        if known and known.stamp and known.stamp == stamp_of(path, time.time_ns()):
+            continue
+        with contextlib.suppress(UnreadableError):
+            text = Document.read_code(path).masked
+            if "DataLoader(" in text or "__getitem__(" in text:
+                import_module("loaderlint.api")
+                return
 
 
 def _has_work(findings: Sequence[Finding], fixes: Fixes) -> bool:

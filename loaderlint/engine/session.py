@@ -43,6 +43,7 @@ class Session:
 
     def __init__(self, options: Options | None = None) -> None:
         self.options = options or Options()
+        self.meanwhile: cache.Meanwhile | None = None
         self._settings: dict[str, Settings] = {}
         self._roots: dict[str, str | None] = {}
         self._checked_folders: list[str] = []
@@ -107,7 +108,7 @@ class Session:
         root = self.root_of(path)
         if root not in self._projects:
             fingerprint = self.catalogue(path).fingerprint
-            build = partial(cache.load_index, root, self.store(root), fingerprint)
+            build = partial(cache.load_index, root, self.store(root), fingerprint, self.meanwhile)
             self._projects[root] = Project(root, build)
         return self._projects[root]
 

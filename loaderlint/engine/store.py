@@ -7,6 +7,7 @@ from typing import Any
 
 from loaderlint import __version__
 from loaderlint.analysis.files.index import digest_of
+from loaderlint.analysis.files.project import size_of
 
 FOLDER_NAME = ".loaderlint_cache"
 LOCATION_VARIABLE = "LOADERLINT_CACHE_DIR"
@@ -27,6 +28,9 @@ class Store:
             return json.loads(data) if checksum == self._checksum(data) else None
         except (OSError, ValueError):
             return None
+
+    def size(self, name: str) -> int:
+        return size_of(self._path(name)) or 0
 
     def write(self, name: str, content: object) -> None:
         data = json.dumps(content, separators=(",", ":")).encode()

@@ -8,20 +8,20 @@ from loaderlint.engine.catalogue import RuleInfo
 from loaderlint.engine.finding import Finding
 from loaderlint.source.document import Document
 from loaderlint.source.edits import Edit, Span
-from loaderlint.source.lazy import lazy
+from loaderlint.source.lazy import lazy, regex
 
 UNUSED = "LL002"
 
 _CODES = r"((?:[A-Z]+\d+[\s,]*)*[A-Z]+\d+)\b"
 # Codes without their brackets still count as a list; otherwise a slip would silence every rule.
-_OURS = re.compile(
+_OURS = regex(
     r"#\s*loaderlint\s*:\s*ignore(-file)?(?![\w-])"
     rf"(?:[ \t:=]*\[([^\]#]*)\]?|[ \t:=(]+(?-i:{_CODES})\)?)?",
     re.IGNORECASE,
 )
-_NOQA = re.compile(rf"#\s*noqa\b(?:\s*:\s*{_CODES}|(?!\s*:))", re.IGNORECASE)
-_NOQA_OF_OURS = re.compile(r"noqa.*\bll\d")
-_ENTRY = re.compile(r"""[^\s,"']+""")
+_NOQA = regex(rf"#\s*noqa\b(?:\s*:\s*{_CODES}|(?!\s*:))", re.IGNORECASE)
+_NOQA_OF_OURS = regex(r"noqa.*\bll\d")
+_ENTRY = regex(r"""[^\s,"']+""")
 
 
 class Suppression(NamedTuple):

@@ -6,17 +6,19 @@ from functools import cache, lru_cache
 from typing import Literal
 
 from loaderlint.source.document import Document
-from loaderlint.source.lazy import lazy
+from loaderlint.source.lazy import lazy, regex
 from loaderlint.source.masking import bracket_balance, words_of
 
-_CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
-_RESUMES = re.compile(r"(?:def|class)[ \t]+\w")
-_DEFINITION = re.compile(r"^[ \t]*(?:async[ \t]+)?(def|class)[ \t]+(\w+)", re.MULTILINE)
-_STARTS_DEFINITION = re.compile(r"[ \t]*(?:@|(?:async[ \t]+)?def\b|class\b)")
-_FIRST_LINE = re.compile(r"^([ \t]*)\S", re.MULTILINE)
-_HEADER_PART = re.compile(r"[(\[{]|[)\]}]|:")
-_IN_NAME = re.compile(r"\w")
-_REST_OF_LINE = re.compile(r"[ \t]*\n")
+_CLAUSE = regex(r"(?:else|elif|except|finally)\b")
+_RESUMES = regex(r"(?:def|class)[ \t]+\w")
+_DEFINITION = regex(r"^[ \t]*(?:async[ \t]+)?(def|class)[ \t]+(\w+)", re.MULTILINE)
+_STARTS_DEFINITION = regex(r"[ \t]*(?:@|(?:async[ \t]+)?def\b|class\b)")
+_FIRST_LINE = regex(r"^([ \t]*)\S", re.MULTILINE)
+_HEADER_PART = regex(r"[(\[{]|[)\]}]|:")
+_IN_NAME = regex(r"\w")
+_REST_OF_LINE = regex(r"[ \t]*\n")
+# A pattern may take quadratic time, and parsing does not.
+_LONGEST_SEARCHED = 30_000
 _compiled = cache(re.compile)
 
 
@@ -54,7 +56,9 @@ class Block:
         return False
 
     def matches(self, pattern: str) -> bool:
-        """Whether a regular expression is found in `text`. Gates share their costly ones."""
+        """Whether a regular expression may be found in `text`. Gates share their costly ones."""
+        if len(self.text) > _LONGEST_SEARCHED:
+            return True
         if pattern not in self._matches:
             self._matches[pattern] = _compiled(pattern).search(self.text) is not None
         return self._matches[pattern]

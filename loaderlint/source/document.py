@@ -6,6 +6,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import NamedTuple
 
 from loaderlint.source import newlines, notebook
@@ -102,7 +103,7 @@ class Document:
 
     @lazy
     def _line_starts(self) -> list[int]:
-        return [0, *(found.end() for found in re.finditer("\n", self.text))]
+        return [0, *accumulate([len(line) + 1 for line in self.text.split("\n")[:-1]])]
 
     def segment_at(self, offset: int) -> Segment:
         index = bisect_right(self.segments, offset, key=lambda segment: segment.start)

@@ -1,7 +1,8 @@
-"""A property that is computed once."""
+"""Values that are worked out on first use."""
 
+import re
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -17,3 +18,17 @@ class lazy(Generic[T]):
     def __get__(self, instance: object, owner: type | None = None) -> T:
         value = instance.__dict__[self._name] = self._compute(instance)
         return value
+
+
+class _Pattern:
+    def __init__(self, text: str, flags: int) -> None:
+        self._source = text, flags
+
+    def __getattr__(self, name: str) -> object:
+        value = self.__dict__[name] = getattr(re.compile(*self._source), name)
+        return value
+
+
+def regex(text: str, flags: int = 0) -> re.Pattern[str]:
+    """Like `re.compile`. A check of one file uses few patterns, and compiling all takes long."""
+    return cast(re.Pattern[str], _Pattern(text, flags))

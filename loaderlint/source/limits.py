@@ -1,8 +1,7 @@
 """Refuses the code that would crash or stall LibCST, before it gets there."""
 
-import re
-
 from loaderlint.source.errors import UnreadableError
+from loaderlint.source.lazy import regex
 
 LARGEST_BLOCK = 200_000
 DEEPEST_BRACKETS = 60
@@ -11,11 +10,9 @@ LONGEST_CHAIN = 1000
 MOST_BRANCHES = 1000
 MOST_LAMBDAS = 500
 
-_PART = re.compile(
-    r"""[()\[\]{},]|(?<!\\)\n|[-+*/%@&|^~.<>"]|\b(?:and|or|not|if|lambda|await|for)\b"""
-)
+_PART = regex(r"""[()\[\]{},]|(?<!\\)\n|[-+*/%@&|^~.<>"]|\b(?:and|or|not|if|lambda|await|for)\b""")
 _AS_PARENTHESES = bytes.maketrans(b"[]{}", b"()()")
-_LONG_FORMAT_STRING = re.compile(r'"(?<=[fFtTrR]")[^"]{100,}"')
+_LONG_FORMAT_STRING = regex(r'"(?<=[fFtTrR]")[^"]{100,}"')
 
 
 def check_limits(code: str, masked: str) -> None:

@@ -2,12 +2,13 @@
 
 import re
 
+from loaderlint.source.lazy import regex
 from loaderlint.source.masking import bracket_balance, mask
 
-_CELL_MAGIC = re.compile(r"\s*%%(\w+)")
+_CELL_MAGIC = regex(r"\s*%%(\w+)")
 _PYTHON_CELL_MAGICS = frozenset({"time", "timeit", "capture", "prun", "debug", "memit", "python"})
 _AUTOMAGICS = "pip|conda|cd|ls|pwd|cat|mkdir|rm|mv|cp|run|env|load_ext|matplotlib|autoreload"
-_ESCAPE = re.compile(
+_ESCAPE = regex(
     rf"""^[ \t]*(?:
         (?P<target>[\w.,\[\] ]+=[ \t]*)?(?P<escape>[!%?](?!=)(?:.*\\\n)*.*)
       | (?P<bare>[\w.*]+\?\??[ \t]*$
@@ -15,7 +16,7 @@ _ESCAPE = re.compile(
     )""",
     re.MULTILINE | re.VERBOSE,
 )
-_TIMED = re.compile(r"%(?:time|timeit)[ \t]+(?!(?:for|while|if|with)\b)(?=\w)")
+_TIMED = regex(r"%(?:time|timeit)[ \t]+(?!(?:for|while|if|with)\b)(?=\w)")
 
 
 def as_python(cell: str) -> str:

@@ -13,6 +13,7 @@ import libcst as cst
 from loaderlint.source.blocks import Block
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
+from loaderlint.source.lazy import regex
 from loaderlint.source.limits import check_limits
 from loaderlint.source.positions import Positions, Range
 from loaderlint.source.translation.statements import translate
@@ -21,11 +22,11 @@ from loaderlint.source.translation.statements import translate
 sys.setrecursionlimit(max(sys.getrecursionlimit(), 12_000))
 
 _PYTHON_REFUSES = (SyntaxError, ValueError, RecursionError, MemoryError)
-_ASYNC_AS_NAME = re.compile(r"\basync\b(?![\s\\]+(?:def|for|with)\b)")
-_UNPARSEABLE = re.compile("[\0\ud800-\udfff]")
-_LONE_BACKSLASH = re.compile(r"(?<!\\\n)^[ \t]*\\$", re.MULTILINE)
-_ERROR_ROW = re.compile(r"error at (\d+):(\d+)")
-_PYTHON_2 = re.compile(r"""(?:^|:)[ \t]*(?:print|exec)[ \t]+["\w>]|\bur"|`|<>""", re.MULTILINE)
+_ASYNC_AS_NAME = regex(r"\basync\b(?![\s\\]+(?:def|for|with)\b)")
+_UNPARSEABLE = regex("[\0\ud800-\udfff]")
+_LONE_BACKSLASH = regex(r"(?<!\\\n)^[ \t]*\\$", re.MULTILINE)
+_ERROR_ROW = regex(r"error at (\d+):(\d+)")
+_PYTHON_2 = regex(r"""(?:^|:)[ \t]*(?:print|exec)[ \t]+["\w>]|\bur"|`|<>""", re.MULTILINE)
 
 
 class ParsedBlock(NamedTuple):

@@ -10,7 +10,10 @@ _OVER_A_LOADER = rf"for(?<=\sfor)\s[\w\s,()]+\sin\s[\w.(\[\"']*?{_LOADER}"
 _NO_HEADER = r"(?![^\n]*(?::|[,(]\s*\n))"
 
 LISTS_A_LOADER = (
-    *(rf"{word} ~{_LISTS}[\w\s.(\[\"']*?{_LOADER}" for word in ("*list(", "*tuple(", "*[*")),
+    *(
+        rf"{word} ~{_LISTS}[\w\s.(\[\"']{{0,200}}?{_LOADER}"
+        for word in ("*list(", "*tuple(", "*[*")
+    ),
     rf"*Loader ~{_LISTS}",
     *(f"for {term} ~{_OVER_A_LOADER}{_NO_HEADER}" for term in _LOADER_TERMS),
     r"*Loader ~[\[({][^\n]{0,200}\sfor\s",
@@ -27,6 +30,7 @@ PICKS_FROM_ANY_LIST = (
 # A loop's variable, or one that is assigned from it, and then that name on a line that stores it.
 _VARIABLE = r"for(?<=\bfor)\s[\w\s,()]*?\b(\w+)\b[\w\s,()]*?\sin\s"
 _OVER_ANY_LOADER = rf"in(?<=\sin)\s[^\n]*?{_LOADER}"
+_MANY_LOOPS = rf"\A(?>(?s:.*?){_OVER_ANY_LOADER}){{5}}"
 _ALIAS = r"(?:(?s:.*?)\n[^=\n]{0,80}?\b(\w+)\b[^=\n]{0,80}=[^\n(]*\b\1\b)?"
 _STORE = r"(?:\.(?:append\w*|extend|add|put\w*)\(|\+=\s*\[|\]\s*=\s)"
 _BARE = r"(?:[\s(\[{]*|[^\n]*?[,:]\s*|\w+\.asarray\()(?:\1|\2)\b"
@@ -34,6 +38,8 @@ _NO_COPY = r"(?!\.(?:item|tolist|clone|size|shape|to|cuda)\b)"
 _STORES_IT = rf"{_ALIAS}(?s:.*?){_STORE}{_BARE}{_NO_COPY}"
 
 STORES_A_BATCH = (
+    # The pattern after this one is slow on a block that has many such loops.
+    *(f"for {term} ~{_OVER_ANY_LOADER} ~{_STORE} ~{_MANY_LOOPS}" for term in _LOADER_TERMS),
     *(
         rf"for {term} ~{_OVER_ANY_LOADER} ~{_STORE} ~{_VARIABLE}[^\n]*?{_LOADER}{_STORES_IT}"
         for term in _LOADER_TERMS

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from loaderlint.engine import checker
+from loaderlint.engine import cache, checker
 from support import write
 from support.programs import FAULTY
 
@@ -119,7 +119,7 @@ def test_only_what_depends_on_an_edit_is_checked_again(cli, workdir, checked):
 
 
 def test_an_edit_that_keeps_size_and_time_is_noticed(cli, workdir, monkeypatch):
-    monkeypatch.setattr("loaderlint.analysis.files.index._COARSEST_CLOCK_NS", 0)
+    monkeypatch.setattr("loaderlint.source.stamps._COARSEST_CLOCK_NS", 0)
     write(workdir, {"train.py": FAULTY})
     old = (workdir / "train.py").stat()
     assert findings(cli)
@@ -158,6 +158,36 @@ def test_runs_at_the_same_time_agree(cli, workdir):
     runs = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(3)]
     reports = [json.loads(each.communicate()[0]) for each in runs]
     assert [*reports, findings(cli)] == [findings(cli, "--no-cache")] * 4
+
+
+@pytest.mark.parametrize("fault", [None, "dies", "cannot start"])
+def test_a_large_project_is_listed_by_another_process(cli, workdir, monkeypatch, fault):
+    parent, listed_here = os.getpid(), []
+    stamps_below = cache.stamps_below
+
+    def listing(root):
+        if os.getpid() == parent:
+            listed_here.append(root)
+        elif fault == "dies":
+            os._exit(1)
+        return stamps_below(root)
+
+    def refuse():
+        raise BlockingIOError
+
+    engine, main = VERSIONS["engine.py"][0], VERSIONS["main.py"]
+    write(workdir, {"engine.py": engine, "main.py": ""})
+    before = findings(cli, "engine.py")
+    write(workdir, {"main.py": main[1]})
+    expected = findings(cli, "engine.py", "--no-cache")
+    monkeypatch.setenv("LOADERLINT_JOBS", "2")
+    monkeypatch.setattr(cache, "_LARGE_INDEX", 0)
+    monkeypatch.setattr(cache, "stamps_below", listing)
+    monkeypatch.setattr("threading.active_count", lambda: 1)
+    if fault == "cannot start":
+        monkeypatch.setattr(os, "fork", refuse)
+    assert findings(cli, "engine.py") == expected != before
+    assert bool(listed_here) == bool(fault)
 
 
 def imported_by(*args):

@@ -150,3 +150,12 @@ def test_code_within_the_limits_is_checked_and_code_far_past_them_is_reported(tm
         for name in SHAPES
         for side, code in (("within", "LL101"), ("past", "LL001"))
     }
+
+
+@pytest.mark.parametrize("count", [350, 1500])
+def test_a_function_with_many_loops_does_not_stall_a_gate(tmp_path, count):
+    loop = "    for a, b in loader:\n        c = a + 1\n        d = b\n        seen.append(y)\n"
+    write(tmp_path, {"train.py": FAULTY.replace("    return net\n", loop * count)})
+    command = [sys.executable, "-m", "loaderlint", "check", "-q", "--output-format", "concise"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert [line.split()[2] for line in done.stdout.splitlines()] == ["LL101"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
@@ -11,6 +10,7 @@ from loaderlint.analysis.language import bindings, syntax
 from loaderlint.analysis.language.calls import CallSite
 from loaderlint.analysis.language.values import Frame, Kind
 from loaderlint.analysis.pipeline.reach import Route
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _TABLES = (Kind.FRAME, Kind.SERIES)
 _SCANNING_METHODS = ("query", "iterrows", "itertuples", "groupby", "sort_values")
 _TESTING_METHODS = ("isin", "between", "contains", "startswith", "eq")
-_LOADING = re.compile(r"(?:^|_)(?:load|read|imread|decode|open)|loader$|reader$")
+_LOADING = regex(r"(?:^|_)(?:load|read|imread|decode|open)|loader$|reader$")
 
 
 class Lookup(NamedTuple):

@@ -12,6 +12,7 @@ import libcst as cst
 from loaderlint.analysis.language import bindings, syntax
 from loaderlint.analysis.language.syntax import Loop
 from loaderlint.analysis.language.values import Frame, Kind
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -28,7 +29,7 @@ _OBJECTS = (Kind.DICT, Kind.FILE, Kind.HDF5, Kind.LOADER, Kind.DATASET, Kind.SAM
 
 
 def _words(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf"(?:{pattern})(?:e?s)?\d*")
+    return regex(rf"(?:{pattern})(?:e?s)?\d*")
 
 
 # The source seldom shows a length. Names can only lower a finding or confirm one, never make it.
@@ -48,7 +49,7 @@ _LONG = _words(
     r"|vertex|vertices|event|signal|wave|waveform|width|height|timestep|vocab"
     r"|wav|audio|pt|px|series|vert|letter"
 )
-_PICTURE = re.compile("img|image|mask|label|frame|video|clip|volume|tensor|spec")
+_PICTURE = regex("img|image|mask|label|frame|video|clip|volume|tensor|spec")
 
 
 class Passes(IntEnum):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
@@ -22,6 +21,7 @@ from loaderlint.analysis.arrays.loop_work import LoopWork, accesses, element_acc
 from loaderlint.analysis.language import bindings, syntax
 from loaderlint.analysis.language.syntax import Loop
 from loaderlint.analysis.language.values import Frame, Kind
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 STACKERS = frozenset(
     {"numpy.stack", "numpy.array", "numpy.asarray", "numpy.vstack", "torch.stack", "torch.tensor"}
 )
-_VECTORS = re.compile(r"emb|vec|glove|w2v|table|codebook")
+_VECTORS = regex(r"emb|vec|glove|w2v|table|codebook")
 _ORDERINGS = (cst.LessThan, cst.LessThanEqual, cst.GreaterThan, cst.GreaterThanEqual)
 
 

@@ -10,6 +10,7 @@ import libcst as cst
 from loaderlint.analysis.arrays.loop_passes import counter_of, is_named_like_a_picture
 from loaderlint.analysis.language import bindings, library, syntax
 from loaderlint.analysis.language.values import Frame, Kind
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -44,7 +45,7 @@ _METHODS = _names(
     keys values items count startswith endswith isdigit isalpha isupper format warning debug"""
 )
 _DRAWS = _names("random rand randn randint randrange uniform normal gauss choice integers")
-_LOOK_UP = re.compile(r"look_?up|embedding|vector|(?:2|to_)(?:id|idx|index|vec)")
+_LOOK_UP = regex(r"look_?up|embedding|vector|(?:2|to_)(?:id|idx|index|vec)")
 _SCALAR_LIBRARIES = ("math.", "colorsys.", "bisect.", "scipy.stats.", "scipy.spatial.distance.")
 _DEEPEST_HELPER = 2
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING
 
 import libcst as cst
@@ -13,11 +12,12 @@ from loaderlint.analysis.batches.splits import Splits
 from loaderlint.analysis.language import syntax
 from loaderlint.analysis.language.tree import module_of
 from loaderlint.analysis.language.values import Kind, Values
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
-_TEST_FILE = re.compile(r"[/\\](?:tests|test_utils)[/\\](?:.*[/\\])?test_\w+\.py$")
+_TEST_FILE = regex(r"[/\\](?:tests|test_utils)[/\\](?:.*[/\\])?test_\w+\.py$")
 _WHOLE_PASSES = ("iter", "enumerate", "zip", "tqdm")
 
 

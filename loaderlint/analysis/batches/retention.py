@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,6 +10,7 @@ import libcst as cst
 from loaderlint.analysis.language import bindings, guards, syntax
 from loaderlint.analysis.language.tree import module_of
 from loaderlint.analysis.language.values import Kind, Value
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -21,7 +21,7 @@ _ADDING = frozenset({"append", "appendleft", "extend", "add", "put", "put_nowait
 _EMPTYING = frozenset({"clear", "pop", "popleft", "popitem", "get", "get_nowait"})
 _JOINS = frozenset({"cat", "concat", "concatenate", "stack", "vstack", "hstack"})
 _TENSOR_USES = _TENSOR_VIEWS | _VIEWS | {"cuda", "size", "shape", "numpy", "float", "long"}
-TEXT_NAME = re.compile(
+TEXT_NAME = regex(
     r"path|name|file|text|caption|sent|word|meta|info|key|prompt|question|answer|(?:^|_)u?ids?$"
 )
 """Weak evidence that a part of a sample is text, rather than numbers."""

@@ -17,6 +17,7 @@ from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.language import syntax
 from loaderlint.analysis.language.tree import module_of
 from loaderlint.analysis.language.values import Frame, Kind, Value, Values
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -24,12 +25,12 @@ if TYPE_CHECKING:
 _DATA = "torch.utils.data."
 _NUMBERS = (Kind.INT, Kind.FLOAT, Kind.BOOL)
 _ARRAY_ATTRIBUTES = frozenset({"shape", "size", "dtype", "ndim"})
-_LAZY_NAME = re.compile(
+_LAZY_NAME = regex(
     r"dataset|subset|(?:^|_)ds$|base|source|reader|h5|hdf|zarr|^i?loc$", re.IGNORECASE
 )
-_ARRAYS_NAME = re.compile(r"tensor|array")
-_PREPARES = re.compile(r"\.prepare(?:_data_loader)?\(")
-_MEASURES = re.compile(r"\blen\(iter\(|\b(\w+) *= *iter\((?s:.*)\blen\((?:\w+\.)*\1\)")
+_ARRAYS_NAME = regex(r"tensor|array")
+_PREPARES = regex(r"\.prepare(?:_data_loader)?\(")
+_MEASURES = regex(r"\blen\(iter\(|\b(\w+) *= *iter\((?s:.*)\blen\((?:\w+\.)*\1\)")
 _MOST_PROGRAMS = 20
 _STORED_READS = ("torch.load", "pickle.load", "joblib.load")
 

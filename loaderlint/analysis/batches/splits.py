@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,16 +11,17 @@ from loaderlint.analysis.language import bindings, syntax
 from loaderlint.analysis.language.tree import Tree, module_of
 from loaderlint.analysis.language.values import Frame, Kind, Value
 from loaderlint.analysis.pipeline.passes import is_without_gradients
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
-_EVALUATING = re.compile(
+_EVALUATING = regex(
     r"(?:val|valid|validation|validate|test|testing|eval|evaluate|evaluation|dev|predict|vali)"
     r"(?:(?:data)?(?:loader|set)|data|dl|ds)?"
 )
-_TRAINING = re.compile(r"(?:pre)?train|fit$|finetun")
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_TRAINING = regex(r"(?:pre)?train|fit$|finetun")
+_WORD = regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SPLIT = "torch.utils.data.random_split"
 _SUBSET = "torch.utils.data.Subset"
 

@@ -1,31 +1,28 @@
 """Which files a project has and which import which. Built from text alone, and cached."""
 
 import os
-import re
 import sys
-import time
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
-from loaderlint.source.discovery import ancestors, walk
+from loaderlint.source.discovery import ancestors
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.imports import scan_imports
+from loaderlint.source.lazy import regex
 
 _PIPELINE_WORDS = ("__getitem__", "__iter__", "Dataset", "Compose", "collate_fn")
 # Not the bare word, which every file about transformers has.
-_TRANSFORM = re.compile(r"transforms?\s*=")
+_TRANSFORM = regex(r"transforms?\s*=")
 ALWAYS_LIBRARIES = frozenset({"torch", "numpy", "pandas", "os", "sys", "itertools", "random"})
 # Found beside the importing file these are the project's; elsewhere in the tree they are not.
 _LIKELY_LIBRARIES = sys.stdlib_module_names | {
     *("torchvision", "torchaudio", "lightning", "pytorch_lightning", "accelerate"),
     *("transformers", "cv2", "PIL", "scipy", "sklearn", "tqdm", "h5py", "yaml"),
 }
-# Some file systems keep times this coarsely, so a younger stamp can hide a second edit.
-_COARSEST_CLOCK_NS = 2_000_000_000
 # Checking one file asks for a few modules' importers; only a larger run repays a full table.
 _MOST_SCANS = 12
 _LONGEST_IMPORT_CHAIN = 5
@@ -34,7 +31,6 @@ MOST_HELD_CHARACTERS = 24 << 20
 
 class Entry(NamedTuple):
     stamp: int | None
-    """Of its times and size. None if they may hide an edit."""
     digest: str
     imports: str
     """Every dotted path that the file may import, each followed by a space."""
@@ -75,24 +71,22 @@ class ProjectIndex:
         self._importers: dict[str, dict[str, list[str]]] = {}
 
     @classmethod
-    def build(cls, root: str, stored: Mapping[str, Entry]) -> "ProjectIndex":
-        """Index the files below `root`, reading only those that changed since `stored`."""
+    def build(
+        cls, root: str, stamps: Mapping[str, int | None], stored: Mapping[str, Entry]
+    ) -> "ProjectIndex":
+        """Index the files that have these stamps, reading only those changed since `stored`."""
         entries: dict[str, Entry] = {}
         index = cls(root, entries)
         room = MOST_HELD_CHARACTERS
-        settled = time.time_ns() - _COARSEST_CLOCK_NS
-        for path in walk(root):
-            try:
-                status = os.stat(path)
-                stamp = hash((status.st_mtime_ns, status.st_ctime_ns, status.st_size))
-                if (known := stored.get(path)) and known.stamp == stamp:
-                    entries[path] = known
-                    continue
-                trusted = stamp if status.st_ctime_ns < settled else None
-                document = Document.read_code(path)
-            except (OSError, UnreadableError):
+        for path, stamp in stamps.items():
+            if stamp and (known := stored.get(path)) and known.stamp == stamp:
+                entries[path] = known
                 continue
-            entries[path] = entry_for(document, trusted)
+            try:
+                document = Document.read_code(path)
+            except UnreadableError:
+                continue
+            entries[path] = entry_for(document, stamp)
             if (room := room - len(document.text)) > 0:
                 index.documents[path] = document.for_reading()
         return index

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,15 +12,15 @@ from loaderlint.source.blocks import Block, outline
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.imports import Import, scan_imports
-from loaderlint.source.lazy import lazy
+from loaderlint.source.lazy import lazy, regex
 
 if TYPE_CHECKING:
     import libcst as cst
 
     from loaderlint.analysis.language.tree import Tree
 
-_AS = re.compile(r"as(?<=\sas)[\s\\]")
-_ASSIGNMENT = re.compile(r"(\w+)[ \t]*(?::[^=\n]+)?=(?!=)")
+_AS = regex(r"as(?<=\sas)[\s\\]")
+_ASSIGNMENT = regex(r"(\w+)[ \t]*(?::[^=\n]+)?=(?!=)")
 
 
 class Module:

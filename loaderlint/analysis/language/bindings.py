@@ -9,8 +9,9 @@ from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.language import syntax
 from loaderlint.analysis.language.tree import PLACES, module_of, once_per_node, root_of
 from loaderlint.source.blocks import Block
+from loaderlint.source.lazy import regex
 
-_ASSIGNS = re.compile(
+_ASSIGNS = regex(
     r"(?:[ )\]]*,(?:[\w *.()\[\]]|,[ \\]*\n?)*?|[ )\]]*)(?:[-+*/|:]?=(?!=)|\sin\b)|\s*:"
 )
 _SEQUENCES = (cst.IndentedBlock, cst.SimpleStatementLine, cst.SimpleStatementSuite)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,6 +15,7 @@ from loaderlint.analysis.language.classes import MOST_HEIRS
 from loaderlint.analysis.language.syntax import Function
 from loaderlint.analysis.language.tree import PLACES, module_of
 from loaderlint.analysis.language.values import NOTHING, UNKNOWN, Frame, Kind, Value, Values, just
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 _DEEPEST_FRAME = 5
 _MOST_CALLING_BLOCKS = 10
 _MOST_CALLING_FILES = 60
-_OPENS = re.compile(r"\s*\(")
-_COMPOSITIONS = re.compile(r"Compose\w*|Sequential|OneOf|Random(?:Apply|Choice|Order)|Lambda")
+_OPENS = regex(r"\s*\(")
+_COMPOSITIONS = regex(r"Compose\w*|Sequential|OneOf|Random(?:Apply|Choice|Order)|Lambda")
 
 
 class CallSite(NamedTuple):

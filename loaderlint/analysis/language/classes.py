@@ -13,13 +13,14 @@ import libcst as cst
 from loaderlint.analysis.language import bindings, library, syntax
 from loaderlint.analysis.language.tree import PLACES, Tree, module_of
 from loaderlint.analysis.language.values import NOTHING, Frame, Kind, Value, Values, just
+from loaderlint.source.lazy import regex
 from loaderlint.source.masking import words_of
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
 MOST_HEIRS = 16
-_ASSIGNED = re.compile(r"[\w., ()]*?[-+*/|]?=(?!=)|\s*:")
+_ASSIGNED = regex(r"[\w., ()]*?[-+*/|]?=(?!=)|\s*:")
 _PROPERTIES = {"property", "cached_property", "lazy_property"}
 
 

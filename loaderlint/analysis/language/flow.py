@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,6 +11,7 @@ import libcst as cst
 from loaderlint.analysis.language import bindings, syntax
 from loaderlint.analysis.language.tree import module_of
 from loaderlint.analysis.language.values import Frame, Kind
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _MOST_USES = 400
 _DEEPEST_CALL = 5
 _DEEPEST_NESTING = 4
-_WRAPPERS = re.compile(
+_WRAPPERS = regex(
     r"enumerate|zip|iter|islice|chain|cycle|track|\w*tqdm\w*|progress_bar|per_device_loader"
     r"|\w*(?:Sampler|ParallelLoader|DeviceLoader)"
 )

@@ -6,9 +6,10 @@ import libcst as cst
 
 from loaderlint.analysis.language import bindings, syntax
 from loaderlint.analysis.language.syntax import Function
+from loaderlint.source.lazy import regex
 
 _KEYWORDS = ("None", "True", "False", "hasattr", "getattr", "len")
-_OCCASION = re.compile(
+_OCCASION = regex(
     r"should|every|interval|freq|debug|verbose|plot|visual|(?:^|_)(?:log|vis|show|first|save|best)"
 )
 

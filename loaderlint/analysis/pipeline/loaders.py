@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -21,6 +20,7 @@ from loaderlint.analysis.language.values import (
     constant,
     just,
 )
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -37,7 +37,7 @@ _DEFAULTS = {
     **dict.fromkeys(("shuffle", "pin_memory", "drop_last", "persistent_workers"), constant(False)),
 }
 _LOADER_NAMES = ("loader", "loaders", "_dl", "_dls", "_queue")
-_LOADER_NAME = re.compile(
+_LOADER_NAME = regex(
     r"^dl$|^dataloader_|loader_[a-z]$"
     r"|(?:loader|^dl)_?(?:train|val|valid|test|eval|source|target|src|tgt|(?:un)?labell?ed|\d)$"
 )

@@ -12,14 +12,15 @@ from loaderlint.analysis.language import syntax
 from loaderlint.analysis.language.flow import Trail, Use, calls_into
 from loaderlint.analysis.language.syntax import Loop
 from loaderlint.analysis.language.values import Kind, Value
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
 _DEEPEST_CALLER = 3
 _MOST_CHAINS = 12
-_EPOCH = re.compile(r"epoch|^ep$", re.IGNORECASE)
-_EVALUATION = re.compile(
+_EPOCH = regex(r"epoch|^ep$", re.IGNORECASE)
+_EVALUATION = regex(
     r"(?<![a-z])(?:val(?!ue)|test|eval|dev(?![a-z])|predict|infer|query|gallery|extract)"
 )
 _LOADER_PARTS = ("sampler", "batch_sampler")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -17,13 +16,14 @@ from loaderlint.analysis.language.guards import is_lazy
 from loaderlint.analysis.language.syntax import Function
 from loaderlint.analysis.language.tree import module_of
 from loaderlint.analysis.language.values import Frame, Kind
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
 _COMPILERS = frozenset({"jit", "njit", "vectorize", "guvectorize", "script", "compile", "stencil"})
 _CACHES = frozenset({"lru_cache", "cache", "cached_property", "memoize", "cached"})
-_TRANSFORM_KEYWORD = re.compile(r"(?!pre_|.*(?:batch|gpu))\w*transforms?")
+_TRANSFORM_KEYWORD = regex(r"(?!pre_|.*(?:batch|gpu))\w*transforms?")
 _MOST_FUNCTIONS = 150
 # Enough to find who builds a dataset and its transforms, but not who built their arguments.
 _SEARCHES_PER_DATASET = 3

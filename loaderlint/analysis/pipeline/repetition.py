@@ -13,11 +13,12 @@ from loaderlint.analysis.language.calls import CallSite
 from loaderlint.analysis.language.guards import is_occasional
 from loaderlint.analysis.language.syntax import Function, Loop
 from loaderlint.analysis.language.values import Kind
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
-STEP_HOOKS = re.compile(
+STEP_HOOKS = regex(
     r"(?:training|validation|test|predict|prediction)_step|compute_loss|run_step"
     r"|on_(?:(?:train|validation|test)_)?(?:batch|step)_(?:start|begin|end)"
     r"|__next__|__getitem__|forward|train_step"

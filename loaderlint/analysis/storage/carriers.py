@@ -5,8 +5,9 @@ import re
 import libcst as cst
 
 from loaderlint.analysis.language import syntax
+from loaderlint.source.lazy import regex
 
-_SUMMARY = re.compile(
+_SUMMARY = regex(
     r"len|int|float|bool|str|type|print|range|set|isinstance|format|shape|size|ndim|dim|numel|dtype"
     r"|width|height|mode|info|attrs|header|affine|columns|index|keys|name|filename|nbytes|item"
     r"|(?:nan|arg)?a?(?:min|max)|(?:nan)?(?:mean|std|var|sum|median|percentile|quantile)|average"

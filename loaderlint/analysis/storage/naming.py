@@ -6,12 +6,13 @@ from collections.abc import Iterable
 import libcst as cst
 
 from loaderlint.analysis.language import syntax
+from loaderlint.source.lazy import regex
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_WORD = regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
 def _any_of(words: str) -> re.Pattern[str]:
-    return re.compile(f"(?:{'|'.join(words.split())})(?:e?s)?")
+    return regex(f"(?:{'|'.join(words.split())})(?:e?s)?")
 
 
 SIDE_DATA = _any_of(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,6 +16,7 @@ from loaderlint.analysis.storage import carriers, naming, reads
 from loaderlint.analysis.storage.data_files import DataFile
 from loaderlint.analysis.storage.destinations import MAPS, Flow, Held, Kept, chain
 from loaderlint.analysis.storage.reads import Content
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 HDF5 = "h5py"
 _CAPTURE = "cv2.VideoCapture.read"
 _FOLDER_LOADER = "torchvision.datasets.folder.default_loader"
-_MAY_READ_CORPUS = re.compile(r"corp|tokeni[sz]|\.encode\(")
+_MAY_READ_CORPUS = regex(r"corp|tokeni[sz]|\.encode\(")
 _SHORT_LIST = 16
 _POSITION_OF_DATA = {
     **dict.fromkeys(("torchaudio.load", "librosa.load", "librosa.core.load", "soundfile.read"), 0),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from enum import StrEnum
 from itertools import islice
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from loaderlint.analysis.language.inference import Inference
 from loaderlint.analysis.language.tree import module_of
 from loaderlint.analysis.language.values import Frame, Kind
 from loaderlint.analysis.storage import naming
+from loaderlint.source.lazy import regex
 
 
 class Content(StrEnum):
@@ -125,7 +125,7 @@ _SHORT_NAMES = frozenset(
 _ARRAY_MAKERS = frozenset(
     {"array", "asarray", "ascontiguousarray", "tensor", "as_tensor", "Tensor", "FloatTensor"}
 )
-_SOURCE_KEYWORD = re.compile(r"f|fp|file|fname|filename|name|uri|\w*path\w*")
+_SOURCE_KEYWORD = regex(r"f|fp|file|fname|filename|name|uri|\w*path\w*")
 _PARTS = frozenset(
     {
         *("mmap_mode", "mmap", "nrows", "chunksize", "iterator", "max_rows", "count", "offset"),

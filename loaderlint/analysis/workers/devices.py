@@ -9,13 +9,14 @@ import libcst as cst
 
 from loaderlint.analysis.language import syntax
 from loaderlint.analysis.language.values import Frame, Kind
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
-_GPU = re.compile(r"cuda\b")
-_CUDA_TENSOR = re.compile(r"torch\.cuda\.\w+Tensor")
-_SETTINGS = re.compile(r"self|args?|opts?|cfg|conf(?:ig)?|params|hparams|flags", re.IGNORECASE)
+_GPU = regex(r"cuda\b")
+_CUDA_TENSOR = regex(r"torch\.cuda\.\w+Tensor")
+_SETTINGS = regex(r"self|args?|opts?|cfg|conf(?:ig)?|params|hparams|flags", re.IGNORECASE)
 
 
 class Move(NamedTuple):

@@ -22,13 +22,14 @@ from loaderlint.analysis.language.flow import Trail
 from loaderlint.analysis.language.tree import module_of
 from loaderlint.analysis.language.values import Kind
 from loaderlint.analysis.workers.worker_state import is_written
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
-_LOADER_HOOKS = re.compile(r"(?:get_)?(?:train|val|eval|test|predict)_dataloader|_get_\w+_sampler")
+_LOADER_HOOKS = regex(r"(?:get_)?(?:train|val|eval|test|predict)_dataloader|_get_\w+_sampler")
 _TAKING_OVER = frozenset({"fit", "setup_dataloaders", "prepare", "prepare_data_loader"})
-_EPOCH_SETTERS = re.compile(
+_EPOCH_SETTERS = regex(
     r"\s*\.*(?:pytorch_lightning|lightning\w*|accelerate|mmcv|mmengine|ignite|catalyst|composer"
     r"|deepspeed|speechbrain|fastai|torchtnt|ray|transformers\.(?:\w+\.)*\w*Trainer)\b"
 )

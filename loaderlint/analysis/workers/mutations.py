@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
@@ -12,6 +11,7 @@ from loaderlint.analysis.language.flow import Use
 from loaderlint.analysis.language.values import Frame, Kind
 from loaderlint.analysis.storage import naming
 from loaderlint.analysis.workers.views import View
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -22,10 +22,8 @@ _ACCUMULATING = frozenset(
 _FILLING = frozenset({"masked_fill_", "fill_", "zero_", "index_fill_", "scatter_", "fill"})
 _UFUNCS = frozenset({"add", "subtract", "sub", "multiply", "mul", "divide", "div", "log", "log1p"})
 _ARRAY_MEMBERS = frozenset({"shape", "T", "reshape", "transpose", "permute", "mean", "std", "max"})
-_TAKES_ARRAY = re.compile(r"from_numpy|len|\w+_like")
-_SAMPLES = re.compile(
-    r"(?:x|data|sample|input|signal|row|seq|sequence|window|cloud|patch|trace)e?s?"
-)
+_TAKES_ARRAY = regex(r"from_numpy|len|\w+_like")
+_SAMPLES = regex(r"(?:x|data|sample|input|signal|row|seq|sequence|window|cloud|patch|trace)e?s?")
 _POSITIONS = (Kind.INT, Kind.LIST, Kind.ARRAY, Kind.TENSOR, Kind.BOOL)
 _REPEATABLE = (cst.BitOrAssign, cst.BitAndAssign, cst.ModuloAssign)
 

@@ -21,6 +21,7 @@ from loaderlint.analysis.pipeline.passes import (
     named_for_training,
     names_of,
 )
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -28,9 +29,9 @@ if TYPE_CHECKING:
 STOCK_SAMPLER = "torch.utils.data.DistributedSampler"
 _MOST_PROGRAM_FILES = 600
 _MOST_SETTING_BLOCKS = 8
-_REORDERS = re.compile(r"shuffle|resample")
-_TRAINS = re.compile(r"train|update|step$|fit$|optim|learn")
-_SETS_EPOCH = re.compile(r"""(?<!def )set_epoch\b|ampler\.epoch\s*\+?=(?!=)""")
+_REORDERS = regex(r"shuffle|resample")
+_TRAINS = regex(r"train|update|step$|fit$|optim|learn")
+_SETS_EPOCH = regex(r"""(?<!def )set_epoch\b|ampler\.epoch\s*\+?=(?!=)""")
 
 
 class FrozenShuffle(NamedTuple):

@@ -13,6 +13,7 @@ from loaderlint.analysis.language.tree import module_of
 from loaderlint.analysis.language.values import Frame, Kind, Value
 from loaderlint.analysis.pipeline.passes import mentions_epoch
 from loaderlint.analysis.pipeline.reach import Route
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -27,7 +28,7 @@ GLOBAL_SEEDERS = {
 _RESEEDING = frozenset({"seed", "manual_seed", "set_state", "setstate", "bit_generator", "spawn"})
 _STEADY_CALLS = frozenset({"int", "abs", "hash", "uint32", "get_rank", "rank", "get_worker_info"})
 _OPTION_PARSERS = frozenset({"parse_args", "parse_known_args", "ArgumentParser"})
-_NOT_RANDOM = re.compile(r"(?:numpy|torch|os|PIL|cv2|math|json|pickle|scipy|h5py|pandas)\.|\w+$")
+_NOT_RANDOM = regex(r"(?:numpy|torch|os|PIL|cv2|math|json|pickle|scipy|h5py|pandas)\.|\w+$")
 
 
 class CopiedGenerator(NamedTuple):

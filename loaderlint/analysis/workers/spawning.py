@@ -14,6 +14,7 @@ from loaderlint.analysis.language.flow import calls_into
 from loaderlint.analysis.language.tree import module_of
 from loaderlint.analysis.language.values import Frame, Kind, Value, Values
 from loaderlint.source.blocks import Block
+from loaderlint.source.lazy import regex
 from loaderlint.source.masking import words_of
 
 if TYPE_CHECKING:
@@ -22,20 +23,20 @@ if TYPE_CHECKING:
 BY_POSITION = r"*Loader ~Loader\((?:[^,=()]+,){6}"
 """The gate for a loader that is given its `collate_fn` without the keyword."""
 _SENT_FUNCTIONS = ("collate_fn", "worker_init_fn")
-_HELD_LAMBDA = re.compile(
+_HELD_LAMBDA = regex(
     r"(?:Lambda\(|self\.\w+ *=|transforms? *=|Compose\(\[|Data[Ss]et\w*\(.*)\s*lambda\b"
     r"|\n +lambda\b"
 )
-_LAMBDA = re.compile(r"lambda\b")
-_LOCAL_DATASET = re.compile(r"\n[ \t]+(?:class \w+\(.*Dataset|def \w*transform\w*\((?!self))")
-_ASSIGNED = re.compile(r"^[ \t]*([\w, ]+)=(?!=)", re.MULTILINE)
-_RUNS = re.compile(r"train|fit|run|main|eval.|test|valid|predict")
-_HOLDERS = re.compile(r"partial|Lambda|Compose\w*|Random(?:Apply|Choice|Order)|OneOf")
+_LAMBDA = regex(r"lambda\b")
+_LOCAL_DATASET = regex(r"\n[ \t]+(?:class \w+\(.*Dataset|def \w*transform\w*\((?!self))")
+_ASSIGNED = regex(r"^[ \t]*([\w, ]+)=(?!=)", re.MULTILINE)
+_RUNS = regex(r"train|fit|run|main|eval.|test|valid|predict")
+_HOLDERS = regex(r"partial|Lambda|Compose\w*|Random(?:Apply|Choice|Order)|OneOf")
 _CALLING_AT_ONCE = frozenset({"key", "is_valid_file"})
 _OWN_PICKLING = ("__getstate__", "__reduce__", "__reduce_ex__")
 _LAUNCHERS = ("torch.multiprocessing.spawn", "torch.multiprocessing.spawn.spawn")
-_CALLED = re.compile(r"(\w+)\(")
-_MAIN_GUARD = re.compile(r"if\b[^:]*\b__name__\b")
+_CALLED = regex(r"(\w+)\(")
+_MAIN_GUARD = regex(r"if\b[^:]*\b__name__\b")
 _DEEPEST_HOLDER = 5
 _DEEPEST_CALL = 3
 

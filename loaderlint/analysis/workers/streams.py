@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,18 +12,19 @@ from loaderlint.analysis.language.flow import Use
 from loaderlint.analysis.language.tree import PLACES
 from loaderlint.analysis.language.values import Frame, Kind, Value
 from loaderlint.analysis.pipeline.reach import Route
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
-_WORKER_WORDS = re.compile(
+_WORKER_WORDS = regex(
     r"apply_sharding|worker_?(?:info|id|idx|index|rank)|_by_worker|sharding_filter|getpid"
 )
 _FIXED_KINDS = (
     *(Kind.LIST, Kind.TUPLE, Kind.SET, Kind.DICT, Kind.RANGE, Kind.FILE),
     *(Kind.ARRAY, Kind.TENSOR, Kind.FRAME, Kind.SERIES, Kind.HDF5),
 )
-_READERS = re.compile(
+_READERS = regex(
     r"\w*open|(?:Dict)?[rR]eader|load\w*|read_\w+|imread|File|ParquetFile|VideoCapture|memmap"
     r"|i?r?glob|listdir|scandir|walk|iterdir|iter_batches|iterrows|itertuples"
     r"|execute|fetchall"
@@ -33,8 +33,8 @@ _PASSING_ON = frozenset(
     {"enumerate", "zip", "iter", "tqdm", "islice", "chain", "cycle", "map", "filter", "reversed"}
 )
 _SELF_SHARDING = ("datasets.", "webdataset.", "torchdata.", "streaming.", "litdata.", "ray.")
-_LISTING_NAME = re.compile(r"(?:s|list|df)$")
-_STREAM_NAME = re.compile(r"set|stream|source|reader|iter|loader|gen|pipe|queue|(?:^|_)ds$")
+_LISTING_NAME = regex(r"(?:s|list|df)$")
+_STREAM_NAME = regex(r"set|stream|source|reader|iter|loader|gen|pipe|queue|(?:^|_)ds$")
 _DEEPEST_SOURCE = 5
 
 

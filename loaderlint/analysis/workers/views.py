@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
@@ -10,6 +9,7 @@ import libcst as cst
 from loaderlint.analysis.language import bindings, syntax
 from loaderlint.analysis.language.flow import Use
 from loaderlint.analysis.language.values import Frame, Kind, Values
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -34,7 +34,7 @@ _NEEDS = {
 }
 _ARRAYS = (Kind.ARRAY, Kind.TENSOR)
 _STORES = (*_ARRAYS, Kind.LIST, Kind.TUPLE, Kind.DICT)
-_DATASET_NAME = re.compile(r"set|(?:^|_)ds$|base|source|reader|h5|hdf|file|zarr|db$")
+_DATASET_NAME = regex(r"set|(?:^|_)ds$|base|source|reader|h5|hdf|file|zarr|db$")
 _DEEPEST_VIEW = 12
 
 

@@ -13,16 +13,17 @@ from loaderlint.analysis.language.flow import Trail, Use
 from loaderlint.analysis.language.values import Kind, Value
 from loaderlint.analysis.pipeline.passes import counts_epochs
 from loaderlint.analysis.pipeline.reach import Route
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
-_EPOCH_HOOKS = re.compile(r"on_(?:train_)?epoch_(?:start|begin|end)|training_epoch_end")
+_EPOCH_HOOKS = regex(r"on_(?:train_)?epoch_(?:start|begin|end)|training_epoch_end")
 _CHANGING = frozenset({"append", "extend", "clear", "update", "insert", "remove", "pop", "sort"})
 _EVICTING = frozenset({"pop", "popitem", "clear"})
 _LIBRARY_SETTINGS = frozenset({"transform", "target_transform", "transforms", "samples", "indices"})
-_PATH_NAME = re.compile(r"path|file|fname|^(?:p|fn)$")
-_SHARING = re.compile(r"share|Manager|multiprocessing|\bmp\.|memmap|mmap", re.IGNORECASE)
+_PATH_NAME = regex(r"path|file|fname|^(?:p|fn)$")
+_SHARING = regex(r"share|Manager|multiprocessing|\bmp\.|memmap|mmap", re.IGNORECASE)
 
 
 class Change(NamedTuple):

@@ -24,6 +24,7 @@ from loaderlint.analysis.workers.spawning import Spawning
 from loaderlint.analysis.workers.streams import Streams
 from loaderlint.analysis.workers.views import Views
 from loaderlint.analysis.workers.worker_state import WorkerState
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 _CORE_COUNTS = ("os.cpu_count", "multiprocessing.cpu_count", "psutil.cpu_count")
 _MANY = 64
 _NEAREST_FILES = 12
-_LIBRARY_SEEDING = re.compile(r"seed|pl_worker_init_function")
+_LIBRARY_SEEDING = regex(r"seed|pl_worker_init_function")
 
 
 class WorkerUse(NamedTuple):

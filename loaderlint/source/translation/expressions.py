@@ -1,12 +1,12 @@
 """Translates expressions."""
 
 import ast
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import libcst as cst
 
+from loaderlint.source.lazy import regex
 from loaderlint.source.translation import makers as make
 from loaderlint.source.translation.operators import OPERATORS
 from loaderlint.source.translation.spelling import Spelling, UntranslatableError
@@ -14,8 +14,8 @@ from loaderlint.source.translation.spelling import Spelling, UntranslatableError
 ASYNCHRONOUS = cst.Asynchronous()
 _COMMA, _COLON = cst.Comma(), cst.Colon()
 _LEFT, _RIGHT = (cst.LeftParen(),), (cst.RightParen(),)
-_COMMA_FOLLOWS = re.compile(r"[\s\\)]*,")
-_PLAIN_STRING = re.compile(r'[rRbBuU]*" *"')
+_COMMA_FOLLOWS = regex(r"[\s\\)]*,")
+_PLAIN_STRING = regex(r'[rRbBuU]*" *"')
 
 
 class Expressions(Spelling):

@@ -1,8 +1,9 @@
 """What `ast` leaves out, read back from the text: parentheses, trailing commas, literals."""
 
 import ast
-import re
 from itertools import accumulate
+
+from loaderlint.source.lazy import regex
 
 Located = ast.expr | ast.stmt | ast.arg | ast.keyword
 
@@ -11,9 +12,9 @@ _KEYWORDS += "|return|assert|except"
 # Each `(` but those that plainly begin a list of arguments. They end in different letters, so
 # one look at the letter before the bracket rules out most calls.
 _AFTER_KEYWORD = "|".join(rf"(?<=\b{word}\()" for word in _KEYWORDS.split("|"))
-_OPENS = re.compile(rf"\((?:(?<![\w)\]]\()|(?<=[fnsrdtlemh]\()(?:{_AFTER_KEYWORD}))[\s\\]*")
-_CLOSES = re.compile(r"[\s\\]*\)")
-_TRAILING_COMMA = re.compile(r",\s*[)\]}]")
+_OPENS = regex(rf"\((?:(?<![\w)\]]\()|(?<=[fnsrdtlemh]\()(?:{_AFTER_KEYWORD}))[\s\\]*")
+_CLOSES = regex(r"[\s\\]*\)")
+_TRAILING_COMMA = regex(r",\s*[)\]}]")
 
 
 class UntranslatableError(Exception):

@@ -1,20 +1,20 @@
 """Translates statements."""
 
 import ast
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import libcst as cst
 
+from loaderlint.source.lazy import regex
 from loaderlint.source.positions import Range
 from loaderlint.source.translation import makers as make
 from loaderlint.source.translation.expressions import ASYNCHRONOUS, Expressions
 from loaderlint.source.translation.operators import AUGMENTED
 from loaderlint.source.translation.spelling import UntranslatableError
 
-_SEMICOLON = re.compile(r"((?:[ \t]|\\\n)*;)(?:[ \t]|\\\n)*")
-_WITH_PARENTHESIS = re.compile(r"(?:async[\s\\]+)?with[\s\\]*\(")
+_SEMICOLON = regex(r"((?:[ \t]|\\\n)*;)(?:[ \t]|\\\n)*")
+_WITH_PARENTHESIS = regex(r"(?:async[\s\\]+)?with[\s\\]*\(")
 
 
 def translate(
