@@ -81,8 +81,12 @@ def code_of(path):
         return ""
 
 
+def lines_in(paths):
+    return sum(code_of(path).count("\n") for path in paths)
+
+
 def whole_folder(folder, files, rounds):
-    lines = sum(code_of(path).count("\n") for path in files)
+    lines = lines_in(files)
     cost(CHECK, folder)
     runs = ([*CHECK, "--no-cache"], folder), (CHECK, folder), (RUFF, folder)
     cold, warm, ruff = in_turn(rounds, *runs)
@@ -91,19 +95,23 @@ def whole_folder(folder, files, rounds):
     print(f"cold: {cold.cpu:.2f} s CPU ({cold.cpu / ruff.cpu:.1f}x Ruff), {cold.wall:.2f} s wall,")
     print(f"      {lines / cold.cpu:,.0f} lines per CPU second, {cold.peak_mib:.0f} MiB a process")
     print(f"warm: {warm.wall:.2f} s wall ({warm.wall / ruff.wall:.2f}x Ruff)")
-    return lines / cold.cpu
 
 
-def peer(command, scripts, speed, scratch):
-    sample = Path(tempfile.mkdtemp(dir=scratch))
+def peer(command, folder, files, sample, rounds, scratch):
+    """The sample is checked a part at a time, in turn with the whole folder, to share any noise."""
     empty = Path(tempfile.mkdtemp(dir=scratch))
-    for number, path in enumerate(scripts):
-        shutil.copy(path, sample / f"{number}_{path.name}")
     (empty / "empty.py").write_text("import torch\n")
-    lines = sum(code_of(path).count("\n") for path in scripts)
-    own = lines / (cost([*command, "."], sample).cpu - cost([*command, "."], empty).cpu)
-    print(f"{Path(command[0]).name}: {own:,.0f} lines per CPU second on {lines:,} lines,", end=" ")
-    print(f"start-up excluded; loaderlint is {speed / own:.0f}x")
+    theirs = ours = 0
+    for start in range(rounds):
+        part = Path(tempfile.mkdtemp(dir=scratch))
+        for number, path in enumerate(sample[start::rounds]):
+            shutil.copy(path, part / f"{number}_{path.name}")
+        theirs += cost([*command, "."], part).cpu - cost([*command, "."], empty).cpu
+        ours += cost([*CHECK, "--no-cache"], folder).cpu / rounds
+    lines = lines_in(sample)
+    ratio = (lines_in(files) / ours) / (lines / theirs)
+    print(f"{Path(command[0]).name}: {lines / theirs:,.0f} lines per CPU second on", end=" ")
+    print(f"{lines:,} lines, start-up excluded; loaderlint is {ratio:.0f}x ({ours:.1f} s)")
 
 
 def commits(title, paths, root_of, module):
@@ -161,13 +169,12 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--torchfix", help="the path of the torchfix command")
     parser.add_argument("--preflight", help="the path of the torch-preflight command")
-    parser.add_argument("--sample", type=int, default=40, help="files for the peers")
+    parser.add_argument("--sample", type=int, default=200, help="files for the peers")
     parser.add_argument("--select", default="ALL", help="the rules to run")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", choices=["folder", "commits", "scaling"])
     args = parser.parse_args()
     CHECK.extend(["--select", args.select])
-    rng = random.Random(0)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "copy")
         shutil.copytree(args.folder, folder, ignore=shutil.ignore_patterns(".*"))
@@ -175,13 +182,13 @@ def main():
         files = [Path(path) for path in walk(str(folder))]
         scripts = [path for path in files if path.suffix == ".py"]
         if args.only in (None, "folder"):
-            speed = whole_folder(folder, files, args.rounds)
-            sample = rng.sample(scripts, min(args.sample, len(scripts)))
+            whole_folder(folder, files, args.rounds)
+            sample = random.Random(0).sample(scripts, min(args.sample, len(scripts)))
             for command in ([args.torchfix], [args.preflight, "check"]):
                 if command[0]:
-                    peer(command, sample, speed, scratch)
+                    peer(command, folder, files, sample, args.rounds, scratch)
         if args.only in (None, "commits"):
-            rng.shuffle(scripts)
+            random.Random(0).shuffle(scripts)
             other = [
                 p
                 for p in scripts
