@@ -61,12 +61,16 @@ def _joined(ctx: Context, patch: Patch, growth: Growth, parts: str, *, starts_em
     if ctx.library_name(join) == "numpy.append":
         numpy = patch.library("numpy", join, alias="np")
         axis = syntax.argument(join, "axis", 2)
-        flat = f"[{numpy}.ravel(part) for part in {parts}]"
+        # With `axis=None` a Python number would take on the array's dtype, which `append` widens.
+        is_array = all(ctx.value(part).seems(Kind.ARRAY) for part in growth.parts)
+        flat = f"{parts}, axis=None" if is_array else f"[{numpy}.ravel(p) for p in {parts}]"
         call = f"{numpy}.concatenate({f'{parts}, axis={syntax.text(axis)}' if axis else flat})"
         keeps_shape = axis is not None
     else:
         call = _moved_code.rewritten(patch, join, {join.args[0].value: parts})
         keeps_shape = syntax.last_name(join) in _KEEP_SHAPE
+    if not (keeps_shape or starts_empty):
+        return f"if len({parts}) > 1:\n    {target} = {call}"
     if not keeps_shape:
         call += f" if len({parts}) > 1 else {parts}[0]"
     return f"if {parts}:\n    {target} = {call}" if starts_empty else f"{target} = {call}"

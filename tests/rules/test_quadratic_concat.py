@@ -25,6 +25,8 @@ SHAPES = [
     ("torch.empty(0)", "out = torch.cat([out, y], dim=0)"),
     ("np.array([], 'f4')", "out = np.append(out, x.numpy())"),
     ("np.array([], 'f4')", "out = np.append(out, x.sum().item())"),
+    ("np.ones((2, 2), 'i1')", "out = np.append(out, x.numpy().T)"),
+    ("np.array([], 'f4')", "out = np.append(out, x.numpy().astype('f8').sum())"),
     ("np.zeros((0, 3))", "out = np.append(out, x, axis=0)"),
     ("np.zeros(3)", "out = np.vstack((out, x[0]))"),
     ("None", "out = x[0].numpy() if out is None else np.vstack([out, x[0].numpy()])"),
