@@ -24,6 +24,8 @@ from loaderlint.source.errors import UnreadableError
 SCRIPTS = Path(sys.executable).parent
 CHECK = [SCRIPTS / "loaderlint", "check", "--output-format", "concise"]
 RUFF = [SCRIPTS / "ruff", "check", "--no-cache", "--output-format", "concise"]
+COMMITS = 40
+IGNORED = "__pycache__/ *.py[cod] *.so build/ dist/ *.egg-info/ .coverage* *.log /data runs/ *.pt"
 UNIT = """
 class Rows{n}(Dataset):
     def __init__(self, path):
@@ -114,7 +116,7 @@ def peer(command, folder, files, sample, rounds, scratch):
     print(f"{lines:,} lines, start-up excluded; loaderlint is {ratio:.0f}x ({ours:.1f} s)")
 
 
-def commits(title, paths, root_of, module):
+def commits(title, paths, root_of, module, goal):
     """Edit one file and check it alone, as pre-commit would, against a bare import."""
     for root in {root_of(path) for path in paths}:
         shutil.rmtree(root / ".loaderlint_cache", ignore_errors=True)
@@ -133,11 +135,11 @@ def commits(title, paths, root_of, module):
             tries.append(own / cost([sys.executable, "-c", f"import {module}"], root).wall)
         ratios.append(statistics.median(tries))
     middle, worst = statistics.median(ratios), max(ratios)
+    within = sum(ratio <= goal for ratio in ratios)
+    print(f"{title}: median {middle:.2f}x `import {module}`, worst {worst:.2f}x,", end=" ")
     print(
-        f"{title}: median {middle:.2f}x `import {module}`, worst of {len(paths)} {worst:.2f}x;",
-        end=" ",
+        f"{within} of {len(paths)} within {goal}x; first run {statistics.median(first_runs):.2f} s"
     )
-    print(f"first run {statistics.median(first_runs):.2f} s")
 
 
 def large_repository(folder, scripts, scratch, size=10_000):
@@ -147,6 +149,7 @@ def large_repository(folder, scripts, scratch, size=10_000):
         target = root / str(copy) / scripts[path].relative_to(folder)
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(scripts[path], target)
+    (root / ".gitignore").write_text(IGNORED.replace(" ", "\n"))
     time.sleep(2)  # The index does not trust the stamps of files younger than this.
     return root
 
@@ -193,21 +196,21 @@ def main():
                 p
                 for p in scripts
                 if not has_pipeline_words(code_of(p)) and "oader" not in code_of(p)
-            ][:15]
+            ][:COMMITS]
             pipeline = [
                 p for p in scripts if any(w in code_of(p) for w in ("DataLoader(", "Dataset):"))
-            ][:15]
+            ][:COMMITS]
 
             def repository(path):
                 return (
                     folder / path.relative_to(folder).parts[0] if path.parent != folder else folder
                 )
 
-            commits("no pipeline code", other, repository, "click")
-            commits("one pipeline file", pipeline, repository, "libcst")
+            commits("no pipeline code", other, repository, "click", 2.5)
+            commits("one pipeline file", pipeline, repository, "libcst", 1.5)
             large = large_repository(folder, scripts, scratch)
             moved = [large / "0" / path.relative_to(folder) for path in pipeline]
-            commits("the same among 10,000 files", moved, lambda path: large, "libcst")
+            commits("the same among 10,000 files", moved, lambda path: large, "libcst", 2)
         if args.only in (None, "scaling"):
             scaling(scratch, args.rounds)
 

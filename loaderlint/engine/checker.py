@@ -88,9 +88,13 @@ def _starting_blocks(
             continue
         among = dataset_blocks if rule.reads == "dataset code" else None
         blocks = module.gated(rule.gate, among) if among != [] else []
-        if blocks or (rule.code == UNREADABLE and dataset_blocks):
+        if blocks or (rule.code == UNREADABLE and any(map(_defines, dataset_blocks))):
             starts[rule] = blocks
     return starts
+
+
+def _defines(block: Block) -> bool:
+    return block.has("def") or block.has("class")
 
 
 def _crash_report(rule: RuleInfo, module: Module, error: Exception) -> str:

@@ -8,6 +8,7 @@ from loaderlint import Context, Finding, Kind, Rule, Severity, syntax
 from ._join_once import join_once
 
 _JOINS = ("cat(", "catenate(", "stack(", "append(")
+_NO_MODEL = r"\A(?!\s*(?:@.*\s*)*def\sforward(?:_features)?\()"
 # The lines of a loop or a hook, up to any one of them.
 _REPEATED = (
     r"(?m)^([\x20\t]*+)(?:(?:async\s)?for|while|def\s\w+_(?:step|end))\b"
@@ -30,8 +31,8 @@ class QuadraticConcat(Rule):
     `pd.concat`), where `a` keeps growing in a loop over a loader or over files, in a hook such as
     `validation_step`, or in a dataset. Over one sample's items, which may be few, it is a note.
 
-    It stays silent on bounded windows and capped lengths, on loops of eight passes or fewer, on
-    model code, and where each pass needs the array so far, as decoding does.
+    It stays silent on bounded windows and capped lengths, on loops of eight passes or fewer, in
+    a module's `forward`, and where each pass needs the array so far, as decoding does.
 
     ## Why
 
@@ -83,7 +84,7 @@ class QuadraticConcat(Rule):
     code = "LL302"
     name = "quadratic-concat"
     gate = tuple(
-        rf"{repeats} *{join} ~=(?:\s*\(\s*)?.*{re.escape(join)} ~{_REPEATED}{_SELF_JOIN}"
+        rf"{repeats} *{join} ~{_NO_MODEL} ~=(?:\s*\(\s*)?.*{re.escape(join)} ~{_REPEATED}{_SELF_JOIN}"
         for repeats in ("for", "while", "self *_step", "self *_end")
         for join in _JOINS
     )

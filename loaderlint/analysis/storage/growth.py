@@ -46,6 +46,8 @@ class Growths:
 
     def by(self, statement: cst.Assign) -> Growth | None:
         """If the statement makes its target longer on each pass, and nothing needs it so far."""
+        if _is_in_model(statement):
+            return None
         target = statement.targets[0].target
         joins = (call for call in _outcomes(statement.value) if type(call) is cst.Call)
         for join in joins:
@@ -170,7 +172,7 @@ class Growths:
         given = syntax.positional(loop.iter) if type(loop.iter) is cst.Call else []
         inner = given[0] if given and syntax.last_name(loop.iter) == "enumerate" else loop.iter
         is_named = "batch" in naming.words(loop.target) or is_moved
-        return is_named and not self._facts.values.of(inner).known and not _is_in_model(loop)
+        return is_named and not self._facts.values.of(inner).known
 
     def _is_over_files(self, loop: cst.For | cst.While) -> bool:
         if isinstance(loop, cst.For):
@@ -282,5 +284,8 @@ def _is_fallback(store: cst.CSTNode, statement: cst.Assign) -> bool:
 
 
 def _is_in_model(node: cst.CSTNode) -> bool:
-    function = syntax.enclosing_function(node)
-    return function is not None and syntax.function_name(function) == "forward"
+    if (function := syntax.enclosing_function(node)) is None:
+        return False
+    if syntax.function_name(function) in ("forward", "forward_features"):
+        return True
+    return _is_in_model(function)
