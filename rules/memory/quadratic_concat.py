@@ -9,6 +9,8 @@ from ._join_once import join_once
 
 _JOINS = ("cat(", "catenate(", "stack(", "append(")
 _NO_MODEL = r"\A(?!\s*(?:@.*\s*)*def\sforward(?:_features)?\()"
+# With the name of a join, this rules out most blocks before the slow pattern below.
+_ASSIGNS = r"=(?:\s*\(\s*)?.*"
 # The lines of a loop or a hook, up to any one of them.
 _REPEATED = (
     r"(?m)^([\x20\t]*+)(?:(?:async\s)?for|while|def\s\w+_(?:step|end))\b"
@@ -84,7 +86,7 @@ class QuadraticConcat(Rule):
     code = "LL302"
     name = "quadratic-concat"
     gate = tuple(
-        rf"{repeats} *{join} ~{_NO_MODEL} ~=(?:\s*\(\s*)?.*{re.escape(join)} ~{_REPEATED}{_SELF_JOIN}"
+        f"{repeats} *{join} ~{_NO_MODEL} ~{_ASSIGNS}{re.escape(join)} ~{_REPEATED}{_SELF_JOIN}"
         for repeats in ("for", "while", "self *_step", "self *_end")
         for join in _JOINS
     )
