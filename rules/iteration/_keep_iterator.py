@@ -19,11 +19,6 @@ from loaderlint import (
 
 from ._endless import endless_batches
 
-# Steps of training and a tensor's copies. Working out whose they are costs much.
-_NO_CHANGE = (
-    *("backward", "zero_grad", "item", "cuda", "cpu", "detach", "clone", "view", "reshape", "mean"),
-    *("sum", "max", "min", "topk", "norm", "float", "long", "tolist", "format", "info", "softmax"),
-)
 _NEXT_BATCH = '''
 def next_batch(loader, _passes={weak_dict}()):
     """Continue the loader's current pass, or start a new one when it has ended."""
@@ -219,8 +214,7 @@ def _is_changed_in(ctx: Context, region: cst.CSTNode, draw: FirstDraw, loaders: 
 
 def _may_mutate(method: cst.CSTNode) -> bool:
     name = syntax.last_name(method)
-    looks = ("__", "get", "num", "size", "decode", "inverse", "keys", "items")
-    return not name.startswith(looks) and name not in _NO_CHANGE
+    return not name.startswith(("__", "get", "num", "size", "decode", "inverse", "keys", "items"))
 
 
 def _is_one_of_few(draw: FirstDraw) -> bool:

@@ -60,10 +60,12 @@ class Calls:
 
     def callees(self, call: cst.Call, frame: Frame | None = None) -> list[Frame]:
         """The project functions, constructors and `__call__` methods that a call may enter."""
-        if is_data_method(call):
-            return []
         found = self._facts.values.of(call.func, frame)
         return [each for callee in found for each in self.entered(callee, call, frame)]
+
+    def likely_callees(self, call: cst.Call, frame: Frame | None = None) -> list[Frame]:
+        """Quicker than `callees`, but misses a method that is named like one of a tensor's."""
+        return [] if _is_data_method(call) else self.callees(call, frame)
 
     def entered(
         self, callee: Value, call: cst.Call | None, frame: Frame | None, depth: int = 0
@@ -257,7 +259,7 @@ class Calls:
         return is_unknown and fits and "_" in name and name not in _FRAMEWORK_METHODS
 
 
-def is_data_method(call: cst.Call) -> bool:
+def _is_data_method(call: cst.Call) -> bool:
     """Working out what `x` is in `x.astype(...)` costs much and does not lead to project code."""
     on, name = syntax.receiver(call), syntax.last_name(call)
     if on is None or syntax.dotted(on) == "self":

@@ -84,7 +84,7 @@ class Reach:
         starts = [
             Route(frame, None, call)
             for call in syntax.walk_own(region, cst.Call)
-            for frame in self._facts.calls.callees(call)
+            for frame in self._facts.calls.likely_callees(call)
             if syntax.function_name(frame.function) != "forward"
         ]
         return starts if directly else self.follow(starts)
@@ -112,7 +112,7 @@ class Reach:
         """Each call or property read in the function, with the frame that it enters."""
         facts = self._facts
         for call in syntax.walk_own(frame.function, cst.Call):
-            yield from ((call, callee) for callee in facts.calls.callees(call, frame))
+            yield from ((call, callee) for callee in facts.calls.likely_callees(call, frame))
             for handed in _handed_over(call):
                 for value in facts.values.of(handed, frame).of(Kind.FUNCTION):
                     yield from ((call, each) for each in facts.calls.entered(value, None, None))

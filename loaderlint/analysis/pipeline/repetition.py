@@ -197,7 +197,7 @@ class Loops:
             self._runs_through_loader(callee.function, None)
             for call in self._own_calls(loop)
             if not is_occasional(call, loop)
-            for callee in self._facts.calls.callees(call)
+            for callee in self._facts.calls.likely_callees(call)
         )
 
 

@@ -143,7 +143,7 @@ class Spawning:
         for call in calls if depth < _DEEPEST_CALL else ():
             if not _may_lead_to_pass(call):
                 continue
-            for callee in facts.calls.callees(call, frame):
+            for callee in facts.calls.likely_callees(call, frame):
                 name = syntax.function_name(callee.function)
                 if name not in ("forward", "__init__") and not syntax.is_generator(callee.function):
                     inner = self._passes_in(callee.function, callee, depth + 1)
