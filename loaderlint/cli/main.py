@@ -1,6 +1,5 @@
 """The `loaderlint` command."""
 
-import atexit
 import contextlib
 import gc
 import os
@@ -55,23 +54,11 @@ def main() -> None:
 
 def run() -> None:
     """The entry point of the process."""
-    if sys.argv[1:2] != ["check"]:
-        main()
-        return
-    # It collects by itself when that pays; imports alone would set off many searches.
-    gc.disable()
+    if sys.argv[1:2] == ["check"]:
+        # It collects by itself when that pays; imports alone would set off many searches.
+        gc.disable()
     try:
         main()
-    except SystemExit as done:
-        if isinstance(done.code, int):
-            _exit_at_once(done.code)
-        raise
-
-
-def _exit_at_once(code: int) -> None:
-    """Python would free every tree and module first, which takes a tenth of a short run."""
-    with contextlib.suppress(AttributeError, OSError, ValueError):
-        atexit._run_exitfuncs()
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(code)
+    finally:
+        # Otherwise Python searches every tree and module for garbage just before it exits.
+        gc.freeze()

@@ -13,7 +13,7 @@ from loaderlint.source.document import Position
 from loaderlint.source.edits import Edit, Span
 from loaderlint.source.stamps import stamps_below
 
-# Some 1,500 files. Listing fewer takes about as long as starting a process to do it.
+# In bytes: some 1,500 files. A smaller project is listed too quickly to be worth a process.
 _LARGE_INDEX = 500_000
 
 Meanwhile = Callable[[Mapping[str, Entry]], None]

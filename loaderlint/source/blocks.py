@@ -47,13 +47,7 @@ class Block:
                 self.body_start = self._after_header()
 
     def has(self, name: str) -> bool:
-        text = self.text
-        end = 0
-        while (start := text.find(name, end)) >= 0:
-            end = start + len(name)
-            if not _IN_NAME.match(text, end) and not (start and _IN_NAME.match(text, start - 1)):
-                return True
-        return False
+        return name in self.text and next(self.mentions(name), None) is not None
 
     def matches(self, pattern: str) -> bool:
         """Whether a regular expression may be found in `text`. Gates share their costly ones."""

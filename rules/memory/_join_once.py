@@ -62,7 +62,7 @@ def _joined(ctx: Context, patch: Patch, growth: Growth, parts: str, *, starts_em
         numpy = patch.library("numpy", join, alias="np")
         axis = syntax.argument(join, "axis", 2)
         # With `axis=None` a Python number would take on the array's dtype, which `append` widens.
-        is_array = all(ctx.value(part).seems(Kind.ARRAY) for part in growth.parts)
+        is_array = all(map(ctx.arrays.has_dimensions, growth.parts))
         flat = f"{parts}, axis=None" if is_array else f"[{numpy}.ravel(p) for p in {parts}]"
         call = f"{numpy}.concatenate({f'{parts}, axis={syntax.text(axis)}' if axis else flat})"
         keeps_shape = axis is not None

@@ -34,7 +34,8 @@ class QuadraticConcat(Rule):
     `validation_step`, or in a dataset. Over one sample's items, which may be few, it is a note.
 
     It stays silent on bounded windows and capped lengths, on loops of eight passes or fewer, in
-    a module's `forward`, and where each pass needs the array so far, as decoding does.
+    a module's `forward` or `forward_features`, and where each pass needs the array so far, as
+    decoding does.
 
     ## Why
 

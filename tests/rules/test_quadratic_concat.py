@@ -27,6 +27,7 @@ SHAPES = [
     ("np.array([], 'f4')", "out = np.append(out, x.sum().item())"),
     ("np.ones((2, 2), 'i1')", "out = np.append(out, x.numpy().T)"),
     ("np.array([], 'f4')", "out = np.append(out, x.numpy().astype('f8').sum())"),
+    ("np.array([], 'f4')", "out = np.append(out, np.random.uniform(0.1, 0.1))"),
     ("np.zeros((0, 3))", "out = np.append(out, x, axis=0)"),
     ("np.zeros(3)", "out = np.vstack((out, x[0]))"),
     ("None", "out = x[0].numpy() if out is None else np.vstack([out, x[0].numpy()])"),

@@ -16,35 +16,31 @@ if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
 
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_BUILTINS = _names(
+_BUILTINS = library.names(
     """range len int float bool abs min max round sum divmod pow enumerate zip reversed list tuple
     ord chr str any all isinstance itertools.product tqdm.tqdm tqdm.trange"""
 )
-_REDUCTIONS = _names(
+_REDUCTIONS = library.names(
     """sum mean std var min max amin amax argmin argmax median any all where nonzero norm dot
     count_nonzero cumsum sort argsort matmul"""
 )
-_ARITHMETIC = _names(
+_ARITHMETIC = library.names(
     """abs absolute sqrt exp log log2 log10 log1p sin cos tan tanh arctan2 hypot floor ceil round
     rint sign power pow square clip clamp minimum maximum isnan isinf isfinite logical_and
     logical_or radians degrees deg2rad rad2deg arcsin arccos arctan atan2 sigmoid mod cross isclose
     add subtract multiply divide"""
 )
-_CONSTRUCTORS = _names(
+_CONSTRUCTORS = library.names(
     """array asarray tensor as_tensor from_numpy Tensor FloatTensor LongTensor zeros ones eye shape
     float32 float64 int32 int64 uint8 ndenumerate ndindex nditer array_equal equal arange inv
     one_hot"""
 )
-_METHODS = _names(
+_METHODS = library.names(
     """append extend item get index find tolist getpixel putpixel getdata lower upper strip astype
     float long int double size copy clone numpy flatten ravel unsqueeze squeeze view reshape
     keys values items count startswith endswith isdigit isalpha isupper format warning debug"""
 )
-_DRAWS = _names("random rand randn randint randrange uniform normal gauss choice integers")
+_DRAWS = library.names("random rand randn randint randrange uniform normal gauss choice integers")
 _LOOK_UP = regex(r"look_?up|embedding|vector|(?:2|to_)(?:id|idx|index|vec)")
 _SCALAR_LIBRARIES = ("math.", "colorsys.", "bisect.", "scipy.stats.", "scipy.spatial.distance.")
 _DEEPEST_HELPER = 2

@@ -90,10 +90,10 @@ class Retention:
                 and (value := syntax.assigned_value(item))
                 and self._facts.loops.varies(key, loop)
             ):
-                if self._counts_steps(key, item, value, loop):
+                if self._keeps_by_step(key, item, value, loop):
                     yield syntax.statement_of(item), item.value, value
 
-    def _counts_steps(
+    def _keeps_by_step(
         self, key: cst.CSTNode, item: cst.Subscript, value: cst.BaseExpression, loop: cst.For
     ) -> bool:
         """Whether `item` keeps part of each pass in a dict, under the number of the pass."""

@@ -266,9 +266,11 @@ def _is_data_method(call: cst.Call) -> bool:
         return False
     if name in library.DATA_METHODS:
         return True
+    if name not in library.LIKELY_DATA_METHODS:
+        return False
+    if (root := syntax.root_name(on)) is None:
+        return True
     # These also name helpers in a module, and methods of an object that a class holds.
-    if name not in library.LIKELY_DATA_METHODS or (root := syntax.root_name(on)) is None:
-        return name in library.LIKELY_DATA_METHODS
     is_held = root.value in ("self", "super") and type(on) is not cst.Subscript
     return not is_held and root.value not in module_of(root).imports
 

@@ -143,16 +143,16 @@ _ANNOTATIONS = _table(
 )
 
 
-def _names(text: str) -> frozenset[str]:
+def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-DATA_METHODS = _names(
+DATA_METHODS = names(
     """append extend format join split strip astype reshape view float long transpose permute
     unsqueeze squeeze copy clone item items keys values tolist numpy sum mean max min size
     contiguous convert replace endswith startswith lower index"""
 )
-LIKELY_DATA_METHODS = _names(
+LIKELY_DATA_METHODS = names(
     """to cuda cpu detach byte half double int bool type type_as dim numel unbind flatten ravel
     expand expand_as view_as repeat t abs clamp clip round argmax argsort any all std nonzero mul
     div pow add_ mul_ div_ sub_ pow_ copy_ fill_ zero_ clamp_ masked_fill masked_fill_ scatter_
