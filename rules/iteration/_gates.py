@@ -3,16 +3,20 @@
 Nearly every training loop appends to something, so plain words would have all of them parsed.
 """
 
+import re
+
 _LOADER = r"(?:[lL]oader|LOADER|dl\b|\bdl_|_queue|_iter\b|batches\b)"
-_LOADER_TERMS = ("*oader", "*LOADER", "*dl", "*_queue", "*_iter", "*batches")
+_LOADER_TERMS = ("*oader", "*LOADER", r"*dl ?dl(?:\b|_)", "*_queue", r"*_iter ?_iter\b", "*batches")
+_UP_TO_A_NAME = r"[\w\s.(\[\"']{0,200}?"
 _LISTS = r"(?:list(?<=\blist)\(|tuple(?<=\btuple)\(|\[\*)"
 _OVER_A_LOADER = rf"for(?<=\sfor)\s[\w\s,()]+\sin\s[\w.(\[\"']*?{_LOADER}"
 _NO_HEADER = r"(?![^\n]*(?::|[,(]\s*\n))"
 
 LISTS_A_LOADER = (
     *(
-        rf"{word} ~{_LISTS}[\w\s.(\[\"']{{0,200}}?{_LOADER}"
-        for word in ("*list(", "*tuple(", "*[*")
+        f"*{word} ?{re.escape(word)}{_UP_TO_A_NAME}(?:#|{_LOADER})"
+        f" ~{_LISTS}{_UP_TO_A_NAME}{_LOADER}"
+        for word in ("list(", "tuple(", "[*")
     ),
     rf"*Loader ~{_LISTS}",
     *(f"for {term} ~{_OVER_A_LOADER}{_NO_HEADER}" for term in _LOADER_TERMS),
@@ -20,11 +24,13 @@ LISTS_A_LOADER = (
 )
 
 PICKS_FROM_ANY_LIST = (
-    r"*len(list( ~len\(list\([\w.]+\)\)",
-    r"*list( *)[0] ~list\([\w.]+\)\[0\]",
+    *(
+        f"*list( ?{pattern} ~{pattern}"
+        for pattern in (r"len\(list\([\w.]+\)\)", r"list\([\w.]+\)\[0\]")
+    ),
     r"*sum(1 ~sum\(1\sfor\s\w+\sin\s[\w.]+\)",
     r"*sum([1 ~sum\(\[1\sfor\s\w+\sin\s[\w.]+\]\)",
-    r"*list( ~^for\s[^\n]*\slist\(",
+    r"*list( ?\nfor\s ~^for\s[^\n]*\slist\(",
 )
 
 # A loop's variable, or one that is assigned from it, and then that name on a line that stores it.
@@ -45,5 +51,5 @@ STORES_A_BATCH = (
         for term in _LOADER_TERMS
     ),
     rf"for *Loader ~{_STORE}",
-    rf"for ~^(?:with\s[^\n]*\s*)?{_VARIABLE}(?!range){_STORES_IT}",
+    rf"for ?\n(?:for|with)\s ~^(?:with\s[^\n]*\s*)?{_VARIABLE}(?!range){_STORES_IT}",
 )

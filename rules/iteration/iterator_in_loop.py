@@ -7,6 +7,8 @@ from loaderlint import Context, Finding, Rule, Severity, syntax
 from ._keep_iterator import keep_iterator
 
 # A `break` at the depth of a loop's first statement. Most loops break only under an `if`.
+_STARTS = r"iter(?<![\w.]iter)\((?![\w.]+\.(?:values|keys|items|parameters)\(\)\))"
+_TAKES_FROM_WRAPPER = r"next\((?:zip|(?:\w+\.)?islice)\("
 _ENDS_IN_BREAK = (
     r"for\s(?:[^:]{0,300}|[^\n]*):"
     r"(?:[^\n]*|\s*\n(?=([\t\x20]+)\S)(?>(?:\1[^\n]*|[\t\x20]*)\n)*?\1(?:\S[^\n]*;\s*)?)break"
@@ -86,11 +88,11 @@ class IteratorInLoop(Rule):
     code = "LL101"
     name = "iterator-in-loop"
     gate = (
-        r"*next iter ~iter(?<![\w.]iter)\((?![\w.]+\.(?:values|keys|items|parameters)\(\)\))",
+        f"*next iter ?{_STARTS} ~{_STARTS}",
         r"*next __iter__ ~\.__iter__\(",
         "next enumerate *oader",
         f"for break *oader ~{_ENDS_IN_BREAK}",
-        r"next ~next\((?:zip|(?:\w+\.)?islice)\(",
+        f"next ?{_TAKES_FROM_WRAPPER} ~{_TAKES_FROM_WRAPPER}",
         r"for return *oader ~oader\)?:\s+return\s",
     )
 

@@ -13,7 +13,7 @@ _NO_MODEL = r"\A(?!\s*(?:@.*\s*)*def\sforward(?:_features)?\()"
 _ASSIGNS = r"=(?:\s*\(\s*)?.*"
 # The lines of a loop or a hook, up to any one of them.
 _REPEATED = (
-    r"(?m)^([\x20\t]*+)(?:(?:async\s)?for|while|def\s\w+_(?:step|end))\b"
+    r"([\x20\t]*+)(?:(?:async\s)?for|while|def\s\w+_(?:step|end))\b"
     r"(?:.*+\n(?=\1[\x20\t)\]]|[\x20\t]*+[#\r\n]))*?"
 )
 # `a = ...cat(... a`, where the call may go on over several lines.
@@ -21,6 +21,11 @@ _SELF_JOIN = (
     r"(?=.*(?:cat|stack|append|\(\r?$)).*?\b(\w++)(?:\[[^\n=]*\])?\s*=(?!=)(?:\s*\(\s*)?.*?"
     r"(?:\b\2\._?append\(|(?:cat|concatenate|stack|append)\((?:.|(?<=[,(\[\x20])\r?\n)*?"
     r"\b\2(?:\[[^\n=]*\])?\s*[,)\]])"
+)
+# Before strings and comments are blanked, either may hide the rest of the statement or the loop.
+_MAY_JOIN = (
+    r"(?:[^\n=]*+=.*(?:(?:cat|catenate|stack|append)\(|(?<==)\x20?\(\x20*+[#\n])"
+    r"|.*(?:\"\"\"|'''))"
 )
 
 
@@ -87,7 +92,8 @@ class QuadraticConcat(Rule):
     code = "LL302"
     name = "quadratic-concat"
     gate = tuple(
-        f"{repeats} *{join} ~{_NO_MODEL} ~{_ASSIGNS}{re.escape(join)} ~{_REPEATED}{_SELF_JOIN}"
+        rf"{repeats} *{join} ?\n{_REPEATED}{_MAY_JOIN} ~{_NO_MODEL} ~{_ASSIGNS}{re.escape(join)}"
+        f" ~(?m)^{_REPEATED}{_SELF_JOIN}"
         for repeats in ("for", "while", "self *_step", "self *_end")
         for join in _JOINS
     )

@@ -164,6 +164,8 @@ class DatasetCode:
         self, module: Module, name: str, nearby: set[str], depth: int = 0
     ) -> Iterator[tuple[Module, Block]]:
         """Where `name` is defined. If it is a module, its members among the `nearby` words."""
+        if not (module.holds(name) or module.has_star_import):
+            return
         for block in module.definitions.get(name, ()):
             yield module, block
         if depth > 3 or not (name in module.imports or "*" in module.imports):

@@ -1,12 +1,17 @@
 """A rule's gate, compiled: which words and patterns a block must hold to be worth parsing."""
 
+import re
 from functools import cache
 from typing import NamedTuple
 
 from loaderlint.source.blocks import Block
 
 # Many terms hold one of these, so one search of a file rules them all out.
-_STEMS = ("oader", "next", "Distributed", "Random", "worker", "list", "cat", "stack", "append")
+_STEMS = (
+    *("oader", "next", "Distributed", "Random", "worker"),
+    *("list(", "sum(", "cat", "stack", "append"),
+)
+_compiled = cache(re.compile)
 
 
 class Choice(NamedTuple):
@@ -18,6 +23,8 @@ class Choice(NamedTuple):
     patterns: tuple[str, ...]
     needs: tuple[str, ...]
     """What to look for in a whole file first, in that order."""
+    file_patterns: tuple[str, ...]
+    """What a file must match as it is written, before it is worth splitting into blocks."""
 
     def mentions(self, name: str) -> bool:
         return any(term == name if term in self.words else term in name for term in self.terms)
@@ -40,18 +47,24 @@ class Choice(NamedTuple):
         return has_terms and all(map(block.matches, self.patterns))
 
 
+def file_matches(pattern: str, text: str) -> bool:
+    # With this, a newline can stand for `^`, and is searched for many times faster.
+    return _compiled(pattern).search(f"\n{text}") is not None
+
+
 @cache
 def choices_of(gate: tuple[str, ...]) -> list[Choice]:
     return [_choice(entry.split()) for entry in gate]
 
 
 def _choice(listed: list[str]) -> Choice:
-    terms = [term.removeprefix("*") for term in listed if term[0] != "~"]
+    terms = [term.removeprefix("*") for term in listed if term[0] not in "~?"]
     terms.sort(key=len, reverse=True)
     stems = [stem for stem in _STEMS if any(stem in term for term in terms)]
     return Choice(
-        tuple(term for term in listed if term[0] not in "*~"),
+        tuple(term for term in listed if term[0] not in "*~?"),
         tuple(terms),
         tuple(term[1:] for term in listed if term[0] == "~"),
         tuple(dict.fromkeys([*stems, *terms])),
+        tuple(term[1:] for term in listed if term[0] == "?"),
     )

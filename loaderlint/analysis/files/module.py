@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from loaderlint.analysis.files.gates import Choice, choices_of
+from loaderlint.analysis.files.gates import Choice, choices_of, file_matches
 from loaderlint.source.blocks import Block, outline
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from loaderlint.analysis.language.tree import Tree
 
 _AS = regex(r"as(?<=\sas)[\s\\]")
+_STAR_IMPORT = regex(r"import[ \t]*\*")
 _ASSIGNMENT = regex(r"(\w+)[ \t]*(?::[^=\n]+)?=(?!=)")
 
 
@@ -36,6 +37,7 @@ class Module:
         self._by_word: dict[str, list[Block]] = {}
         self._held: set[str] = set()
         self._lacking: set[str] = set()
+        self._by_pattern: dict[str, bool] = {}
         self._by_term: dict[str, list[Block]] = {}
         self._by_gate: dict[tuple[str, ...], list[Block]] = {}
         self.global_bindings: dict[str, list[cst.Name]] = {}
@@ -58,6 +60,11 @@ class Module:
         for statement in scan_imports(self.document.masked):
             found[statement.name].append(statement)
         return dict(found)
+
+    @lazy
+    def has_star_import(self) -> bool:
+        """Spares most files the masking that `imports` needs."""
+        return bool(_STAR_IMPORT.search(self.document.text)) and "*" in self.imports
 
     @lazy
     def definitions(self) -> dict[str, list[Block]]:
@@ -84,6 +91,11 @@ class Module:
         if term not in self._held and term not in self._lacking:
             (self._held if term in self.document.text else self._lacking).add(term)
         return term in self._held
+
+    def _matches(self, pattern: str) -> bool:
+        if pattern not in self._by_pattern:
+            self._by_pattern[pattern] = file_matches(pattern, self.document.text)
+        return self._by_pattern[pattern]
 
     def blocks_with(self, word: str) -> list[Block]:
         """The top-level blocks that hold this name."""
@@ -157,6 +169,8 @@ class Module:
         found: set[Block] = set()
         for choice in choices:
             if not (self._lacking.isdisjoint(choice.needs) and all(map(self.holds, choice.needs))):
+                continue
+            if not all(map(self._matches, choice.file_patterns)):
                 continue
             if renamed := self._renamed_for(choice):
                 parts = self._parts_holding("") if among is None else among

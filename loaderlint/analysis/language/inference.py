@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
 _DEEPEST_QUESTION = 70
-_STEPS_PER_QUESTION = 500
+_STEPS_PER_QUESTION = 200
 _NO_CYCLE = _DEEPEST_QUESTION + 1
 _KEYWORDS = {"None": NONE, "True": constant(True), "False": constant(False)}
 _DISPLAYS = {
