@@ -143,15 +143,13 @@ class RepeatedWorkerRng(Rule):
         workers = ctx.workers
         use = WorkerUse(workers.of_loader(loader), loader)
         given = loader.call and (syntax.argument(loader.call, "worker_init_fn") or loader.call)
-        if (
-            use.has_workers is False
-            or given is None
-            or ctx.batches.splits.is_for_evaluation(loader)
-        ):
+        if use.has_workers is False or given is None:
             return
         seeds = workers.seeding.fixed_seeds(loader)
         family = GLOBAL_SEEDERS.get(ctx.library_name(given)) if syntax.dotted(given) else None
         if not seeds and not (family and workers.seeding.may_draw(loader, family)):
+            return
+        if ctx.batches.splits.is_for_evaluation(loader):
             return
         alike = [each for each in seeds if not each.differs_by_worker]
         if workers.of_loader(loader, at_least=2) is False:

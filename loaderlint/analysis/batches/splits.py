@@ -84,7 +84,7 @@ class Splits:
     def loops_beside(self, node: cst.CSTNode) -> list[cst.For]:
         """The `for` loops of the node's function, or of its file's top level."""
         scope = syntax.scope_of(node)
-        loops = (n for tree in _trees_with(node, "for") for n in tree.nodes if type(n) is cst.For)
+        loops = (n for tree in _trees_with(node, "for") for n in tree.all(cst.For))
         return [loop for loop in loops if syntax.scope_of(loop) is scope]
 
     def _clues(self, call: cst.Call, frame: Frame | None) -> Iterator[Iterable[str]]:

@@ -80,8 +80,8 @@ class Classes:
         return [
             function
             for tree in self._trees(cls, word)
-            for function in tree.nodes
-            if type(function) is cst.FunctionDef and syntax.owner_class(function) is cls
+            for function in tree.all(cst.FunctionDef)
+            if syntax.owner_class(function) is cls
         ]
 
     def accesses(self, cls: cst.ClassDef, name: str) -> list[cst.Attribute]:

@@ -183,8 +183,10 @@ def argument(call: cst.Call, name: str, position: int | None = None) -> cst.Base
     for arg in call.args:
         if arg.keyword and arg.keyword.value == name:
             return arg.value
+    if position is None or position >= len(call.args):
+        return None
     given = positional(call)
-    return given[position] if position is not None and position < len(given) else None
+    return given[position] if position < len(given) else None
 
 
 def single_index(subscript: cst.Subscript) -> cst.BaseExpression | None:

@@ -133,10 +133,12 @@ class Tree:
 
     @lazy
     def comprehension_variables(self) -> set[str]:
-        clauses: list[Any] = [self.nodes[at] for at in self.indices_by_type.get(cst.CompFor, ())]
-        targets = (PLACES[clause.target] for clause in clauses)
+        targets = (PLACES[clause.target] for clause in self.all(cst.CompFor))
         parts = (node for target in targets for node in self.nodes[target.first : target.last])
         return {node.value for node in parts if type(node) is cst.Name}
+
+    def all(self, kind: type[N]) -> list[N]:
+        return [self.nodes[at] for at in self.indices_by_type.get(kind, ())]  # type: ignore[misc]
 
     def span(self, node: cst.CSTNode) -> Span:
         start, end = self._parsed.positions.of(node, self._ancestors(node))

@@ -28,8 +28,8 @@ class Datasets:
             self._defined[module] = [
                 node
                 for block in self._facts.dataset_code.dataset_blocks(module)
-                for node in module.parse(block).nodes
-                if type(node) is cst.ClassDef and self.is_dataset(node)
+                for node in module.parse(block).all(cst.ClassDef)
+                if self.is_dataset(node)
             ]
         return self._defined[module]
 

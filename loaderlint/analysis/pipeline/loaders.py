@@ -9,7 +9,7 @@ import libcst as cst
 
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.language import syntax
-from loaderlint.analysis.language.tree import module_of
+from loaderlint.analysis.language.tree import PLACES, module_of, once_per_node
 from loaderlint.analysis.language.values import (
     NONE,
     UNKNOWN,
@@ -53,9 +53,7 @@ class Loaders:
 
     def built_by(self, call: cst.Call, frame: Frame | None = None) -> Value | None:
         """The loader, if this very call constructs one. Cheap for the calls that do not."""
-        name = syntax.last_name(call)
-        name = module_of(call).renamed.get(name, name)
-        if "Loader" not in name and syntax.argument(call, "num_workers") is None:
+        if call not in _likely_constructions(PLACES[call].tree.nodes[0]):
             return None
         if not self._facts.values.of(call.func, frame).may_be(Kind.LIBRARY, Kind.CLASS):
             return None
@@ -65,9 +63,8 @@ class Loaders:
     def built_in(self, module: Module) -> list[Value]:
         if module not in self._built:
             blocks = module.gated(("*Loader", "num_workers"))
-            calls = (
-                n for block in blocks for n in module.parse(block).nodes if type(n) is cst.Call
-            )
+            firsts = (first for block in blocks for first in module.parse(block).nodes[:1])
+            calls = (call for first in firsts for call in _likely_constructions(first))
             self._built[module] = [found for call in calls if (found := self.built_by(call))]
         return self._built[module]
 
@@ -182,6 +179,20 @@ class Loaders:
                 yield each
                 if (budget := budget - len(blocks)) <= 0:
                     return
+
+
+@once_per_node
+def _likely_constructions(first: cst.CSTNode) -> dict[cst.Call, None]:
+    """The calls in this node's block that are named for a loader, or are given `num_workers`."""
+    tree = PLACES[first].tree
+    renamed = tree.module.renamed
+    has_workers = "num_workers" in tree.block.text
+    return {
+        call: None
+        for call in tree.all(cst.Call)
+        if "Loader" in renamed.get(name := syntax.last_name(call), name)
+        or (has_workers and syntax.argument(call, "num_workers"))
+    }
 
 
 def _is_super_init(call: cst.Call) -> bool:

@@ -161,7 +161,7 @@ class Reach:
         handed: tuple[list[Route], list[Route]] = ([], [])
         for block in module.gated(WIRING_GATE):
             if facts.dataset_code.may_wire_project_code(module, block):
-                for node in module.parse(block).nodes:
+                for node in module.parse(block).all(cst.Call):
                     for expression, is_collate in self._wired(node):
                         handed[is_collate].extend(
                             Route(frame, None, expression)
@@ -173,10 +173,8 @@ class Reach:
         reached.per_batch.extend(self.follow(handed[1]))
         return reached
 
-    def _wired(self, node: cst.CSTNode) -> Iterator[tuple[cst.CSTNode, bool]]:
+    def _wired(self, node: cst.Call) -> Iterator[tuple[cst.CSTNode, bool]]:
         """Expressions handed over as transforms (False) or as collate functions (True)."""
-        if type(node) is not cst.Call:
-            return
         if syntax.last_name(node) == "Compose":
             for each in syntax.positional(node)[:1]:
                 listed = getattr(each, "elements", None)
@@ -185,7 +183,7 @@ class Reach:
             keyword = arg.keyword.value if arg.keyword else ""
             if keyword == "collate_fn":
                 yield arg.value, True
-            elif _TRANSFORM_KEYWORD.fullmatch(keyword):
+            elif keyword and _TRANSFORM_KEYWORD.fullmatch(keyword):
                 if self._facts.values.of(node).may_be(Kind.DATASET):
                     yield arg.value, False
 

@@ -115,6 +115,7 @@ _ON_REQUEST = {
     "xarray.open_": (Content.ARRAY, "values to_numpy load compute"),
     "tables.open_file": (Content.ARRAY, "read"),
 }
+_ON_REQUEST_PREFIXES = tuple(_ON_REQUEST)
 _MAPPING = frozenset({"map", "imap", "apply", "delayed"})
 _FILE_METHODS = frozenset({"read", "readline", "readlines"})
 _PATH_METHODS = frozenset({"read_text", "read_bytes"})
@@ -138,9 +139,9 @@ _PARTS = frozenset(
 def read_by(call: cst.Call, frame: Frame | None, values: Inference) -> Read | None:
     short = syntax.last_name(call)
     on = syntax.receiver(call)
-    has_weights = syntax.argument(call, "pretrained") or syntax.argument(call, "weights")
-    if on is not None and short not in _SHORT_NAMES and not has_weights:
-        return None
+    if on is not None and short not in _SHORT_NAMES:
+        if not [a for a in call.args if a.keyword and a.keyword.value in ("pretrained", "weights")]:
+            return None
     name = values.library_name(call)
     is_model = name.endswith(".from_pretrained") or name.startswith("torchvision.models.")
     if content := Content.MODEL if is_model else _FUNCTIONS.get(name):
@@ -175,6 +176,8 @@ class OnRequest(NamedTuple):
 
 
 def on_request(name: str) -> OnRequest | None:
+    if not name.startswith(_ON_REQUEST_PREFIXES):
+        return None
     found = (each for prefix, each in _ON_REQUEST.items() if name.startswith(prefix))
     return next((OnRequest(*each) for each in found), None)
 

@@ -120,7 +120,7 @@ class Frameworks:
         values = self._facts.values
         for module in self._facts.project.dependents(module_of(cls)):
             for block in module.gated(f"Trainer {word}" for word in _PROCESS_COUNTS):
-                for call in (n for n in module.parse(block).nodes if type(n) is cst.Call):
+                for call in module.parse(block).all(cst.Call):
                     if values.library_name(call) != "lightning.Trainer":
                         continue
                     for given in filter(None, (syntax.argument(call, n) for n in _PROCESS_COUNTS)):

@@ -91,12 +91,8 @@ class Spawning:
         if self._may_hold_local_code(module):
             names, gate = [*names, "dataset"], ["num_workers"]
         loaders = self._facts.loaders
-        calls = (
-            n
-            for b in module.gated([*gate, BY_POSITION])
-            for n in module.parse(b).nodes
-            if type(n) is cst.Call
-        )
+        blocks = module.gated([*gate, BY_POSITION])
+        calls = (call for block in blocks for call in module.parse(block).all(cst.Call))
         for loader in filter(None, map(loaders.built_by, calls)):
             for name in names:
                 given = (
@@ -245,8 +241,8 @@ def _has_loader_word(text: str) -> bool:
 
 def _calls_named(module: Module, name: str) -> Iterator[cst.Call]:
     for block in module.gated([name]):
-        for node in module.parse(block).nodes:
-            if type(node) is cst.Call and syntax.last_name(node) == name:
+        for node in module.parse(block).all(cst.Call):
+            if syntax.last_name(node) == name:
                 yield node
 
 
