@@ -10,22 +10,16 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-# Neighbours share what they import, so each worker gets a run of them.
-_CHUNKS_PER_WORKER = 6
-
 _work: Callable[[str], Any]
 
 
 def map_in_workers(
-    work: Callable[[str], T], paths: Sequence[str], jobs: int, if_lost: Callable[[str], T]
+    work: Callable[[str], T], chunks: list[Sequence[str]], jobs: int, if_lost: Callable[[str], T]
 ) -> Iterator[T]:
     """Results in any order. A file whose worker dies even on its own gets `if_lost`."""
     global _work
     _work = work
-    size = -(-len(paths) // (jobs * _CHUNKS_PER_WORKER))
-    unfinished = yield from _attempt(
-        [paths[n : n + size] for n in range(0, len(paths), size)], jobs
-    )
+    unfinished = yield from _attempt(chunks, jobs)
     while unfinished:
         # One worker takes them in order, so the first that is left is the one that killed it.
         unfinished = yield from _attempt([[path] for path in unfinished], 1)

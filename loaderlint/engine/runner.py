@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from importlib import import_module
-from itertools import count
+from itertools import chain, count
 from typing import Literal, NamedTuple
 
 from loaderlint.analysis.files.index import Entry
@@ -99,24 +99,31 @@ def _has_work(findings: Sequence[Finding], fixes: Fixes) -> bool:
 
 
 def _compute(session: Session, paths: Sequence[str], fixes: Fixes) -> Iterator[Outcome]:
-    work = partial(_process, session, fixes)
-    jobs = min(_cores(), len(paths) // _FILES_PER_WORKER)
+    jobs = min(_cores(), len(paths) // _FILES_PER_WORKER) if hasattr(os, "fork") else 1
+    chunks, closing = [paths], set()
+    if len(paths) >= 2 * _FILES_PER_WORKER:
+        from loaderlint.engine.schedule import batches_of
+
+        batches = batches_of(session, paths, jobs)
+        chunks = [batch.paths for batch in batches]
+        closing = {batch.paths[-1] for batch in batches[:-1] if batch.is_closed}
+    work = partial(_process, session, fixes, closing)
     # Trees hold no cycles worth finding; scanning them would take a third of the run.
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        if jobs > 1 and hasattr(os, "fork"):
+        if jobs > 1:
             from loaderlint.engine.parallel import map_in_workers
 
-            yield from map_in_workers(work, paths, jobs, _lost)
+            yield from map_in_workers(work, chunks, jobs, _lost)
         else:
-            yield from map(work, paths)
+            yield from map(work, chain(*chunks))
     finally:
         if was_collecting:
             gc.enable()
 
 
-def _process(session: Session, fixes: Fixes, path: str) -> Outcome:
+def _process(session: Session, fixes: Fixes, closing: set[str], path: str) -> Outcome:
     try:
         result, consulted = session.check_path(path)
         if _has_work(result.findings, fixes):
@@ -130,6 +137,9 @@ def _process(session: Session, fixes: Fixes, path: str) -> Outcome:
         cause = f"{type(error).__name__}: {error}"
         return Outcome(path, FileResult([], [f"{display_path(path)}: internal error: {cause}"]))
     finally:
+        # Using the same memory again is quicker than having the system clear fresh pages.
+        if path in closing:
+            session.close()
         # Trimming cuts nearly all cycles by hand, so a collection seldom has much to find.
         if session.trim() and next(_trims) % _TRIMS_PER_COLLECTION == 0:
             gc.collect()

@@ -120,6 +120,12 @@ class ProjectIndex:
             return None
         return self._module_at(os.path.join(package.removesuffix("__init__.py"), name))
 
+    def imported_by(self, path: str) -> set[str]:
+        """The project's files and folders that this file imports."""
+        listed = self.entries[path].imports.split() if path in self.entries else ()
+        found = (self.resolve(path, d) for d in listed if d.partition(".")[0] not in ALWAYS_LIBRARIES)
+        return set(filter(None, found))
+
     def importers(self, path: str) -> list[str]:
         name = _module_name(path)
         if name not in self._importers:

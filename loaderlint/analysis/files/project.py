@@ -182,8 +182,11 @@ class Project:
         return True
 
     def close(self) -> None:
+        """Let go of every file. Any that is needed later is read again."""
         self._release_trees()
         self._modules.clear()
+        self._remembered_text.clear()
+        self._characters = 0
 
     def _release_trees(self) -> None:
         for module in filter(None, self._modules.values()):
