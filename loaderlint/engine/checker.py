@@ -13,6 +13,7 @@ from loaderlint.engine.suppression import Suppressions, may_have_suppressions
 from loaderlint.source.blocks import Block
 from loaderlint.source.discovery import display_path
 from loaderlint.source.edits import Span
+from loaderlint.source.libcst_import import import_libcst
 
 UNREADABLE = "LL001"
 NO_GATES_VARIABLE = "LOADERLINT_NO_GATES"
@@ -29,6 +30,7 @@ def check_module(
     if not starts:
         return FileResult([], [])
 
+    import_libcst()
     from loaderlint.analysis.facts import Facts
     from loaderlint.engine.context import Context
     from loaderlint.engine.loading import load_rule

@@ -17,9 +17,11 @@ from loaderlint.engine.errors import UsageError
 from loaderlint.engine.finding import FileResult, Finding
 from loaderlint.engine.fixing import is_fixable
 from loaderlint.engine.session import Session
+from loaderlint.engine.stack import with_room
 from loaderlint.source.discovery import display_path
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
+from loaderlint.source.libcst_import import import_libcst
 from loaderlint.source.stamps import stamp_of
 
 Fixes = Literal["none", "safe", "all"]
@@ -90,6 +92,7 @@ def _prepare_to_parse(paths: Sequence[str], stored: Mapping[str, Entry]) -> None
         with contextlib.suppress(UnreadableError):
             text = Document.read_code(path).masked
             if "DataLoader(" in text or "__getitem__(" in text:
+                import_libcst()
                 import_module("loaderlint.api")
                 return
 
@@ -125,7 +128,7 @@ def _compute(session: Session, paths: Sequence[str], fixes: Fixes) -> Iterator[O
 
 def _process(session: Session, fixes: Fixes, closing: set[str], path: str) -> Outcome:
     try:
-        result, consulted = session.check_path(path)
+        result, consulted = with_room(partial(session.check_path, path))
         if _has_work(result.findings, fixes):
             return fix_document(session, Document.read(path), result, fixes)
         return Outcome(path, result, consulted=consulted)

@@ -91,15 +91,15 @@ class Session:
 
     def root_of(self, path: str) -> str:
         folder = os.path.dirname(path)
-        if folder not in self._roots:
-            self._roots[folder] = discovery.marked_root(folder)
+        if root := self._marked_root(folder):
+            return root
         working = self.options.working_folders
         fallbacks = (
             *([os.getcwd()] if working is None else working),
             *self._checked_folders,
             folder,
         )
-        return self._roots[folder] or next(f for f in fallbacks if discovery.is_within(path, f))
+        return next(f for f in fallbacks if discovery.is_within(path, f))
 
     def store(self, root: str) -> Store | None:
         return Store(root) if self.options.use_cache else None
@@ -165,6 +165,15 @@ class Session:
     def close(self) -> None:
         for project in self._projects.values():
             project.close()
+
+    def _marked_root(self, folder: str) -> str | None:
+        if folder not in self._roots:
+            above = os.path.dirname(folder)
+            if discovery.is_marked_as_root(folder):
+                self._roots[folder] = folder
+            else:
+                self._roots[folder] = None if above == folder else self._marked_root(above)
+        return self._roots[folder]
 
     def _check(self, project: Project, module: Module) -> FileResult:
         settings, rules = self.settings_for(module.path), self.rules_for(module.path)

@@ -20,6 +20,7 @@ _OURS = regex(
     re.IGNORECASE,
 )
 _NOQA = regex(rf"#\s*noqa\b(?:\s*:\s*{_CODES}|(?!\s*:))", re.IGNORECASE)
+_LIKELY = regex(r"#\s*(?i:loaderlint|noqa)")
 _NOQA_OF_OURS = regex(r"noqa.*\bll\d")
 _ENTRY = regex(r"""[^\s,"']+""")
 
@@ -47,15 +48,9 @@ class Unused(NamedTuple):
 
 def may_have_suppressions(document: Document) -> bool:
     text = document.text
-    if not _mentions(text, "loaderlint", "noqa"):
+    if not _LIKELY.search(text):
         return False
     return bool(_OURS.search(text) or _NOQA_OF_OURS.search(text.lower()))
-
-
-def _mentions(text: str, *words: str) -> bool:
-    """In any case. Bytes are lowered many times faster than text that is not all ASCII."""
-    lowered = text.encode(errors="replace").lower()
-    return any(word.encode() in lowered for word in words)
 
 
 class Suppressions:
@@ -133,7 +128,7 @@ def named_rules(document: Document) -> Iterator[tuple[Span, str]]:
 
 def scan(document: Document) -> Iterator[Suppression]:
     text = document.text
-    for comment in document.comments if _mentions(text, "loaderlint", "noqa") else ():
+    for comment in document.comments if _LIKELY.search(text) else ():
         for found in _OURS.finditer(text, *comment):
             group = 3 if found[2] is None else 2
             listed = Span(*found.span(group)) if found[group] is not None else None

@@ -47,7 +47,10 @@ class Block:
                 self.body_start = self._after_header()
 
     def has(self, name: str) -> bool:
-        return name in self.text and next(self.mentions(name), None) is not None
+        if name in self.text:
+            for _ in self.mentions(name):
+                return True
+        return False
 
     def matches(self, pattern: str) -> bool:
         """Whether a regular expression may be found in `text`. Gates share their costly ones."""

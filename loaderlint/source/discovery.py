@@ -29,12 +29,8 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
-def marked_root(folder: str) -> str | None:
-    """The nearest folder with `.git` or `pyproject.toml`."""
-    for above in ancestors(folder):
-        if any(os.path.exists(os.path.join(above, mark)) for mark in (".git", "pyproject.toml")):
-            return above
-    return None
+def is_marked_as_root(folder: str) -> bool:
+    return any(os.path.exists(os.path.join(folder, mark)) for mark in (".git", "pyproject.toml"))
 
 
 def walk(

@@ -21,6 +21,10 @@ from loaderlint.source.translation.statements import translate
 # Trees within `limits` are walked by recursion, a few frames a level.
 sys.setrecursionlimit(max(sys.getrecursionlimit(), 12_000))
 
+_FILE_NAME = "<loaderlint block>"
+# Python warns of `"\d"` and the like, which are not loaderlint's to report.
+warnings.filterwarnings("ignore", module=_FILE_NAME)
+
 _PYTHON_REFUSES = (SyntaxError, ValueError, RecursionError, MemoryError)
 _ASYNC_AS_NAME = regex(r"\basync\b(?![\s\\]+(?:def|for|with)\b)")
 _UNPARSEABLE = regex("[\0\ud800-\udfff]")
@@ -84,8 +88,7 @@ def is_accepted_by_python(document: Document, block: Block) -> bool:
     try:
         check_limits(source.code, source.masked)
         # This parses too, but leaves the tree in C.
-        with warnings.catch_warnings(action="ignore"):
-            symtable.symtable(source.whole(source.code), "<block>", "exec")
+        symtable.symtable(source.whole(source.code), _FILE_NAME, "exec")
     except (UnreadableError, *_PYTHON_REFUSES):
         return False
     return True
@@ -101,8 +104,7 @@ def _statements(code: str, masked: str) -> tuple[Sequence[cst.CSTNode], dict[cst
 
 
 def _parse_with_python(code: str) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):
-        return ast.parse(code)
+    return ast.parse(code, _FILE_NAME)
 
 
 def _repaired(code: str, masked: str) -> str:

@@ -20,6 +20,7 @@ _DATASET_BASE = regex(r"Data[Ss]et|DataPipe|datasets\.")
 _SAMPLE_METHOD = regex(r"def\s+__(?:getitem|iter)__\b")
 _CLASS_HEADER = regex(r"class (\w+)\s*(?:\(([^)]*))?")
 _NO_DATASETS = frozenset({"nn", "Module", "Sequential", "object", "torch", "Exception", "Enum"})
+_LAYER = regex(r"\bnn\.[\w.]+")
 _NESTED_CLASS = regex(r"class(?<=\sclass)\s")
 _NESTED_DEFINITION = regex(r"\n\s+(?:def|class)\s")
 
@@ -65,7 +66,7 @@ class DatasetCode:
         if path != module.path:
             return False
         headers = _CLASS_HEADER.findall(module.document.text)
-        bases = words_of(" ".join(listed for _, listed in headers))
+        bases = words_of(_LAYER.sub("", " ".join(listed for _, listed in headers)))
         return bool(bases - _NO_DATASETS - {name for name, _ in headers})
 
     def blocks(self, module: Module) -> list[Block]:

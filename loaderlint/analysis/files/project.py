@@ -189,7 +189,12 @@ class Project:
         self._characters = 0
 
     def _release_trees(self) -> None:
-        for module in filter(None, self._modules.values()):
+        modules = list(filter(None, self._modules.values()))
+        if any(module.trees for module in modules):
+            from loaderlint.analysis.language.tree import forget_if_all
+
+            forget_if_all(modules)
+        for module in modules:
             module.release()
         self._remembered.clear()
 

@@ -234,8 +234,14 @@ def module_of(node: cst.CSTNode) -> Module:
     return place.tree.module if place else MODULES[node]
 
 
+def forget_if_all(modules: list[Module]) -> None:
+    """Emptying the table is far quicker than taking each node out, if it holds no others."""
+    if sum([len(tree.nodes) for each in modules for tree in each.trees.values()]) == len(PLACES):
+        PLACES.clear()
+
+
 def forget(module: Module) -> None:
-    for tree in module.trees.values():
+    for tree in module.trees.values() if PLACES else ():
         for node in tree.nodes:
             PLACES.pop(node, None)
     if module.root is not None:

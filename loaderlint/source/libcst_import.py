@@ -1,0 +1,32 @@
+"""Imports LibCST in about half its usual time, which is most of what checking one file costs."""
+
+import dataclasses
+import sys
+from importlib import import_module
+from typing import Any
+
+_ONLY_INIT = {"eq": False, "repr": False, "frozen": False}
+
+
+def import_libcst() -> None:
+    """Call this before what needs LibCST is imported. If that is too late, only time is lost.
+
+    `dataclass` compiles seven methods for each of some 170 kinds of node. LibCST has its own
+    `__eq__`, `__hash__` and `__repr__`, and `translation` removes the two that freeze a node.
+    """
+    if "libcst" in sys.modules:
+        return
+    original: Any = dataclasses.dataclass
+
+    def with_init_only(cls: type | None = None, /, **options: bool) -> Any:
+        def decorate(cls: type) -> Any:
+            is_node = any(base.__name__ == "CSTNode" for base in cls.__mro__)
+            return original(cls, **(options | _ONLY_INIT if is_node else options))
+
+        return decorate(cls) if cls else decorate
+
+    dataclasses.dataclass = with_init_only  # type: ignore[assignment]
+    try:
+        import_module("libcst")
+    finally:
+        dataclasses.dataclass = original
