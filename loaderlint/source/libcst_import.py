@@ -2,7 +2,6 @@
 
 import dataclasses
 import sys
-from importlib import import_module
 from typing import Any
 
 _ONLY_INIT = {"eq": False, "repr": False, "frozen": False}
@@ -12,7 +11,7 @@ def import_libcst() -> None:
     """Call this before what needs LibCST is imported. If that is too late, only time is lost.
 
     `dataclass` compiles seven methods for each of some 170 kinds of node. LibCST has its own
-    `__eq__`, `__hash__` and `__repr__`, and `translation` removes the two that freeze a node.
+    `__eq__`, `__hash__` and `__repr__`, and `grammar` removes the two that freeze a node.
     """
     if "libcst" in sys.modules:
         return
@@ -25,8 +24,8 @@ def import_libcst() -> None:
 
         return decorate(cls) if cls else decorate
 
-    dataclasses.dataclass = with_init_only  # type: ignore[assignment]
+    dataclasses.dataclass = with_init_only
     try:
-        import_module("libcst")
+        import libcst  # noqa: F401
     finally:
         dataclasses.dataclass = original

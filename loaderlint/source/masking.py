@@ -20,6 +20,7 @@ _FIELD_PART = re.compile(r"""\\[^{}]|\{\{|[{}\n]|\"\"\"|'''|["']""", re.DOTALL)
 _LONGEST_FORMAT_STRING = 4000
 _AS_PARENTHESES = bytes.maketrans(b"[]{}", b"()()")
 _NO_BRACKETS = bytes(range(256)).translate(None, b"()[]{}")
+_NO_BRACKETS_OR_LINES = _NO_BRACKETS.replace(b"\n", b"")
 
 
 def mask(code: str) -> str:
@@ -106,6 +107,12 @@ def _format_string_end(code: str, start: int) -> int | None:
 def bracket_balance(masked: str, start: int, end: int) -> int:
     brackets = masked[start:end].encode(errors="replace").translate(_AS_PARENTHESES, _NO_BRACKETS)
     return 2 * brackets.count(b"(") - len(brackets)
+
+
+def bracket_balances(masked: str) -> list[int]:
+    """Of each line."""
+    lines = masked.encode(errors="replace").translate(_AS_PARENTHESES, _NO_BRACKETS_OR_LINES)
+    return [2 * line.count(b"(") - len(line) if line else 0 for line in lines.split(b"\n")]
 
 
 _SEPARATORS = {c: " " for c in range(128) if not (chr(c).isalnum() or chr(c) == "_")}

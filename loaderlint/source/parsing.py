@@ -13,10 +13,10 @@ import libcst as cst
 from loaderlint.source.blocks import Block
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
+from loaderlint.source.grammar.statements import parse_quickly
 from loaderlint.source.lazy import regex
 from loaderlint.source.limits import check_limits
 from loaderlint.source.positions import Positions, Range
-from loaderlint.source.translation.statements import translate
 
 # Trees within `limits` are walked by recursion, a few frames a level.
 sys.setrecursionlimit(max(sys.getrecursionlimit(), 12_000))
@@ -95,16 +95,7 @@ def is_accepted_by_python(document: Document, block: Block) -> bool:
 
 
 def _statements(code: str, masked: str) -> tuple[Sequence[cst.CSTNode], dict[cst.CSTNode, Range]]:
-    """LibCST's parser is slow, but also reads syntax that is newer than this interpreter."""
-    try:
-        translated = translate(_parse_with_python(masked), code, masked)
-    except _PYTHON_REFUSES:
-        translated = None
-    return translated or (cst.parse_module(code).body, {})
-
-
-def _parse_with_python(code: str) -> ast.Module:
-    return ast.parse(code, _FILE_NAME)
+    return parse_quickly(code, masked) or (cst.parse_module(code).body, {})
 
 
 def _repaired(code: str, masked: str) -> str:
@@ -128,7 +119,7 @@ def _error_offset(error: cst.ParserSyntaxError, source: _Source) -> int:
     found = _ERROR_ROW.search(error.message)
     row = int(found[1]) if found else error.raw_line
     try:
-        _parse_with_python(source.prefix + source.code)
+        ast.parse(source.prefix + source.code, _FILE_NAME)
     except SyntaxError as exact:
         row = exact.lineno or row
     except _PYTHON_REFUSES:

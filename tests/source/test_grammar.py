@@ -1,6 +1,8 @@
-"""Trees translated from `ast`, against those that LibCST's own parser builds."""
+"""The quick parser's trees, against those that LibCST's own parser builds."""
 
+import ast
 import random
+import re
 import sysconfig
 from pathlib import Path
 
@@ -11,11 +13,13 @@ from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.language import syntax
 from loaderlint.source import parsing
 from loaderlint.source.document import Document
+from loaderlint.source.masking import mask
 from support.programs import random_program
 
 STANDARD_LIBRARY = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
 
-TRANSLATED = [
+TOKEN = re.compile(r"\w+ ?|\s+|\S")
+EVERYDAY = [
     "x = ((a), (b,), ((c)), (), (*d, e),)",
     "(a), b = (c), (d)",
     "f((a), (b for b in c), *(), k=(d), **(e),)",
@@ -37,13 +41,19 @@ TRANSLATED = [
     "x = a + \\\n    (b)",
     "a; (b) ;c;  # d\nif e: f; g;\nwhile h:\n    i;\n    j ; \\\n k\n    import l;",
     "x = 'é😀' + f(a)  # é",
+    "f(a=1, *b)",
+    "x = a + b * -c ** -d // e << f & g ^ h | i @ j % k - ~l",
+    "x = a if not b == c < d not in e and f or g else lambda: h if i else j",
+    "x = 0, 00, 1_0, 1., .5, 1.e-3, 1E+5, 0b1, 0o7, 0XaE, 1J, 0.5j, 01.5",
+    "async def f(*a, b=1, **c):\n    async with d: await e.f ** 2\n    async for g, in h: yield",
+    "while a := f(b := 1): c = *d, [e async for e in f if g if h]; c += yield",
 ]
 LEFT_TO_LIBCST = [
     "é = f(a)",
     "with (a as b, c):\n    d",
     "match a:\n    case [b]:\n        c",
     "def f(a, /): pass",
-    "f(a=1, *b)",
+    "x = 0xE+1",
     "def f[T](a: T): pass",
 ]
 
@@ -74,29 +84,59 @@ def described(source):
 
 
 def compare(source, monkeypatch):
-    """Whether each block was translated."""
-    translate, outcomes = parsing.translate, []
+    """Whether each block was parsed the quick way."""
+    parse_quickly, outcomes = parsing.parse_quickly, []
 
     def watched(*arguments):
-        outcomes.append(translate(*arguments))
+        outcomes.append(parse_quickly(*arguments))
         return outcomes[-1]
 
     with monkeypatch.context() as patch:
-        patch.setattr(parsing, "translate", watched)
-        translated = described(source)
-        patch.setattr(parsing, "translate", lambda *arguments: None)
-        assert translated == described(source)
+        patch.setattr(parsing, "parse_quickly", watched)
+        quick = described(source)
+        patch.setattr(parsing, "parse_quickly", lambda *arguments: None)
+        assert quick == described(source)
     return [outcome is not None for outcome in outcomes]
 
 
-@pytest.mark.parametrize("source", TRANSLATED)
-def test_common_syntax_is_translated(source, monkeypatch):
+@pytest.mark.parametrize("source", EVERYDAY)
+def test_common_syntax_is_parsed_quickly(source, monkeypatch):
     assert set(compare(source.encode(), monkeypatch)) == {True}
 
 
 @pytest.mark.parametrize("source", LEFT_TO_LIBCST)
 def test_rare_syntax_is_left_to_libcst(source, monkeypatch):
     assert not any(compare(source.encode(), monkeypatch))
+
+
+def mutated(rng):
+    """Everyday code with a few tokens dropped, swapped or added. Most of it is invalid."""
+    tokens, others = (TOKEN.findall(rng.choice(EVERYDAY)) for _ in range(2))
+    for _ in range(rng.choice([1, 1, 2, 3])):
+        at = rng.randrange(len(tokens) + 1)
+        tokens[at : at + rng.randrange(3)] = rng.sample(others, rng.randrange(2))
+    return "".join(tokens).lstrip() + "\n"
+
+
+def is_accepted(parse, code):
+    try:
+        parse(code)
+    except (SyntaxError, cst.ParserSyntaxError, cst.CSTValidationError, TypeError):
+        return False
+    return True
+
+
+@pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore::DeprecationWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_damaged_code_is_refused_or_read_as_libcst_reads_it(seed, monkeypatch):
+    rng = random.Random(seed)
+    accepted = [c for c in (mutated(rng) for _ in range(3000)) if parsing.parse_quickly(c, mask(c))]
+    assert 100 < len(accepted) < 1500
+    for code in accepted:
+        if is_accepted(cst.parse_module, code):
+            compare(code.encode(), monkeypatch)
+        else:
+            assert is_accepted(ast.parse, mask(code)), code
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -33,7 +33,7 @@ def _maker(cls: type[N], *given: str) -> Callable[..., N]:
 
 name = _maker(cst.Name, "value")
 label = lru_cache(4096)(name)
-"""The name of an attribute or a keyword. It has no place of its own, and so can be shared."""
+"""The name of an attribute. It has no place of its own, and so can be shared."""
 integer = _maker(cst.Integer, "value")
 string = _maker(cst.SimpleString, "value")
 attribute = _maker(cst.Attribute, "value", "attr")
@@ -60,9 +60,16 @@ else_ = _maker(cst.Else, "body")
 for_ = _maker(cst.For, "target", "iter", "body", "orelse", "asynchronous")
 return_ = _maker(cst.Return, "value")
 augmented_assignment = _maker(cst.AugAssign, "target", "operator", "value")
-function = _maker(
-    cst.FunctionDef, "name", "params", "body", "decorators", "returns", "asynchronous"
-)
+function = _maker(cst.FunctionDef, "name", "params", "body", "returns")
+class_ = _maker(cst.ClassDef, "name", "body", "bases", "keywords")
+decorator = _maker(cst.Decorator, "decorator")
+suite = _maker(cst.SimpleStatementSuite, "body")
+with_ = _maker(cst.With, "items", "body")
+with_item = _maker(cst.WithItem, "item", "asname")
+as_name = _maker(cst.AsName, "name")
+dict_ = _maker(cst.Dict, "elements")
+generator = _maker(cst.GeneratorExp, "elt", "for_in", "lpar", "rpar")
+clause_test = _maker(cst.CompIf, "test")
 parameters = _maker(cst.Parameters, "params", "star_arg", "kwonly_params", "star_kwarg")
 annotation = _maker(cst.Annotation, "annotation")
 float_ = _maker(cst.Float, "value")

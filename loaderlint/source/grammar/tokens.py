@@ -1,0 +1,129 @@
+"""Masked text as logical lines of tokens, and the tokens that are nodes by themselves."""
+
+import keyword
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import libcst as cst
+
+from loaderlint.source.grammar import makers as make
+from loaderlint.source.lazy import regex
+from loaderlint.source.masking import bracket_balances
+
+END = ""
+"""The token after the last one of a logical line."""
+KEYWORDS = frozenset(keyword.kwlist)
+CONSTANTS = frozenset({"None", "True", "False"})
+
+_TOKEN = regex(
+    r'[ \t\n]*+([A-Za-z_]\w*+(?:"[^"]*+")?|[,()\[\]{}]|"[^"]*+"|\.?\d(?:[eE][-+]|[\w.])*+'
+    r"|\.\.\.|->|(?:\*\*|//|<<|>>|[-+*/%&|^@<>=!:])=?|.|\Z)",
+    re.ASCII,
+)
+_DIGITS = r"\d+(?:_\d+)*"
+_NUMBER = regex(
+    r"(?P<integer>0+|[1-9]\d*(?:_\d+)*|0x[\da-f]+|0o[0-7]+|0b[01]+)"
+    rf"|(?!\d[\d_]*\Z)(?:{_DIGITS}\.?|(?:{_DIGITS})?\.{_DIGITS})(?:e[-+]?{_DIGITS})?(?P<j>j)?",
+    re.IGNORECASE,
+)
+_JOINS_BLANK_LINE = regex(r"^[ \t]*\\\n|\\\n[ \t]*$", re.MULTILINE)
+_PLAIN_PREFIXES = frozenset({"", "r", "b", "u", "rb", "br", "R"})
+
+Line = tuple[str | None, int, int]
+"""The indentation, start and end of a logical line."""
+
+
+class RefusedError(Exception):
+    """The code is left to LibCST's parser."""
+
+
+class Tokens:
+    """A method is given its first token, and leaves the one after its last in `token`."""
+
+    def __init__(self, code: str, masked: str) -> None:
+        if "\\\n" in masked and _JOINS_BLANK_LINE.search(masked):
+            raise RefusedError
+        self._code = code
+        self._masked = masked.replace("\\\n", "  ")
+        self._lines = _logical_lines(self._masked)
+        self._strings_end = 0
+        self.upcoming = next(self._lines)
+        self.line_end = 0
+        self.rest: Iterator[str] = iter(())
+        self.token = END
+
+    def start_line(self) -> str:
+        """Move to the upcoming line, and give its first token."""
+        _, start, self.line_end = self.upcoming
+        self.upcoming = next(self._lines)
+        self.rest = iter(_TOKEN.findall(self._masked, start, self.line_end))
+        return next(self.rest)
+
+    def upcoming_word(self) -> str:
+        found = _TOKEN.match(self._masked, self.upcoming[1])
+        return found[1] if found else END
+
+    def past(self, expected: str) -> str:
+        """The token after the current one, which has to be this."""
+        if self.token != expected:
+            raise RefusedError
+        return next(self.rest)
+
+    def name(self, token: str) -> cst.Name:
+        if token in KEYWORDS or not token.isidentifier():
+            raise RefusedError
+        self.token = next(self.rest)
+        return make.name(token)
+
+    def literal(self, token: str) -> Any:
+        self.token = next(self.rest)
+        if token[-1:] == '"':
+            return self._string(token)
+        if token in CONSTANTS:
+            return make.name(token)
+        if token.isdecimal() and (token[0] != "0" or token == "0"):
+            return make.integer(token)
+        if token == "...":
+            return cst.Ellipsis()
+        if not (number := _NUMBER.fullmatch(token)):
+            raise RefusedError
+        if number["j"]:
+            return cst.Imaginary(token)
+        return make.integer(token) if number["integer"] else make.float_(token)
+
+    def _string(self, token: str) -> cst.BaseExpression:
+        """Its token is blank, so it is read from the code. LibCST parses any but a plain one."""
+        opening = self._masked.find('"', self._strings_end)
+        start = opening - token.find('"')
+        end = self._strings_end = start + len(token)
+        code = self._code
+        if self.token[-1:] != '"' and code[start:opening] in _PLAIN_PREFIXES:
+            if end - opening > 1 and code[end - 1] == code[opening] and code[end - 2] != "\\":
+                return make.string(code[start:end])
+        while self.token[-1:] == '"':
+            end = self._strings_end = self._masked.find(self.token, end) + len(self.token)
+            self.token = next(self.rest)
+        if code[start:opening].lower().strip("rbuft"):
+            raise RefusedError
+        parsed = cst.parse_expression(f"({code[start:end]})")
+        make.fill(parsed, "lpar", ())
+        make.fill(parsed, "rpar", ())
+        return parsed
+
+
+def _logical_lines(masked: str) -> Iterator[Line]:
+    """After the last comes one that has no indentation at all."""
+    at = start = depth = 0
+    indent = ""
+    for line, balance in zip(masked.split("\n"), bracket_balances(masked), strict=True):
+        if code := line.strip(" \t"):
+            if not depth:
+                width = line.find(code[0])
+                indent, start = line[:width], at + width
+            if not (depth := depth + balance):
+                yield indent, start, at + len(line.rstrip(" \t"))
+        at += len(line) + 1
+    if depth:
+        raise RefusedError
+    yield None, at, at
