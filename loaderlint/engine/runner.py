@@ -17,7 +17,6 @@ from loaderlint.engine.errors import UsageError
 from loaderlint.engine.finding import FileResult, Finding
 from loaderlint.engine.fixing import is_fixable
 from loaderlint.engine.session import Session
-from loaderlint.engine.stack import with_room
 from loaderlint.source.discovery import display_path
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
@@ -128,7 +127,7 @@ def _compute(session: Session, paths: Sequence[str], fixes: Fixes) -> Iterator[O
 
 def _process(session: Session, fixes: Fixes, closing: set[str], path: str) -> Outcome:
     try:
-        result, consulted = with_room(partial(session.check_path, path))
+        result, consulted = session.check_path(path)
         if _has_work(result.findings, fixes):
             return fix_document(session, Document.read(path), result, fixes)
         return Outcome(path, result, consulted=consulted)

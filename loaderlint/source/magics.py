@@ -9,9 +9,9 @@ _CELL_MAGIC = regex(r"\s*%%(\w+)")
 _PYTHON_CELL_MAGICS = frozenset({"time", "timeit", "capture", "prun", "debug", "memit", "python"})
 _AUTOMAGICS = "pip|conda|cd|ls|pwd|cat|mkdir|rm|mv|cp|run|env|load_ext|matplotlib|autoreload"
 _ESCAPE = regex(
-    rf"""^[ \t]*(?:
-        (?P<target>[\w.,\[\] ]+=[ \t]*)?(?P<escape>[!%?](?!=)(?:.*\\\n)*.*)
-      | (?P<bare>[\w.*]+\?\??[ \t]*$
+    rf"""^[ \t]*+(?:
+        (?P<target>[\w.,\[\] ]++=[ \t]*+)?(?P<escape>[!%?](?!=)(?:.*\\\n)*.*)
+      | (?P<bare>[\w.*]++\?\??[ \t]*$
         | (?:{_AUTOMAGICS})[ ]+(?!(?:if|in|is|and|or|not)\b)(?:[\w/~"'$]|\.[./]|-[-a-z]).*)
     )""",
     re.MULTILINE | re.VERBOSE,

@@ -92,9 +92,8 @@ class QuadraticConcat(Rule):
     code = "LL302"
     name = "quadratic-concat"
     gate = tuple(
-        rf"{repeats} *{join} ?\n{_REPEATED}{_MAY_JOIN} ~{_NO_MODEL} ~{_ASSIGNS}{re.escape(join)}"
+        rf"*{join} ?\n{_REPEATED}{_MAY_JOIN} ~{_NO_MODEL} ~{_ASSIGNS}{re.escape(join)}"
         f" ~(?m)^{_REPEATED}{_SELF_JOIN}"
-        for repeats in ("for", "while", "self *_step", "self *_end")
         for join in _JOINS
     )
 

@@ -121,7 +121,7 @@ def mutated(rng):
 def is_accepted(parse, code):
     try:
         parse(code)
-    except (SyntaxError, cst.ParserSyntaxError, cst.CSTValidationError, TypeError):
+    except (SyntaxError, cst.ParserSyntaxError, cst.CSTValidationError, TypeError, AttributeError):
         return False
     return True
 

@@ -24,6 +24,17 @@ _STAR_IMPORT = regex(r"import[ \t]*\*")
 _ASSIGNMENT = regex(r"(\w+)[ \t]*(?::[^=\n]+)?=(?!=)")
 
 
+class _Terms(dict[str, bool]):
+    """Whether a text holds each term. It is searched for on first use."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __missing__(self, term: str) -> bool:
+        found = self[term] = term in self._text
+        return found
+
+
 class Module:
     nodes_held = 0
     """In the trees of all modules."""
@@ -35,8 +46,8 @@ class Module:
         self.path = document.path
         self.trees: dict[Block, Tree] = {}
         self._by_word: dict[str, list[Block]] = {}
-        self._held: set[str] = set()
-        self._lacking: set[str] = set()
+        self.holds = _Terms(document.text).__getitem__
+        """Strings and comments count too, which is enough to rule most things out."""
         self._by_pattern: dict[str, bool] = {}
         self._by_term: dict[str, list[Block]] = {}
         self._by_gate: dict[tuple[str, ...], list[Block]] = {}
@@ -52,6 +63,11 @@ class Module:
     def statements(self) -> list[Block]:
         """The top-level blocks other than imports."""
         return [block for block in self.blocks if not block.is_import]
+
+    @lazy
+    def plain_statements(self) -> list[Block]:
+        """Those that are no `def` or `class` either."""
+        return [block for block in self.statements if not block.name]
 
     @lazy
     def imports(self) -> dict[str, list[Import]]:
@@ -85,12 +101,6 @@ class Module:
     def block_at(self, start: int) -> Block | None:
         at = bisect_left(self.blocks, start, key=lambda block: block.start)
         return self.blocks[at] if at < len(self.blocks) else None
-
-    def holds(self, term: str) -> bool:
-        """Strings and comments count too, which is enough to rule most things out."""
-        if term not in self._held and term not in self._lacking:
-            (self._held if term in self.document.text else self._lacking).add(term)
-        return term in self._held
 
     def _matches(self, pattern: str) -> bool:
         if pattern not in self._by_pattern:
@@ -150,7 +160,7 @@ class Module:
         # A class and its members point at each other, which would wait for a collection.
         for block in vars(self).pop("blocks", ()):
             vars(block).pop("members", None)
-        for derived in ("definitions", "statements"):
+        for derived in ("definitions", "statements", "plain_statements"):
             vars(self).pop(derived, None)
         self._by_word, self._by_term, self._by_gate = {}, {}, {}
         self.global_bindings = {}
@@ -168,9 +178,9 @@ class Module:
     def _passing(self, choices: list[Choice], among: list[Block] | None) -> list[Block]:
         found: set[Block] = set()
         for choice in choices:
-            if not (self._lacking.isdisjoint(choice.needs) and all(map(self.holds, choice.needs))):
+            if choice.needs and not self.holds(choice.needs[0]):
                 continue
-            if not all(map(self._matches, choice.file_patterns)):
+            if not (all(map(self.holds, choice.needs)) and all(map(self._matches, choice.file_patterns))):
                 continue
             if renamed := self._renamed_for(choice):
                 parts = self._parts_holding("") if among is None else among

@@ -102,14 +102,14 @@ class Project:
 
         With a word, only those whose text holds it. In a large package that is much quicker.
         """
-        if word in module.document.text:
+        if module.holds(word):
             yield module
         paths = self.index.dependents(module.path)[1:]
         if word and len(paths) > _MOST_LISTED_FILES:
             self._consulted.add_files(None)
             paths = self._holding(word, paths)
         for path in paths:
-            if (found := self.module(path)) and word in found.document.text:
+            if (found := self.module(path)) and found.holds(word):
                 yield found
 
     def file_size(self, path: str) -> int | None:

@@ -14,6 +14,7 @@ from loaderlint.source.lazy import regex
 _ASSIGNS = regex(
     r"(?:[ )\]]*,(?:[\w *.()\[\]]|,[ \\]*\n?)*?|[ )\]]*)(?:[-+*/|:]?=(?!=)|\sin\b)|\s*:"
 )
+_ONLY_READING = frozenset({cst.Attribute, cst.Arg, cst.Call, cst.Subscript, cst.Index})
 _SEQUENCES = (cst.IndentedBlock, cst.SimpleStatementLine, cst.SimpleStatementSuite)
 
 
@@ -61,7 +62,12 @@ def bindings_in(scope: cst.CSTNode, name: str) -> list[cst.Name]:
         if tree.block.body_start and scope in tree.statements and tree.block.members:
             trees = [tree.module.parse(b) for b in tree.block.members if _may_bind(b, name)]
             names = [each for member in trees for each in member.names.get(name, ())]
-        tree.bindings[key] = [e for e in names if PLACES[e].scope is scope and _binds(e)]
+        tree.bindings[key] = [
+            each
+            for each in names
+            if type((place := PLACES[each]).parent) not in _ONLY_READING
+            if place.scope is scope and _binds(each)
+        ]
     return tree.bindings[key]
 
 
@@ -71,7 +77,7 @@ def global_bindings(module: Module, name: str) -> list[cst.Name]:
     root = root_of(module)
     found = []
     declares = module.holds("global ") or module.holds("global\t")
-    for block in module.blocks if declares else _top_level_mentions(module, name):
+    for block in module.blocks_with(name) if declares else _top_level_mentions(module, name):
         if _may_bind(block, name):
             names = module.parse(block).names.get(name, ())
             found += [each for each in names if _binds(each) and syntax.scope_of(each) is root]
@@ -87,11 +93,10 @@ def global_bindings(module: Module, name: str) -> list[cst.Name]:
 
 
 def _top_level_mentions(module: Module, name: str) -> list[Block]:
-    return [
-        block
-        for block in module.statements
-        if block.name == name or (not block.name and name in block.text)
-    ]
+    found = [block for block in module.plain_statements if name in block.text]
+    if defined := [block for block in module.definitions.get(name, ()) if block.name]:
+        return sorted([*found, *defined], key=lambda block: block.start)
+    return found
 
 
 @once_per_node
@@ -177,6 +182,7 @@ def is_always_bound(use: cst.CSTNode, targets: Sequence[cst.CSTNode]) -> bool:
     )
 
 
+@once_per_node
 def _effective_from(target: cst.CSTNode) -> tuple[int, int]:
     for above in syntax.ancestors(target):
         if type(above) in (cst.Assign, cst.AnnAssign, cst.AugAssign, cst.NamedExpr):
@@ -190,11 +196,15 @@ def _effective_from(target: cst.CSTNode) -> tuple[int, int]:
 
 def _branches(target: cst.CSTNode, use: cst.CSTNode) -> tuple[cst.CSTNode, cst.CSTNode]:
     """The nearest node that holds both, and its child that holds the target."""
-    child = target
-    for above in syntax.ancestors(target):
-        if syntax.contains(above, use):
-            return above, child
-        child = above
+    child, used = target, PLACES[use]
+    while (place := PLACES.get(child)) is not None:
+        around = PLACES.get(place.parent)
+        if around and around.tree is used.tree:
+            if around.first <= used.first < around.last:
+                return place.parent, child
+        elif syntax.contains(place.parent, use):
+            return place.parent, child
+        child = place.parent
     return child, child
 
 

@@ -39,7 +39,7 @@ class Results:
         if factories and syntax.last_name(call) in (f.rpartition(".")[2] for f in factories):
             found = Values.union(self._result(callee, call, frame) for callee in callees)
             return found if found.may_be(Kind.LOADER) else just(Value(Kind.LOADER, call, frame))
-        return Values.union(self._result(callee, call, frame) for callee in callees)
+        return Values.union([self._result(callee, call, frame) for callee in callees])
 
     def returned(self, frame: Frame) -> Values:
         """What the frame's function returns."""

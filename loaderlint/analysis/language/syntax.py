@@ -18,6 +18,7 @@ FUNCTIONS = (cst.FunctionDef, cst.Lambda)
 COMPREHENSIONS = (cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp)
 LOOPS = (cst.For, cst.While, *COMPREHENSIONS)
 _FUNCTIONS = frozenset(FUNCTIONS)
+_LOOPS = frozenset(LOOPS)
 _SUITES = frozenset({cst.IndentedBlock, cst.Module, cst.ClassDef})
 _UNPACKING = frozenset({cst.Element, cst.StarredElement, cst.Tuple, cst.List})
 _BINDING_FIELDS: dict[type, str] = {
@@ -150,7 +151,7 @@ def last_name(node: cst.CSTNode) -> str:
     if type(node) is cst.Attribute:
         return node.attr.value
     if type(node) is cst.Call:
-        return last_name(node.func)
+        return node.func.attr.value if type(node.func) is cst.Attribute else last_name(node.func)
     return last_name(node.value) if type(node) is cst.Subscript else ""
 
 
@@ -202,7 +203,8 @@ def parameters(function: Function) -> list[cst.Param]:
 
 def decorators(function: Function | cst.ClassDef) -> list[str]:
     """The last name of each decorator."""
-    return [last_name(each.decorator) for each in getattr(function, "decorators", ())]
+    listed = getattr(function, "decorators", ())
+    return [last_name(each.decorator) for each in listed] if listed else []
 
 
 def function_name(function: Function) -> str:
@@ -245,10 +247,7 @@ def enclosing_loops(node: cst.CSTNode) -> list[Loop]:
     """The loops of this function that repeat the node, innermost first."""
     found: list[Loop] = []
     for child, above in lineage(node):
-        is_body = type(above) in (cst.For, cst.While) and child is not getattr(
-            above, "orelse", None
-        )
-        if is_body or type(above) in COMPREHENSIONS:
+        if type(above) in _LOOPS and child is not getattr(above, "orelse", None):
             loop = cast(Loop, above)
             header = loop_header(loop)
             is_target = type(loop) is cst.For and child is loop.target
@@ -310,8 +309,10 @@ def is_generator(function: Function) -> bool:
 
 def is_target(node: cst.CSTNode) -> bool:
     """Whether a name, attribute or subscript is assigned to, rather than read."""
-    above = parent(node)
-    while type(above) in _UNPACKING and above:
+    if (place := PLACES.get(node)) is None:
+        return False
+    above = place.parent
+    while type(above) in _UNPACKING:
         node, above = above, PLACES[above].parent
     field = _BINDING_FIELDS.get(type(above))
     return field is not None and getattr(above, field) is node

@@ -162,13 +162,15 @@ class Tree:
         place.tree = self
         place.function = function
         place.scope = scope
-        place.first = len(nodes)
-        self.indices_by_type[kind].append(place.first)
+        place.first = first = len(nodes)
+        self.indices_by_type[kind].append(first)
         nodes.append(node)
         # The commonest kinds come first, and are spared the general way.
         if kind is cst.Name:
             self.names[node.value].append(node)
-        elif kind in _WRAPPERS:
+            place.last = first + 1
+            return
+        if kind in _WRAPPERS:
             self._add(node.value, node, function, scope)
         elif kind is cst.Attribute:
             self.attributes[node.attr.value].append(node)
@@ -180,6 +182,14 @@ class Tree:
         elif kind in _SEQUENCES:
             for each in node.body:
                 self._add(each, node, function, scope)
+        elif kind is cst.Assign:
+            for each in node.targets:
+                self._add(each, node, function, scope)
+            self._add(node.value, node, function, scope)
+        elif kind is cst.AssignTarget:
+            self._add(node.target, node, function, scope)
+        elif kind is cst.SubscriptElement:
+            self._add(node.slice, node, function, scope)
         elif fields := CHILD_FIELDS[kind]:
             is_definition = kind in _DEFINITIONS
             if is_definition and kind is not cst.ClassDef:

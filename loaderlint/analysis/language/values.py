@@ -106,6 +106,9 @@ class Values(tuple[Value, ...]):
 
     @classmethod
     def union(cls, groups: Iterable[Iterable[Value]]) -> Values:
+        if type(groups) is list and len(groups) == 1 and type(groups[0]) is Values:
+            if len(groups[0]) < 2:
+                return groups[0]
         merged: list[Value] = []
         for group in groups:
             merged += group
