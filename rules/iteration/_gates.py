@@ -6,7 +6,10 @@ Nearly every training loop appends to something, so plain words would have all o
 import re
 
 _LOADER = r"(?:[lL]oader|LOADER|dl\b|\bdl_|_queue|_iter\b|batches\b)"
-_LOADER_TERMS = ("*oader", "*LOADER", r"*dl ?dl(?:\b|_)", "*_queue", r"*_iter ?_iter\b", "*batches")
+_OVER_ANY_LOADER = rf"in(?<=\sin)\s[^\n]*?{_LOADER}"
+_LOADER_TERMS = tuple(
+    f"*{term} ?{_OVER_ANY_LOADER}" for term in ("oader", "LOADER", "dl", "_queue", "_iter", "batches")
+)
 _UP_TO_A_NAME = r"[\w\s.(\[\"']{0,200}?"
 _LISTS = r"(?:list(?<=\blist)\(|tuple(?<=\btuple)\(|\[\*)"
 _OVER_A_LOADER = rf"for(?<=\sfor)\s[\w\s,()]+\sin\s[\w.(\[\"']*?{_LOADER}"
@@ -35,7 +38,6 @@ PICKS_FROM_ANY_LIST = (
 
 # A loop's variable, or one that is assigned from it, and then that name on a line that stores it.
 _VARIABLE = r"for(?<=\bfor)\s[\w\s,()]*?\b(\w+)\b[\w\s,()]*?\sin\s"
-_OVER_ANY_LOADER = rf"in(?<=\sin)\s[^\n]*?{_LOADER}"
 _MANY_LOOPS = rf"\A(?>(?s:.*?){_OVER_ANY_LOADER}){{5}}"
 _ALIAS = r"(?:(?s:.*?)\n[^=\n]{0,80}?\b(\w+)\b[^=\n]{0,80}=[^\n(]*\b\1\b)?"
 _STORE = r"(?:\.(?:append\w*|extend|add|put\w*)\(|\+=\s*\[|\]\s*=\s)"

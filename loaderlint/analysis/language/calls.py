@@ -288,7 +288,7 @@ def _calls_of(names: list[cst.Name] | list[cst.Attribute]) -> list[cst.Call]:
 
 
 def _calls_named(module: Module, name: str, *, as_method: bool) -> Iterator[list[cst.Call]]:
-    if not module.blocks_with(name):
+    if (as_method and not module.holds(f".{name}")) or not module.blocks_with(name):
         return
     for spelled in (name, *(alias for alias, old in module.renamed.items() if old == name)):
         for block in module.parts_with(spelled):

@@ -35,7 +35,7 @@ _HOLDERS = regex(r"partial|Lambda|Compose\w*|Random(?:Apply|Choice|Order)|OneOf"
 _CALLING_AT_ONCE = frozenset({"key", "is_valid_file"})
 _OWN_PICKLING = ("__getstate__", "__reduce__", "__reduce_ex__")
 _LAUNCHERS = ("torch.multiprocessing.spawn", "torch.multiprocessing.spawn.spawn")
-_CALLED = regex(r"(\w+)\(")
+_CALLED = regex(r"\b(\w++)\(")
 _MAIN_GUARD = regex(r"if\b[^:]*\b__name__\b")
 _DEEPEST_HOLDER = 5
 _DEEPEST_CALL = 3
@@ -204,9 +204,8 @@ def _unguarded_runs(module: Module) -> Iterator[Block]:
     """The top-level statements whose text suggests that they may iterate a loader."""
     unguarded = [
         block
-        for block in module.statements
-        if block.kind == "other" and not _MAIN_GUARD.match(block.text)
-        if "for" in block.text or "(" in block.text
+        for block in module.plain_statements
+        if not _MAIN_GUARD.match(block.text) and _may_run_something(module, block)
     ]
     names: set[str] = set()
 
@@ -223,6 +222,13 @@ def _unguarded_runs(module: Module) -> Iterator[Block]:
             runs = any(each in names or _RUNS.search(each) for each in called if each.islower())
             if runs or block.words & {"for", "iter"}:
                 yield block
+
+
+def _may_run_something(module: Module, block: Block) -> bool:
+    if block.has("for") or block.has("iter"):
+        return True
+    called = (each for each in _CALLED.findall(block.text) if each.islower())
+    return any(each in module.definitions or _RUNS.search(each) for each in called)
 
 
 def _holds_lambda(module: Module) -> bool:
