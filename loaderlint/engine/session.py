@@ -18,6 +18,7 @@ from loaderlint.engine.store import Store
 from loaderlint.source import discovery
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
+from loaderlint.source.lazy import lazy
 
 
 @dataclass(frozen=True)
@@ -93,13 +94,10 @@ class Session:
         folder = os.path.dirname(path)
         if root := self._marked_root(folder):
             return root
-        working = self.options.working_folders
-        fallbacks = (
-            *([os.getcwd()] if working is None else working),
-            *self._checked_folders,
-            folder,
-        )
-        return next(f for f in fallbacks if discovery.is_within(path, f))
+        for fallback in (*self._working_folders, *self._checked_folders):
+            if discovery.is_within(path, fallback):
+                return fallback
+        return folder
 
     def store(self, root: str) -> Store | None:
         return Store(root) if self.options.use_cache else None
@@ -166,6 +164,15 @@ class Session:
         for project in self._projects.values():
             project.close()
 
+    @property
+    def _working_folders(self) -> Sequence[str]:
+        given = self.options.working_folders
+        return [self._here] if given is None else given
+
+    @lazy
+    def _here(self) -> str:
+        return os.getcwd()
+
     def _marked_root(self, folder: str) -> str | None:
         if folder not in self._roots:
             above = os.path.dirname(folder)
@@ -181,7 +188,7 @@ class Session:
         return _without_known(result, settings, module.document)
 
     def _with_options(self, settings: Settings) -> Settings:
-        options, here = self.options, os.getcwd()
+        options, here = self.options, self._here
         settings = reduce(configuration.with_assignment, options.assignments, settings)
         if options.exclude is not None:
             settings = replace(settings, exclude=(Globs(here, options.exclude),))

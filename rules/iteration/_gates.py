@@ -7,9 +7,7 @@ import re
 
 _LOADER = r"(?:[lL]oader|LOADER|dl\b|\bdl_|_queue|_iter\b|batches\b)"
 _OVER_ANY_LOADER = rf"in(?<=\sin)\s[^\n]*?{_LOADER}"
-_LOADER_TERMS = tuple(
-    f"*{term} ?{_OVER_ANY_LOADER}" for term in ("oader", "LOADER", "dl", "_queue", "_iter", "batches")
-)
+_LOOPS_OVER_ONE = f"for ?{_OVER_ANY_LOADER} ~{_OVER_ANY_LOADER}"
 _UP_TO_A_NAME = r"[\w\s.(\[\"']{0,200}?"
 _LISTS = r"(?:list(?<=\blist)\(|tuple(?<=\btuple)\(|\[\*)"
 _OVER_A_LOADER = rf"for(?<=\sfor)\s[\w\s,()]+\sin\s[\w.(\[\"']*?{_LOADER}"
@@ -22,7 +20,7 @@ LISTS_A_LOADER = (
         for word in ("list(", "tuple(", "[*")
     ),
     rf"*Loader ~{_LISTS}",
-    *(f"for {term} ~{_OVER_A_LOADER}{_NO_HEADER}" for term in _LOADER_TERMS),
+    f"{_LOOPS_OVER_ONE} ~{_OVER_A_LOADER}{_NO_HEADER}",
     r"*Loader ~[\[({][^\n]{0,200}\sfor\s",
 )
 
@@ -47,11 +45,8 @@ _STORES_IT = rf"{_ALIAS}(?s:.*?){_STORE}{_BARE}{_NO_COPY}"
 
 STORES_A_BATCH = (
     # The pattern after this one is slow on a block that has many such loops.
-    *(f"for {term} ~{_OVER_ANY_LOADER} ~{_STORE} ~{_MANY_LOOPS}" for term in _LOADER_TERMS),
-    *(
-        rf"for {term} ~{_OVER_ANY_LOADER} ~{_STORE} ~{_VARIABLE}[^\n]*?{_LOADER}{_STORES_IT}"
-        for term in _LOADER_TERMS
-    ),
+    f"{_LOOPS_OVER_ONE} ~{_STORE} ~{_MANY_LOOPS}",
+    rf"{_LOOPS_OVER_ONE} ~{_STORE} ~{_VARIABLE}[^\n]*?{_LOADER}{_STORES_IT}",
     rf"for *Loader ~{_STORE}",
     rf"for ?\n(?:for|with)\s ~^(?:with\s[^\n]*\s*)?{_VARIABLE}(?!range){_STORES_IT}",
 )

@@ -24,8 +24,8 @@ _SELF_JOIN = (
 )
 # Before strings and comments are blanked, either may hide the rest of the statement or the loop.
 _MAY_JOIN = (
-    r"(?:[^\n=]*+=.*(?:(?:cat|catenate|stack|append)\(|(?<==)\x20?\(\x20*+[#\n])"
-    r"|.*(?:\"\"\"|'''))"
+    r"(?:[^\n=]*+=(?:\s*+\(\x20*+[#\n]|(?:[^\n(]*+\()+?"
+    r"(?:(?<=cat\()|(?<=catenate\()|(?<=stack\()|(?<=append\()))|.*\"\"\"|.*''')"
 )
 
 

@@ -6,7 +6,10 @@ from loaderlint import Context, Finding, Fix, Kind, Route, Rule, Severity, synta
 from loaderlint.provisional import View
 
 _WRITES: tuple[type[cst.CSTNode], ...] = (cst.AugAssign, cst.Assign, cst.Call)
-_MAY_WRITE = r"[-+*/@<>]=|\]\s*=(?!=)|[a-z]_\(|\.fill\(|\bout\s*="
+# `+=`, `] =`, `out=`, `_(` or `.fill(`. Looking back from two rare signs is the quick way round.
+_MAY_WRITE = (
+    r"[=(](?:(?<=[-+*/@<>\]]=)|(?<=[\]\s]\s=)(?!=)|(?<=out=)|(?<=out\s=)|(?<=[a-z]_\()|(?<=fill\())"
+)
 _COPIES = {Kind.ARRAY: "copy", Kind.TENSOR: "clone"}
 
 

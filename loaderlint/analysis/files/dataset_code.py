@@ -48,9 +48,10 @@ class DatasetCode:
         index = self._project.index
         found = {}
         routes: Counter[int] = Counter()
-        for path in index.dependents(module.path):
-            if not (index.entries[path].has_pipeline_words or self._may_inherit(path, module)):
-                continue
+        paths = [p for p in index.dependents(module.path) if index.entries[p].has_pipeline_words]
+        if paths[:1] != [module.path] and _may_inherit(module):
+            paths.insert(0, module.path)
+        for path in paths:
             key = ("dataset code", path, self._vocabulary)
             reached = self._project.remember(
                 key, partial(self._reached_from, path), is_text_only=True
@@ -60,14 +61,6 @@ class DatasetCode:
                 found[path] = starts
                 routes.update(starts)
         return found
-
-    def _may_inherit(self, path: str, module: Module) -> bool:
-        """A dataset's subclass need not hold any of the words that mark its file in the index."""
-        if path != module.path:
-            return False
-        headers = _CLASS_HEADER.findall(module.document.text)
-        bases = words_of(_LAYER.sub("", " ".join(listed for _, listed in headers)))
-        return bool(bases - _NO_DATASETS - {name for name, _ in headers})
 
     def blocks(self, module: Module) -> list[Block]:
         starts = {start for reached in self.sources(module).values() for start in reached}
@@ -185,6 +178,13 @@ class DatasetCode:
     def _imported(self, module: Module, dotted: str) -> Module | None:
         path = self._project.index.resolve(module.path, dotted)
         return self._project.module(path) if path else None
+
+
+def _may_inherit(module: Module) -> bool:
+    """A dataset's subclass need not hold any of the words that mark its file in the index."""
+    headers = _CLASS_HEADER.findall(module.document.text)
+    bases = words_of(_LAYER.sub("", " ".join(listed for _, listed in headers)))
+    return bool(bases - _NO_DATASETS - {name for name, _ in headers})
 
 
 def _resolvable(module: Module, words: set[str]) -> set[str]:

@@ -180,7 +180,9 @@ class Module:
         for choice in choices:
             if choice.needs and not self.holds(choice.needs[0]):
                 continue
-            if not (all(map(self.holds, choice.needs)) and all(map(self._matches, choice.file_patterns))):
+            if not (
+                all(map(self.holds, choice.needs)) and all(map(self._matches, choice.file_patterns))
+            ):
                 continue
             if renamed := self._renamed_for(choice):
                 parts = self._parts_holding("") if among is None else among

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from loaderlint.analysis.language import bindings, library, syntax
-from loaderlint.analysis.language.tree import PLACES, Tree, module_of
+from loaderlint.analysis.language.tree import PLACES, Tree, module_of, once_per_node
 from loaderlint.analysis.language.values import NOTHING, Frame, Kind, Value, Values, just
 from loaderlint.source.lazy import regex
 from loaderlint.source.masking import words_of
@@ -69,7 +69,7 @@ class Classes:
         for each in self.lineage(cls):
             tree = PLACES[each].tree
             if tree.block.members and each in tree.statements:
-                if any(member.name == name for member in tree.block.members):
+                if name in [member.name for member in tree.block.members]:
                     return True
             elif bindings.bindings_in(each, name):
                 return True
@@ -107,11 +107,7 @@ class Classes:
         if type(node) is not cst.Name:
             return False
         method = bindings.defining_scope(node)
-        if type(method) is not cst.FunctionDef or not syntax.owner_class(method):
-            return False
-        first = syntax.parameters(method)[:1]
-        is_static = "staticmethod" in syntax.decorators(method)
-        return bool(first) and first[0].name.value == node.value and not is_static
+        return type(method) is cst.FunctionDef and _name_of_self(method) == node.value
 
     def subclasses(self, cls: cst.ClassDef) -> list[cst.ClassDef]:
         """The nearest top-level classes that inherit from this one, directly or not."""
@@ -239,8 +235,15 @@ class Classes:
     def _direct_subclasses(self, cls: cst.ClassDef) -> Iterator[cst.ClassDef]:
         name = cls.name.value
         for module in self._facts.project.dependents(module_of(cls), name):
-            for block in module.blocks_with(name):
-                if block.kind == "class" and name in words_of(block.bases):
+            for block in module.statements if module.holds("class ") else ():
+                if block.kind == "class" and name in block.bases and name in words_of(block.bases):
                     for found in module.parse(block).statements:
                         if type(found) is cst.ClassDef and cls in self.lineage(found)[1:]:
                             yield found
+
+
+@once_per_node
+def _name_of_self(function: cst.FunctionDef) -> str:
+    if not syntax.owner_class(function) or "staticmethod" in syntax.decorators(function):
+        return ""
+    return "".join(first.name.value for first in syntax.parameters(function)[:1])

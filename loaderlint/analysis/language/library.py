@@ -170,6 +170,7 @@ def canonical(name: str) -> str:
     return name
 
 
+@lru_cache(maxsize=4096)
 def pipeline_kind(name: str) -> Kind | None:
     """Whether this library class is a loader, a dataset or a sampler."""
     package, short = name.partition(".")[0], name.rpartition(".")[2]
