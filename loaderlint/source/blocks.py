@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from typing import Literal
 
 from loaderlint.source.document import Document
-from loaderlint.source.lazy import lazy, regex
+from loaderlint.source.lazy import regex
 from loaderlint.source.masking import bracket_balance, words_of
 
 _CLAUSE = regex(r"(?:else|elif|except|finally)\b")
@@ -15,7 +15,7 @@ _DEFINITION = regex(r"^[ \t]*(?:async[ \t]+)?(def|class)[ \t]+(\w+)", re.MULTILI
 _STARTS_DEFINITION = regex(r"[ \t]*(?:@|(?:async[ \t]+)?def\b|class\b)")
 _FIRST_LINE = regex(r"^([ \t]*)\S", re.MULTILINE)
 _HEADER_PART = regex(r"[(\[{]|[)\]}]|:")
-_IN_NAME = regex(r"\w")
+_BOUNDARIES = frozenset({"", *(c for c in map(chr, range(128)) if not (c.isalnum() or c == "_"))})
 _REST_OF_LINE = regex(r"[ \t]*\n")
 # A pattern may take quadratic time, and parsing does not.
 _LONGEST_SEARCHED = 30_000
@@ -25,11 +25,10 @@ _compiled = cache(re.compile)
 class Block:
     """A top-level statement, or a statement in the body of a top-level class."""
 
-    kind: Literal["def", "class", "other"] = "other"
-    name = ""
-    is_import = False
-    body_start: int | None = None
-    """Where a top-level class's members begin. None for a block that is parsed whole."""
+    __slots__ = (
+        *("_masked", "_matches", "_members", "_name_end", "_words", "body_start", "end"),
+        *("is_import", "kind", "name", "owner", "start", "text"),
+    )
 
     def __init__(self, masked: str, start: int, end: int, owner: "Block | None" = None) -> None:
         self._masked = masked
@@ -38,6 +37,14 @@ class Block:
         self.start = self._name_end = start
         self.end = start + len(text)
         self.owner = owner
+        self.kind: Literal["def", "class", "other"] = "other"
+        self.name = ""
+        self.is_import = False
+        self.body_start: int | None = None
+        """Where a top-level class's members begin. None for a block that is parsed whole."""
+        self._matches: dict[str, bool] = {}
+        self._words: set[str] | None = None
+        self._members: list[Block] | None = None
         if text.startswith(("import ", "from ")):
             self.is_import = ";" not in text
         elif _STARTS_DEFINITION.match(text) and (found := _DEFINITION.search(text)):
@@ -47,8 +54,11 @@ class Block:
                 self.body_start = self._after_header()
 
     def has(self, name: str) -> bool:
-        if name in self.text:
-            for _ in self.mentions(name):
+        text = self.text
+        end = 0
+        while (start := text.find(name, end)) >= 0:
+            end = start + len(name)
+            if text[end : end + 1] in _BOUNDARIES and text[start - 1 : start] in _BOUNDARIES:
                 return True
         return False
 
@@ -60,25 +70,23 @@ class Block:
             self._matches[pattern] = _compiled(pattern).search(self.text) is not None
         return self._matches[pattern]
 
-    @lazy
-    def _matches(self) -> dict[str, bool]:
-        return {}
-
     def mentions(self, name: str) -> Iterator[tuple[int, int]]:
         """Where a name stands in `text`. Far quicker than a pattern that starts with `\\b`."""
         text = self.text
         end = 0
         while (start := text.find(name, end)) >= 0:
             end = start + len(name)
-            if not _IN_NAME.match(text, end) and not (start and _IN_NAME.match(text, start - 1)):
+            if text[end : end + 1] in _BOUNDARIES and text[start - 1 : start] in _BOUNDARIES:
                 yield start, end
 
     def has_after(self, name: str, pattern: re.Pattern[str]) -> bool:
         return any(pattern.match(self.text, end) for _, end in self.mentions(name))
 
-    @lazy
+    @property
     def words(self) -> set[str]:
-        return words_of(self.text)
+        if self._words is None:
+            self._words = words_of(self.text)
+        return self._words
 
     def _after_header(self) -> int | None:
         depth = 0
@@ -100,11 +108,16 @@ class Block:
         """The members of a class, or else the block itself."""
         return (self.body_start and self.members) or [self]
 
-    @lazy
+    @property
     def members(self) -> "list[Block]":
-        if self.body_start is None:
-            return []
-        return list(_split(self._masked, self.body_start, self.end, self))
+        if self._members is None:
+            start = self.body_start
+            self._members = list(_split(self._masked, start, self.end, self)) if start else []
+        return self._members
+
+    def drop_members(self) -> None:
+        """A class and its members point at each other, which would wait for a collection."""
+        self._members = None
 
 
 def outline(document: Document) -> list[Block]:

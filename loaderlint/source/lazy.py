@@ -16,7 +16,9 @@ class lazy(Generic[T]):
         self.__doc__ = compute.__doc__
 
     def __get__(self, instance: object, owner: type | None = None) -> T:
-        value = instance.__dict__[self._name] = self._compute(instance)
+        value = self._compute(instance)
+        # Asking for `__dict__` would slow down every later access to the instance.
+        setattr(instance, self._name, value)
         return value
 
 

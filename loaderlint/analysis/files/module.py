@@ -157,9 +157,8 @@ class Module:
             forget(self)
         Module.nodes_held -= sum([len(tree.nodes) for tree in self.trees.values()])
         self.trees = {}
-        # A class and its members point at each other, which would wait for a collection.
         for block in vars(self).pop("blocks", ()):
-            vars(block).pop("members", None)
+            block.drop_members()
         for derived in ("definitions", "statements", "plain_statements"):
             vars(self).pop(derived, None)
         self._by_word, self._by_term, self._by_gate = {}, {}, {}

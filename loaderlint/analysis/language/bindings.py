@@ -24,9 +24,9 @@ def defining_scope(name: cst.Name) -> cst.CSTNode:
     tree, key = place.tree, (place.scope, name.value)
     if name.value in tree.comprehension_variables:
         return _defining_scope(name)
-    if key not in tree.defining_scopes:
-        tree.defining_scopes[key] = _defining_scope(name)
-    return tree.defining_scopes[key]
+    if (scope := tree.defining_scopes.get(key)) is None:
+        scope = tree.defining_scopes[key] = _defining_scope(name)
+    return scope
 
 
 def _defining_scope(name: cst.Name) -> cst.CSTNode:
@@ -57,18 +57,18 @@ def bindings_in(scope: cst.CSTNode, name: str) -> list[cst.Name]:
         return global_bindings(module_of(scope), name)
     tree = PLACES[scope].tree
     key = (scope, name)
-    if key not in tree.bindings:
+    if (found := tree.bindings.get(key)) is None:
         names = tree.names.get(name, [])
         if tree.block.body_start and scope in tree.statements and tree.block.members:
             trees = [tree.module.parse(b) for b in tree.block.members if _may_bind(b, name)]
             names = [each for member in trees for each in member.names.get(name, ())]
-        tree.bindings[key] = [
+        found = tree.bindings[key] = [
             each
             for each in names
             if type((place := PLACES[each]).parent) not in _ONLY_READING
             if place.scope is scope and _binds(each)
         ]
-    return tree.bindings[key]
+    return found
 
 
 def global_bindings(module: Module, name: str) -> list[cst.Name]:

@@ -54,7 +54,8 @@ class Inference:
     def of(self, node: cst.CSTNode, frame: Frame | None = None) -> Values:
         """Everything the expression may be; with a frame, on that way into its function."""
         key = (node, frame)
-        return self._answers.get(key) or self._answer(key, self._expression, key)
+        compute = self._name if type(node) is cst.Name else self._expression
+        return self._answers.get(key) or self._answer(key, compute, key)
 
     def library_name(self, node: cst.CSTNode) -> str:
         """The library function or class that an expression names, or that a call calls.
@@ -143,8 +144,6 @@ class Inference:
         return named if named.kind is Kind.NONE else UNKNOWN[0]
 
     def _expression(self, node: cst.CSTNode, frame: Frame | None) -> Values:
-        if type(node) is cst.Name:
-            return self._name(node, frame)
         if type(node) is cst.Attribute:
             return self._attribute(node, frame)
         if type(node) is cst.Call:
@@ -269,11 +268,9 @@ def _guards(node: cst.CSTNode) -> list[syntax.Condition]:
 def _stores_beside(node: cst.Attribute) -> list[cst.Attribute]:
     """The assignments to this very attribute in its scope."""
     place = PLACES[node]
-    return [
-        each
-        for each in _stores_named(place.tree.attributes[node.attr.value][0])
-        if PLACES[each].scope is place.scope and syntax.same(each, node)
-    ]
+    if not (stores := _stores_named(place.tree.attributes[node.attr.value][0])):
+        return stores
+    return [e for e in stores if PLACES[e].scope is place.scope and syntax.same(e, node)]
 
 
 @once_per_node

@@ -185,6 +185,7 @@ def pipeline_kind(name: str) -> Kind | None:
     return Kind.SAMPLER if package in _TORCH_FAMILY and short.endswith("Sampler") else None
 
 
+@lru_cache(maxsize=4096)
 def result_kind(name: str) -> Kind:
     """What calling a library function or class gives."""
     if kind := _RESULTS.get(name) or pipeline_kind(name):
