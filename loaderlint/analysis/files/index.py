@@ -6,6 +6,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property, lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from loaderlint.source.discovery import ancestors
@@ -24,9 +25,12 @@ _LIKELY_LIBRARIES = sys.stdlib_module_names | {
     *("transformers", "cv2", "PIL", "scipy", "sklearn", "tqdm", "h5py", "yaml"),
 }
 # Checking one file asks for a few modules' importers; only a larger run repays a full table.
-_MOST_SCANS = 12
+_MOST_SCANS = 24
 _LONGEST_IMPORT_CHAIN = 5
 MOST_HELD_CHARACTERS = 24 << 20
+
+_Imports = dict[str, list[str]]
+"""The files that import each dotted path."""
 
 
 class Entry(NamedTuple):
@@ -68,7 +72,9 @@ class ProjectIndex:
         self._search_paths: dict[str, list[str]] = {}
         self.dependents = lru_cache(512)(self._dependents)
         """A file, then those that import it, directly or not: nearest first."""
-        self._importers: dict[str, dict[str, list[str]]] = {}
+        self._importers: dict[str, list[str]] = {}
+        self._scanned: dict[str, _Imports] = {}
+        self._targets: dict[tuple[str, str], dict[str | None, list[str]]] = {}
 
     @classmethod
     def build(
@@ -129,46 +135,58 @@ class ProjectIndex:
         return set(filter(None, found))
 
     def importers(self, path: str) -> list[str]:
-        name = _module_name(path)
-        if name not in self._importers:
-            found = defaultdict(list)
-            for importer, dotted in self._imports_of(name):
-                if (target := self.resolve(importer, dotted)) and target != importer:
-                    found[target].append(importer)
-            self._importers[name] = {key: sorted(set(files)) for key, files in found.items()}
-        return self._importers[name].get(path, [])
+        if path not in self._importers:
+            name = _module_name(path)
+            stem = path.removesuffix(f"{os.sep}__init__.py").removesuffix(".py")
+            found: set[str] = set()
+            for dotted, files in self._imports_of(name).items():
+                if dotted[0] == "." or stem.endswith(dotted.replace(".", os.sep)):
+                    found.update(self._by_target(name, dotted, files).get(path, ()))
+            self._importers[path] = sorted(found - {path})
+        return self._importers[path]
+
+    def _by_target(self, name: str, dotted: str, files: list[str]) -> dict[str | None, list[str]]:
+        """The files that have this import, by what it means to each of them."""
+        if (name, dotted) not in self._targets:
+            found = self._targets[name, dotted] = defaultdict(list)
+            for importer in files:
+                found[self.resolve(importer, dotted)].append(importer)
+        return self._targets[name, dotted]
 
     def _dependents(self, path: str) -> list[str]:
         seen = {path: None}
         frontier = [path]
         for _ in range(_LONGEST_IMPORT_CHAIN):
-            found = (above for below in frontier for above in self.importers(below))
+            found = chain.from_iterable(map(self.importers, frontier))
             frontier = [above for above in dict.fromkeys(found) if above not in seen]
             seen.update(dict.fromkeys(frontier))
         return list(seen)
 
-    def _imports_of(self, name: str) -> list[tuple[str, str]]:
-        """Each file and dotted path that imports a module of this name."""
-        if len(self._importers) > _MOST_SCANS:
-            return self._imports_by_name.get(name, [])
-        ending = f"{name} "
-        likely = (
-            p
-            for p, entry in self.entries.items()
-            if ending in entry.imports or ". " in entry.imports
-        )
-        return self._group_imports(likely).get(name, [])
+    def _imports_of(self, name: str) -> _Imports:
+        """The imports of any module of this name."""
+        if len(self._scanned) > _MOST_SCANS:
+            return self._imports_by_name.get(name, {})
+        if name not in self._scanned:
+            ending, folder = f"{name} ", f"{os.sep}{name}{os.sep}"
+            likely = [
+                path
+                for path, entry in self.entries.items()
+                if ending in entry.imports or folder in path
+            ]
+            self._scanned[name] = self._group_imports(likely, (name, ".")).get(name, {})
+        return self._scanned[name]
 
     @cached_property
-    def _imports_by_name(self) -> dict[str, list[tuple[str, str]]]:
-        return self._group_imports(self.entries)
+    def _imports_by_name(self) -> dict[str, _Imports]:
+        return self._group_imports(self.entries, ("",))
 
-    def _group_imports(self, paths: Iterable[str]) -> dict[str, list[tuple[str, str]]]:
-        found = defaultdict(list)
+    def _group_imports(self, paths: Iterable[str], endings: tuple[str, ...]) -> dict[str, _Imports]:
+        found: dict[str, _Imports] = defaultdict(dict)
         for path in paths:
             for dotted in self.entries[path].imports.split():
-                name = dotted.rpartition(".")[2] or os.path.basename(_package(path, dotted))
-                found[name].append((path, dotted))
+                if dotted.endswith(endings):
+                    name = dotted.rpartition(".")[2] or os.path.basename(_package(path, dotted))
+                    found[name].setdefault(dotted, []).append(path)
         return found
 
     @cached_property
@@ -230,7 +248,7 @@ class ProjectIndex:
         by_nearness = defaultdict(list)
         for path in self._files_by_name.get(os.path.basename(relative), ()):
             if path.endswith(endings):
-                by_nearness[len(os.path.commonpath([path, folder]))].append(path)
+                by_nearness[os.path.commonprefix([path, folder + os.sep]).rfind(os.sep)].append(path)
         nearest = by_nearness[max(by_nearness, default=0)]
         return nearest[0] if len(nearest) == 1 else None
 
