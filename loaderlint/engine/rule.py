@@ -22,7 +22,9 @@ class Rule(ABC):
     gate: ClassVar[tuple[str, ...]]
     """Where the rule starts. A function or top-level statement passes if it holds all the words
     of one entry. A word matches a whole name, or any part of one if it starts with `*`; after
-    `~` it is a regular expression. A gate only saves time: the findings are the same without it."""
+    `~` it is a regular expression, for the code with its strings and comments blanked. One after
+    `?` must be found in the whole file as it is written, and spares other files that blanking; it
+    has to take linear time. A gate only saves time: the findings are the same without it."""
 
     reads: ClassVar[Reads] = "code"
     """`"dataset code"` narrows the gate to datasets, transforms, collate functions and helpers."""

@@ -7,7 +7,7 @@ from typing import Literal
 
 from loaderlint.source.document import Document
 from loaderlint.source.lazy import regex
-from loaderlint.source.masking import bracket_balance, words_of
+from loaderlint.source.masking import bracket_balance, closed_from_outside, words_of
 
 _CLAUSE = regex(r"(?:else|elif|except|finally)\b")
 _RESUMES = regex(r"(?:def|class)[ \t]+\w")
@@ -19,6 +19,7 @@ _BOUNDARIES = frozenset({"", *(c for c in map(chr, range(128)) if not (c.isalnum
 _REST_OF_LINE = regex(r"[ \t]*\n")
 # A pattern may take quadratic time, and parsing does not.
 _LONGEST_SEARCHED = 30_000
+_STRIDE = 4096
 _compiled = cache(re.compile)
 
 
@@ -139,15 +140,19 @@ def _split(masked: str, start: int, end: int, owner: Block | None) -> Iterator[B
     # IPython accepts a cell that is indented as a whole.
     indent = first[1] if owner or not _lines_indented_by("").search(masked, start, end) else ""
     begin = counted = first.start()
-    depth = 0
+    depth = retry = 0
     decorating = masked[first.end() - 1] == "@"
-    for line in _lines_indented_by(indent).finditer(masked, first.end(), end):
+    at, next_line = first.end(), _lines_indented_by(indent).search
+    while line := next_line(masked, at, end):
         at = line.end()
         # No expression holds `def` or `class`, so they end the reach of an unclosed bracket.
         is_resumed = masked[at] in "dc" and _RESUMES.match(masked, at)
         depth = 0 if is_resumed else max(depth + bracket_balance(masked, counted, at), 0)
         counted = at
         if depth:
+            if at - begin > _STRIDE and at >= retry:
+                at, depth = _within_brackets(masked, at, end, depth)
+                counted, retry = at, at + _STRIDE
             continue
         if masked[line.start() - 1] == "\\" or _CLAUSE.match(masked, at):
             continue
@@ -156,3 +161,12 @@ def _split(masked: str, start: int, end: int, owner: Block | None) -> Iterator[B
             begin = line.start() + 1
         decorating = masked[at] == "@"
     yield Block(masked, begin, end, owner)
+
+
+def _within_brackets(masked: str, at: int, end: int, depth: int) -> tuple[int, int]:
+    """Stride over a long literal, in which a line at a time is slow. Gives the place and depth."""
+    while (stop := masked.find("\n", at + _STRIDE, end)) > 0:
+        if _RESUMES.search(masked, at, stop) or closed_from_outside(masked, at, stop) >= depth:
+            break
+        at, depth = stop, depth + bracket_balance(masked, at, stop)
+    return at, depth

@@ -18,6 +18,7 @@ _FORMAT_PREFIX = re.compile(r"(?<!\w)(?:[ft]r?|r[ft])\Z", re.IGNORECASE)
 _OUTSIDE_FIELDS = re.compile(r"(?:^|\})[^{]*|\W")
 _FIELD_PART = re.compile(r"""\\[^{}]|\{\{|[{}\n]|\"\"\"|'''|["']""", re.DOTALL)
 _LONGEST_FORMAT_STRING = 4000
+_DEEPEST_PAIRS = 8
 _AS_PARENTHESES = bytes.maketrans(b"[]{}", b"()()")
 _NO_BRACKETS = bytes(range(256)).translate(None, b"()[]{}")
 _NO_BRACKETS_OR_LINES = _NO_BRACKETS.replace(b"\n", b"")
@@ -107,6 +108,14 @@ def _format_string_end(code: str, start: int) -> int | None:
 def bracket_balance(masked: str, start: int, end: int) -> int:
     brackets = masked[start:end].encode(errors="replace").translate(_AS_PARENTHESES, _NO_BRACKETS)
     return 2 * brackets.count(b"(") - len(brackets)
+
+
+def closed_from_outside(masked: str, start: int, end: int) -> int:
+    """An upper bound on how many of the brackets that are open at `start` close before `end`."""
+    brackets = masked[start:end].encode(errors="replace").translate(_AS_PARENTHESES, _NO_BRACKETS)
+    for _ in range(_DEEPEST_PAIRS):
+        brackets = brackets.replace(b"()", b"")
+    return brackets.count(b")")
 
 
 def bracket_balances(masked: str) -> list[int]:

@@ -18,7 +18,7 @@ _REPEATED = (
 )
 # `a = ...cat(... a`, where the call may go on over several lines.
 _SELF_JOIN = (
-    r"(?=.*(?:cat|stack|append|\(\r?$)).*?\b(\w++)(?:\[[^\n=]*\])?\s*=(?!=)(?:\s*\(\s*)?.*?"
+    r"(?=.*(?:cat|stack|append|\(\x20*$)).*?\b(\w++)(?:\[[^\n=]*\])?\s*=(?!=)(?:\s*\(\s*)?.*?"
     r"(?:\b\2\._?append\(|(?:cat|concatenate|stack|append)\((?:.|(?<=[,(\[\x20])\r?\n)*?"
     r"\b\2(?:\[[^\n=]*\])?\s*[,)\]])"
 )

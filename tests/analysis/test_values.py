@@ -133,3 +133,12 @@ def test_loader_arguments(loader, shuffles, has_workers):
 def test_a_question_that_branches_without_end_gets_an_answer():
     calls = "".join(f"def f{n}(x):\n  return f{n + 1}(x) + f{n + 1}(x + 1)\n" for n in range(200))
     assert "UNKNOWN" in revealed(calls + "reveal(f0(1))")
+
+
+@pytest.mark.parametrize(("lines", "expected"), [(1, {1, 2, 3}), (400, {1, "UNKNOWN"})])
+def test_a_table_of_functions_is_followed_while_they_are_small(lines, expected):
+    body = "  a = b + c\n" * lines
+    functions = "".join(f"def f{n}():\n{body}  return {n}\n" for n in (1, 2, 3))
+    table = "table = {'a': f1, 'b': f2, 'c': f3}\n"
+    assert revealed(f"{functions}{table}reveal(table[key]())") == expected
+    assert revealed(f"{functions}{table}reveal(table['c']())") == {3}

@@ -93,6 +93,21 @@ def test_a_difficult_statement_does_not_swallow_the_next(first):
 
 
 @pytest.mark.parametrize("seed", range(4))
+def test_long_unindented_literals(seed):
+    rng = random.Random(seed)
+
+    def literal(depth):
+        if depth == 0:
+            return rng.choice(["1", "(1, [2])", "(" * 12 + "\n1" + ")" * 12])
+        rows = (literal(depth - 1) for _ in range(rng.randrange(1, 30)))
+        return "[\n" + ",\n".join(rows) + "\n]"
+
+    assert_outline_matches("".join(f"x = {literal(3)}\nf(x)\n" for _ in range(4)))
+    unclosed = "x = [\n" + "1,\n" * rng.randrange(9000) + "def f(): pass\n" + "g()\n" * 3000
+    assert [block.name for block in module_of(unclosed).blocks[:3]] == ["", "f", ""]
+
+
+@pytest.mark.parametrize("seed", range(4))
 def test_damaged_programs_are_split_and_parsed_without_error(seed):
     rng = random.Random(seed)
     problems = 0

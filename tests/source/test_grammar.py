@@ -139,6 +139,11 @@ def test_damaged_code_is_refused_or_read_as_libcst_reads_it(seed, monkeypatch):
             assert is_accepted(ast.parse, mask(code)), code
 
 
+def test_any_number_of_decorators():
+    code = "@a\n" * 20_000 + "def f(): pass\n"
+    assert len(parsing.parse_quickly(code, code)[0][0].decorators) == 20_000
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_random_programs(seed, monkeypatch):
     rng = random.Random(seed)

@@ -245,12 +245,13 @@ class ProjectIndex:
     def _nearest_ending_in(self, relative: str, folder: str) -> str | None:
         """What a script that extends `sys.path` most likely means, if one file stands out."""
         endings = (f"{os.sep}{relative}.py", f"{os.sep}{relative}{os.sep}__init__.py")
-        by_nearness = defaultdict(list)
-        for path in self._files_by_name.get(os.path.basename(relative), ()):
-            if path.endswith(endings):
-                by_nearness[os.path.commonprefix([path, folder + os.sep]).rfind(os.sep)].append(path)
-        nearest = by_nearness[max(by_nearness, default=0)]
-        return nearest[0] if len(nearest) == 1 else None
+        named = self._files_by_name.get(os.path.basename(relative), ())
+        paths = [path for path in named if path.endswith(endings)]
+        for above in ancestors(folder) if paths else ():
+            prefix = os.path.join(above, "")
+            if nearest := [path for path in paths if path.startswith(prefix)]:
+                return nearest[0] if len(nearest) == 1 else None
+        return None
 
 
 @cache

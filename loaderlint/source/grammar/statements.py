@@ -121,14 +121,16 @@ class _Statements(SimpleStatements):
         return statement
 
     def _decorated(self, indent: str) -> cst.FunctionDef | cst.ClassDef:
-        decorator = make.decorator(self.expression(next(self.rest)))
-        if self.token != END or self.upcoming[0] != indent:
-            raise RefusedError
-        token = self.start_line()
+        decorators, token = [], "@"
+        while token == "@":
+            decorators.append(make.decorator(self.expression(next(self.rest))))
+            if self.token != END or self.upcoming[0] != indent:
+                raise RefusedError
+            token = self.start_line()
         definition = _BY_KEYWORD[token](self, indent) if token in _BY_KEYWORD else None
         if not isinstance(definition, cst.FunctionDef | cst.ClassDef):
             raise RefusedError
-        make.fill(definition, "decorators", [decorator, *definition.decorators])
+        make.fill(definition, "decorators", decorators)
         return definition
 
     def _function(self, indent: str) -> cst.FunctionDef:

@@ -1,0 +1,34 @@
+import subprocess
+import sys
+
+from support import write
+
+USES_LIBCST = """
+import dataclasses
+original = dataclasses.dataclass
+from loaderlint.source.libcst_import import import_libcst
+import_libcst()
+assert dataclasses.dataclass is original
+
+import libcst as cst
+import libcst.matchers as m
+tree = cst.parse_module("f(a,  b)  # c\\n")
+call = m.findall(tree, m.Call())[0]
+assert not type(call).__dataclass_params__.repr
+assert call != call.deep_clone() and call.deep_equals(call.deep_clone()) and call in {call}
+assert "value='f'" in repr(call)
+print(tree.deep_replace(call, call.with_changes(func=cst.Name("g"))).code, end="")
+"""
+
+
+def test_libcst_still_works_for_a_plugin():
+    done = subprocess.run([sys.executable, "-c", USES_LIBCST], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("g(a,  b)  # c\n", "")
+
+
+def test_pythons_own_warnings_about_the_code_are_not_shown(workdir):
+    methods = "def __getitem__(self, i): pass\n    def pattern(self): return '\\d', 1if a else 2"
+    write(workdir, {"data.py": f"class Rows(Dataset):\n    {methods}\n"})
+    command = [sys.executable, "-W", "always", "-m", "loaderlint", "check", "-q"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
