@@ -30,16 +30,14 @@ def mask(code: str) -> str:
     The names in an f-string's fields stay, since they are code.
     """
     pieces = _TOKEN.split(code)
-    for at in range(1, len(pieces), 2):
-        token = pieces[at]
-        if token[0] == "#":
-            pieces[at] = " " * len(token)
-        elif "{" not in token or not _FORMAT_PREFIX.search(pieces[at - 1][-3:]):
-            pieces[at] = _blank_string(len(token))
-        elif token.count("{") == token.count("}"):
-            pieces[at] = _blank_format_string(token)
-        else:
-            return _mask_in_turn(code)
+    tokens = pieces[1::2]
+    pieces[1::2] = [" " * len(t) if t[0] == "#" else _blank_string(len(t)) for t in tokens]
+    for number in [n for n, token in enumerate(tokens) if "{" in token] if "{" in code else ():
+        token = tokens[number]
+        if token[0] != "#" and _FORMAT_PREFIX.search(pieces[2 * number][-3:]):
+            if token.count("{") != token.count("}"):
+                return _mask_in_turn(code)
+            pieces[2 * number + 1] = _blank_format_string(token)
     return "".join(pieces)
 
 

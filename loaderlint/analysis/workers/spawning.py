@@ -227,8 +227,9 @@ def _unguarded_runs(module: Module) -> Iterator[Block]:
 def _may_run_something(module: Module, block: Block) -> bool:
     if block.has("for") or block.has("iter"):
         return True
-    called = (each for each in _CALLED.findall(block.text) if each.islower())
-    return any(each in module.definitions or _RUNS.search(each) for each in called)
+    words = block.words if "(" in block.text else ()
+    likely = (each for each in words if each in module.definitions or _RUNS.search(each))
+    return any(each.islower() and f"{each}(" in block.text for each in likely)
 
 
 def _holds_lambda(module: Module) -> bool:
