@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Literal
 
+from loaderlint.source.brackets import bracket_balance, closed_from_outside
 from loaderlint.source.document import Document
 from loaderlint.source.lazy import regex
-from loaderlint.source.masking import bracket_balance, closed_from_outside, words_of
+from loaderlint.source.masking import words_of
 
 _CLAUSE = regex(r"(?:else|elif|except|finally)\b")
 _RESUMES = regex(r"(?:def|class)[ \t]+\w")
@@ -55,13 +56,7 @@ class Block:
                 self.body_start = self._after_header()
 
     def has(self, name: str) -> bool:
-        text = self.text
-        end = 0
-        while (start := text.find(name, end)) >= 0:
-            end = start + len(name)
-            if text[end : end + 1] in _BOUNDARIES and text[start - 1 : start] in _BOUNDARIES:
-                return True
-        return False
+        return name in self.text and next(self.mentions(name), None) is not None
 
     def matches(self, pattern: str) -> bool:
         """Whether a regular expression may be found in `text`. Gates share their costly ones."""

@@ -2,8 +2,9 @@
 
 import re
 
+from loaderlint.source.brackets import bracket_balance
 from loaderlint.source.lazy import regex
-from loaderlint.source.masking import bracket_balance, mask
+from loaderlint.source.masking import mask
 
 _CELL_MAGIC = regex(r"\s*%%(\w+)")
 _PYTHON_CELL_MAGICS = frozenset({"time", "timeit", "capture", "prun", "debug", "memit", "python"})

@@ -18,10 +18,6 @@ _FORMAT_PREFIX = re.compile(r"(?<!\w)(?:[ft]r?|r[ft])\Z", re.IGNORECASE)
 _OUTSIDE_FIELDS = re.compile(r"(?:^|\})[^{]*|\W")
 _FIELD_PART = re.compile(r"""\\[^{}]|\{\{|[{}\n]|\"\"\"|'''|["']""", re.DOTALL)
 _LONGEST_FORMAT_STRING = 4000
-_DEEPEST_PAIRS = 8
-_AS_PARENTHESES = bytes.maketrans(b"[]{}", b"()()")
-_NO_BRACKETS = bytes(range(256)).translate(None, b"()[]{}")
-_NO_BRACKETS_OR_LINES = _NO_BRACKETS.replace(b"\n", b"")
 
 
 def mask(code: str) -> str:
@@ -101,25 +97,6 @@ def _format_string_end(code: str, start: int) -> int | None:
         elif depth and part[0] in "\"'" and (nested := _TOKEN.match(code, found.start())):
             at = nested.end()
     return None
-
-
-def bracket_balance(masked: str, start: int, end: int) -> int:
-    brackets = masked[start:end].encode(errors="replace").translate(_AS_PARENTHESES, _NO_BRACKETS)
-    return 2 * brackets.count(b"(") - len(brackets)
-
-
-def closed_from_outside(masked: str, start: int, end: int) -> int:
-    """An upper bound on how many of the brackets that are open at `start` close before `end`."""
-    brackets = masked[start:end].encode(errors="replace").translate(_AS_PARENTHESES, _NO_BRACKETS)
-    for _ in range(_DEEPEST_PAIRS):
-        brackets = brackets.replace(b"()", b"")
-    return brackets.count(b")")
-
-
-def bracket_balances(masked: str) -> list[int]:
-    """Of each line."""
-    lines = masked.encode(errors="replace").translate(_AS_PARENTHESES, _NO_BRACKETS_OR_LINES)
-    return [2 * line.count(b"(") - len(line) if line else 0 for line in lines.split(b"\n")]
 
 
 _SEPARATORS = {c: " " for c in range(128) if not (chr(c).isalnum() or chr(c) == "_")}

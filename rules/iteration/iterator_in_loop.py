@@ -6,9 +6,9 @@ from loaderlint import Context, Finding, Rule, Severity, syntax
 
 from ._keep_iterator import keep_iterator
 
-# A `break` at the depth of a loop's first statement. Most loops break only under an `if`.
 _STARTS = r"iter(?<![\w.]iter)\((?![\w.]+\.(?:values|keys|items|parameters)\(\)\))"
 _TAKES_FROM_WRAPPER = r"next\((?:zip|(?:\w+\.)?islice)\("
+# A `break` at the depth of a loop's first statement. Most loops break only under an `if`.
 _ENDS_IN_BREAK = (
     r"for\s(?:[^:]{0,300}|[^\n]*):"
     r"(?:[^\n]*|\s*\n(?=([\t\x20]+)\S)(?>(?:\1[^\n]*|[\t\x20]*)\n)*?\1(?:\S[^\n]*;\s*)?)break"

@@ -135,10 +135,9 @@ def test_a_question_that_branches_without_end_gets_an_answer():
     assert "UNKNOWN" in revealed(calls + "reveal(f0(1))")
 
 
-@pytest.mark.parametrize(("lines", "expected"), [(1, {1, 2, 3}), (400, {1, "UNKNOWN"})])
-def test_a_table_of_functions_is_followed_while_they_are_small(lines, expected):
-    body = "  a = b + c\n" * lines
+@pytest.mark.parametrize(("key", "expected"), [("'a'", {1}), ("'c'", {3}), ("key", {1, 2, 3})])
+def test_a_table_of_long_functions(key, expected):
+    body = "  a = b + c\n" * 400
     functions = "".join(f"def f{n}():\n{body}  return {n}\n" for n in (1, 2, 3))
     table = "table = {'a': f1, 'b': f2, 'c': f3}\n"
-    assert revealed(f"{functions}{table}reveal(table[key]())") == expected
-    assert revealed(f"{functions}{table}reveal(table['c']())") == {3}
+    assert revealed(f"{functions}{table}reveal(table[{key}]())") == expected

@@ -11,8 +11,9 @@ from functools import partial
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.files.project import Project, Vocabulary
 from loaderlint.source.blocks import Block
+from loaderlint.source.brackets import bracket_balance
 from loaderlint.source.lazy import regex
-from loaderlint.source.masking import bracket_balance, words_of
+from loaderlint.source.masking import words_of
 
 WIRING_GATE = ("*Compose", "*transform", "collate_fn")
 _WIRING = regex(r"Compose\w*\(|transforms?\s*=|collate_fn")

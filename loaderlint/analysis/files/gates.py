@@ -11,7 +11,6 @@ _STEMS = (
     *("oader", "next", "Distributed", "Random", "worker"),
     *("list(", "sum(", "cat", "stack", "append"),
 )
-_compiled = cache(re.compile)
 
 
 class Choice(NamedTuple):
@@ -49,7 +48,7 @@ class Choice(NamedTuple):
 
 def file_matches(pattern: str, text: str) -> bool:
     # With this, a newline can stand for `^`, and is searched for many times faster.
-    return _compiled(pattern).search(f"\n{text}") is not None
+    return re.search(pattern, f"\n{text}") is not None
 
 
 @cache

@@ -129,10 +129,7 @@ class ProjectIndex:
     def imported_by(self, path: str) -> set[str]:
         """The project's files and folders that this file imports."""
         listed = self.entries[path].imports.split() if path in self.entries else ()
-        found = (
-            self.resolve(path, d) for d in listed if d.partition(".")[0] not in ALWAYS_LIBRARIES
-        )
-        return set(filter(None, found))
+        return {found for dotted in listed if (found := self.resolve(path, dotted))}
 
     def importers(self, path: str) -> list[str]:
         if path not in self._importers:

@@ -177,11 +177,9 @@ class Module:
     def _passing(self, choices: list[Choice], among: list[Block] | None) -> list[Block]:
         found: set[Block] = set()
         for choice in choices:
-            if choice.needs and not self.holds(choice.needs[0]):
+            if not all(map(self.holds, choice.needs)):
                 continue
-            if not (
-                all(map(self.holds, choice.needs)) and all(map(self._matches, choice.file_patterns))
-            ):
+            if not all(map(self._matches, choice.file_patterns)):
                 continue
             if renamed := self._renamed_for(choice):
                 parts = self._parts_holding("") if among is None else among

@@ -196,15 +196,11 @@ def _effective_from(target: cst.CSTNode) -> tuple[int, int]:
 
 def _branches(target: cst.CSTNode, use: cst.CSTNode) -> tuple[cst.CSTNode, cst.CSTNode]:
     """The nearest node that holds both, and its child that holds the target."""
-    child, used = target, PLACES[use]
-    while (place := PLACES.get(child)) is not None:
-        around = PLACES.get(place.parent)
-        if around and around.tree is used.tree:
-            if around.first <= used.first < around.last:
-                return place.parent, child
-        elif syntax.contains(place.parent, use):
-            return place.parent, child
-        child = place.parent
+    child = target
+    for above in syntax.ancestors(target):
+        if syntax.contains(above, use):
+            return above, child
+        child = above
     return child, child
 
 

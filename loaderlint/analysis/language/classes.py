@@ -235,7 +235,7 @@ class Classes:
     def _direct_subclasses(self, cls: cst.ClassDef) -> Iterator[cst.ClassDef]:
         name = cls.name.value
         for module in self._facts.project.dependents(module_of(cls), name):
-            for block in module.statements if module.holds("class ") else ():
+            for block in module.statements:
                 if block.kind == "class" and name in block.bases and name in words_of(block.bases):
                     for found in module.parse(block).statements:
                         if type(found) is cst.ClassDef and cls in self.lineage(found)[1:]:

@@ -25,8 +25,6 @@ _SAME_ELEMENTS = frozenset(
 _COLLECTIONS = (Kind.LIST, Kind.TUPLE, Kind.SET, Kind.DICT, Kind.ITERATOR)
 _MOST_ELEMENTS = 16
 _MOST_WRAPPERS = 5
-# Each function in a table of them has to be parsed. This is about 100 lines.
-_MOST_DISPATCHED_NODES = 1500
 _INT = just(Value(Kind.INT))
 
 
@@ -258,16 +256,11 @@ class Containers:
         """The values that a dict may have under a key, or under any key."""
         values, node, frame = self._facts.values, whole.node, whole.frame
         if type(node) is cst.Dict:
-            code = 0
             for entry in node.elements[: None if key is not None else _MOST_ELEMENTS]:
-                if code > _MOST_DISPATCHED_NODES:
-                    yield UNKNOWN
-                    break
                 if not isinstance(entry, cst.DictElement):
                     yield from (self.item(v, key, NOTHING) for v in values.of(entry.value, frame))
                 elif key is None or values.of(entry.key, frame).constant in (None, key):
-                    yield (found := values.of(entry.value, frame))
-                    code += sum(map(_size_of_function, found))
+                    yield values.of(entry.value, frame)
         elif type(node) is cst.DictComp:
             yield values.of(node.value, frame)
         elif type(node) is cst.Param:
@@ -308,11 +301,6 @@ class Containers:
                 yield self.elements(values.of(addition.args[0].value, frame))
             else:
                 yield values.of(addition.args[-1].value, frame)
-
-
-def _size_of_function(value: Value) -> int:
-    place = PLACES[value.owner] if value.kind is Kind.FUNCTION and value.owner else None
-    return place.last - place.first if place else 0
 
 
 def _table_part(table: Value, keys: Values, node: cst.Subscript, frame: Frame | None) -> Values:

@@ -115,7 +115,6 @@ _ON_REQUEST = {
     "xarray.open_": (Content.ARRAY, "values to_numpy load compute"),
     "tables.open_file": (Content.ARRAY, "read"),
 }
-_ON_REQUEST_PREFIXES = tuple(_ON_REQUEST)
 _MAPPING = frozenset({"map", "imap", "apply", "delayed"})
 _FILE_METHODS = frozenset({"read", "readline", "readlines"})
 _PATH_METHODS = frozenset({"read_text", "read_bytes"})
@@ -176,8 +175,6 @@ class OnRequest(NamedTuple):
 
 
 def on_request(name: str) -> OnRequest | None:
-    if not name.startswith(_ON_REQUEST_PREFIXES):
-        return None
     found = (each for prefix, each in _ON_REQUEST.items() if name.startswith(prefix))
     return next((OnRequest(*each) for each in found), None)
 

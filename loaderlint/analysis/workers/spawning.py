@@ -35,7 +35,6 @@ _HOLDERS = regex(r"partial|Lambda|Compose\w*|Random(?:Apply|Choice|Order)|OneOf"
 _CALLING_AT_ONCE = frozenset({"key", "is_valid_file"})
 _OWN_PICKLING = ("__getstate__", "__reduce__", "__reduce_ex__")
 _LAUNCHERS = ("torch.multiprocessing.spawn", "torch.multiprocessing.spawn.spawn")
-_CALLED = regex(r"\b(\w++)\(")
 _MAIN_GUARD = regex(r"if\b[^:]*\b__name__\b")
 _DEEPEST_HOLDER = 5
 _DEEPEST_CALL = 3
@@ -205,7 +204,7 @@ def _unguarded_runs(module: Module) -> Iterator[Block]:
     unguarded = [
         block
         for block in module.plain_statements
-        if not _MAIN_GUARD.match(block.text) and _may_run_something(module, block)
+        if not _MAIN_GUARD.match(block.text) and ("for" in block.text or "(" in block.text)
     ]
     names: set[str] = set()
 
@@ -218,18 +217,10 @@ def _unguarded_runs(module: Module) -> Iterator[Block]:
             names |= {block.name, *words_of(assigned)}
     for block in unguarded:
         if is_about_loaders(block):
-            called = _CALLED.findall(block.text)
-            runs = any(each in names or _RUNS.search(each) for each in called if each.islower())
+            likely = (each for each in block.words if each in names or _RUNS.search(each))
+            runs = any(each.islower() and f"{each}(" in block.text for each in likely)
             if runs or block.words & {"for", "iter"}:
                 yield block
-
-
-def _may_run_something(module: Module, block: Block) -> bool:
-    if block.has("for") or block.has("iter"):
-        return True
-    words = block.words if "(" in block.text else ()
-    likely = (each for each in words if each in module.definitions or _RUNS.search(each))
-    return any(each.islower() and f"{each}(" in block.text for each in likely)
 
 
 def _holds_lambda(module: Module) -> bool:

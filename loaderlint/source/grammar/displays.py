@@ -10,7 +10,7 @@ from loaderlint.source.grammar.operators import AUGMENTED, BIT_OR, NAMED, OR, TE
 from loaderlint.source.grammar.tokens import CONSTANTS, END, RefusedError
 
 ASYNCHRONOUS = cst.Asynchronous()
-LIST_ENDS = frozenset({END, ";", "=", ":", "in", ")", "]", "}", *AUGMENTED})
+_LIST_ENDS = frozenset({END, ";", "=", ":", "in", ")", "]", "}", *AUGMENTED})
 _LEFT, _RIGHT = (cst.LeftParen(),), (cst.RightParen(),)
 _CLAUSE_STARTS = frozenset({"for", "async"})
 
@@ -35,7 +35,7 @@ class Displays(Expressions):
         token = self.token = next(self.rest)
         if token == "from":
             return cst.Yield(cst.From(self.expression(next(self.rest))))
-        return cst.Yield(None if token in LIST_ENDS else self.expressions(token))
+        return cst.Yield(None if token in _LIST_ENDS else self.expressions(token))
 
     def loop_target(self) -> Any:
         return as_target(self.expressions(next(self.rest), BIT_OR))
@@ -119,7 +119,7 @@ class Displays(Expressions):
         found = [first]
         while self.token == ",":
             token = self.token = next(self.rest)
-            if token in LIST_ENDS:
+            if token in _LIST_ENDS:
                 make.fill(found[-1], "comma", COMMA)
             else:
                 found.append(self._element(token, weakest))

@@ -7,9 +7,9 @@ from typing import Any
 
 import libcst as cst
 
+from loaderlint.source.brackets import bracket_balances
 from loaderlint.source.grammar import makers as make
 from loaderlint.source.lazy import regex
-from loaderlint.source.masking import bracket_balances
 
 END = ""
 """The token after the last one of a logical line."""
