@@ -10,12 +10,30 @@ LONGEST_CHAIN = 1000
 MOST_BRANCHES = 1000
 MOST_LAMBDAS = 500
 
+_TOO_SHORT_FOR_ANY = MOST_LAMBDAS * len("lambda:")
+
 _PART = regex(r"""[()\[\]{},]|(?<!\\)\n|[-+*/%@&|^~.<>"]|\b(?:and|or|not|if|lambda|await|for)\b""")
 _AS_PARENTHESES = bytes.maketrans(b"[]{}", b"()()")
 _LONG_FORMAT_STRING = regex(r'"(?<=[fFtTrR]")[^"]{100,}"')
 
 
 def check_limits(code: str, masked: str) -> None:
+    check_size(masked)
+    check_depth(masked)
+    # The fields of an f-string are code too, and masking hides their operators.
+    for found in _LONG_FORMAT_STRING.finditer(masked) if "{" in code else ():
+        for field in code[found.start() : found.end()].split("{")[1:]:
+            _measure_depth(field.rpartition("}")[0] or field, found.start())
+
+
+def check_depth(masked: str) -> None:
+    if not _is_plainly_shallow(masked):
+        _measure_depth(masked)
+
+
+def check_size(masked: str) -> None:
+    if len(masked) < _TOO_SHORT_FOR_ANY:
+        return
     if len(masked) > LARGEST_BLOCK and len(masked) - masked.count(" ") > LARGEST_BLOCK:
         raise UnreadableError(f"it has more than {LARGEST_BLOCK:,} characters of code")
     if masked.count("elif") > MOST_BRANCHES:
@@ -24,12 +42,6 @@ def check_limits(code: str, masked: str) -> None:
         raise UnreadableError(f"it has more than {MOST_LAMBDAS:,} lambdas")
     if masked.count(":") > DEEPEST_INDENTATION:
         _check_indentation(masked)
-    if not _is_plainly_shallow(masked):
-        _check_depth(masked)
-    # The fields of an f-string are code too, and masking hides their operators.
-    for found in _LONG_FORMAT_STRING.finditer(masked):
-        for field in code[found.start() : found.end()].split("{")[1:]:
-            _check_depth(field.rpartition("}")[0] or field, found.start())
 
 
 def _is_plainly_shallow(masked: str) -> bool:
@@ -61,7 +73,7 @@ def _check_indentation(masked: str) -> None:
                 raise UnreadableError(f"it is indented more than {DEEPEST_INDENTATION} levels deep")
 
 
-def _check_depth(masked: str, at: int | None = None) -> None:
+def _measure_depth(masked: str, at: int | None = None) -> None:
     """Each operator, call or subscript in a row nests the tree one level deeper."""
     enclosing: list[int] = []
     chain = 0

@@ -15,8 +15,8 @@ from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.grammar.statements import parse_quickly
 from loaderlint.source.lazy import regex
-from loaderlint.source.limits import check_limits
-from loaderlint.source.positions import Positions, Range
+from loaderlint.source.limits import check_limits, check_size
+from loaderlint.source.positions import Positions
 
 # Trees within `limits` are walked by recursion, a few frames a level.
 sys.setrecursionlimit(max(sys.getrecursionlimit(), 12_000))
@@ -65,8 +65,11 @@ def parse_block(document: Document, block: Block) -> ParsedBlock:
     source = _Source.of(document, block)
     code = source.whole(source.code)
     try:
-        check_limits(source.code, source.masked)
-        body, ranges = _statements(code, source.whole(source.masked))
+        check_size(source.masked)
+        parsed = parse_quickly(code, source.whole(source.masked))
+        if parsed is None:
+            check_limits(source.code, source.masked)
+        body, ranges = parsed or (cst.parse_module(code).body, {})
     except UnreadableError as error:
         raise UnreadableError(str(error), block.start + error.offset) from error
     except cst.ParserSyntaxError as error:
@@ -92,10 +95,6 @@ def is_accepted_by_python(document: Document, block: Block) -> bool:
     except (UnreadableError, *_PYTHON_REFUSES):
         return False
     return True
-
-
-def _statements(code: str, masked: str) -> tuple[Sequence[cst.CSTNode], dict[cst.CSTNode, Range]]:
-    return parse_quickly(code, masked) or (cst.parse_module(code).body, {})
 
 
 def _repaired(code: str, masked: str) -> str:

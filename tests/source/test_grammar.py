@@ -42,6 +42,8 @@ EVERYDAY = [
     "a; (b) ;c;  # d\nif e: f; g;\nwhile h:\n    i;\n    j ; \\\n k\n    import l;",
     "x = 'é😀' + f(a)  # é",
     "f(a=1, *b)",
+    "x = f'{a}' + f\"b {c.d[0]!r} é{ e(f, g) :>8.2f}%\\n\" + f'{-h}{i}' + f'j' + f''",
+    "x = f'{{a}} {b=} {c[1:]} {d[\"e\"]}', f'\\\\n{f}', f'''{g}''', rf'{h}\\d'",
     "x = a + b * -c ** -d // e << f & g ^ h | i @ j % k - ~l",
     "x = a if not b == c < d not in e and f or g else lambda: h if i else j",
     "x = 0, 00, 1_0, 1., .5, 1.e-3, 1E+5, 0b1, 0o7, 0XaE, 1J, 0.5j, 01.5",
@@ -67,7 +69,8 @@ def described(source):
         assert tree.problem is None
         for node in tree.nodes:
             has_text = isinstance(node, cst.BaseExpression | cst.BaseStatement | cst.Arg)
-            tokens = [getattr(node, field, None) for field in ("value", "star")]
+            fields = ("value", "star", "conversion", "start", "end")
+            tokens = [getattr(node, field, None) for field in fields]
             named = [getattr(node, field, None) for field in ("attr", "keyword")]
             rows.append(
                 (

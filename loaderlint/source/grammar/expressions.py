@@ -24,6 +24,9 @@ class Expressions(Tokens, ABC):
     @abstractmethod
     def clauses(self) -> cst.CompFor: ...
 
+    @abstractmethod
+    def string(self, token: str) -> Any: ...
+
     def expression(self, token: str, weakest: int = TEST) -> Any:
         """It ends before an operator that is weaker than `weakest`."""
         rest = self.rest
@@ -114,6 +117,8 @@ class Expressions(Tokens, ABC):
         return parameter
 
     def _operand(self, token: str, weakest: int) -> Any:
+        if token[-1:] == '"':
+            return self.string(token)
         if token in _OPENERS:
             node, self.token = self.display(token), next(self.rest)
             return node

@@ -6,8 +6,9 @@ from typing import Any
 import libcst as cst
 
 from loaderlint.source.grammar import makers as make
-from loaderlint.source.grammar.displays import Displays, as_target
+from loaderlint.source.grammar.displays import as_target
 from loaderlint.source.grammar.operators import AUGMENTED
+from loaderlint.source.grammar.strings import Strings
 from loaderlint.source.grammar.tokens import END, RefusedError
 
 _ENDS = (END, ";")
@@ -15,7 +16,7 @@ _UNPACKING = (cst.Tuple, cst.List)
 _SEMICOLON = cst.Semicolon()
 
 
-class SimpleStatements(Displays):
+class SimpleStatements(Strings):
     def rest_of_line(self, token: str) -> list[cst.BaseSmallStatement]:
         found = []
         while True:

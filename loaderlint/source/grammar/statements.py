@@ -5,6 +5,7 @@ from typing import Any
 
 import libcst as cst
 
+from loaderlint.source.errors import UnreadableError
 from loaderlint.source.grammar import makers as make
 from loaderlint.source.grammar.displays import ASYNCHRONOUS, as_target
 from loaderlint.source.grammar.operators import BIT_OR, NAMED
@@ -13,7 +14,10 @@ from loaderlint.source.grammar.tokens import END, RefusedError
 from loaderlint.source.positions import Range
 
 # `StopIteration` means that a line ended too early.
-_REFUSALS = (RefusedError, StopIteration, cst.ParserSyntaxError, cst.CSTValidationError)
+_REFUSALS = (
+    *(RefusedError, StopIteration, UnreadableError),
+    *(cst.ParserSyntaxError, cst.CSTValidationError),
+)
 
 
 def parse_quickly(
@@ -21,7 +25,7 @@ def parse_quickly(
 ) -> tuple[Sequence[cst.BaseStatement], dict[cst.CSTNode, Range]] | None:
     """The statements, and where each one and each indented block stands.
 
-    None if LibCST has to parse the code itself.
+    None if LibCST has to parse the code itself, or an expression is beyond the limits.
     """
     if not masked.isascii():
         return None

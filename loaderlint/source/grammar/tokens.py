@@ -10,6 +10,7 @@ import libcst as cst
 from loaderlint.source.brackets import bracket_balances
 from loaderlint.source.grammar import makers as make
 from loaderlint.source.lazy import regex
+from loaderlint.source.limits import DEEPEST_BRACKETS, check_depth
 
 END = ""
 """The token after the last one of a logical line."""
@@ -17,8 +18,8 @@ KEYWORDS = frozenset(keyword.kwlist)
 CONSTANTS = frozenset({"None", "True", "False"})
 
 _TOKEN = regex(
-    r'[ \t\n]*+([A-Za-z_]\w*+(?:"[^"]*+")?|[,()\[\]{}]|"[^"]*+"|\.?\d(?:[eE][-+]|[\w.])*+'
-    r"|\.\.\.|->|(?:\*\*|//|<<|>>|[-+*/%&|^@<>=!:])=?|.|\Z)",
+    r'[ \t\n]*([A-Za-z_][A-Za-z0-9_]*(?:"[^"]*"|)|[,()\[\]{}]|\.(?![\d.])|==?|"[^"]*"'
+    r"|\.?\d(?:[eE][-+]|[\w.])*+|\.\.\.|->|(?:\*\*|//|<<|>>|[-+*/%&|^@<>!:])=?|.|\Z)",
     re.ASCII,
 )
 _DIGITS = r"\d+(?:_\d+)*"
@@ -28,7 +29,8 @@ _NUMBER = regex(
     re.IGNORECASE,
 )
 _JOINS_BLANK_LINE = regex(r"^[ \t]*\\\n|\\\n[ \t]*$", re.MULTILINE)
-_PLAIN_PREFIXES = frozenset({"", "r", "b", "u", "rb", "br", "R"})
+# A line with fewer tokens can neither nest nor chain beyond the limits.
+_FEW_TOKENS = 2 * DEEPEST_BRACKETS
 
 Line = tuple[str | None, int, int]
 """The indentation, start and end of a logical line."""
@@ -47,7 +49,6 @@ class Tokens:
         self._code = code
         self._masked = masked.replace("\\\n", "  ")
         self._lines = _logical_lines(self._masked)
-        self._strings_end = 0
         self.upcoming = next(self._lines)
         self.line_end = 0
         self.rest: Iterator[str] = iter(())
@@ -57,7 +58,10 @@ class Tokens:
         """Move to the upcoming line, and give its first token."""
         _, start, self.line_end = self.upcoming
         self.upcoming = next(self._lines)
-        self.rest = iter(_TOKEN.findall(self._masked, start, self.line_end))
+        tokens = _TOKEN.findall(self._masked, start, self.line_end)
+        if len(tokens) > _FEW_TOKENS:
+            check_depth(self._masked[start : self.line_end].replace("\n", " "))
+        self.rest = iter(tokens)
         return next(self.rest)
 
     def upcoming_word(self) -> str:
@@ -78,8 +82,6 @@ class Tokens:
 
     def literal(self, token: str) -> Any:
         self.token = next(self.rest)
-        if token[-1:] == '"':
-            return self._string(token)
         if token in CONSTANTS:
             return make.name(token)
         if token.isdecimal() and (token[0] != "0" or token == "0"):
@@ -92,24 +94,9 @@ class Tokens:
             return cst.Imaginary(token)
         return make.integer(token) if number["integer"] else make.float_(token)
 
-    def _string(self, token: str) -> cst.BaseExpression:
-        """Its token is blank, so it is read from the code. LibCST parses any but a plain one."""
-        opening = self._masked.find('"', self._strings_end)
-        start = opening - token.find('"')
-        end = self._strings_end = start + len(token)
-        code = self._code
-        if self.token[-1:] != '"' and code[start:opening] in _PLAIN_PREFIXES:
-            if end - opening > 1 and code[end - 1] == code[opening] and code[end - 2] != "\\":
-                return make.string(code[start:end])
-        while self.token[-1:] == '"':
-            end = self._strings_end = self._masked.find(self.token, end) + len(self.token)
-            self.token = next(self.rest)
-        if code[start:opening].lower().strip("rbuft"):
-            raise RefusedError
-        parsed = cst.parse_expression(f"({code[start:end]})")
-        make.fill(parsed, "lpar", ())
-        make.fill(parsed, "rpar", ())
-        return parsed
+
+def tokens_of(masked: str) -> list[str]:
+    return _TOKEN.findall(masked)
 
 
 def _logical_lines(masked: str) -> Iterator[Line]:

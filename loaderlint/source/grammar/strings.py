@@ -1,0 +1,75 @@
+"""String literals. Their tokens are blank, so they are read from the code."""
+
+from typing import Any
+
+import libcst as cst
+
+from loaderlint.source.brackets import bracket_balance
+from loaderlint.source.grammar import makers as make
+from loaderlint.source.grammar.displays import Displays
+from loaderlint.source.grammar.tokens import END, RefusedError, tokens_of
+from loaderlint.source.lazy import regex
+from loaderlint.source.limits import check_limits
+
+_PLAIN_PREFIXES = frozenset({"", "r", "b", "u", "rb", "br", "R"})
+# Splitting gives text, and then for each field its code, conversion and format, and more text.
+_FIELD = regex(r"\{([\w.()\[\]+*/, -]{1,100})(?:!([rsa]))?(?::([\w.,<>^+% -]+))?\}")
+_UNUSUAL_TEXT = regex(r"[{}]|\\[^nrt]|\\\Z")
+
+
+class Strings(Displays):
+    _strings_end = 0
+
+    def string(self, token: str) -> Any:
+        """One literal, or several side by side. LibCST parses any that are unusual."""
+        opening = self._masked.find('"', self._strings_end)
+        start = opening - token.find('"')
+        end = self._strings_end = start + len(token)
+        self.token = next(self.rest)
+        if self.token[-1:] != '"' and (single := self._single(start, opening, end)):
+            return single
+        while self.token[-1:] == '"':
+            end = self._strings_end = self._masked.find(self.token, end) + len(self.token)
+            self.token = next(self.rest)
+        if self._code[start:opening].lower().strip("rbuft"):
+            raise RefusedError
+        check_limits(self._code[start:end], self._masked[start:end])
+        parsed = cst.parse_expression(f"({self._code[start:end]})")
+        make.fill(parsed, "lpar", ())
+        make.fill(parsed, "rpar", ())
+        return parsed
+
+    def _single(self, start: int, opening: int, end: int) -> cst.BaseExpression | None:
+        code = self._code
+        prefix, quote = code[start:opening], code[opening]
+        if end - opening < 2 or code[end - 1] != quote or code[end - 2] == "\\":
+            return None
+        if prefix in _PLAIN_PREFIXES:
+            return make.string(code[start:end])
+        content = code[opening + 1 : end - 1]
+        parts = self._parts(content) if prefix == "f" and quote not in content else None
+        return make.format_string(parts, prefix + quote, quote) if parts else None
+
+    def _parts(self, content: str) -> list[cst.BaseFormattedStringContent] | None:
+        pieces = _FIELD.split(content)
+        if any(map(_UNUSUAL_TEXT.search, pieces[::4])):
+            return None
+        fields = pieces[1::4]
+        if not all(each.isascii() and not bracket_balance(each, 0, len(each)) for each in fields):
+            return None
+        outside = self.token, self.rest
+        parts: list[cst.BaseFormattedStringContent] = []
+        for at in range(0, len(pieces), 4):
+            if at:
+                parts.append(self._field(*pieces[at - 3 : at]))
+            if pieces[at]:
+                parts.append(make.format_text(pieces[at]))
+        self.token, self.rest = outside
+        return parts
+
+    def _field(self, code: str, conversion: str | None, form: str | None) -> Any:
+        self.rest = iter(tokens_of(code.strip()))
+        expression = self.expression(next(self.rest))
+        if self.token != END:
+            raise RefusedError
+        return make.format_field(expression, conversion, form and [make.format_text(form)])
