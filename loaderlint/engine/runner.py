@@ -165,8 +165,10 @@ class _Caches:
         self._by_root: dict[str, ResultCache | None] = {}
 
     def get(self, path: str) -> list[Finding] | None:
-        key, cache = self._key(path), self._cache(path)
-        return cache.get(path, key) if cache else None
+        # Faults in the settings have to show here, before any worker starts.
+        self._session.rules_for(path)
+        cache = self._cache(path)
+        return cache.get(path, self._key(path)) if cache else None
 
     def put(self, outcome: Outcome) -> None:
         path = outcome.path

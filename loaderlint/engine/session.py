@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 from loaderlint.analysis.files.module import Module
@@ -19,6 +19,9 @@ from loaderlint.source import discovery
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.lazy import lazy
+
+# Each file's settings and project are asked for several times in a row.
+_folder_of = lru_cache(16)(os.path.dirname)
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Session:
         return self._settings[key]
 
     def settings_for(self, path: str) -> Settings:
-        return self.settings_in(os.path.dirname(path))
+        return self.settings_in(_folder_of(path))
 
     def rules_for(self, path: str) -> list[RuleInfo]:
         settings, catalogue = self.settings_for(path), self.catalogue(path)
@@ -91,7 +94,7 @@ class Session:
         self._checked_folders.append(folder)
 
     def root_of(self, path: str) -> str:
-        folder = os.path.dirname(path)
+        folder = _folder_of(path)
         if root := self._marked_root(folder):
             return root
         for fallback in (*self._working_folders, *self._checked_folders):

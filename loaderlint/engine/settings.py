@@ -78,7 +78,7 @@ class Settings:
 
     def cache_key(self, rules: Sequence[RuleInfo]) -> str:
         """Everything here that a file's findings can depend on."""
-        codes = "".join(rule.code for rule in rules)
+        codes = "".join([rule.code for rule in rules])
         known = self.baseline and self.baseline.digest
         return repr((codes, known, self.max_load_size, self.start_method, tuple(self.vocabulary)))
 

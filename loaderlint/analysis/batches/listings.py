@@ -39,6 +39,8 @@ class Listings:
 
     def at(self, node: cst.BaseExpression) -> Listing | None:
         """For `list(x)`, `[*x]`, `[b for b in x]` and `sum(1 for _ in x)`, whatever `x` is."""
+        if type(node) is cst.Call and syntax.last_name(node) not in ("list", "tuple", "sum"):
+            return None
         match node:
             case cst.Call(func=cst.Name(value="list" | "tuple"), args=[cst.Arg(star="") as arg]):
                 if isinstance(arg.value, cst.GeneratorExp):

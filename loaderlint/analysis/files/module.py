@@ -13,6 +13,7 @@ from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.imports import Import, scan_imports
 from loaderlint.source.lazy import lazy, regex
+from loaderlint.source.masking import words_of
 
 if TYPE_CHECKING:
     import libcst as cst
@@ -21,7 +22,12 @@ if TYPE_CHECKING:
 
 _AS = regex(r"as(?<=\sas)[\s\\]")
 _STAR_IMPORT = regex(r"import[ \t]*\*")
+_GLOBAL = regex(r"global\s([\w, ]*)")
 _ASSIGNMENT = regex(r"(\w+)[ \t]*(?::[^=\n]+)?=(?!=)")
+
+
+def declared_global(masked: str) -> set[str]:
+    return words_of(" ".join(_GLOBAL.findall(masked)))
 
 
 class _Terms(dict[str, bool]):
@@ -97,6 +103,10 @@ class Module:
     def names(self) -> set[str]:
         """What `definitions` and `imports` bind."""
         return {*self.definitions, *self.imports}
+
+    @lazy
+    def declared_global(self) -> set[str]:
+        return declared_global(self.document.masked)
 
     def block_at(self, start: int) -> Block | None:
         at = bisect_left(self.blocks, start, key=lambda block: block.start)

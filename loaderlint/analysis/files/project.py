@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from loaderlint.analysis.files.index import MOST_HELD_CHARACTERS, ProjectIndex, digest_of
 from loaderlint.analysis.files.module import Module
@@ -37,6 +37,10 @@ class Consulted:
         self.files: set[str] | None = set()
         """None stands for all of them: a long list would cost more than it saves."""
         self.sizes: dict[str, int | None] = {}
+
+    def add_file(self, path: str) -> None:
+        if self.files is not None and path not in self.files:
+            self.add_files((path,))
 
     def add_files(self, paths: Iterable[str] | None) -> None:
         if self.files is not None:
@@ -88,7 +92,7 @@ class Project:
         """None for a folder or an unreadable file."""
         if path in self._unsaved:
             return self._unsaved[path]
-        self._consulted.add_files((path,))
+        self._consulted.add_file(path)
         # Put back at the end, so that the order is that of last use.
         if path in self._modules:
             module = self._modules.pop(path)
@@ -132,12 +136,13 @@ class Project:
         One that holds no nodes is `is_text_only`, and outlasts `trim`.
         """
         table = self._remembered_text if is_text_only else self._remembered
-        if key not in table:
+        if known := table.get(key):
+            self._depend_on(known[1])
+        else:
             with self.recording() as consulted:
-                table[key] = (compute(), consulted)
-        result, consulted = table[key]
-        self._depend_on(consulted)
-        return cast(T, result)
+                known = table[key] = (compute(), consulted)
+        result: T = known[0]
+        return result
 
     def forget(self, path: str) -> None:
         """Read this file again when it is next needed."""

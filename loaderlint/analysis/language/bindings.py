@@ -1,11 +1,11 @@
 """Which assignments a name refers to, within one file."""
 
-import re
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 
 import libcst as cst
 
-from loaderlint.analysis.files.module import Module
+from loaderlint.analysis.files.module import Module, declared_global
 from loaderlint.analysis.language import syntax
 from loaderlint.analysis.language.tree import PLACES, module_of, once_per_node, root_of
 from loaderlint.source.blocks import Block
@@ -15,7 +15,10 @@ _ASSIGNS = regex(
     r"(?:[ )\]]*,(?:[\w *.()\[\]]|,[ \\]*\n?)*?|[ )\]]*)(?:[-+*/|:]?=(?!=)|\sin\b)|\s*:"
 )
 _ONLY_READING = frozenset({cst.Attribute, cst.Arg, cst.Call, cst.Subscript, cst.Index})
-_SEQUENCES = (cst.IndentedBlock, cst.SimpleStatementLine, cst.SimpleStatementSuite)
+_SEQUENCES = frozenset({cst.IndentedBlock, cst.SimpleStatementLine, cst.SimpleStatementSuite})
+_LEAVING = frozenset({cst.Return, cst.Raise})
+_MAYBE_SKIPPED = frozenset({cst.For, cst.While, cst.Match})
+_ASSIGNING_AT_ONCE = frozenset({cst.SimpleStatementLine, cst.Parameters, cst.WithItem, cst.AsName})
 
 
 def defining_scope(name: cst.Name) -> cst.CSTNode:
@@ -60,7 +63,8 @@ def bindings_in(scope: cst.CSTNode, name: str) -> list[cst.Name]:
     if (found := tree.bindings.get(key)) is None:
         names = tree.names.get(name, [])
         if tree.block.body_start and scope in tree.statements and tree.block.members:
-            trees = [tree.module.parse(b) for b in tree.block.members if _may_bind(b, name)]
+            named = [b for b in tree.block.members if b.name == name or not b.name]
+            trees = [tree.module.parse(b) for b in named if _may_bind(b, name)]
             names = [each for member in trees for each in member.names.get(name, ())]
         found = tree.bindings[key] = [
             each
@@ -76,13 +80,13 @@ def global_bindings(module: Module, name: str) -> list[cst.Name]:
         return module.global_bindings[name]
     root = root_of(module)
     found = []
-    declares = module.holds("global ") or module.holds("global\t")
+    declares = name in module.declared_global
     for block in module.blocks_with(name) if declares else _top_level_mentions(module, name):
         if _may_bind(block, name):
             names = module.parse(block).names.get(name, ())
             found += [each for each in names if _binds(each) and syntax.scope_of(each) is root]
         for part in block.parts if declares and "global" in block.text else ():
-            if name in part.text and re.search(rf"global\s[\w, ]*\b{re.escape(name)}\b", part.text):
+            if name in declared_global(part.text):
                 found += [
                     each
                     for each in module.parse(part).names.get(name, ())
@@ -123,8 +127,10 @@ def reaching(name: cst.Name) -> list[cst.Name]:
         return found
     if syntax.scope_of(name) is not scope:
         return final(found)
+    if type(scope) is not cst.Module:
+        return visible_at(name, found)
     own = [each for each in found if syntax.scope_of(each) is scope]
-    return [*visible_at(name, own), *(each for each in found if each not in own)]
+    return visible_at(name, own) + [each for each in found if each not in own]
 
 
 def final(targets: Sequence[cst.CSTNode]) -> list[cst.Name]:
@@ -156,30 +162,32 @@ def visible_at(use: cst.CSTNode, targets: Sequence[syntax.N]) -> list[syntax.N]:
     for each in reversed(earlier):
         if barrier is not None and not syntax.contains(barrier, each):
             break
-        if not _excludes(each, use):
+        common, child = _branches(each, use)
+        if not _excludes(each, common, child):
             seen.append(each)
             if barrier is None:
-                barrier = _covering_statement(each, use, earlier)
+                barrier = _covering_statement(common, child, use, earlier)
+    seen.reverse()
+    if len(seen) == len(targets):
+        return seen
     loops = [
         loop
         for loop in syntax.enclosing_loops(use)
         if barrier is None or not (syntax.contains(loop, barrier))
     ]
-    carried = [
-        each
-        for each in targets
-        if each not in seen and any(syntax.contains(loop, each) for loop in loops)
-    ]
-    return [*reversed(seen), *carried]
+    if loops:
+        seen += [each for each in targets if each not in seen and syntax.contains(loops[-1], each)]
+    return seen
 
 
 def is_always_bound(use: cst.CSTNode, targets: Sequence[cst.CSTNode]) -> bool:
     """Whether one of the targets has been assigned on every path to the use."""
     earlier = [each for each in targets if _effective_from(each) <= syntax.order(use)]
-    return any(
-        _covering_statement(each, use, earlier) is not None and not _excludes(each, use)
-        for each in earlier
-    )
+    for each in earlier:
+        common, child = _branches(each, use)
+        if _covering_statement(common, child, use, earlier) and not _excludes(each, common, child):
+            return True
+    return False
 
 
 @once_per_node
@@ -197,32 +205,30 @@ def _effective_from(target: cst.CSTNode) -> tuple[int, int]:
 def _branches(target: cst.CSTNode, use: cst.CSTNode) -> tuple[cst.CSTNode, cst.CSTNode]:
     """The nearest node that holds both, and its child that holds the target."""
     child = target
-    for above in syntax.ancestors(target):
-        if syntax.contains(above, use):
-            return above, child
-        child = above
+    while place := PLACES.get(child):
+        if syntax.contains(place.parent, use):
+            return place.parent, child
+        child = place.parent
     return child, child
 
 
-def _excludes(target: cst.CSTNode, use: cst.CSTNode) -> bool:
-    """Whether, within one pass, no path leads from the assignment to the use."""
-    common, child = _branches(target, use)
+def _excludes(target: cst.CSTNode, common: cst.CSTNode, child: cst.CSTNode) -> bool:
+    """Whether, within one pass, no path leads from the assignment to a use in another branch."""
     if type(common) is cst.If and child is common.body:
         return True
-    for above in syntax.ancestors(target):
-        if above is common:
-            break
-        if type(above) in _SEQUENCES and type(syntax.exit_of(above)) in (cst.Return, cst.Raise):
+    above = target
+    while above is not child:
+        above = PLACES[above].parent
+        if type(above) in _SEQUENCES and type(syntax.exit_of(above)) in _LEAVING:
             return True
     return False
 
 
 def _covering_statement(
-    target: cst.CSTNode, use: cst.CSTNode, targets: Iterable[cst.CSTNode]
+    common: cst.CSTNode, child: cst.CSTNode, use: cst.CSTNode, targets: Iterable[cst.CSTNode]
 ) -> cst.CSTNode | None:
-    """The statement around the target, if it assigns the name on every path to the use."""
-    common, child = _branches(target, use)
-    if type(child) in (cst.Parameters, cst.WithItem, cst.AsName):
+    """The `child` around a target, if it assigns the name on every path to the use."""
+    if type(child) in _ASSIGNING_AT_ONCE:
         return child
     if type(common) is cst.For and child is common.target:
         return child
@@ -233,25 +239,21 @@ def _covering_statement(
 
 
 def _always_assigns(node: cst.CSTNode | None, targets: list[cst.CSTNode]) -> bool:
-    match node:
-        case None | cst.For() | cst.While() | cst.Match():
-            return False
-        case cst.If():
-            return _always_assigns(node.body, targets) and _always_assigns(node.orelse, targets)
-        case cst.Try():
-            return all(
-                _always_assigns(body, targets)
-                for body in (node.body, *(h.body for h in node.handlers))
-            )
-        case cst.Else():
-            return _always_assigns(node.body, targets)
-        case cst.IndentedBlock():
-            leaves = syntax.exit_of(node) is not None
-            return leaves or any(_always_assigns(each, targets) for each in node.body)
-        case cst.With():
-            parts = (*node.items, node.body)
-            return any(_always_assigns(part, targets) for part in parts)
-    return any(syntax.contains(node, each) for each in targets)
+    if node is None or type(node) in _MAYBE_SKIPPED:
+        return False
+    if type(node) is cst.If:
+        return _always_assigns(node.orelse, targets) and _always_assigns(node.body, targets)
+    if type(node) is cst.Try:
+        bodies = (node.body, *(handler.body for handler in node.handlers))
+        return all(_always_assigns(body, targets) for body in bodies)
+    if type(node) is cst.Else:
+        return _always_assigns(node.body, targets)
+    if type(node) is cst.IndentedBlock:
+        leaves = syntax.exit_of(node) is not None
+        return leaves or any(map(_always_assigns, node.body, repeat(targets)))
+    if type(node) is cst.With:
+        return any(map(_always_assigns, (*node.items, node.body), repeat(targets)))
+    return any(map(syntax.contains, repeat(node), targets))
 
 
 def _binds(name: cst.Name) -> bool:

@@ -103,7 +103,7 @@ class Inference:
     def attribute(self, value: Value, name: str, node: cst.CSTNode | None = None) -> Values:
         facts = self._facts
         if value.kind is Kind.LIBRARY:
-            return just(Value(Kind.LIBRARY, name=library.canonical(f"{value.name}.{name}")))
+            return library.named(f"{value.name}.{name}")
         if value.kind is Kind.MODULE:
             return facts.names.member(value.name, name) or UNKNOWN
         if value.kind is Kind.NONE:
@@ -184,11 +184,12 @@ class Inference:
     def _name(self, name: cst.Name, frame: Frame | None) -> Values:
         if name.value in _KEYWORDS:
             return _KEYWORDS[name.value]
-        if syntax.is_target(name) and type(syntax.parent(name)) is not cst.AugAssign:
+        place = PLACES[name]
+        if syntax.is_target(name) and type(place.parent) is not cst.AugAssign:
             return self.assigned(name, frame)
-        targets = bindings.reaching(name)
+        targets, module = bindings.reaching(name), place.tree.module
         if not targets:
-            return self._facts.names.unbound(module_of(name), name.value)
+            return self._facts.names.unbound(module, name.value)
         if frame and not syntax.contains(frame.function, targets[0]):
             frame = None
         if len(targets) > 1:
@@ -196,11 +197,10 @@ class Inference:
             found = Values.union([self.assigned(each, frame) for each in targets])
         else:
             found = self.assigned(targets[0], frame)
-        if not syntax.enclosing_function(targets[0]) and name.value in module_of(name).imports:
+        if not PLACES[targets[0]].function and name.value in module.imports:
             # `try: import x` with a stand-in for when it is missing, or a name used twice.
-            imported = self._facts.names.imported(module_of(name), name.value)
-            is_top_level = not syntax.enclosing_function(name)
-            if not (is_top_level and bindings.is_always_bound(name, targets)):
+            imported = self._facts.names.imported(module, name.value)
+            if place.function or not bindings.is_always_bound(name, targets):
                 return Values.union([imported, found.known])
         return found
 
@@ -209,6 +209,8 @@ class Inference:
         local = _stores_beside(node)
         if not local:
             owners = self.of(node.value, frame)
+            if len(owners) == 1:
+                return self.attribute(owners[0], name, node)
             return Values.union([self.attribute(each, name, node) for each in owners])
         seen = bindings.visible_at(node, local)
         if len(seen) > 1:

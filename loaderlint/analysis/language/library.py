@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from loaderlint.analysis.language.values import Kind
+from loaderlint.analysis.language.values import Kind, Value, Values, just
 from loaderlint.source.lazy import regex
 
 CONVENTIONAL_NAMES = {
@@ -168,6 +168,12 @@ def canonical(name: str) -> str:
     for pattern, spelling in _RESPELLINGS:
         name = pattern.sub(spelling, name)
     return name
+
+
+@lru_cache(maxsize=4096)
+def named(name: str) -> Values:
+    """The library's module, class or function of this name."""
+    return just(Value(Kind.LIBRARY, name=canonical(name)))
 
 
 @lru_cache(maxsize=4096)

@@ -53,7 +53,7 @@ class Names:
             return known
         found = self.imported(module, name)
         if not found and (predefined := _predefined(name)):
-            found = _library(predefined)
+            found = library.named(predefined)
         if not self._open and found.surely(Kind.LIBRARY):
             self._libraries[module, name] = found
         return found or UNKNOWN
@@ -121,13 +121,13 @@ class Names:
 
     def imported(self, module: Module, name: str) -> Values:
         if name in module.imports:
-            return Values.union(self._target(module, each) for each in module.imports[name])
+            return Values.union([self._target(module, each) for each in module.imports[name]])
         for star in reversed(module.imports.get("*", ())):
             if path := self._project.index.resolve(module.path, star.module):
                 if (origin := self._project.module(path)) and (found := self.lookup(origin, name)):
                     return found
             elif name.endswith(_STAR_EXPORTS.get(star.module, ())):
-                return _library(f"{star.module}.{name}")
+                return library.named(f"{star.module}.{name}")
         return NOTHING
 
     def _target(self, module: Module, statement: Import) -> Values:
@@ -135,20 +135,16 @@ class Names:
         is_whole_module = f"{statement.module}.".startswith(f"{statement.target}.")
         if path and is_whole_module:
             top = self._project.index.resolve(module.path, statement.target)
-            return just(Value(Kind.MODULE, name=top)) if top else _library(statement.target)
+            return just(Value(Kind.MODULE, name=top)) if top else library.named(statement.target)
         if path and (found := self.member(path, statement.target.rpartition(".")[2])):
             return found
-        return _library(statement.target)
+        return library.named(statement.target)
 
 
 def _is_defined(module: Module, name: str) -> bool:
-    return any(block.name for block in module.definitions.get(name, ()))
+    return name in module.definitions and any(block.name for block in module.definitions[name])
 
 
 def _predefined(name: str) -> str:
     is_builtin = not name.startswith("_") and (hasattr(builtins, name) or name == "xrange")
     return library.CONVENTIONAL_NAMES.get(name) or (name if is_builtin else "")
-
-
-def _library(name: str) -> Values:
-    return just(Value(Kind.LIBRARY, name=library.canonical(name)))

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar, cast
 
 import libcst as cst
 
-from loaderlint.analysis.language.tree import PLACES, module_of
+from loaderlint.analysis.language.tree import PLACES, Place, module_of
 from loaderlint.source.edits import Span
 
 N = TypeVar("N", bound=cst.CSTNode)
@@ -56,7 +56,21 @@ def walk(node: cst.CSTNode, *types: type[N]) -> list[N]:
 
     The methods of a top-level class are parsed apart: ask `ctx.classes` for them.
     """
+    return _below(PLACES[node], types)
+
+
+def walk_own(node: cst.CSTNode, *types: type[N]) -> list[N]:
+    """Like `walk`, less what stands in functions defined below `node`."""
     place = PLACES[node]
+    found = _below(place, types)
+    # A function's own place names the one around it.
+    if not found or (place.tree.last_function <= place.first and type(node) not in types):
+        return found
+    function = node if type(node) in _FUNCTIONS else place.function
+    return [each for each in found if PLACES[each].function is function]
+
+
+def _below(place: Place, types: tuple[type[N], ...]) -> list[N]:
     nodes, first, last = place.tree.nodes, place.first, place.last
     if last - first < _SMALL_SUBTREE:
         return [n for n in nodes[first:last] if type(n) in types]  # type: ignore[misc]
@@ -66,13 +80,7 @@ def walk(node: cst.CSTNode, *types: type[N]) -> list[N]:
             found += indices[bisect_left(indices, first) : bisect_left(indices, last)]
     if len(types) > 1:
         found.sort()
-    return [nodes[index] for index in found]  # type: ignore[misc]
-
-
-def walk_own(node: cst.CSTNode, *types: type[N]) -> list[N]:
-    """Like `walk`, less what stands in functions defined below `node`."""
-    function = node if type(node) in _FUNCTIONS else PLACES[node].function
-    return [each for each in walk(node, *types) if PLACES[each].function is function]
+    return [nodes[index] for index in found] if found else []  # type: ignore[misc]
 
 
 def attributes_named(near: cst.CSTNode, name: str) -> list[cst.Attribute]:
@@ -85,7 +93,8 @@ def contains(outer: cst.CSTNode, inner: cst.CSTNode) -> bool:
     around, place = PLACES.get(outer), PLACES.get(inner)
     if around and place and around.tree is place.tree:
         return around.first <= place.first < around.last
-    return any(above is outer for above in ancestors(inner))
+    # Only these reach beyond their own block.
+    return (type(outer) is cst.Module or type(outer) is cst.ClassDef) and outer in ancestors(inner)
 
 
 def order(node: cst.CSTNode) -> tuple[int, int]:
@@ -213,8 +222,8 @@ def function_name(function: Function) -> str:
 
 def statement_of(node: cst.CSTNode) -> cst.CSTNode:
     """The line of simple statements, or the compound statement, that holds the node."""
-    while (above := parent(node)) is not None and type(above) not in _SUITES:
-        node = above
+    while (place := PLACES.get(node)) and type(place.parent) not in _SUITES:
+        node = place.parent
     return node
 
 
@@ -246,13 +255,16 @@ def owner_class(function: cst.CSTNode) -> cst.ClassDef | None:
 def enclosing_loops(node: cst.CSTNode) -> list[Loop]:
     """The loops of this function that repeat the node, innermost first."""
     found: list[Loop] = []
-    for child, above in lineage(node):
-        if type(above) in _LOOPS and child is not getattr(above, "orelse", None):
+    child = node
+    while (place := PLACES.get(child)) and (above := place.parent) is not place.function:
+        if type(above) is cst.For:
+            if child is above.body:
+                found.append(above)
+        elif type(above) in _LOOPS and child is not getattr(above, "orelse", None):
             loop = cast(Loop, above)
-            header = loop_header(loop)
-            is_target = type(loop) is cst.For and child is loop.target
-            if not (header and contains(header.iter, node)) and not is_target:
+            if not ((header := loop_header(loop)) and contains(header.iter, node)):
                 found.append(loop)
+        child = above
     return found
 
 
@@ -325,8 +337,7 @@ def assigned_value(target: cst.CSTNode) -> cst.BaseExpression | None:
         above = parent(above)
     if type(above) is cst.Assign or type(above) is cst.AnnAssign or type(above) is cst.NamedExpr:
         return above.value if above.value is not target else None
-    targets = parent(above) if type(above) is cst.Element else None
-    if isinstance(targets, (cst.Tuple, cst.List)):
+    if type(above) is cst.Element and isinstance(targets := parent(above), (cst.Tuple, cst.List)):
         values = assigned_value(targets)
         if isinstance(values, (cst.Tuple, cst.List)) and len(values.elements) == len(
             targets.elements
@@ -343,10 +354,11 @@ def targets_of(value: cst.CSTNode) -> list[cst.BaseExpression]:
         return [each.target for each in above.targets if above.value is value]
     if type(above) is cst.AnnAssign or type(above) is cst.NamedExpr:
         return [above.target] if above.value is value else []
-    values = parent(above) if type(above) is cst.Element else None
+    if type(above) is not cst.Element:
+        return []
     return [
         element.value
-        for targets in (targets_of(values) if values else ())
+        for targets in targets_of(PLACES[above].parent)
         if isinstance(targets, (cst.Tuple, cst.List))
         for element in targets.elements
         if assigned_value(element.value) is value

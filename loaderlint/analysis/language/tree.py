@@ -110,6 +110,8 @@ class Tree:
         self.bindings: dict[tuple[cst.CSTNode, str], list[cst.Name]] = {}
         self.defining_scopes: dict[tuple[cst.CSTNode, str], cst.CSTNode] = {}
         self.answers: dict[object, dict[cst.CSTNode, Any]] = defaultdict(dict)
+        self.last_function = -1
+        """The index in `nodes` of the last `def` or lambda."""
         self.problem: UnreadableError | None = None
         self.statements: Sequence[cst.CSTNode] = ()
         # Taken out, since a node can stand in only one place at a time.
@@ -193,7 +195,7 @@ class Tree:
         elif fields := CHILD_FIELDS[kind]:
             is_definition = kind in _DEFINITIONS
             if is_definition and kind is not cst.ClassDef:
-                function = node
+                function, self.last_function = node, first
             for field in fields:
                 child = getattr(node, field)
                 if type(child) is list or type(child) is tuple:

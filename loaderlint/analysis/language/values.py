@@ -119,14 +119,20 @@ class Values(tuple[Value, ...]):
         return cls(merged)
 
     def of(self, *kinds: Kind) -> Values:
+        if len(self) == 1:
+            return self if self[0].kind in kinds else NOTHING
         return Values([value for value in self if value.kind in kinds])
 
     @property
     def known(self) -> Values:
         """Less the unknown ones and `None`, which is mostly a placeholder."""
+        if len(self) == 1:
+            return NOTHING if self[0].kind in _PLACEHOLDERS else self
         return Values([value for value in self if value.kind not in _PLACEHOLDERS])
 
     def may_be(self, *kinds: Kind) -> bool:
+        if len(self) == 1:
+            return self[0].kind in kinds
         return True in [value.kind in kinds for value in self]
 
     def seems(self, *kinds: Kind) -> bool:
@@ -134,6 +140,8 @@ class Values(tuple[Value, ...]):
         return self.known.surely(*kinds)
 
     def surely(self, *kinds: Kind) -> bool:
+        if len(self) == 1:
+            return self[0].kind in kinds
         return bool(self) and False not in [value.kind in kinds for value in self]
 
     @property

@@ -237,7 +237,8 @@ def _is_capped(growth: Growth) -> bool:
 
 def _is_limit(bound: cst.ComparisonTarget) -> bool:
     is_ordering = not isinstance(bound.operator, (cst.Is, cst.IsNot, cst.Equal, cst.NotEqual))
-    return is_ordering and syntax.text(bound.comparator) not in ("0", "1")
+    limit = bound.comparator
+    return is_ordering and not (type(limit) is cst.Integer and limit.value in ("0", "1"))
 
 
 def _outcomes(value: cst.BaseExpression) -> list[cst.BaseExpression]:

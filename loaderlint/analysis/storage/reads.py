@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import StrEnum
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -174,6 +175,7 @@ class OnRequest(NamedTuple):
         return ("[:]" if is_whole else syntax.last_name(use)) in self.requests.split()
 
 
+@lru_cache(1024)
 def on_request(name: str) -> OnRequest | None:
     found = (each for prefix, each in _ON_REQUEST.items() if name.startswith(prefix))
     return next((OnRequest(*each) for each in found), None)
@@ -201,7 +203,7 @@ def copied_table(node: cst.CSTNode, frame: Frame | None, values: Inference) -> c
         table = node.value
     elif type(node) is cst.Call and syntax.last_name(node) in _ARRAY_MAKERS:
         table = next(iter(syntax.positional(node)), None)
-    if table is None or syntax.is_target(node) or "h5" not in module_of(node).document.text:
+    if table is None or not module_of(node).holds("h5") or syntax.is_target(node):
         return None
     if type(table) is cst.Call and syntax.last_name(table) == "astype":
         table = syntax.receiver(table) or table

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
@@ -43,7 +42,6 @@ class Reload(NamedTuple):
 class Reloads:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
-        self._loads_arrays = cache(_loads_arrays)
 
     def by(self, node: cst.Call | cst.Subscript, route: Route) -> Reload | None:
         found = self._call(node, route) if type(node) is cst.Call else None
@@ -131,7 +129,7 @@ class Reloads:
     def _member(self, node: cst.Subscript, route: Route) -> Reload | None:
         """The same member each time, or a whole member for a window of it."""
         key = syntax.single_index(node)
-        if key is None or not self._loads_arrays(module_of(node)):
+        if key is None or not _loads_arrays(module_of(node)):
             return None
         uses = _uses(node)
         parts = [above for use in uses if type(above := syntax.parent(use)) is cst.Subscript]
@@ -234,7 +232,7 @@ class Reloads:
 
 def _loads_arrays(module: Module) -> bool:
     spellings = ("np.load(", "numpy.load(", "from numpy import")
-    return any(each in module.document.text for each in spellings)
+    return any(map(module.holds, spellings))
 
 
 def _uses(value: cst.CSTNode) -> list[cst.CSTNode]:
