@@ -56,7 +56,14 @@ class Block:
                 self.body_start = self._after_header()
 
     def has(self, name: str) -> bool:
-        return name in self.text and next(self.mentions(name), None) is not None
+        text = self.text
+        start = text.find(name)
+        while start >= 0:
+            end = start + len(name)
+            if text[end : end + 1] in _BOUNDARIES and text[start - 1 : start] in _BOUNDARIES:
+                return True
+            start = text.find(name, end)
+        return False
 
     def matches(self, pattern: str) -> bool:
         """Whether a regular expression may be found in `text`. Gates share their costly ones."""

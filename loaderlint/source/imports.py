@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 _IMPORT = re.compile(
-    r"import(?:[ \t]*\(([^()]*)\)|[ \t]*(\*)|[ \t\\]((?:[\w., \t]|\\?\n(?<=\\\n))+))"
+    r"import(?:[ \t]*\(([^()]*)\)|[ \t]*(\*)|[ \t\\]((?:[\w., \t]++|\\?\n(?<=\\\n))+))"
 )
 _BEFORE = re.compile(r"(?:^|[;:])[ \t]*(?:from(?:[ \t]+|(?=\.))([\w.]+?)[ \t]*)?\Z")
 _ITEM = re.compile(r"([\w.]+|\*)(?:\s+as\s+(\w+))?")
@@ -26,15 +26,25 @@ class Import(NamedTuple):
 
 def scan_imports(text: str) -> Iterator[Import]:
     """Exact on masked text. On raw text it also finds what strings and comments mention."""
+    for start, end, bound in _statements(text):
+        for name, target, module in bound:
+            yield Import(name, target, module, start, end)
+
+
+def imported_paths(text: str) -> set[str]:
+    """Every `target` and `module` of `scan_imports`."""
+    return {path for *_, bound in _statements(text) for each in bound for path in each[1:]}
+
+
+def _statements(text: str) -> Iterator[tuple[int, int, list[tuple[str, str, str]]]]:
     for found in _IMPORT.finditer(text):
-        line_start = text.rfind("\n", 0, found.start()) + 1
-        if text.endswith("\\\n", 0, line_start):
+        start, end = found.span()
+        line_start = text.rfind("\n", 0, start) + 1
+        if text[line_start - 2 : line_start] == "\\\n":
             line_start = text.rfind("\n", 0, line_start - 1) + 1
-        if found.start() - line_start > 500:
-            continue
-        listed = found[1] or found[2] or found[3] or ""
-        for name, target, module in _bound(text[line_start : found.start()], listed):
-            yield Import(name, target, module, line_start, found.end())
+        if start - line_start <= 500:
+            listed = found[3] or found[1] or found[2] or ""
+            yield line_start, end, _bound(text[line_start:start], listed)
 
 
 @lru_cache(2048)

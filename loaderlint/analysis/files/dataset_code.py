@@ -4,7 +4,7 @@ It errs towards too many. Its job is to spare the parser everything else: a file
 can reach is never parsed for the per-sample rules.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
@@ -48,7 +48,7 @@ class DatasetCode:
     def _sources(self, module: Module) -> dict[str, set[int]]:
         index = self._project.index
         found = {}
-        routes: Counter[int] = Counter()
+        routes: dict[int, int] = defaultdict(int)
         paths = [p for p in index.dependents(module.path) if index.entries[p].has_pipeline_words]
         if paths[:1] != [module.path] and _may_inherit(module):
             paths.insert(0, module.path)
@@ -60,7 +60,8 @@ class DatasetCode:
             starts = reached.get(module.path)
             if starts and any(routes[start] < _MOST_SOURCES for start in starts):
                 found[path] = starts
-                routes.update(starts)
+                for start in starts:
+                    routes[start] += 1
         return found
 
     def blocks(self, module: Module) -> list[Block]:

@@ -64,6 +64,6 @@ def _choice(listed: list[str]) -> Choice:
         tuple(term for term in listed if term[0] not in "*~?"),
         tuple(terms),
         tuple(term[1:] for term in listed if term[0] == "~"),
-        tuple(dict.fromkeys([*stems, *terms])),
+        tuple(dict.fromkeys([*stems, *terms])) or ("",),
         tuple(term[1:] for term in listed if term[0] == "?"),
     )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from loaderlint.source.discovery import ancestors
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
-from loaderlint.source.imports import scan_imports
+from loaderlint.source.imports import imported_paths
 from loaderlint.source.lazy import regex
 
 _PIPELINE_WORDS = ("__getitem__", "__iter__", "Dataset", "Compose", "collate_fn")
@@ -46,20 +46,14 @@ def digest_of(data: bytes) -> str:
 
 
 def has_pipeline_words(text: str) -> bool:
-    return any(word in text for word in _PIPELINE_WORDS) or bool(_TRANSFORM.search(text))
+    return any(map(text.__contains__, _PIPELINE_WORDS)) or bool(_TRANSFORM.search(text))
 
 
 def entry_for(document: Document, stamp: int | None = None) -> Entry:
     text = document.text
-    paths = {
-        path.removesuffix("*") if path.endswith("..*") else path.removesuffix(".*")
-        for found in scan_imports(text)
-        for path in (found.module, found.target)
-    }
-    has_words = has_pipeline_words(text)
-    return Entry(
-        stamp, digest_of(document.data), "".join(f"{p} " for p in sorted(paths)), has_words
-    )
+    # A star import's module is listed by itself.
+    paths = sorted([path for path in imported_paths(text) if path[-1] != "*"])
+    return Entry(stamp, digest_of(document.data), " ".join([*paths, ""]), has_pipeline_words(text))
 
 
 class ProjectIndex:
@@ -72,6 +66,7 @@ class ProjectIndex:
         self._search_paths: dict[str, list[str]] = {}
         self.dependents = lru_cache(512)(self._dependents)
         """A file, then those that import it, directly or not: nearest first."""
+        self._closure = lru_cache(64)(self._with_importers)
         self._importers: dict[str, list[str]] = {}
         self._scanned: dict[str, _Imports] = {}
         self._targets: dict[tuple[str, str], dict[str | None, list[str]]] = {}
@@ -129,7 +124,8 @@ class ProjectIndex:
     def imported_by(self, path: str) -> set[str]:
         """The project's files and folders that this file imports."""
         listed = self.entries[path].imports.split() if path in self.entries else ()
-        return {found for dotted in listed if (found := self.resolve(path, dotted))}
+        likely = [dotted for dotted in listed if dotted.rpartition(".")[2] in self._module_names]
+        return {found for dotted in likely if (found := self.resolve(path, dotted))}
 
     def importers(self, path: str) -> list[str]:
         if path not in self._importers:
@@ -151,13 +147,18 @@ class ProjectIndex:
         return self._targets[name, dotted]
 
     def _dependents(self, path: str) -> list[str]:
-        seen = {path: None}
-        frontier = [path]
-        for _ in range(_LONGEST_IMPORT_CHAIN):
+        above = self._closure(tuple(self.importers(path)))
+        return [path, *filter(path.__ne__, above)] if path in above else [path, *above]
+
+    def _with_importers(self, paths: tuple[str, ...]) -> dict[str, None]:
+        """The files of a package mostly share their direct importers, and so all the others."""
+        seen = dict.fromkeys(paths)
+        frontier = list(paths)
+        for _ in range(_LONGEST_IMPORT_CHAIN - 1):
             found = chain.from_iterable(map(self.importers, frontier))
             frontier = [above for above in dict.fromkeys(found) if above not in seen]
             seen.update(dict.fromkeys(frontier))
-        return list(seen)
+        return seen
 
     def _imports_of(self, name: str) -> _Imports:
         """The imports of any module of this name."""
@@ -193,6 +194,11 @@ class ProjectIndex:
         while level := {path.rpartition(os.sep)[0] for path in level} - folders:
             folders |= level
         return folders
+
+    @cached_property
+    def _module_names(self) -> set[str]:
+        """What an import of the project's can end in. `from . import x` has no last name."""
+        return {"", *self._files_by_name, *map(os.path.basename, self._folders)}
 
     @cached_property
     def _files_by_name(self) -> dict[str, list[str]]:

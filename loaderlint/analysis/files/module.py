@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from loaderlint.analysis.files.gates import Choice, choices_of, file_matches
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
     from loaderlint.analysis.language.tree import Tree
 
+_START = attrgetter("start")
 _AS = regex(r"as(?<=\sas)[\s\\]")
 _STAR_IMPORT = regex(r"import[ \t]*\*")
 _GLOBAL = regex(r"global\s([\w, ]*)")
@@ -109,7 +111,7 @@ class Module:
         return declared_global(self.document.masked)
 
     def block_at(self, start: int) -> Block | None:
-        at = bisect_left(self.blocks, start, key=lambda block: block.start)
+        at = bisect_left(self.blocks, start, key=_START)
         return self.blocks[at] if at < len(self.blocks) else None
 
     def _matches(self, pattern: str) -> bool:
@@ -134,9 +136,9 @@ class Module:
         key = tuple(gate)
         if among is not None:
             return self._passing(choices_of(key), [part for b in among for part in b.parts])
-        if key not in self._by_gate:
-            self._by_gate[key] = self._passing(choices_of(key), None)
-        return self._by_gate[key]
+        if (found := self._by_gate.get(key)) is None:
+            found = self._by_gate[key] = self._passing(choices_of(key), None)
+        return found
 
     def parse(self, block: Block) -> Tree:
         if block not in self.trees:
@@ -168,7 +170,8 @@ class Module:
         Module.nodes_held -= sum([len(tree.nodes) for tree in self.trees.values()])
         self.trees = {}
         for block in vars(self).pop("blocks", ()):
-            block.drop_members()
+            if block.body_start:
+                block.drop_members()
         for derived in ("definitions", "statements", "plain_statements"):
             vars(self).pop(derived, None)
         self._by_word, self._by_term, self._by_gate = {}, {}, {}
@@ -186,8 +189,9 @@ class Module:
 
     def _passing(self, choices: list[Choice], among: list[Block] | None) -> list[Block]:
         found: set[Block] = set()
+        holds = self.holds
         for choice in choices:
-            if not all(map(self.holds, choice.needs)):
+            if not (holds(choice.needs[0]) and all(map(holds, choice.needs))):
                 continue
             if not all(map(self._matches, choice.file_patterns)):
                 continue
@@ -197,7 +201,7 @@ class Module:
             else:
                 parts = self._parts_holding(*choice.terms[:1]) if among is None else among
                 found.update([p for p in parts if p not in found and choice.passes(p)])
-        return sorted(found, key=lambda block: block.start) if found else []
+        return sorted(found, key=_START) if found else []
 
     def _renamed_for(self, choice: Choice) -> dict[str, str]:
         if not any(map(self._before_as.__contains__, choice.terms)):

@@ -29,7 +29,7 @@ _HELD_LAMBDA = regex(
 )
 _LAMBDA = regex(r"lambda\b")
 _LOCAL_DATASET = regex(r"\n[ \t]+(?:class \w+\(.*Dataset|def \w*transform\w*\((?!self))")
-_ASSIGNED = regex(r"^[ \t]*([\w, ]+)=(?!=)", re.MULTILINE)
+_ASSIGNED = regex(r"^[ \t]*+([\w, ]++)=(?!=)", re.MULTILINE)
 _RUNS = regex(r"train|fit|run|main|eval.|test|valid|predict")
 _HOLDERS = regex(r"partial|Lambda|Compose\w*|Random(?:Apply|Choice|Order)|OneOf")
 _CALLING_AT_ONCE = frozenset({"key", "is_valid_file"})
@@ -209,10 +209,13 @@ def _unguarded_runs(module: Module) -> Iterator[Block]:
     names: set[str] = set()
 
     def is_about_loaders(block: Block) -> bool:
-        return _has_loader_word(block.text) or not names.isdisjoint(block.words)
+        return _has_loader_word(block.text) or bool(names and not names.isdisjoint(block.words))
 
+    # A block counts once, but may be about loaders by a name that is bound below it.
+    counted = set()
     for block in module.statements * 2 if unguarded else ():
-        if is_about_loaders(block):
+        if block not in counted and is_about_loaders(block):
+            counted.add(block)
             assigned = " ".join(_ASSIGNED.findall(block.text)) if block.kind == "other" else ""
             names |= {block.name, *words_of(assigned)}
     for block in unguarded:
