@@ -11,6 +11,7 @@ from loaderlint.engine.session import Session
 _PIPELINE_WEIGHT = 10
 _LIGHTEST_BATCH = 60
 _BATCHES_PER_WORKER = 3
+_LARGEST_SHARE = 0.75
 
 
 class Batch(NamedTuple):
@@ -33,12 +34,14 @@ def batches_of(session: Session, paths: Sequence[str], jobs: int) -> list[Batch]
         return sum([weights[path] for path in family])
 
     total = sum(weights.values())
-    heaviest = total // (jobs * _BATCHES_PER_WORKER) + 1 if jobs > 1 else total
+    share = total // jobs
+    heaviest = share // _BATCHES_PER_WORKER + 1
     families = [each for index, own in by_index.items() for each in _families(index, own)]
     batches: list[Batch] = []
     light: list[str] = []
     for family in sorted(families, key=weight, reverse=True):
-        if weight(family) > heaviest:
+        # Each part parses again what the others share, so only one that would finish last is cut.
+        if jobs > 1 and weight(family) > share * _LARGEST_SHARE:
             batches += (Batch(part, False) for part in _parts(family, weights, heaviest // 2))
         elif weight(light := [*light, *family]) >= min(_LIGHTEST_BATCH, heaviest):
             batches.append(Batch(light, True))
