@@ -9,7 +9,7 @@ from loaderlint.analysis.facts import Facts
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.language import syntax
 from loaderlint.analysis.language.syntax import Function, N
-from loaderlint.analysis.language.tree import PLACES, module_of
+from loaderlint.analysis.language.tree import is_placed, module_of, place_of
 from loaderlint.analysis.language.values import Frame, Value, Values
 from loaderlint.analysis.pipeline.reach import Route
 from loaderlint.engine.finding import Finding, Fix, Location, Related, Severity
@@ -130,7 +130,7 @@ class Context:
         places = (
             Related(label, Location.of(module_of(node).document, _header_span(node)))
             for node, label in related
-            if node in PLACES and node is not None and node is not at
+            if node is not None and node is not at and is_placed(node)
         )
         location = Location.of(self.document, where)
         code, name = self._rule.code, self._rule.name
@@ -146,7 +146,7 @@ class Context:
     ) -> Iterator[tuple[N, list[Route]]]:
         for function, routes in functions.items():
             every_time = [route for route in routes if not route.is_cached]
-            if every_time and PLACES[function].tree.block in self._gated:
+            if every_time and place_of(function).tree.block in self._gated:
                 yield from ((node, every_time) for node in syntax.walk_own(function, *types))
 
 
@@ -160,7 +160,7 @@ def _header_span(node: cst.CSTNode) -> Span:
     if decorators := getattr(node, "decorators", ()):
         after = syntax.span(decorators[-1]).end
         start = body_start - len(masked[after:body_start].lstrip())
-    block = PLACES[node].tree.block
+    block = place_of(node).tree.block
     return Span(start, masked.rfind(":", start, min(body_start, block.body_start or end)) + 1)
 
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 import libcst as cst
 
 from loaderlint.analysis.language import syntax
-from loaderlint.analysis.language.tree import PLACES
+from loaderlint.analysis.language.tree import place_of
 from loaderlint.source.document import Document
 from loaderlint.source.lazy import regex
 from loaderlint.source.masking import words_of
@@ -25,7 +25,7 @@ class Layout:
 
     def fresh_name(self, preferred: str, near: cst.CSTNode | None = None) -> str:
         is_local = near is not None and syntax.enclosing_function(near) is not None
-        taken = PLACES[near].tree.block.words if near and is_local else self.words
+        taken = place_of(near).tree.block.words if near and is_local else self.words
         name, number = preferred, 1
         while name in taken or name in self.claims or keyword.iskeyword(name):
             number += 1

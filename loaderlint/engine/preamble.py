@@ -10,7 +10,7 @@ import libcst as cst
 
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.language import bindings, library, syntax
-from loaderlint.analysis.language.tree import PLACES
+from loaderlint.analysis.language.tree import place_of
 from loaderlint.engine.layout import Layout
 from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Edit
@@ -105,7 +105,7 @@ class Preamble:
         return is_same and block.start < self._first_use
 
     def _note_use(self, node: cst.CSTNode) -> None:
-        block = PLACES[node].tree.block
+        block = place_of(node).tree.block
         self._first_use = min(self._first_use, (block.owner or block).start)
 
     def _import(self, dotted: str, alias: str, used_at: cst.CSTNode) -> str:

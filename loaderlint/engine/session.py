@@ -1,7 +1,7 @@
 """Checks files with the right settings and project. Every front end goes through this."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial, reduce
 from typing import Any
@@ -21,7 +21,7 @@ from loaderlint.source.errors import UnreadableError
 from loaderlint.source.lazy import lazy
 
 # Each file's settings and project are asked for several times in a row.
-_folder_of = lru_cache(16)(os.path.dirname)
+_folder_of: Callable[[str], str] = lru_cache(16)(os.path.dirname)
 
 
 @dataclass(frozen=True)

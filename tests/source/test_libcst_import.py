@@ -1,7 +1,8 @@
+import json
 import subprocess
 import sys
 
-from support import write
+from support import REPOSITORY, write
 
 USES_LIBCST = """
 import dataclasses
@@ -24,6 +25,30 @@ print(tree.deep_replace(call, call.with_changes(func=cst.Name("g"))).code, end="
 def test_libcst_still_works_for_a_plugin():
     done = subprocess.run([sys.executable, "-c", USES_LIBCST], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("g(a,  b)  # c\n", "")
+
+
+CHECKS = """
+import {first}, sys
+from loaderlint.cli.main import main
+try:
+    main(["check", "--no-cache", "--output-format", "json"])
+finally:
+    print("place" in sys.modules["libcst"].CSTNode.__slots__, file=sys.stderr)
+"""
+
+
+def test_findings_are_the_same_if_a_program_imports_libcst_first(workdir):
+    examples = {path.name: path.read_text() for path in (REPOSITORY / "examples").glob("*.py")}
+    write(workdir, {**examples, "rare.py": "match DataLoader(d):\n    case [a]: list(a)\n"})
+    early, late = (
+        subprocess.run(
+            [sys.executable, "-c", CHECKS.format(first=first)], capture_output=True, text=True
+        )
+        for first in ("libcst", "os")
+    )
+    assert (early.stderr, late.stderr) == ("False\n", "True\n")
+    assert early.stdout == late.stdout
+    assert len(json.loads(late.stdout)) >= len(examples)
 
 
 def test_pythons_own_warnings_about_the_code_are_not_shown(workdir):

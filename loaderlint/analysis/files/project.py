@@ -194,12 +194,7 @@ class Project:
         self._characters = 0
 
     def _release_trees(self) -> None:
-        modules = list(filter(None, self._modules.values()))
-        if any(module.trees for module in modules):
-            from loaderlint.analysis.language.tree import forget_if_all
-
-            forget_if_all(modules)
-        for module in modules:
+        for module in filter(None, self._modules.values()):
             module.release()
         self._remembered.clear()
 

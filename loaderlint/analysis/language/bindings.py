@@ -7,7 +7,7 @@ import libcst as cst
 
 from loaderlint.analysis.files.module import Module, declared_global
 from loaderlint.analysis.language import syntax
-from loaderlint.analysis.language.tree import PLACES, module_of, once_per_node, root_of
+from loaderlint.analysis.language.tree import is_placed, module_of, once_per_node, place_of, root_of
 from loaderlint.source.blocks import Block
 from loaderlint.source.lazy import regex
 
@@ -23,7 +23,7 @@ _ASSIGNING_AT_ONCE = frozenset({cst.SimpleStatementLine, cst.Parameters, cst.Wit
 
 def defining_scope(name: cst.Name) -> cst.CSTNode:
     """The comprehension, function, class or module whose variable this is."""
-    place = PLACES[name]
+    place = place_of(name)
     tree, key = place.tree, (place.scope, name.value)
     if name.value in tree.comprehension_variables:
         return _defining_scope(name)
@@ -33,7 +33,7 @@ def defining_scope(name: cst.Name) -> cst.CSTNode:
 
 
 def _defining_scope(name: cst.Name) -> cst.CSTNode:
-    may_be_in_comprehension = name.value in PLACES[name].tree.comprehension_variables
+    may_be_in_comprehension = name.value in place_of(name).tree.comprehension_variables
     for _, above in syntax.lineage(name) if may_be_in_comprehension else ():
         if type(above) in syntax.COMPREHENSIONS and _comprehension_targets(above, name):
             return above
@@ -58,7 +58,7 @@ def bindings_in(scope: cst.CSTNode, name: str) -> list[cst.Name]:
     """Every place where this scope binds the name, imports aside, in order."""
     if type(scope) is cst.Module:
         return global_bindings(module_of(scope), name)
-    tree = PLACES[scope].tree
+    tree = place_of(scope).tree
     key = (scope, name)
     if (found := tree.bindings.get(key)) is None:
         names = tree.names.get(name, [])
@@ -69,7 +69,7 @@ def bindings_in(scope: cst.CSTNode, name: str) -> list[cst.Name]:
         found = tree.bindings[key] = [
             each
             for each in names
-            if type((place := PLACES[each]).parent) not in _ONLY_READING
+            if type((place := place_of(each)).parent) not in _ONLY_READING
             if place.scope is scope and _binds(each)
         ]
     return found
@@ -111,7 +111,7 @@ def occurrences(name: cst.Name) -> list[cst.Name]:
     if type(scope) is cst.Module:
         trees = [module.parse(b) for b in module.parts_with(name.value) if not b.is_import]
     else:
-        trees = [PLACES[name].tree]
+        trees = [place_of(name).tree]
     names = (each for tree in trees for each in tree.names.get(name.value, ()))
     return [each for each in names if defining_scope(each) is scope]
 
@@ -205,7 +205,7 @@ def _effective_from(target: cst.CSTNode) -> tuple[int, int]:
 def _branches(target: cst.CSTNode, use: cst.CSTNode) -> tuple[cst.CSTNode, cst.CSTNode]:
     """The nearest node that holds both, and its child that holds the target."""
     child = target
-    while place := PLACES.get(child):
+    while place := getattr(child, "place", None):
         if syntax.contains(place.parent, use):
             return place.parent, child
         child = place.parent
@@ -218,7 +218,7 @@ def _excludes(target: cst.CSTNode, common: cst.CSTNode, child: cst.CSTNode) -> b
         return True
     above = target
     while above is not child:
-        above = PLACES[above].parent
+        above = place_of(above).parent
         if type(above) in _SEQUENCES and type(syntax.exit_of(above)) in _LEAVING:
             return True
     return False
@@ -281,7 +281,7 @@ def _may_bind(block: Block, name: str) -> bool:
 
 
 def _declaration(scope: cst.CSTNode, name: str) -> type[cst.CSTNode] | None:
-    kinds = PLACES[scope].tree.indices_by_type if scope in PLACES else ()
+    kinds = place_of(scope).tree.indices_by_type if is_placed(scope) else ()
     if cst.Global not in kinds and cst.Nonlocal not in kinds:
         return None
     for statement in (*syntax.walk_own(scope, cst.Global), *syntax.walk_own(scope, cst.Nonlocal)):

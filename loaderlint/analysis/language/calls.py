@@ -13,7 +13,7 @@ from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.language import bindings, library, syntax
 from loaderlint.analysis.language.classes import MOST_HEIRS
 from loaderlint.analysis.language.syntax import Function
-from loaderlint.analysis.language.tree import PLACES, module_of
+from loaderlint.analysis.language.tree import module_of, place_of
 from loaderlint.analysis.language.values import NOTHING, UNKNOWN, Frame, Kind, Value, Values, just
 from loaderlint.source.lazy import regex
 
@@ -213,7 +213,7 @@ class Calls:
         name = function.name.value
         cls = syntax.owner_class(function)
         if type(syntax.scope_of(function)) in syntax.FUNCTIONS:
-            yield _calls_of(PLACES[function].tree.names.get(name, []))
+            yield _calls_of(place_of(function).tree.names.get(name, []))
             return
         names = [name]
         if cls and name == "__init__":

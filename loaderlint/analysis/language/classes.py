@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from loaderlint.analysis.language import bindings, library, syntax
-from loaderlint.analysis.language.tree import PLACES, Tree, module_of, once_per_node
+from loaderlint.analysis.language.tree import Tree, module_of, once_per_node, place_of
 from loaderlint.analysis.language.values import NOTHING, Frame, Kind, Value, Values, just
 from loaderlint.source.lazy import regex
 from loaderlint.source.masking import words_of
@@ -67,7 +67,7 @@ class Classes:
     def defines(self, cls: cst.ClassDef, name: str) -> bool:
         """Whether the class or a project base has such a method, without parsing it."""
         for each in self.lineage(cls):
-            tree = PLACES[each].tree
+            tree = place_of(each).tree
             if tree.block.members and each in tree.statements:
                 if name in [member.name for member in tree.block.members]:
                     return True
@@ -192,7 +192,7 @@ class Classes:
     def _trees(
         self, cls: cst.ClassDef, word: str, pattern: re.Pattern[str] | None = None
     ) -> list[Tree]:
-        tree = PLACES[cls].tree
+        tree = place_of(cls).tree
         if not (tree.block.members and cls in tree.statements):
             return [tree]
         return [

@@ -10,7 +10,6 @@ import libcst as cst
 
 from loaderlint.analysis.language import bindings, syntax
 from loaderlint.analysis.language.operators import may_be_constant
-from loaderlint.analysis.language.tree import PLACES
 from loaderlint.analysis.language.values import NOTHING, UNKNOWN, Frame, Kind, Value, Values, just
 
 if TYPE_CHECKING:
@@ -118,7 +117,7 @@ class Containers:
 
     def additions(self, whole: Value) -> Iterator[cst.Call | cst.Subscript]:
         """The `.append(...)`-like calls and `[key] = ...` targets on a container's variable."""
-        for target in syntax.targets_of(whole.node) if whole.node in PLACES and whole.node else ():
+        for target in syntax.targets_of(whole.node) if whole.node else ():
             cls = syntax.enclosing_class(target)
             uses: list[cst.Name] | list[cst.Attribute] = []
             if type(target) is cst.Name:

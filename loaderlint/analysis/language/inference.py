@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import libcst as cst
 
 from loaderlint.analysis.language import bindings, library, operators, syntax
-from loaderlint.analysis.language.tree import PLACES, module_of, once_per_node
+from loaderlint.analysis.language.tree import module_of, once_per_node, place_of
 from loaderlint.analysis.language.values import (
     NONE,
     NOTHING,
@@ -184,7 +184,7 @@ class Inference:
     def _name(self, name: cst.Name, frame: Frame | None) -> Values:
         if name.value in _KEYWORDS:
             return _KEYWORDS[name.value]
-        place = PLACES[name]
+        place = place_of(name)
         if syntax.is_target(name) and type(place.parent) is not cst.AugAssign:
             return self.assigned(name, frame)
         targets, module = bindings.reaching(name), place.tree.module
@@ -197,7 +197,7 @@ class Inference:
             found = Values.union([self.assigned(each, frame) for each in targets])
         else:
             found = self.assigned(targets[0], frame)
-        if not PLACES[targets[0]].function and name.value in module.imports:
+        if not place_of(targets[0]).function and name.value in module.imports:
             # `try: import x` with a stand-in for when it is missing, or a name used twice.
             imported = self._facts.names.imported(module, name.value)
             if place.function or not bindings.is_always_bound(name, targets):
@@ -269,10 +269,10 @@ def _guards(node: cst.CSTNode) -> list[syntax.Condition]:
 
 def _stores_beside(node: cst.Attribute) -> list[cst.Attribute]:
     """The assignments to this very attribute in its scope."""
-    place = PLACES[node]
+    place = place_of(node)
     if not (stores := _stores_named(place.tree.attributes[node.attr.value][0])):
         return stores
-    return [e for e in stores if PLACES[e].scope is place.scope and syntax.same(e, node)]
+    return [e for e in stores if place_of(e).scope is place.scope and syntax.same(e, node)]
 
 
 @once_per_node

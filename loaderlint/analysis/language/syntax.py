@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar, cast
 
 import libcst as cst
 
-from loaderlint.analysis.language.tree import PLACES, Place, module_of
+from loaderlint.analysis.language.tree import Place, module_of, place_of
 from loaderlint.source.edits import Span
 
 N = TypeVar("N", bound=cst.CSTNode)
@@ -31,20 +31,20 @@ _EXITS = frozenset({cst.Return, cst.Raise, cst.Break, cst.Continue})
 
 
 def parent(node: cst.CSTNode) -> cst.CSTNode | None:
-    place = PLACES.get(node)
+    place: Place | None = getattr(node, "place", None)
     return place.parent if place else None
 
 
 def ancestors(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
     """From the parent up to the module."""
-    while place := PLACES.get(node):
+    while place := getattr(node, "place", None):
         node = place.parent
         yield node
 
 
 def lineage(node: cst.CSTNode) -> Iterator[tuple[cst.CSTNode, cst.CSTNode]]:
     """Each `(child, parent)` pair from the node up to, and including, its function."""
-    while place := PLACES.get(node):
+    while place := getattr(node, "place", None):
         yield node, place.parent
         node = place.parent
         if node is place.function:
@@ -56,18 +56,18 @@ def walk(node: cst.CSTNode, *types: type[N]) -> list[N]:
 
     The methods of a top-level class are parsed apart: ask `ctx.classes` for them.
     """
-    return _below(PLACES[node], types)
+    return _below(place_of(node), types)
 
 
 def walk_own(node: cst.CSTNode, *types: type[N]) -> list[N]:
     """Like `walk`, less what stands in functions defined below `node`."""
-    place = PLACES[node]
+    place = place_of(node)
     found = _below(place, types)
     # A function's own place names the one around it.
     if not found or (place.tree.last_function <= place.first and type(node) not in types):
         return found
     function = node if type(node) in _FUNCTIONS else place.function
-    return [each for each in found if PLACES[each].function is function]
+    return [each for each in found if place_of(each).function is function]
 
 
 def _below(place: Place, types: tuple[type[N], ...]) -> list[N]:
@@ -85,12 +85,13 @@ def _below(place: Place, types: tuple[type[N], ...]) -> list[N]:
 
 def attributes_named(near: cst.CSTNode, name: str) -> list[cst.Attribute]:
     """Every `x.name` in the method or top-level statement that holds `near`."""
-    return PLACES[near].tree.attributes.get(name, [])
+    return place_of(near).tree.attributes.get(name, [])
 
 
 def contains(outer: cst.CSTNode, inner: cst.CSTNode) -> bool:
     """Whether `inner` is `outer` or stands below it."""
-    around, place = PLACES.get(outer), PLACES.get(inner)
+    around: Place | None = getattr(outer, "place", None)
+    place: Place | None = getattr(inner, "place", None)
     if around and place and around.tree is place.tree:
         return around.first <= place.first < around.last
     # Only these reach beyond their own block.
@@ -99,19 +100,19 @@ def contains(outer: cst.CSTNode, inner: cst.CSTNode) -> bool:
 
 def order(node: cst.CSTNode) -> tuple[int, int]:
     """A key that sorts one file's statements as they are written."""
-    place = PLACES[node]
+    place = place_of(node)
     return place.tree.block.start, place.first
 
 
 def order_after(node: cst.CSTNode) -> tuple[int, int]:
     """The `order` of whatever follows the node."""
-    place = PLACES[node]
+    place = place_of(node)
     return place.tree.block.start, place.last
 
 
 def span(node: cst.CSTNode) -> Span:
     """The node's offsets in its file, its own parentheses included."""
-    return PLACES[node].tree.span(node)
+    return place_of(node).tree.span(node)
 
 
 def text(node: cst.CSTNode) -> str:
@@ -139,7 +140,7 @@ def same(left: cst.CSTNode, right: cst.CSTNode) -> bool:
 
 
 def _outline(node: cst.CSTNode) -> list[object]:
-    place = PLACES[node]
+    place = place_of(node)
     below = place.tree.nodes[place.first : place.last]
     return [dotted(each) or type(each) for each in below]
 
@@ -222,24 +223,24 @@ def function_name(function: Function) -> str:
 
 def statement_of(node: cst.CSTNode) -> cst.CSTNode:
     """The line of simple statements, or the compound statement, that holds the node."""
-    while (place := PLACES.get(node)) and type(place.parent) not in _SUITES:
+    while (place := getattr(node, "place", None)) and type(place.parent) not in _SUITES:
         node = place.parent
     return node
 
 
 def scope_of(node: cst.CSTNode) -> cst.CSTNode:
     """The function, class or module in which the node is evaluated or its name is bound."""
-    place = PLACES.get(node)
+    place: Place | None = getattr(node, "place", None)
     return place.scope if place else node
 
 
 def enclosing_function(node: cst.CSTNode) -> Function | None:
-    place = PLACES.get(node)
+    place: Place | None = getattr(node, "place", None)
     return place.function if place else None
 
 
 def enclosing_class(node: cst.CSTNode) -> cst.ClassDef | None:
-    while place := PLACES.get(node):
+    while place := getattr(node, "place", None):
         node = place.parent
         if type(node) is cst.ClassDef:
             return node
@@ -256,7 +257,9 @@ def enclosing_loops(node: cst.CSTNode) -> list[Loop]:
     """The loops of this function that repeat the node, innermost first."""
     found: list[Loop] = []
     child = node
-    while (place := PLACES.get(child)) and (above := place.parent) is not place.function:
+    while (place := getattr(child, "place", None)) and (
+        above := place.parent
+    ) is not place.function:
         if type(above) is cst.For:
             if child is above.body:
                 found.append(above)
@@ -321,11 +324,11 @@ def is_generator(function: Function) -> bool:
 
 def is_target(node: cst.CSTNode) -> bool:
     """Whether a name, attribute or subscript is assigned to, rather than read."""
-    if (place := PLACES.get(node)) is None:
+    if (place := getattr(node, "place", None)) is None:
         return False
     above = place.parent
     while type(above) in _UNPACKING:
-        node, above = above, PLACES[above].parent
+        node, above = above, place_of(above).parent
     field = _BINDING_FIELDS.get(type(above))
     return field is not None and getattr(above, field) is node
 
@@ -358,7 +361,7 @@ def targets_of(value: cst.CSTNode) -> list[cst.BaseExpression]:
         return []
     return [
         element.value
-        for targets in targets_of(PLACES[above].parent)
+        for targets in targets_of(place_of(above).parent)
         if isinstance(targets, (cst.Tuple, cst.List))
         for element in targets.elements
         if assigned_value(element.value) is value

@@ -1,14 +1,14 @@
 """Parsed blocks, and where each node stands in its block.
 
-LibCST nodes have no parent and no room for one. One table holds that for every live tree, so
-that a node alone is enough to ask about it; `Module.release` takes a file's nodes out again.
+LibCST's nodes have no parent. Each is given a `place`, so that a node alone is enough to ask about
+it, until `Module.release`. A module's root has none, and nor has the name in `x.name` or `name=x`.
 """
 
 import dataclasses
-from abc import ABCMeta
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import libcst as cst
@@ -19,22 +19,6 @@ from loaderlint.source.edits import Span
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.lazy import lazy
 from loaderlint.source.parsing import ParsedBlock, parse_block
-
-
-class _PlainChecks(ABCMeta):
-    __instancecheck__ = type.__instancecheck__
-
-
-def _use_native_slots(cls: type[object]) -> None:
-    """LibCST hashes and type-checks its nodes in Python, to the same effect but far more slowly."""
-    cls.__class__ = _PlainChecks  # type: ignore[assignment,method-assign]
-    for name in ("__eq__", "__hash__"):
-        setattr(cls, name, getattr(object, name))
-    for subclass in cls.__subclasses__():
-        _use_native_slots(subclass)
-
-
-_use_native_slots(cst.CSTNode)
 
 _LAYOUT_FIELDS = frozenset(
     {
@@ -79,7 +63,7 @@ class Place:
 N = TypeVar("N", bound=cst.CSTNode)
 T = TypeVar("T")
 
-PLACES: dict[cst.CSTNode, Place] = {}
+place_of: Callable[[cst.CSTNode], Place] = attrgetter("place")
 MODULES: dict[cst.CSTNode, Module] = {}
 
 
@@ -135,7 +119,7 @@ class Tree:
 
     @lazy
     def comprehension_variables(self) -> set[str]:
-        targets = (PLACES[clause.target] for clause in self.all(cst.CompFor))
+        targets = (place_of(clause.target) for clause in self.all(cst.CompFor))
         parts = (node for target in targets for node in self.nodes[target.first : target.last])
         return {node.value for node in parts if type(node) is cst.Name}
 
@@ -147,7 +131,7 @@ class Tree:
         return Span(self.block.start + start, self.block.start + end)
 
     def _ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
-        while (place := PLACES.get(node)) and place.tree is self:
+        while (place := getattr(node, "place", None)) and place.tree is self:
             yield node
             node = place.parent
 
@@ -159,7 +143,7 @@ class Tree:
         scope: cst.CSTNode,
     ) -> None:
         nodes, kind = self.nodes, type(node)
-        place = PLACES[node] = Place()
+        place = node.place = Place()
         place.parent = parent
         place.tree = self
         place.function = function
@@ -213,9 +197,9 @@ class Tree:
 def _declare_parameters(function: cst.FunctionDef | cst.Lambda) -> None:
     listed = function.params
     stars = (each for each in (listed.star_arg, listed.star_kwarg) if type(each) is cst.Param)
-    PLACES[listed].scope = function
+    place_of(listed).scope = function
     for param in (*listed.posonly_params, *listed.params, *listed.kwonly_params, *stars):
-        PLACES[param].scope = PLACES[param.name].scope = function
+        place_of(param).scope = place_of(param.name).scope = function
 
 
 def once_per_node(question: Callable[[N], T]) -> Callable[[N], T]:
@@ -223,7 +207,7 @@ def once_per_node(question: Callable[[N], T]) -> Callable[[N], T]:
 
     @wraps(question)
     def ask(node: N) -> T:
-        place = PLACES.get(node)
+        place: Place | None = getattr(node, "place", None)
         if place is None:
             return question(node)
         answers: dict[cst.CSTNode, T] = place.tree.answers[question]
@@ -237,24 +221,24 @@ def once_per_node(question: Callable[[N], T]) -> Callable[[N], T]:
 def root_of(module: Module) -> cst.Module:
     if module.root is None:
         module.root = cst.Module(body=[])
+        # Every climb ends here, and a missing attribute is slow to read.
+        module.root.place = None  # type: ignore[attr-defined]
         MODULES[module.root] = module
     return module.root
 
 
+def is_placed(node: cst.CSTNode) -> bool:
+    return getattr(node, "place", None) is not None
+
+
 def module_of(node: cst.CSTNode) -> Module:
-    place = PLACES.get(node)
+    place: Place | None = getattr(node, "place", None)
     return place.tree.module if place else MODULES[node]
 
 
-def forget_if_all(modules: list[Module]) -> None:
-    """Emptying the table is far quicker than taking each node out, if it holds no others."""
-    if sum([len(tree.nodes) for each in modules for tree in each.trees.values()]) == len(PLACES):
-        PLACES.clear()
-
-
 def forget(module: Module) -> None:
-    for tree in module.trees.values() if PLACES else ():
+    for tree in module.trees.values():
         for node in tree.nodes:
-            PLACES.pop(node, None)
+            del node.place  # type: ignore[attr-defined]
     if module.root is not None:
-        del MODULES[module.root]
+        del MODULES[module.root], module.root.place  # type: ignore[attr-defined]

@@ -9,7 +9,7 @@ import libcst as cst
 
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.language import syntax
-from loaderlint.analysis.language.tree import PLACES, module_of, once_per_node
+from loaderlint.analysis.language.tree import module_of, once_per_node, place_of
 from loaderlint.analysis.language.values import (
     NONE,
     UNKNOWN,
@@ -53,7 +53,7 @@ class Loaders:
 
     def built_by(self, call: cst.Call, frame: Frame | None = None) -> Value | None:
         """The loader, if this very call constructs one. Cheap for the calls that do not."""
-        if call not in _likely_constructions(PLACES[call].tree.nodes[0]):
+        if call not in _likely_constructions(place_of(call).tree.nodes[0]):
             return None
         if not self._facts.values.of(call.func, frame).may_be(Kind.LIBRARY, Kind.CLASS):
             return None
@@ -184,7 +184,7 @@ class Loaders:
 @once_per_node
 def _likely_constructions(first: cst.CSTNode) -> dict[cst.Call, None]:
     """The calls in this node's block that are named for a loader, or are given `num_workers`."""
-    tree = PLACES[first].tree
+    tree = place_of(first).tree
     renamed = tree.module.renamed
     has_workers = "num_workers" in tree.block.text
     return {

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import libcst as cst
 
 from loaderlint.analysis.language import bindings, syntax
-from loaderlint.analysis.language.tree import PLACES
+from loaderlint.analysis.language.tree import place_of
 from loaderlint.analysis.language.values import Kind
 from loaderlint.analysis.pipeline.reach import Route
 from loaderlint.analysis.storage import carriers, naming, reads
@@ -91,7 +91,7 @@ class Preloads:
         values, function = self._facts.values, route.function
         calls = syntax.walk_own(function, cst.Call)
         yield from filter(None, (self._called(call, route) for call in calls))
-        if _MAY_READ_CORPUS.search(PLACES[function].tree.block.text):
+        if _MAY_READ_CORPUS.search(place_of(function).tree.block.text):
             kinds: tuple[type[cst.For | cst.CompFor], ...] = (cst.For, cst.CompFor)
             for loop in syntax.walk_own(function, *kinds):
                 if values.of(loop.iter, route.frame).seems(Kind.FILE):

@@ -12,7 +12,7 @@ import libcst as cst
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.language import syntax
 from loaderlint.analysis.language.flow import Trail, calls_into
-from loaderlint.analysis.language.tree import PLACES, module_of
+from loaderlint.analysis.language.tree import module_of, place_of
 from loaderlint.analysis.language.values import Kind, Value
 from loaderlint.analysis.pipeline.passes import (
     Epochs,
@@ -51,7 +51,7 @@ class Samplers:
         """The sampler, if this call may build a `DistributedSampler`, a subclass or a copy."""
         name = syntax.last_name(call)
         name = module_of(call).renamed.get(name, name)
-        words = PLACES[call].tree.block.text
+        words = place_of(call).tree.block.text
         is_alias = type(call.func) is cst.Name and "DistributedSampler" in words
         if not (("Distributed" in name and "Sampler" in name) or is_alias):
             return None

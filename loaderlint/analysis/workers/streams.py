@@ -9,7 +9,7 @@ import libcst as cst
 
 from loaderlint.analysis.language import bindings, syntax
 from loaderlint.analysis.language.flow import Use
-from loaderlint.analysis.language.tree import PLACES
+from loaderlint.analysis.language.tree import place_of
 from loaderlint.analysis.language.values import Frame, Kind, Value
 from loaderlint.analysis.pipeline.reach import Route
 from loaderlint.source.lazy import regex
@@ -56,8 +56,8 @@ class Streams:
     def knows_of_workers(self, cls: cst.ClassDef) -> bool:
         """Whether the class, or anything that it runs per sample, asks which worker it is in."""
         classes = self._facts.classes
-        trees = [PLACES[each].tree for each in classes.lineage(cls)]
-        trees += [PLACES[route.function].tree for route in self._facts.reach.from_dataset(cls)]
+        trees = [place_of(each).tree for each in classes.lineage(cls)]
+        trees += [place_of(route.function).tree for route in self._facts.reach.from_dataset(cls)]
         return any(_WORKER_WORDS.search(tree.block.text) for tree in trees)
 
     def replayed(self, cls: cst.ClassDef, loader: Value | None) -> Stream | None:
@@ -73,7 +73,7 @@ class Streams:
         if self.knows_of_workers(actual):
             return None
         routes = self._facts.workers.sample_routes(instance)
-        if any(_WORKER_WORDS.search(PLACES[route.function].tree.block.text) for route in routes):
+        if any(_WORKER_WORDS.search(place_of(route.function).tree.block.text) for route in routes):
             return None
         draws = list(self._draws(routes))
         if draws and any(map(_is_open_ended, routes)):

@@ -11,15 +11,15 @@ from typing import Any, TypeVar, cast
 
 import libcst as cst
 
+from loaderlint.source.nodes import adapt_node_classes
+
 N = TypeVar("N", bound=cst.CSTNode)
+
+adapt_node_classes()
 
 
 def _maker(cls: type[N], *given: str) -> Callable[..., N]:
     """A function of the given fields, generated as `dataclasses` generates `__init__`."""
-    # Nothing changes a node once it is complete, and a frozen one is slow to fill in.
-    for each in cls.__mro__[:-1]:
-        for guard in {"__setattr__", "__delattr__"} & vars(each).keys():
-            delattr(each, guard)
     names: dict[str, Any] = {"new": object.__new__, "cls": cls}
     lines = [f"def make({', '.join(given)}):", "node = new(cls)"]
     for field in dataclasses.fields(cls):
