@@ -3,6 +3,7 @@
 import keyword
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import libcst as cst
@@ -58,10 +59,7 @@ class Tokens:
         """Move to the upcoming line, and give its first token."""
         _, start, self.line_end = self.upcoming
         self.upcoming = next(self._lines)
-        tokens = _TOKEN.findall(self._masked, start, self.line_end)
-        if len(tokens) > _FEW_TOKENS:
-            check_depth(self._masked[start : self.line_end].replace("\n", " "))
-        self.rest = iter(tokens)
+        self.rest = iter(tokens_of(self._masked[start : self.line_end]))
         return next(self.rest)
 
     def upcoming_word(self) -> str:
@@ -95,8 +93,13 @@ class Tokens:
         return make.integer(token) if number["integer"] else make.float_(token)
 
 
-def tokens_of(masked: str) -> list[str]:
-    return _TOKEN.findall(masked)
+@lru_cache(4096)
+def tokens_of(line: str) -> list[str]:
+    """Many lines come again, all the more with their strings blanked."""
+    tokens = _TOKEN.findall(line)
+    if len(tokens) > _FEW_TOKENS:
+        check_depth(line.replace("\n", " "))
+    return tokens
 
 
 def _logical_lines(masked: str) -> Iterator[Line]:
