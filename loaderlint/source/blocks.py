@@ -11,6 +11,8 @@ from loaderlint.source.lazy import regex
 from loaderlint.source.masking import words_of
 
 _CLAUSE = regex(r"(?:else|elif|except|finally)\b")
+# Half of all top-level statements. The last of a run stays, as later lines may belong to it.
+_IMPORTS = regex(r"(?:(?:import|from) [\w., *]*\n(?: *\n)*(?=import |from ))+")
 _RESUMES = regex(r"(?:def|class)[ \t]+\w")
 _DEFINITION = regex(r"^[ \t]*(?:async[ \t]+)?(def|class)[ \t]+(\w+)", re.MULTILINE)
 _STARTS_DEFINITION = regex(r"[ \t]*(?:@|(?:async[ \t]+)?def\b|class\b)")
@@ -123,10 +125,13 @@ class Block:
         self._members = None
 
 
-def outline(document: Document) -> list[Block]:
+def outline(document: Document, *, with_imports: bool = True) -> list[Block]:
     masked = document.masked
     return [
-        block for start, end, *_ in document.segments for block in _split(masked, start, end, None)
+        block
+        for start, end, _, _ in document.segments
+        for block in _split(masked, start, end, None, skips_imports=not with_imports)
+        if with_imports or not block.is_import
     ]
 
 
@@ -135,7 +140,9 @@ def _lines_indented_by(indent: str) -> re.Pattern[str]:
     return re.compile(f"\n{indent}(?=\\S)" if indent else r"\n(?=\S)")
 
 
-def _split(masked: str, start: int, end: int, owner: Block | None) -> Iterator[Block]:
+def _split(
+    masked: str, start: int, end: int, owner: Block | None, *, skips_imports: bool = False
+) -> Iterator[Block]:
     first = _FIRST_LINE.search(masked, start, end)
     if not first:
         return
@@ -156,11 +163,14 @@ def _split(masked: str, start: int, end: int, owner: Block | None) -> Iterator[B
                 at, depth = _within_brackets(masked, at, end, depth)
                 counted, retry = at, at + _STRIDE
             continue
-        if masked[line.start() - 1] == "\\" or _CLAUSE.match(masked, at):
+        last, initial = line.start(), masked[at]
+        if masked[last - 1] == "\\" or (initial in "ef" and _CLAUSE.match(masked, at)):
             continue
         if not decorating:
-            yield Block(masked, begin, line.start(), owner)
-            begin = line.start() + 1
+            yield Block(masked, begin, last, owner)
+            begin = last + 1
+            if skips_imports and initial in "if" and (run := _IMPORTS.match(masked, begin, end)):
+                begin = counted = at = run.end()
         decorating = masked[at] == "@"
     yield Block(masked, begin, end, owner)
 

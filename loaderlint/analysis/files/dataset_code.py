@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
+from loaderlint.analysis.files.index import ALWAYS_LIBRARIES
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.files.project import Project, Vocabulary
 from loaderlint.source.blocks import Block
@@ -15,7 +16,7 @@ from loaderlint.source.brackets import bracket_balance
 from loaderlint.source.lazy import regex
 from loaderlint.source.masking import words_of
 
-WIRING_GATE = ("*Compose", "*transform", "collate_fn")
+_WIRING_GATE = ("*Compose", "*transform", "collate_fn")
 _WIRING = regex(r"Compose\w*\(|transforms?\s*=|collate_fn")
 _DATASET_BASE = regex(r"Data[Ss]et|DataPipe|datasets\.")
 _SAMPLE_METHOD = regex(r"def\s+__(?:getitem|iter)__\b")
@@ -66,7 +67,7 @@ class DatasetCode:
 
     def blocks(self, module: Module) -> list[Block]:
         starts = {start for reached in self.sources(module).values() for start in reached}
-        return [block for block in module.blocks if block.start in starts] if starts else []
+        return [block for block in module.statements if block.start in starts] if starts else []
 
     def dataset_blocks(self, module: Module) -> list[Block]:
         """The blocks that are, or hold, a class that may be a dataset."""
@@ -76,13 +77,23 @@ class DatasetCode:
             self._datasets[module] = [b for b in holders if self._may_be_dataset(module, b, 0)]
         return self._datasets[module]
 
-    def may_wire_project_code(self, module: Module, block: Block) -> bool:
-        """False for the many blocks that hand over only a library's transforms."""
-        if not _WIRING.search(block.text):
-            return False
-        if _NESTED_DEFINITION.search(block.text) or block.has("lambda"):
-            return True
-        return next(self._wired_in(module, block), None) is not None
+    def wiring_blocks(self, module: Module) -> list[Block]:
+        """Less the many blocks that hand over only a library's transforms."""
+        wired = self._wired(module)
+        blocks = module.gated(_WIRING_GATE)
+        return [b for b in blocks if b.start in wired and (wired[b.start] or _defines_code(b))]
+
+    def _wired(self, module: Module) -> dict[int, set[_Spot]]:
+        """What each block, by its start, may hand over as a transform or collate function."""
+
+        def find() -> dict[int, set[_Spot]]:
+            return {
+                block.start: {(at.path, each.start) for at, each in self._wired_in(module, block)}
+                for block in module.gated(_WIRING_GATE)
+                if _WIRING.search(block.text)
+            }
+
+        return self._project.remember(("wired", module.path), find, is_text_only=True)
 
     def _may_be_dataset(self, module: Module, block: Block, depth: int) -> bool:
         if block.kind != "class":
@@ -111,14 +122,11 @@ class DatasetCode:
         module = self._project.module(path)
         if module is None:
             return reached
-        starts = [(module, block) for block in self.dataset_blocks(module)]
-        for block in module.gated(WIRING_GATE):
-            if self.may_wire_project_code(module, block):
-                starts += self._wired_in(module, block)
-                if _NESTED_DEFINITION.search(block.text) or block.has("lambda"):
-                    reached.setdefault(path, set()).add((block.owner or block).start)
+        for block in filter(_defines_code, self.wiring_blocks(module)):
+            reached.setdefault(path, set()).add((block.owner or block).start)
         followed: set[_Spot] = set()
-        pending = {(at.path, block.start) for at, block in starts}
+        pending = {(path, block.start) for block in self.dataset_blocks(module)}
+        pending.update(*self._wired(module).values())
         while pending:
             followed |= pending
             pending = set().union(*map(self._named_at, pending)) - followed
@@ -167,6 +175,8 @@ class DatasetCode:
         if depth > 3 or not (name in module.imports or "*" in module.imports):
             return
         for statement in (*module.imports.get(name, ()), *module.imports.get("*", ())):
+            if statement.module.partition(".")[0] in ALWAYS_LIBRARIES:
+                continue
             member = name if statement.name == "*" else statement.target.rpartition(".")[2]
             whole = statement.module if statement.module.startswith(statement.target) else None
             if statement.name != "*" and (
@@ -180,6 +190,10 @@ class DatasetCode:
     def _imported(self, module: Module, dotted: str) -> Module | None:
         path = self._project.index.resolve(module.path, dotted)
         return self._project.module(path) if path else None
+
+
+def _defines_code(block: Block) -> bool:
+    return block.has("lambda") or bool(_NESTED_DEFINITION.search(block.text))
 
 
 def _may_inherit(module: Module) -> bool:

@@ -65,12 +65,13 @@ class Module:
 
     @lazy
     def blocks(self) -> list[Block]:
-        return outline(self.document)
+        imports = [block for block in outline(self.document) if block.is_import]
+        return sorted([*imports, *self.statements], key=_START)
 
     @lazy
     def statements(self) -> list[Block]:
         """The top-level blocks other than imports."""
-        return [block for block in self.blocks if not block.is_import]
+        return outline(self.document, with_imports=False)
 
     @lazy
     def plain_statements(self) -> list[Block]:
@@ -111,8 +112,8 @@ class Module:
         return declared_global(self.document.masked)
 
     def block_at(self, start: int) -> Block | None:
-        at = bisect_left(self.blocks, start, key=_START)
-        return self.blocks[at] if at < len(self.blocks) else None
+        at = bisect_left(self.statements, start, key=_START)
+        return self.statements[at] if at < len(self.statements) else None
 
     def _matches(self, pattern: str) -> bool:
         if pattern not in self._by_pattern:
@@ -120,9 +121,9 @@ class Module:
         return self._by_pattern[pattern]
 
     def blocks_with(self, word: str) -> list[Block]:
-        """The top-level blocks that hold this name."""
+        """Those of the `statements` that hold this name."""
         if word not in self._by_word:
-            blocks = self.blocks if self.holds(word) else ()
+            blocks = self.statements if self.holds(word) else ()
             self._by_word[word] = [b for b in blocks if word in b.text and b.has(word)]
         return self._by_word[word]
 
@@ -169,10 +170,10 @@ class Module:
             forget(self)
         Module.nodes_held -= sum([len(tree.nodes) for tree in self.trees.values()])
         self.trees = {}
-        for block in vars(self).pop("blocks", ()):
+        for block in vars(self).pop("statements", ()):
             if block.body_start:
                 block.drop_members()
-        for derived in ("definitions", "statements", "plain_statements"):
+        for derived in ("definitions", "blocks", "plain_statements"):
             vars(self).pop(derived, None)
         self._by_word, self._by_term, self._by_gate = {}, {}, {}
         self.global_bindings = {}
@@ -186,6 +187,10 @@ class Module:
             for name, statements in self.imports.items()
             if (original := statements[-1].target.rpartition(".")[2]) != name
         }
+
+    def aliases_of(self, name: str) -> list[str]:
+        renamed = self.renamed if name in self._before_as else {}
+        return [alias for alias, original in renamed.items() if original == name]
 
     def _passing(self, choices: list[Choice], among: list[Block] | None) -> list[Block]:
         found: set[Block] = set()

@@ -109,7 +109,7 @@ def occurrences(name: cst.Name) -> list[cst.Name]:
     scope = defining_scope(name)
     module = module_of(name)
     if type(scope) is cst.Module:
-        trees = [module.parse(b) for b in module.parts_with(name.value) if not b.is_import]
+        trees = [module.parse(block) for block in module.parts_with(name.value)]
     else:
         trees = [place_of(name).tree]
     names = (each for tree in trees for each in tree.names.get(name.value, ()))
@@ -270,7 +270,7 @@ def _binds(name: cst.Name) -> bool:
 def _may_bind(block: Block, name: str) -> bool:
     if block.kind != "other":
         return block.name == name
-    if name not in block.text or block.is_import:
+    if name not in block.text:
         return False
     text = block.text
     return any(

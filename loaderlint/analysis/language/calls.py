@@ -60,6 +60,8 @@ class Calls:
 
     def callees(self, call: cst.Call, frame: Frame | None = None) -> list[Frame]:
         """The project functions, constructors and `__call__` methods that a call may enter."""
+        if self._facts.names.is_from_library(call.func):
+            return []
         found = self._facts.values.of(call.func, frame)
         return [each for callee in found for each in self.entered(callee, call, frame)]
 
@@ -288,9 +290,9 @@ def _calls_of(names: list[cst.Name] | list[cst.Attribute]) -> list[cst.Call]:
 
 
 def _calls_named(module: Module, name: str, *, as_method: bool) -> Iterator[list[cst.Call]]:
-    if (as_method and not module.holds(f".{name}")) or not module.blocks_with(name):
+    if as_method and not module.holds(f".{name}"):
         return
-    for spelled in (name, *(alias for alias, old in module.renamed.items() if old == name)):
+    for spelled in (name, *module.aliases_of(name)):
         for block in module.parts_with(spelled):
             if any(
                 _OPENS.match(block.text, end)

@@ -176,6 +176,13 @@ class Tree:
             self._add(node.target, node, function, scope)
         elif kind is cst.SubscriptElement:
             self._add(node.slice, node, function, scope)
+        elif kind is cst.Subscript:
+            self._add(node.value, node, function, scope)
+            for each in node.slice:
+                self._add(each, node, function, scope)
+        elif kind is cst.BinaryOperation:
+            self._add(node.left, node, function, scope)
+            self._add(node.right, node, function, scope)
         elif fields := CHILD_FIELDS[kind]:
             is_definition = kind in _DEFINITIONS
             if is_definition and kind is not cst.ClassDef:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
 
-from loaderlint.analysis.files.dataset_code import WIRING_GATE
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.language import syntax
 from loaderlint.analysis.language.guards import is_lazy
@@ -159,16 +158,15 @@ class Reach:
             reached.per_sample.extend(self.follow(starts))
         facts.calls.searches_left = _SEARCHES_PER_DATASET
         handed: tuple[list[Route], list[Route]] = ([], [])
-        for block in module.gated(WIRING_GATE):
-            if facts.dataset_code.may_wire_project_code(module, block):
-                for node in module.parse(block).all(cst.Call):
-                    for expression, is_collate in self._wired(node):
-                        handed[is_collate].extend(
-                            Route(frame, None, expression)
-                            for value in facts.values.of(expression)
-                            if value.kind is not Kind.CLASS
-                            for frame in facts.calls.entered(value, None, None)
-                        )
+        for block in facts.dataset_code.wiring_blocks(module):
+            for node in module.parse(block).all(cst.Call):
+                for expression, is_collate in self._wired(node):
+                    handed[is_collate].extend(
+                        Route(frame, None, expression)
+                        for value in facts.values.of(expression)
+                        if value.kind is not Kind.CLASS
+                        for frame in facts.calls.entered(value, None, None)
+                    )
         reached.per_sample.extend(self.follow(handed[0]))
         reached.per_batch.extend(self.follow(handed[1]))
         return reached

@@ -154,6 +154,6 @@ class Storage:
             or not (classes.is_self(use.value) or self._facts.values.library_name(use))
             for module in self._facts.project.dependents(module_of(cls), name)
             for block in module.parts_with(name)
-            if f".{name}" in block.text and not block.is_import
+            if f".{name}" in block.text
             for use in module.parse(block).attributes.get(name, ())
         )
