@@ -110,7 +110,7 @@ class Tree:
         header = module.parse(block.owner).statements if block.owner else ()
         parent = header[0] if header else root_of(module)
         for statement in self.statements:
-            self._add(statement, parent, None, parent)
+            self._add(statement, len(self.nodes), parent, None, parent)
 
     @property
     def text(self) -> str:
@@ -138,67 +138,69 @@ class Tree:
     def _add(
         self,
         node: Any,
+        at: int,
         parent: cst.CSTNode,
         function: cst.FunctionDef | cst.Lambda | None,
         scope: cst.CSTNode,
-    ) -> None:
-        nodes, kind = self.nodes, type(node)
+    ) -> int:
+        """`at` is the node's index. The result is that of whatever follows it."""
+        kind = type(node)
         place = node.place = Place()
         place.parent = parent
         place.tree = self
         place.function = function
         place.scope = scope
-        place.first = first = len(nodes)
-        self.indices_by_type[kind].append(first)
-        nodes.append(node)
+        place.first = at
+        self.indices_by_type[kind].append(at)
+        self.nodes.append(node)
+        at += 1
         # The commonest kinds come first, and are spared the general way.
         if kind is cst.Name:
             self.names[node.value].append(node)
-            place.last = first + 1
-            return
-        if kind in _WRAPPERS:
-            self._add(node.value, node, function, scope)
+        elif kind in _WRAPPERS:
+            at = self._add(node.value, at, node, function, scope)
         elif kind is cst.Attribute:
             self.attributes[node.attr.value].append(node)
-            self._add(node.value, node, function, scope)
+            at = self._add(node.value, at, node, function, scope)
         elif kind is cst.Call:
-            self._add(node.func, node, function, scope)
+            at = self._add(node.func, at, node, function, scope)
             for each in node.args:
-                self._add(each, node, function, scope)
+                at = self._add(each, at, node, function, scope)
         elif kind in _SEQUENCES:
             for each in node.body:
-                self._add(each, node, function, scope)
+                at = self._add(each, at, node, function, scope)
         elif kind is cst.Assign:
             for each in node.targets:
-                self._add(each, node, function, scope)
-            self._add(node.value, node, function, scope)
+                at = self._add(each, at, node, function, scope)
+            at = self._add(node.value, at, node, function, scope)
         elif kind is cst.AssignTarget:
-            self._add(node.target, node, function, scope)
+            at = self._add(node.target, at, node, function, scope)
         elif kind is cst.SubscriptElement:
-            self._add(node.slice, node, function, scope)
+            at = self._add(node.slice, at, node, function, scope)
         elif kind is cst.Subscript:
-            self._add(node.value, node, function, scope)
+            at = self._add(node.value, at, node, function, scope)
             for each in node.slice:
-                self._add(each, node, function, scope)
+                at = self._add(each, at, node, function, scope)
         elif kind is cst.BinaryOperation:
-            self._add(node.left, node, function, scope)
-            self._add(node.right, node, function, scope)
+            at = self._add(node.left, at, node, function, scope)
+            at = self._add(node.right, at, node, function, scope)
         elif fields := CHILD_FIELDS[kind]:
             is_definition = kind in _DEFINITIONS
             if is_definition and kind is not cst.ClassDef:
-                function, self.last_function = node, first
+                function, self.last_function = node, place.first
             for field in fields:
                 child = getattr(node, field)
                 if type(child) is list or type(child) is tuple:
                     for each in child:
-                        self._add(each, node, function, scope)
+                        at = self._add(each, at, node, function, scope)
                 elif child is not None and child is not _ABSENT:
                     # Names, decorators, bases and defaults belong to the scope around.
                     is_inside = is_definition and field == "body"
-                    self._add(child, node, function, node if is_inside else scope)
+                    at = self._add(child, at, node, function, node if is_inside else scope)
             if is_definition and kind is not cst.ClassDef:
                 _declare_parameters(node)
-        place.last = len(nodes)
+        place.last = at
+        return at
 
 
 def _declare_parameters(function: cst.FunctionDef | cst.Lambda) -> None:
