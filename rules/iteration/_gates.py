@@ -12,6 +12,8 @@ _UP_TO_A_NAME = r"[\w\s.(\[\"']{0,200}?"
 _LISTS = r"(?:list(?<=\blist)\(|tuple(?<=\btuple)\(|\[\*)"
 _OVER_A_LOADER = rf"for(?<=\sfor)\s[\w\s,()]+\sin\s[\w.(\[\"']*?{_LOADER}"
 _NO_HEADER = r"(?![^\n]*(?::|[,(]\s*\n))"
+_COUNTED_OR_FIRST = r"list\((?:(?<=len\(list\()[\w.]+\)\)|[\w.]+\)\[0\])"
+_TOP_LEVEL_LOOP = r"\n(?:for|with)\s"
 
 LISTS_A_LOADER = (
     *(
@@ -25,19 +27,16 @@ LISTS_A_LOADER = (
 )
 
 PICKS_FROM_ANY_LIST = (
-    *(
-        f"*list( ?{pattern} ~{pattern}"
-        for pattern in (r"len\(list\([\w.]+\)\)", r"list\([\w.]+\)\[0\]")
-    ),
+    f"*list( ?{_COUNTED_OR_FIRST} ~{_COUNTED_OR_FIRST}",
     r"*sum(1 ~sum\(1\sfor\s\w+\sin\s[\w.]+\)",
     r"*sum([1 ~sum\(\[1\sfor\s\w+\sin\s[\w.]+\]\)",
-    r"*list( ?\nfor\s ~^for\s[^\n]*\slist\(",
+    rf"*list( ?{_TOP_LEVEL_LOOP} ~^for\s[^\n]*\slist\(",
 )
 
 # A loop's variable, or one that is assigned from it, and then that name on a line that stores it.
 _VARIABLE = r"for(?<=\bfor)\s[\w\s,()]*?\b(\w+)\b[\w\s,()]*?\sin\s"
 _MANY_LOOPS = rf"\A(?>(?s:.*?){_OVER_ANY_LOADER}){{5}}"
-_ALIAS = r"(?:(?s:.*?)\n[^=\n]{0,80}?\b(\w+)\b[^=\n]{0,80}=[^\n(]*\b\1\b)?"
+_ALIAS = r"(?:(?s:.*?)\n(?=[^=\n]*+=[^\n(]*\b\1\b)[^=\n]{0,80}?\b(\w+)\b[^=\n]{0,80}+=)?"
 _STORE = r"(?:\.(?:append\w*|extend|add|put\w*)\(|\+=\s*\[|\]\s*=\s)"
 _BARE = r"(?:[\s(\[{]*|[^\n]*?[,:]\s*|\w+\.asarray\()(?:\1|\2)\b"
 _NO_COPY = r"(?!\.(?:item|tolist|clone|size|shape|to|cuda)\b)"
@@ -48,5 +47,5 @@ STORES_A_BATCH = (
     f"{_LOOPS_OVER_ONE} ~{_STORE} ~{_MANY_LOOPS}",
     rf"{_LOOPS_OVER_ONE} ~{_STORE} ~{_VARIABLE}[^\n]*?{_LOADER}{_STORES_IT}",
     rf"for *Loader ~{_STORE}",
-    rf"for ?\n(?:for|with)\s ~^(?:with\s[^\n]*\s*)?{_VARIABLE}(?!range){_STORES_IT}",
+    rf"for ?{_TOP_LEVEL_LOOP} ~^(?:with\s[^\n]*\s*)?{_VARIABLE}(?!range){_STORES_IT}",
 )

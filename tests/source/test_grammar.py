@@ -42,6 +42,7 @@ EVERYDAY = [
     "a; (b) ;c;  # d\nif e: f; g;\nwhile h:\n    i;\n    j ; \\\n k\n    import l;",
     "x = 'é😀' + f(a)  # é",
     "f(a=1, *b)",
+    "x = ('a'  # 'b'\n    f'{c}' r'd' f'e{f:3}'), b'g' b'h', 'i' f'{j=}'",
     "x = f'{a}' + f\"b {c.d[0]!r} é{ e(f, g) :>8.2f}%\\n\" + f'{-h}{i}' + f'j' + f''",
     "x = f'{{a}} {b=} {c[1:]} {d[\"e\"]}', f'\\\\n{f}', f'''{g}''', rf'{h}\\d'",
     "x = a + b * -c ** -d // e << f & g ^ h | i @ j % k - ~l",

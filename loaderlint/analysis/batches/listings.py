@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import libcst as cst
 
 from loaderlint.analysis.language import bindings, syntax
+from loaderlint.analysis.language.tree import module_of
 from loaderlint.analysis.language.values import Kind, Value
 
 if TYPE_CHECKING:
@@ -87,7 +88,8 @@ class Listings:
                 return True
         guards = (*syntax.conditions(listing.node), *syntax.early_exits(listing.node))
         words = ("__len__", "Iterable", "Sized", "has_len")
-        is_guarded = any(word in syntax.text(test) for test, _ in guards for word in words)
+        mentioned = list(filter(module_of(listing.node).holds, words))
+        is_guarded = any(word in syntax.text(test) for test, _ in guards for word in mentioned)
         return is_guarded or self._facts.batches.is_in_test(listing.node)
 
     def _is_builtin(self, call: cst.Call) -> bool:

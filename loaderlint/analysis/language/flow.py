@@ -37,7 +37,7 @@ class Use(NamedTuple):
     """Where it lies within the expression, innermost first. None is any place."""
 
     def at(self, node: cst.CSTNode) -> Use:
-        return self._replace(node=node)
+        return Use(node, self.calls, self.keys)
 
     def inside(self, container: cst.CSTNode, key: object) -> Use:
         return Use(container, self.calls, (*self.keys, key))

@@ -42,7 +42,7 @@ class Held(NamedTuple):
     """It has been collected over the passes of a loop."""
 
     def at(self, node: cst.CSTNode) -> Held:
-        return self._replace(node=node)
+        return Held(node, self.route, self.position, self.is_gathered)
 
 
 class Kept(NamedTuple):

@@ -36,6 +36,7 @@ label = lru_cache(4096)(name)
 """The name of an attribute. It has no place of its own, and so can be shared."""
 integer = _maker(cst.Integer, "value")
 string = _maker(cst.SimpleString, "value")
+concatenation = _maker(cst.ConcatenatedString, "left", "right")
 format_string = _maker(cst.FormattedString, "parts", "start", "end")
 format_text = _maker(cst.FormattedStringText, "value")
 format_field = _maker(cst.FormattedStringExpression, "expression", "conversion", "format_spec")

@@ -16,21 +16,22 @@ _PLAIN_PREFIXES = frozenset({"", "r", "b", "u", "rb", "br", "R"})
 _FIELD = regex(r"\{([\w.()\[\]+*/, -]{1,100})(?:!([rsa]))?(?::([\w.,<>^+% -]+))?\}")
 _UNUSUAL_TEXT = regex(r"[{}]|\\[^nrt]|\\\Z")
 
+_Place = tuple[int, int, int]
+"""A literal's start, opening quote and end."""
+
 
 class Strings(Displays):
     _strings_end = 0
 
     def string(self, token: str) -> Any:
         """One literal, or several side by side. LibCST parses any that are unusual."""
-        opening = self._masked.find('"', self._strings_end)
-        start = opening - token.find('"')
-        end = self._strings_end = start + len(token)
-        self.token = next(self.rest)
-        if self.token[-1:] != '"' and (single := self._single(start, opening, end)):
-            return single
+        places = [self._place_of(token)]
         while self.token[-1:] == '"':
-            end = self._strings_end = self._masked.find(self.token, end) + len(self.token)
-            self.token = next(self.rest)
+            places.append(self._place_of(self.token))
+        whole = self._single(*places[0]) if len(places) == 1 else self._joined(places)
+        if whole:
+            return whole
+        (start, opening, _), (*_, end) = places[0], places[-1]
         if self._code[start:opening].lower().strip("rbuft"):
             raise RefusedError
         check_limits(self._code[start:end], self._masked[start:end])
@@ -38,6 +39,22 @@ class Strings(Displays):
         make.fill(parsed, "lpar", ())
         make.fill(parsed, "rpar", ())
         return parsed
+
+    def _place_of(self, token: str) -> _Place:
+        opening = self._masked.find('"', self._strings_end)
+        start = opening - token.find('"')
+        self._strings_end = start + len(token)
+        self.token = next(self.rest)
+        return start, opening, self._strings_end
+
+    def _joined(self, places: list[_Place]) -> cst.BaseExpression | None:
+        # Bytes may be joined only to bytes.
+        if any("b" in self._code[start:opening] for start, opening, _ in places):
+            return None
+        *others, whole = [self._single(*place) for place in places]
+        for left in reversed(others):
+            whole = left and whole and make.concatenation(left, whole)
+        return whole
 
     def _single(self, start: int, opening: int, end: int) -> cst.BaseExpression | None:
         code = self._code
