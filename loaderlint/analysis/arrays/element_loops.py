@@ -48,14 +48,12 @@ class ElementLoops:
             return None
         rated = [(self._passes_at(sign, loop, frame), sign) for sign in signs]
         rated = [(passes, sign) for passes, sign in rated if passes > Passes.FEW]
-        if not rated or not self._work.is_light(loop, frame):
+        certain = [sign for passes, sign in rated if sign.is_clear and passes > Passes.MODEST]
+        doubtful = [sign for passes, sign in rated if sign.is_clear or passes > Passes.MODEST]
+        if not doubtful or not self._work.is_light(loop, frame):
             return None
         # No array operation follows a chain in which each result says where to read next.
         if any(type(syntax.parent(read)) is cst.Index for read in _carried_reads(loop)):
-            return None
-        certain = [sign for passes, sign in rated if sign.is_clear and passes > Passes.MODEST]
-        doubtful = [sign for passes, sign in rated if sign.is_clear or passes > Passes.MODEST]
-        if not doubtful:
             return None
         sign = (certain or doubtful)[0]
         calls = syntax.walk_own(getattr(loop, "body", loop), cst.Call)
