@@ -11,6 +11,7 @@ from itertools import chain, count
 from typing import Literal, NamedTuple
 
 from loaderlint.analysis.files.index import Entry
+from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.files.project import Consulted
 from loaderlint.engine.cache import ResultCache
 from loaderlint.engine.errors import UsageError
@@ -26,6 +27,7 @@ from loaderlint.source.stamps import stamp_of
 Fixes = Literal["none", "safe", "all"]
 
 _FILES_PER_WORKER = 60
+_NODES_WORTH_FREEING = 300_000
 _TRIMS_PER_COLLECTION = 16
 _trims = count(1)
 _JOBS_VARIABLE = "LOADERLINT_JOBS"
@@ -139,8 +141,8 @@ def _process(session: Session, fixes: Fixes, closing: set[str], path: str) -> Ou
         cause = f"{type(error).__name__}: {error}"
         return Outcome(path, FileResult([], [f"{display_path(path)}: internal error: {cause}"]))
     finally:
-        # Using the same memory again is quicker than having the system clear fresh pages.
-        if path in closing:
+        # Freeing trees takes longer than fresh memory does, so it waits until many are held.
+        if path in closing and Module.nodes_held > _NODES_WORTH_FREEING:
             session.close()
         # Trimming cuts nearly all cycles by hand, so a collection seldom has much to find.
         if session.trim() and next(_trims) % _TRIMS_PER_COLLECTION == 0:

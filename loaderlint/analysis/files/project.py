@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 # A node and what is known of it take about 400 bytes.
-_MOST_NODES = 300_000
+_MOST_NODES = 400_000
 _MOST_LISTED_FILES = 64
 _FILES_BETWEEN_TRIMS = 16
 _MOST_SEARCHES = 400
