@@ -22,6 +22,7 @@ from loaderlint.analysis.language.flow import Trail
 from loaderlint.analysis.language.tree import module_of
 from loaderlint.analysis.language.values import Kind
 from loaderlint.analysis.workers.worker_state import is_written
+from loaderlint.source.imports import imported_paths
 from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
@@ -61,6 +62,9 @@ class Frameworks:
 
     def is_imported_by(self, module: Module) -> bool:
         """Whether the file imports a library that runs the epoch loop itself."""
+        # The first test needs no masking, but counts what strings and comments say.
+        if not any(map(_EPOCH_SETTERS.match, imported_paths(module.document.text))):
+            return False
         statements = (each for same in module.imports.values() for each in same)
         return any(_EPOCH_SETTERS.match(each.target) for each in statements)
 

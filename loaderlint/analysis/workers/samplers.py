@@ -31,7 +31,7 @@ _MOST_PROGRAM_FILES = 600
 _MOST_SETTING_BLOCKS = 8
 _REORDERS = regex(r"shuffle|resample")
 _TRAINS = regex(r"train|update|step$|fit$|optim|learn")
-_SETS_EPOCH = regex(r"""(?<!def )set_epoch\b|ampler\.epoch\s*\+?=(?!=)""")
+_SETS_EPOCH = regex(r"epoch(?:(?<=set_epoch)(?<!def set_epoch)\b|(?<=ampler\.epoch)\s*\+?=(?!=))")
 
 
 class FrozenShuffle(NamedTuple):

@@ -190,7 +190,7 @@ class Seeding:
         if self._is_reassigned(read):
             return True
         name = re.escape(syntax.last_name(read))
-        outside = re.compile(rf"(?<!\bself)\.{name}(?:\s*=(?!=)|\.(?:manual_)?seed\()")
+        outside = re.compile(rf"\.{name}(?<!\bself\.{name})(?:\s*=(?!=)|\.(?:manual_)?seed\()")
         modules = self._facts.project.dependents(module_of(read), syntax.last_name(read))
         return any(outside.search(module.document.text) for module in modules)
 
