@@ -93,9 +93,13 @@ def _prepare_to_parse(paths: Sequence[str], stored: Mapping[str, Entry]) -> None
         with contextlib.suppress(UnreadableError):
             text = Document.read_code(path).masked
             if "DataLoader(" in text or "__getitem__(" in text:
-                import_libcst()
-                import_module("loaderlint.api")
+                _import_analyses()
                 return
+
+
+def _import_analyses() -> None:
+    import_libcst()
+    import_module("loaderlint.api")
 
 
 def _has_work(findings: Sequence[Finding], fixes: Fixes) -> bool:
@@ -119,6 +123,9 @@ def _compute(session: Session, paths: Sequence[str], fixes: Fixes) -> Iterator[O
         if jobs > 1:
             from loaderlint.engine.parallel import map_in_workers
 
+            if any(session.project_of(path).index.has_pipeline_words(path) for path in paths):
+                # Once here, rather than in each worker.
+                _import_analyses()
             yield from map_in_workers(work, chunks, jobs, _lost)
         else:
             yield from map(work, chain(*chunks))

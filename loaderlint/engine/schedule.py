@@ -27,8 +27,7 @@ def batches_of(session: Session, paths: Sequence[str], jobs: int) -> list[Batch]
     for path in paths:
         index = session.project_of(path).index
         by_index[index].append(path)
-        entry = index.entries.get(path)
-        weights[path] = _PIPELINE_WEIGHT if entry and entry.has_pipeline_words else 1
+        weights[path] = _PIPELINE_WEIGHT if index.has_pipeline_words(path) else 1
 
     def weight(family: list[str]) -> int:
         return sum([weights[path] for path in family])

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from loaderlint.engine import runner
 from loaderlint.engine.schedule import batches_of
 from loaderlint.engine.session import Options, Session
 from support import write
@@ -41,9 +42,17 @@ def test_one_large_package_is_shared_among_the_workers(workdir):
     assert not any(batch.is_closed for batch in batches)
 
 
+def test_a_package_that_one_worker_can_finish_in_time_stays_whole(workdir):
+    package = {"hub.py": MAKES} | {f"use_{n}.py": USES.format("hub") for n in range(200)}
+    first, *_ = scheduled(workdir, package | {f"own_{n}.py": MAKES for n in range(500)}, 2)
+    assert first.is_closed
+    assert sorted(first.paths) == sorted(str(workdir / name) for name in package)
+
+
 @pytest.mark.parametrize("jobs", "12")
 def test_findings_across_files_outlast_the_freeing_of_batches(cli, workdir, monkeypatch, jobs):
     write(workdir, pairs(70))
+    monkeypatch.setattr(runner, "_NODES_WORTH_FREEING", 0)
     monkeypatch.setenv("LOADERLINT_JOBS", jobs)
     for _ in ("cold", "warm"):
         found = json.loads(cli("check", "--select", "LL101", "--output-format", "json").stdout)

@@ -11,6 +11,8 @@ _STEMS = (
     *("oader", "next", "Distributed", "Random", "worker"),
     *("list(", "sum(", "cat", "stack", "append"),
 )
+# A larger file is mostly data, in which a pattern may be slow and blanking strings is quick.
+_LONGEST_SEARCHED = 200_000
 
 
 class Choice(NamedTuple):
@@ -47,6 +49,9 @@ class Choice(NamedTuple):
 
 
 def file_matches(pattern: str, text: str) -> bool:
+    """Whether the pattern may be found in a file's text."""
+    if len(text) > _LONGEST_SEARCHED:
+        return True
     # With this, a newline can stand for `^`, and is searched for many times faster.
     return re.search(pattern, f"\n{text}") is not None
 

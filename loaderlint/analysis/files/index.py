@@ -107,6 +107,9 @@ class ProjectIndex:
             return self
         return ProjectIndex(self.root, self.entries | changed)
 
+    def has_pipeline_words(self, path: str) -> bool:
+        return path in self.entries and self.entries[path].has_pipeline_words
+
     def resolve(self, importer: str, dotted: str) -> str | None:
         """The module's file, or its folder if it is a package with no `__init__.py`."""
         key = (importer.rpartition(os.sep)[0] or os.sep, dotted)

@@ -93,13 +93,19 @@ class Tokens:
         return make.integer(token) if number["integer"] else make.float_(token)
 
 
-@lru_cache(4096)
 def tokens_of(line: str) -> list[str]:
-    """Many lines come again, all the more with their strings blanked."""
+    if len(line) <= _FEW_TOKENS:
+        return _tokens_of_short(line)
     tokens = _TOKEN.findall(line)
     if len(tokens) > _FEW_TOKENS:
         check_depth(line.replace("\n", " "))
     return tokens
+
+
+@lru_cache(4096)
+def _tokens_of_short(line: str) -> list[str]:
+    """Half of them have been seen before, since their strings are blank."""
+    return _TOKEN.findall(line)
 
 
 def _logical_lines(masked: str) -> Iterator[Line]:
