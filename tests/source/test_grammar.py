@@ -143,6 +143,11 @@ def test_damaged_code_is_refused_or_read_as_libcst_reads_it(seed, monkeypatch):
             assert is_accepted(ast.parse, mask(code)), code
 
 
+@pytest.mark.parametrize("code", ["x = '''a'\n", "x = b'a' 'b'\n", "x = f'{a b}'\n", "x = f'{}'\n"])
+def test_a_broken_string_is_refused(code):
+    assert parsing.parse_quickly(code, mask(code)) is None
+
+
 def test_any_number_of_decorators():
     code = "@a\n" * 20_000 + "def f(): pass\n"
     assert len(parsing.parse_quickly(code, code)[0][0].decorators) == 20_000

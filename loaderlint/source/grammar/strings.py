@@ -48,8 +48,9 @@ class Strings(Displays):
         return start, opening, self._strings_end
 
     def _joined(self, places: list[_Place]) -> cst.BaseExpression | None:
-        # Bytes may be joined only to bytes.
-        if any("b" in self._code[start:opening] for start, opening, _ in places):
+        # Bytes may be joined only to bytes, and an unclosed triple quote is masked as two strings.
+        has_bytes = any("b" in self._code[start:opening] for start, opening, _ in places)
+        if has_bytes or '"""' in self._masked[places[0][0] : places[-1][2]]:
             return None
         *others, whole = [self._single(*place) for place in places]
         for left in reversed(others):
