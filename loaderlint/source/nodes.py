@@ -16,16 +16,13 @@ class _PlaceTable:
         self._places: dict[cst.CSTNode, object] = {}
 
     def __get__(self, node: cst.CSTNode, owner: type) -> object:
-        try:
-            return self._places[node]
-        except KeyError:
-            raise AttributeError("place") from None
+        return self._places.get(node)
 
     def __set__(self, node: cst.CSTNode, place: object) -> None:
-        self._places[node] = place
-
-    def __delete__(self, node: cst.CSTNode) -> None:
-        del self._places[node]
+        if place is None:
+            self._places.pop(node, None)
+        else:
+            self._places[node] = place
 
 
 def adapt_node_classes() -> None:

@@ -60,8 +60,6 @@ class Calls:
 
     def callees(self, call: cst.Call, frame: Frame | None = None) -> list[Frame]:
         """The project functions, constructors and `__call__` methods that a call may enter."""
-        if self._facts.names.is_from_library(call.func):
-            return []
         found = self._facts.values.of(call.func, frame)
         return [each for callee in found for each in self.entered(callee, call, frame)]
 

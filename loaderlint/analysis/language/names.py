@@ -47,14 +47,6 @@ class Names:
         base = self.library_name(alias, depth + 1) if alias else ""
         return library.canonical(base + spelled[len(root.value) :]) if base else ""
 
-    def is_from_library(self, node: cst.CSTNode) -> bool:
-        """A quick test for `len` or `np.random.rand`, once that first name has been resolved."""
-        while type(node) is cst.Attribute:
-            node = node.value
-        if type(node) is not cst.Name or (module_of(node), node.value) not in self._libraries:
-            return False
-        return not bindings.reaching(node)
-
     def unbound(self, module: Module, name: str) -> Values:
         """A name that the file never assigns: an import or a builtin."""
         if known := self._libraries.get((module, name)):

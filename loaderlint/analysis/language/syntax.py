@@ -257,9 +257,8 @@ def enclosing_loops(node: cst.CSTNode) -> list[Loop]:
     """The loops of this function that repeat the node, innermost first."""
     found: list[Loop] = []
     child = node
-    while (place := getattr(child, "place", None)) and (
-        above := place.parent
-    ) is not place.function:
+    while (place := getattr(child, "place", None)) and place.parent is not place.function:
+        above = place.parent
         if type(above) is cst.For:
             if child is above.body:
                 found.append(above)

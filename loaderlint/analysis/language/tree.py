@@ -248,6 +248,6 @@ def module_of(node: cst.CSTNode) -> Module:
 def forget(module: Module) -> None:
     for tree in module.trees.values():
         for node in tree.nodes:
-            del node.place  # type: ignore[attr-defined]
+            node.place = None  # type: ignore[attr-defined]
     if module.root is not None:
-        del MODULES[module.root], module.root.place  # type: ignore[attr-defined]
+        del MODULES[module.root]
