@@ -5,8 +5,8 @@ Nearly every training loop appends to something, so plain words would have all o
 
 import re
 
-_LOADER = r"(?:[lL]oader|LOADER|dl\b|\bdl_|_queue|_iter\b|batches\b)"
-_OVER_ANY_LOADER = rf"in(?<=\sin)\s[^\n]{{0,300}}?{_LOADER}"
+_LOADER = r"(?:loader|Loader|LOADER|dl\b|dl_(?<=\bdl_)|_queue|_iter\b|batches\b)"
+_OVER_ANY_LOADER = rf"in(?<=\sin)\s.{{0,300}}{_LOADER}"
 _LOOPS_OVER_ONE = f"for ?{_OVER_ANY_LOADER} ~{_OVER_ANY_LOADER}"
 _UP_TO_A_NAME = r"[\w\s.(\[\"']{0,200}?"
 _LISTS = r"(?:list(?<=\blist)\(|tuple(?<=\btuple)\(|\[\*)"

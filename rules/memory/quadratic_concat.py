@@ -13,7 +13,7 @@ _NO_MODEL = r"\A(?!\s*(?:@.*\s*)*def\sforward(?:_features)?\()"
 _ASSIGNS = r"=(?:\s*\(\s*)?.*"
 # The lines of a loop or a hook, up to any one of them.
 _REPEATED = (
-    r"([\x20\t]*+)(?:(?:async\s)?for|while|def\s\w+_(?:step|end))\b"
+    r"(\x20*+[\x20\t]*+)(?:for|async\sfor|while|def\s\w+_(?:step|end))\b"
     r"(?:.*+\n(?=\1[\x20\t)\]]|[\x20\t]*+[#\r\n]))*?"
 )
 # `a = ...cat(... a`, where the call may go on over several lines.
