@@ -1,35 +1,59 @@
-"""Imports LibCST in about half its usual time, which is most of what checking one file costs."""
+"""Imports LibCST in a third of its usual time, which is most of what checking one file costs."""
 
+import copy
 import dataclasses
 import sys
+from functools import cached_property
 from typing import Any
 
-_ONLY_INIT = {"eq": False, "repr": False, "frozen": False}
+_NO_METHODS = {"init": False, "eq": False, "repr": False, "frozen": False}
 
 
 def import_libcst() -> None:
     """Call this before what needs LibCST is imported. If that is too late, only time is lost.
 
     `dataclass` compiles seven methods for each of some 170 kinds of node. LibCST has its own
-    `__eq__`, `__hash__` and `__repr__`, and `nodes` removes the two that freeze a node.
+    `__eq__`, `__hash__` and `__repr__`, `nodes` removes the two that freeze a node, and few
+    kinds are ever made by their `__init__`.
     """
     if "libcst" in sys.modules:
         return
     original: Any = dataclasses.dataclass
 
-    def with_init_only(cls: type | None = None, /, **options: bool) -> Any:
+    def without_methods(cls: type | None = None, /, **options: bool) -> Any:
         def decorate(cls: type) -> Any:
-            is_node = any(base.__name__ == "CSTNode" for base in cls.__mro__)
-            made = original(cls, **(options | _ONLY_INIT if is_node else options))
+            if not any(base.__name__ == "CSTNode" for base in cls.__mro__):
+                return original(cls, **options)
+            made = original(cls, **options | _NO_METHODS)
+            if options.get("init", True) and "__init__" not in vars(made):
+                made.__init__ = _LateInit(made)
             return _with_place(made) if cls.__name__ == "CSTNode" else made
 
         return decorate(cls) if cls else decorate
 
-    dataclasses.dataclass = with_init_only
+    dataclasses.dataclass = without_methods
     try:
         import libcst  # noqa: F401
     finally:
         dataclasses.dataclass = original
+
+
+class _LateInit:
+    """A dataclass's `__init__`, compiled when it is first asked for."""
+
+    def __init__(self, cls: Any) -> None:
+        self._cls = cls
+
+    def __get__(self, node: object, owner: type | None = None) -> Any:
+        return self._function.__get__(node, owner)
+
+    @cached_property
+    def _function(self) -> Any:
+        fields = [(f.name, f.type, copy.copy(f)) for f in dataclasses.fields(self._cls)]
+        members = {"__post_init__": self._cls.__post_init__, "__doc__": self._cls.__doc__}
+        twin: Any = dataclasses.make_dataclass("Twin", fields, namespace=members, eq=False)
+        twin.__init__.__qualname__ = f"{self._cls.__name__}.__init__"
+        return twin.__init__
 
 
 def _with_place(base: type) -> Any:

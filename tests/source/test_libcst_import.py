@@ -27,6 +27,40 @@ def test_libcst_still_works_for_a_plugin():
     assert (done.stdout, done.stderr) == ("g(a,  b)  # c\n", "")
 
 
+CONSTRUCTORS = """
+import inspect, re, sys
+from loaderlint.source.libcst_import import import_libcst
+if sys.argv[1] == "ours":
+    import_libcst()
+import libcst as cst
+
+for name in cst.__all__:
+    kind = getattr(cst, name)
+    if isinstance(kind, type) and issubclass(kind, cst.CSTNode):
+        print(name, re.sub("0x[0-9a-f]+", "", str(inspect.signature(kind))))
+
+class Loud(cst.Name):
+    def __init__(self, value):
+        super().__init__(value.upper())
+
+print(Loud("a").value, Loud("b").value, cst.Call(cst.Name("f")))
+try:
+    cst.Name("1")
+except cst.CSTValidationError as error:
+    print(error)
+"""
+
+
+def test_constructors_made_late_are_libcsts_own():
+    ours, theirs = (
+        subprocess.check_output([sys.executable, "-c", CONSTRUCTORS, whose], text=True)
+        for whose in ("ours", "theirs")
+    )
+    assert ours == theirs
+    assert "\nA B Call(" in ours
+    assert "not a valid identifier" in ours
+
+
 CHECKS = """
 import {first}, sys
 from loaderlint.cli.main import main
