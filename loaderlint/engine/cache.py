@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
-from loaderlint.analysis.files.index import Entry, ProjectIndex, digest_of
+from loaderlint.analysis.files.import_table import Entry, Stored
+from loaderlint.analysis.files.index import ProjectIndex, digest_of
 from loaderlint.analysis.files.project import Consulted, size_of
 from loaderlint.engine.background import Background
 from loaderlint.engine.finding import Finding, Fix, Location, Related, Severity
@@ -15,6 +16,10 @@ from loaderlint.source.stamps import stamps_below
 
 # In bytes: some 1,500 files. A smaller project is listed too quickly to be worth a process.
 _LARGE_INDEX = 500_000
+# With fewer, the table of imports is made again about as quickly as it is read.
+_FILES_WORTH_A_TABLE = 1000
+# Reading a few files again next time is quicker than writing a large index now.
+_FILES_PER_UNSAVED_CHANGE = 500
 
 Meanwhile = Callable[[Mapping[str, Entry]], None]
 """Work to do while a large project's files are listed. It is given the index as it last was."""
@@ -26,22 +31,24 @@ def load_index(
     is_large = meanwhile and store and store.size("index") > _LARGE_INDEX
     with Background(partial(stamps_below, root), is_worth_it=bool(is_large)) as listing:
         stored: dict[str, Entry] = {}
-        shape = ""
-        match store.read("index") if store else None:
-            case {"fingerprint": kept, "shape": str(shape), "entries": rows} if kept == fingerprint:
-                stored = {path: Entry(*row) for path, row in rows.items()}
+        shape, table = "", {}
+        kept = store.read("index") if store else None
+        if kept and kept["fingerprint"] == fingerprint:
+            shape, table = kept["shape"], kept["table"]
+            stored = {path: Entry(*row) for path, row in kept["entries"].items()}
         if meanwhile and is_large:
             meanwhile(stored)
         stamps = listing.result()
-    index = ProjectIndex.build(root, stamps, stored)
+    index = ProjectIndex.build(root, stamps, Stored(stored, table))
     stale = [path for path, entry in index.entries.items() if stored.get(path) is not entry]
     if stored and len(stored) == len(index.entries):
         if all(path in stored and stored[path][2:] == index.entries[path][2:] for path in stale):
             index.shape = shape
-    # Reading a few files again next time is quicker than writing a large index now.
-    if store and len(stale) + abs(len(stored) - len(index.entries)) > len(stored) // 500:
-        content = {"fingerprint": fingerprint, "shape": index.shape, "entries": index.entries}
-        store.write("index", content)
+    changes = len(stale) + abs(len(stored) - len(index.entries))
+    if store and changes > len(stored) // _FILES_PER_UNSAVED_CHANGE:
+        table = index.table_to_store() if len(index.entries) >= _FILES_WORTH_A_TABLE else {}
+        content = {"shape": index.shape, "entries": index.entries, "table": table}
+        store.write("index", {"fingerprint": fingerprint, **content})
     return index
 
 

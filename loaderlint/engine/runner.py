@@ -10,7 +10,7 @@ from importlib import import_module
 from itertools import chain, count
 from typing import Literal, NamedTuple
 
-from loaderlint.analysis.files.index import Entry
+from loaderlint.analysis.files.import_table import Entry
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.files.project import Consulted
 from loaderlint.engine.cache import ResultCache

@@ -4,11 +4,11 @@ import os
 import sys
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache, cached_property, lru_cache
 from itertools import chain
-from typing import NamedTuple
 
+from loaderlint.analysis.files.import_table import Entry, ImportTable, Stored, package_of
 from loaderlint.source.discovery import ancestors
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
@@ -24,21 +24,8 @@ _LIKELY_LIBRARIES = sys.stdlib_module_names | {
     *("torchvision", "torchaudio", "lightning", "pytorch_lightning", "accelerate"),
     *("transformers", "cv2", "PIL", "scipy", "sklearn", "tqdm", "h5py", "yaml"),
 }
-# Checking one file asks for a few modules' importers; only a larger run repays a full table.
-_MOST_SCANS = 24
 _LONGEST_IMPORT_CHAIN = 5
 MOST_HELD_CHARACTERS = 24 << 20
-
-_Imports = dict[str, list[str]]
-"""The files that import each dotted path."""
-
-
-class Entry(NamedTuple):
-    stamp: int | None
-    digest: str
-    imports: str
-    """Every dotted path that the file may import, each followed by a space."""
-    has_pipeline_words: bool
 
 
 def digest_of(data: bytes) -> str:
@@ -57,7 +44,7 @@ def entry_for(document: Document, stamp: int | None = None) -> Entry:
 
 
 class ProjectIndex:
-    def __init__(self, root: str, entries: dict[str, Entry]) -> None:
+    def __init__(self, root: str, entries: dict[str, Entry], stored: Stored) -> None:
         self.root = root
         self.entries = entries
         self.documents: dict[str, Document] = {}
@@ -68,19 +55,18 @@ class ProjectIndex:
         """A file, then those that import it, directly or not: nearest first."""
         self._closure = lru_cache(64)(self._with_importers)
         self._importers: dict[str, list[str]] = {}
-        self._scanned: dict[str, _Imports] = {}
+        self._stored = stored
+        self._table = ImportTable(entries, stored)
         self._targets: dict[tuple[str, str], dict[str | None, list[str]]] = {}
 
     @classmethod
-    def build(
-        cls, root: str, stamps: Mapping[str, int | None], stored: Mapping[str, Entry]
-    ) -> "ProjectIndex":
+    def build(cls, root: str, stamps: Mapping[str, int | None], stored: Stored) -> "ProjectIndex":
         """Index the files that have these stamps, reading only those changed since `stored`."""
         entries: dict[str, Entry] = {}
-        index = cls(root, entries)
+        index = cls(root, entries, stored)
         room = MOST_HELD_CHARACTERS
         for path, stamp in stamps.items():
-            if stamp and (known := stored.get(path)) and known.stamp == stamp:
+            if stamp and (known := stored.entries.get(path)) and known.stamp == stamp:
                 entries[path] = known
                 continue
             try:
@@ -105,7 +91,10 @@ class ProjectIndex:
             for path, entry in changed.items()
         ):
             return self
-        return ProjectIndex(self.root, self.entries | changed)
+        return ProjectIndex(self.root, self.entries | changed, self._stored)
+
+    def table_to_store(self) -> dict[str, str]:
+        return self._table.dump(dict.fromkeys(map(_module_name, self.entries)))
 
     def has_pipeline_words(self, path: str) -> bool:
         return path in self.entries and self.entries[path].has_pipeline_words
@@ -135,7 +124,7 @@ class ProjectIndex:
             name = _module_name(path)
             stem = path.removesuffix(f"{os.sep}__init__.py").removesuffix(".py")
             found: set[str] = set()
-            for dotted, files in self._imports_of(name).items():
+            for dotted, files in self._table.of(name).items():
                 if dotted[0] == "." or stem.endswith(dotted.replace(".", os.sep)):
                     found.update(self._by_target(name, dotted, files).get(path, ()))
             self._importers[path] = sorted(found - {path})
@@ -162,33 +151,6 @@ class ProjectIndex:
             frontier = [above for above in dict.fromkeys(found) if above not in seen]
             seen.update(dict.fromkeys(frontier))
         return seen
-
-    def _imports_of(self, name: str) -> _Imports:
-        """The imports of any module of this name."""
-        if len(self._scanned) > _MOST_SCANS:
-            return self._imports_by_name.get(name, {})
-        if name not in self._scanned:
-            ending, folder = f"{name} ", f"{os.sep}{name}{os.sep}"
-            likely = [
-                path
-                for path, entry in self.entries.items()
-                if ending in entry.imports or folder in path
-            ]
-            self._scanned[name] = self._group_imports(likely, (name, ".")).get(name, {})
-        return self._scanned[name]
-
-    @cached_property
-    def _imports_by_name(self) -> dict[str, _Imports]:
-        return self._group_imports(self.entries, ("",))
-
-    def _group_imports(self, paths: Iterable[str], endings: tuple[str, ...]) -> dict[str, _Imports]:
-        found: dict[str, _Imports] = defaultdict(dict)
-        for path in paths:
-            for dotted in self.entries[path].imports.split():
-                if dotted.endswith(endings):
-                    name = dotted.rpartition(".")[2] or os.path.basename(_package(path, dotted))
-                    found[name].setdefault(dotted, []).append(path)
-        return found
 
     @cached_property
     def _folders(self) -> set[str]:
@@ -220,7 +182,7 @@ class ProjectIndex:
     def _resolve(self, folder: str, dotted: str) -> str | None:
         relative = dotted.lstrip(".").replace(".", os.sep)
         if dotted.startswith("."):
-            package = _package(os.path.join(folder, "_"), dotted)
+            package = package_of(os.path.join(folder, "_"), dotted)
             return self._module_at(os.path.join(package, relative) if relative else package)
         top = dotted.partition(".")[0]
         if top in ALWAYS_LIBRARIES:
@@ -264,9 +226,3 @@ class ProjectIndex:
 def _module_name(path: str) -> str:
     folder, _, name = path.rpartition(os.sep)
     return folder.rpartition(os.sep)[2] if name == "__init__.py" else name.removesuffix(".py")
-
-
-def _package(path: str, relative_import: str) -> str:
-    for _ in range(len(relative_import) - len(relative_import.lstrip("."))):
-        path = os.path.dirname(path)
-    return path
