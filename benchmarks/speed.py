@@ -22,7 +22,7 @@ from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 
 SCRIPTS = Path(sys.executable).parent
-CHECK = [SCRIPTS / "loaderlint", "check", "--output-format", "concise"]
+CHECK = [SCRIPTS / "loaderlint", "check", "--exit-zero", "--output-format", "concise"]
 RUFF = [SCRIPTS / "ruff", "check", "--no-cache", "--output-format", "concise"]
 COMMITS = 40
 IGNORED = "__pycache__/ *.py[cod] *.so build/ dist/ *.egg-info/ .coverage* *.log /data runs/ *.pt"
@@ -62,7 +62,8 @@ def cost(command, folder):
     process = subprocess.Popen(command, cwd=folder, **quiet)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode not in (0, 1):
+    # A crash exits 1 too, and would pass for a quick run.
+    if process.returncode not in ((0,) if "--exit-zero" in command else (0, 1)):
         raise SystemExit(f"{command[0]} exited {process.returncode} in {folder}")
     wall = time.perf_counter() - start
     return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024)
