@@ -24,7 +24,6 @@ from loaderlint.source.errors import UnreadableError
 SCRIPTS = Path(sys.executable).parent
 CHECK = [SCRIPTS / "loaderlint", "check", "--exit-zero", "--output-format", "concise"]
 RUFF = [SCRIPTS / "ruff", "check", "--no-cache", "--output-format", "concise"]
-COMMITS = 40
 IGNORED = "__pycache__/ *.py[cod] *.so build/ dist/ *.egg-info/ .coverage* *.log /data runs/ *.pt"
 UNIT = """
 class Rows{n}(Dataset):
@@ -174,6 +173,7 @@ def main():
     parser.add_argument("--torchfix", help="the path of the torchfix command")
     parser.add_argument("--preflight", help="the path of the torch-preflight command")
     parser.add_argument("--sample", type=int, default=200, help="files for the peers")
+    parser.add_argument("--commits", type=int, default=40, help="files of each kind to edit")
     parser.add_argument("--select", default="ALL", help="the rules to run")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", choices=["folder", "commits", "scaling"])
@@ -197,10 +197,10 @@ def main():
                 p
                 for p in scripts
                 if not has_pipeline_words(code_of(p)) and "oader" not in code_of(p)
-            ][:COMMITS]
+            ][: args.commits]
             pipeline = [
                 p for p in scripts if any(w in code_of(p) for w in ("DataLoader(", "Dataset):"))
-            ][:COMMITS]
+            ][: args.commits]
 
             def repository(path):
                 return (

@@ -1,4 +1,4 @@
-"""Imports LibCST in a third of its usual time, which is most of what checking one file costs."""
+"""Imports LibCST in under half its usual time, which is much of what checking one file costs."""
 
 import copy
 import dataclasses
@@ -51,7 +51,9 @@ class _LateInit:
     def _function(self) -> Any:
         fields = [(f.name, f.type, copy.copy(f)) for f in dataclasses.fields(self._cls)]
         members = {"__post_init__": self._cls.__post_init__, "__doc__": self._cls.__doc__}
-        twin: Any = dataclasses.make_dataclass("Twin", fields, namespace=members, eq=False)
+        twin: Any = dataclasses.make_dataclass(
+            "Twin", fields, namespace=members, eq=False, repr=False
+        )
         twin.__init__.__qualname__ = f"{self._cls.__name__}.__init__"
         return twin.__init__
 
