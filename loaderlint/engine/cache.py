@@ -1,12 +1,14 @@
 """Keeps a project's index, and each file's findings with everything they depended on."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
 from loaderlint.analysis.files.import_table import Entry, Stored
 from loaderlint.analysis.files.index import ProjectIndex, digest_of
-from loaderlint.analysis.files.project import Consulted, size_of
+from loaderlint.analysis.files.known_reach import KnownReach
+from loaderlint.analysis.files.project import Consulted, Project, size_of
 from loaderlint.engine.background import Background
 from loaderlint.engine.finding import Finding, Fix, Location, Related, Severity
 from loaderlint.engine.store import Store
@@ -50,6 +52,24 @@ def load_index(
         content = {"shape": index.shape, "entries": index.entries, "table": table}
         store.write("index", {"fingerprint": fingerprint, **content})
     return index
+
+
+@contextmanager
+def keeping_reach(project: Project, store: Store, fingerprint: str) -> Iterator[None]:
+    """Meanwhile, what the project's datasets reach comes from the store where it still holds."""
+    key = f"{fingerprint} {project.index.shape}"
+
+    def read_rows() -> dict[str, str]:
+        kept = store.read("reach")
+        return dict(kept["rows"]) if kept and kept["key"] == key else {}
+
+    known = project.known_reach = KnownReach(project, read_rows)
+    try:
+        yield
+    finally:
+        project.known_reach = None
+    if known.is_changed and not project.has_moved_on:
+        store.write("reach", {"key": key, "rows": known.rows})
 
 
 class ResultCache:

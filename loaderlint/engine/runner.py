@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from loaderlint.analysis.files.import_table import Entry
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.files.project import Consulted
-from loaderlint.engine.cache import ResultCache
+from loaderlint.engine.cache import ResultCache, keeping_reach
 from loaderlint.engine.errors import UsageError
 from loaderlint.engine.finding import FileResult, Finding
 from loaderlint.engine.fixing import is_fixable
@@ -66,10 +66,16 @@ def run(
         if findings is not None and not _has_work(findings, fixes):
             outcomes[path] = Outcome(path, FileResult(findings, []))
             on_progress()
-    for outcome in _compute(session, [path for path in paths if path not in outcomes], fixes):
-        outcomes[outcome.path] = outcome
-        caches.put(outcome)
-        on_progress()
+    stale = [path for path in paths if path not in outcomes]
+    with contextlib.ExitStack() as stack:
+        # A larger run works the reach out once for many files, and maybe in other processes.
+        for project in {*map(session.project_of, stale)} if len(stale) < _FILES_PER_WORKER else ():
+            if store := session.store(project.root):
+                stack.enter_context(keeping_reach(project, store, session.catalogue().fingerprint))
+        for outcome in _compute(session, stale, fixes):
+            outcomes[outcome.path] = outcome
+            caches.put(outcome)
+            on_progress()
     caches.save()
     return [outcomes[path] for path in paths]
 

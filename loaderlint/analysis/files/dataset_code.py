@@ -5,16 +5,20 @@ can reach is never parsed for the per-sample rules.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
+from typing import TypeVar
 
 from loaderlint.analysis.files.index import ALWAYS_LIBRARIES
+from loaderlint.analysis.files.known_reach import Reached, Trace, may_bind
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.files.project import Project, Vocabulary
 from loaderlint.source.blocks import Block
 from loaderlint.source.brackets import bracket_balance
 from loaderlint.source.lazy import regex
 from loaderlint.source.masking import words_of
+
+T = TypeVar("T")
 
 _WIRING_GATE = ("*Compose", "*transform", "collate_fn")
 _WIRING = regex(r"Compose\w*\(|transforms?\s*=|collate_fn")
@@ -29,7 +33,6 @@ _NESTED_DEFINITION = regex(r"\n\s+(?:def|class)\s")
 # A base class may have hundreds of heirs, and the nearest few show how it is used.
 _MOST_SOURCES = 5
 
-_Reached = dict[str, set[int]]
 _Spot = tuple[str, int]
 """A top-level block, by its file and its start."""
 
@@ -38,7 +41,8 @@ class DatasetCode:
     def __init__(self, project: Project, vocabulary: Vocabulary) -> None:
         self._project = project
         self._vocabulary = vocabulary
-        self._datasets: dict[Module, list[Block]] = {}
+        self._datasets: dict[Module, tuple[list[Block], Trace]] = {}
+        self._trace = Trace()
         self._named_bases = {base.rpartition(".")[2] for base in vocabulary.dataset_bases}
 
     def sources(self, module: Module) -> dict[str, set[int]]:
@@ -55,9 +59,7 @@ class DatasetCode:
             paths.insert(0, module.path)
         for path in paths:
             key = ("dataset code", path, self._vocabulary)
-            reached = self._project.remember(
-                key, partial(self._reached_from, path), is_text_only=True
-            )
+            reached = self._project.remember(key, partial(self._reach_of, path), is_text_only=True)
             starts = reached.get(module.path)
             if starts and any(routes[start] < _MOST_SOURCES for start in starts):
                 found[path] = starts
@@ -71,11 +73,16 @@ class DatasetCode:
 
     def dataset_blocks(self, module: Module) -> list[Block]:
         """The blocks that are, or hold, a class that may be a dataset."""
-        if module not in self._datasets:
+
+        def find() -> list[Block]:
             blocks = module.statements if module.holds("class ") else ()
-            holders = [block for block in blocks if "class " in block.text]
-            self._datasets[module] = [b for b in holders if self._may_be_dataset(module, b, 0)]
-        return self._datasets[module]
+            return [b for b in blocks if "class " in b.text and self._may_be_dataset(module, b, 0)]
+
+        if module not in self._datasets:
+            self._datasets[module] = self._traced(find)
+        blocks, trace = self._datasets[module]
+        self._trace.parts.append(trace)
+        return blocks
 
     def wiring_blocks(self, module: Module) -> list[Block]:
         """Less the many blocks that hand over only a library's transforms."""
@@ -93,7 +100,19 @@ class DatasetCode:
                 if _WIRING.search(block.text)
             }
 
-        return self._project.remember(("wired", module.path), find, is_text_only=True)
+        return self._remember(("wired", module.path), find)
+
+    def _remember(self, key: Hashable, find: Callable[[], T]) -> T:
+        found, trace = self._project.remember(key, partial(self._traced, find), is_text_only=True)
+        self._trace.parts.append(trace)
+        return found
+
+    def _traced(self, find: Callable[[], T]) -> tuple[T, Trace]:
+        outer, self._trace = self._trace, Trace()
+        try:
+            return find(), self._trace
+        finally:
+            self._trace = outer
 
     def _may_be_dataset(self, module: Module, block: Block, depth: int) -> bool:
         if block.kind != "class":
@@ -117,8 +136,18 @@ class DatasetCode:
             for at, base in self._definitions(module, name, names)
         )
 
-    def _reached_from(self, path: str) -> _Reached:
-        reached: _Reached = {}
+    def _reach_of(self, path: str) -> Reached:
+        known, key = self._project.known_reach, f"{path} {self._vocabulary}"
+        if known and (reached := known.get(key)) is not None:
+            return reached
+        reached, trace = self._traced(partial(self._reached_from, path))
+        if known:
+            known.put(key, reached, trace)
+        return reached
+
+    def _reached_from(self, path: str) -> Reached:
+        reached: Reached = {}
+        self._trace.read.add(path)
         module = self._project.module(path)
         if module is None:
             return reached
@@ -136,8 +165,7 @@ class DatasetCode:
 
     def _named_at(self, spot: _Spot) -> set[_Spot]:
         """The definitions that a block names. Datasets share most of what they reach."""
-        key = ("named at", spot)
-        return self._project.remember(key, partial(self._find_named, *spot), is_text_only=True)
+        return self._remember(("named at", spot), partial(self._find_named, *spot))
 
     def _find_named(self, path: str, start: int) -> set[_Spot]:
         module = self._project.module(path)
@@ -168,8 +196,10 @@ class DatasetCode:
         self, module: Module, name: str, nearby: set[str], depth: int = 0
     ) -> Iterator[tuple[Module, Block]]:
         """Where `name` is defined. If it is a module, its members among the `nearby` words."""
-        if not (module.holds(name) or module.has_star_import):
+        if not may_bind(module, name):
+            self._trace.misses.append((module.path, name))
             return
+        self._trace.read.add(module.path)
         for block in module.definitions.get(name, ()):
             yield module, block
         if depth > 3 or not (name in module.imports or "*" in module.imports):
@@ -182,6 +212,7 @@ class DatasetCode:
             if statement.name != "*" and (
                 found := self._imported(module, whole or statement.target)
             ):
+                self._trace.read.add(found.path)
                 for word in _bound_in(found, nearby):
                     yield from self._definitions(found, word, set(), depth + 1)
             elif not whole and (found := self._imported(module, statement.module)):

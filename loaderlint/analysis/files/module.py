@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _START = attrgetter("start")
 _AS = regex(r"as(?<=\sas)[\s\\]")
-_STAR_IMPORT = regex(r"import[ \t]*\*")
+_STAR_IMPORT = regex(r"import[\s\\]*\*")
 _GLOBAL = regex(r"global\s([\w, ]*)")
 _ASSIGNMENT = regex(r"(\w+)[ \t]*(?::[^=\n]+)?=(?!=)")
 

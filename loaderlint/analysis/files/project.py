@@ -12,6 +12,7 @@ from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 
 if TYPE_CHECKING:
+    from loaderlint.analysis.files.known_reach import KnownReach
     from loaderlint.analysis.language.tree import Tree
 
 T = TypeVar("T")
@@ -65,6 +66,7 @@ class Project:
         self._files_since_trim = 0
         self.has_moved_on = False
         """A file changed between being indexed and being read, so nothing may be cached."""
+        self.known_reach: KnownReach | None = None
 
     @cached_property
     def index(self) -> ProjectIndex:
@@ -115,6 +117,9 @@ class Project:
         for path in paths:
             if (found := self.module(path)) and found.holds(word):
                 yield found
+
+    def depend_on_files(self, paths: Iterable[str]) -> None:
+        self._consulted.add_files(paths)
 
     def file_size(self, path: str) -> int | None:
         self._consulted.sizes[path] = size = size_of(path)
