@@ -67,11 +67,8 @@ def run(
             outcomes[path] = Outcome(path, FileResult(findings, []))
             on_progress()
     stale = [path for path in paths if path not in outcomes]
-    with contextlib.ExitStack() as stack:
-        # A larger run works the reach out once for many files, and maybe in other processes.
-        for project in {*map(session.project_of, stale)} if len(stale) < _FILES_PER_WORKER else ():
-            if store := session.store(project.root):
-                stack.enter_context(keeping_reach(project, store, session.catalogue().fingerprint))
+    # A larger run works the reach out once for many files, and maybe in other processes.
+    with _keeping_reach(session, stale if len(stale) < _FILES_PER_WORKER else []):
         for outcome in _compute(session, stale, fixes):
             outcomes[outcome.path] = outcome
             caches.put(outcome)
@@ -88,6 +85,15 @@ def fix_document(session: Session, document: Document, result: FileResult, fixes
         return Outcome(document.path, fixed.remaining)
     change = Change(document.data, fixed.document.data, fixed.applied, fixed.remaining)
     return Outcome(document.path, result, change)
+
+
+@contextlib.contextmanager
+def _keeping_reach(session: Session, paths: Sequence[str]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for project in set(map(session.project_of, paths)):
+            if store := session.store(project.root):
+                stack.enter_context(keeping_reach(project, store, session.catalogue().fingerprint))
+        yield
 
 
 def _prepare_to_parse(paths: Sequence[str], stored: Mapping[str, Entry]) -> None:
