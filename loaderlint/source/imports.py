@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 _IMPORT = re.compile(
-    r"import(?:[ \t]*\(([^()]*)\)|[ \t]*(\*)|[ \t\\]((?:[\w., \t]++|\\?\n(?<=\\\n))+))"
+    r"import(?:(?:[ \t]|\\\n)*+(?:\(([^()]*)\)|(\*))|[ \t\\]((?:[\w., \t]++|\\?\n(?<=\\\n))+))"
 )
 _BEFORE = re.compile(r"(?:^|[;:])[ \t]*(?:from(?:[ \t]+|(?=\.))([\w.]+?)[ \t]*)?\Z")
 _ITEM = re.compile(r"([\w.]+|\*)(?:\s+as\s+(\w+))?")

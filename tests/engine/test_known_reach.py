@@ -116,3 +116,10 @@ def test_findings_that_rest_on_a_stored_reach_follow_its_files(cli, workdir):
     assert cli("check", "pack/model.py").exit_code == 0
     write(workdir, {"data.py": PACKAGE["data.py"]})
     assert "LL201" in cli("check", "pack/model.py").output
+
+
+@pytest.mark.parametrize("names", ["*", "(encode)", "encode"])
+def test_an_import_may_go_on_to_the_next_line(cli, workdir, names):
+    lines = f"from .model import \\\n    {names}\n"
+    write(workdir, {**PACKAGE, "pack/__init__.py": lines, "pack/model.py": ONE_HOT})
+    assert "LL201" in cli("check", "pack/model.py").output
