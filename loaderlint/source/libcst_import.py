@@ -3,10 +3,12 @@
 import copy
 import dataclasses
 import sys
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 _NO_METHODS = {"init": False, "eq": False, "repr": False, "frozen": False}
+# Compiling a constructor takes about as long as this many calls without one.
+_CALLS_BEFORE_COMPILING = 50
 
 
 def import_libcst() -> None:
@@ -39,13 +41,35 @@ def import_libcst() -> None:
 
 
 class _LateInit:
-    """A dataclass's `__init__`, compiled when it is first asked for."""
+    """A dataclass's `__init__`, compiled once it is much used or is inspected."""
 
     def __init__(self, cls: Any) -> None:
         self._cls = cls
+        self._calls = 0
 
     def __get__(self, node: object, owner: type | None = None) -> Any:
-        return self._function.__get__(node, owner)
+        if node is None or self._calls >= _CALLS_BEFORE_COMPILING:
+            return self._function.__get__(node, owner)
+        self._calls += 1
+        return partial(self._fill, node)
+
+    def _fill(self, node: Any, /, *args: object, **keywords: object) -> None:
+        fields = dataclasses.fields(self._cls)
+        values = {field.name: value for field, value in zip(fields, args, strict=False)}
+        unused = dict(keywords)
+        for field in fields[len(args) :]:
+            if field.name in unused:
+                values[field.name] = unused.pop(field.name)
+            elif field.default is not dataclasses.MISSING:
+                values[field.name] = field.default
+            elif field.default_factory is not dataclasses.MISSING:
+                values[field.name] = field.default_factory()
+        if unused or not len(args) <= len(fields) == len(values):
+            # The arguments do not fit, and the real constructor says how.
+            self._function(node, *args, **keywords)
+        for name, value in values.items():
+            setattr(node, name, value)
+        node.__post_init__()
 
     @cached_property
     def _function(self) -> Any:

@@ -21,6 +21,7 @@ PACKAGE = {
     "pack/text.py": "def encode(ids): return ids\n",
     "pack/model.py": "import numpy as np\n",
 }
+WIRES_A_STEP = "def main():\n    step = Step()\n    return Compose([step])\n"
 ONE_HOT = """import numpy as np
 def encode(ids):
     out = np.zeros((300, 50))
@@ -50,13 +51,15 @@ def random_file(rng, name):
     forms = ["import {}", "from {} import *", "import {} as tools"]
     lines = [rng.choice(forms).format(each) for each in following]
     for defined in rng.sample("fghk", rng.randrange(3)):
-        used = rng.choice(["", "tools.", "three."]) + rng.choice("fghk")
+        used = rng.choice(["", "tools.", "three.", "two.three."]) + rng.choice("fghk")
         forms = [
             f"def {defined}(x): return {used}(x)",
             f"class {defined}({used}): pass",
             f"class {defined}(Rows): pass",
             f"class {defined}:\n    def __call__(self, x): return {used}(x)",
             f"# {defined}",
+            f"if fast:\n    {defined} = {used}",
+            f"{defined}, other = {used}, 1",
         ]
         lines.append(rng.choice(forms))
     if name == "data":
@@ -109,6 +112,18 @@ def test_a_file_that_was_only_searched_matters_once_it_binds_the_name(cli, workd
     assert followed == ["data.py"]
 
 
+def test_a_name_that_was_looked_up_matters_once_it_means_something_else(cli, workdir, followed):
+    step = "import numpy as np\nclass Step:\n    def run(self, ids): return encode(ids)\n"
+    write(workdir, {"pack/__init__.py": "from .model import *\n"})
+    write(workdir, {"train.py": "from pack import Step\n" + WIRES_A_STEP, "pack/model.py": step})
+    assert (cli("check", "pack/model.py").exit_code, followed) == (0, ["train.py"])
+    followed.clear()
+    write(workdir, {"pack/model.py": ONE_HOT + step})
+    assert (cli("check", "pack/model.py").exit_code, followed) == (0, [])
+    write(workdir, {"pack/model.py": ONE_HOT + step.replace("run", "__call__")})
+    assert "LL201" in cli("check", "pack/model.py").output
+
+
 def test_findings_that_rest_on_a_stored_reach_follow_its_files(cli, workdir):
     unused = PACKAGE["data.py"].replace("return encode", "return ")
     write(workdir, {**PACKAGE, "data.py": unused, "pack/model.py": ONE_HOT})
@@ -122,4 +137,24 @@ def test_findings_that_rest_on_a_stored_reach_follow_its_files(cli, workdir):
 def test_an_import_may_go_on_to_the_next_line(cli, workdir, names):
     lines = f"from .model import \\\n    {names}\n"
     write(workdir, {**PACKAGE, "pack/__init__.py": lines, "pack/model.py": ONE_HOT})
+    assert "LL201" in cli("check", "pack/model.py").output
+
+
+@pytest.mark.parametrize(
+    ("package", "imports", "spelled"),
+    [
+        ("from .model import *", "import pack", "pack.encode"),
+        ("from . import model", "import pack", "pack.model.encode"),
+        ("import pack.model as m", "import pack as p", "p.m.encode"),
+        ("from .model import *\nif FAST:\n    def e(x): return encode(x)", "import pack", "pack.e"),
+        ("from .model import *\ntry:\n    e = encode\nexcept A: pass", "from pack import e", "e"),
+        ("from .model import *\nsize, e = 1, encode", "from pack import e", "e"),
+        ("from .model import *\nf = e = encode", "from pack import e", "e"),
+        ("from .model import *\ne: Callable = encode", "from pack import e", "e"),
+    ],
+)
+def test_a_helper_is_reached_however_it_is_exported(cli, workdir, package, imports, spelled):
+    data = PACKAGE["data.py"].replace("encode(", f"{spelled}(")
+    files = {"data.py": data.replace("from pack import encode", imports), "pack/model.py": ONE_HOT}
+    write(workdir, {**files, "pack/__init__.py": f"{package}\n"})
     assert "LL201" in cli("check", "pack/model.py").output

@@ -44,10 +44,12 @@ class Loud(cst.Name):
         super().__init__(value.upper())
 
 print(Loud("a").value, Loud("b").value, cst.Call(cst.Name("f")))
-try:
-    cst.Name("1")
-except cst.CSTValidationError as error:
-    print(error)
+calls = [(["1"], {}), ([], {}), (["a"], {"value": "b"}), (["a"], {"b": 1}), (["a", (), (), 1], {})]
+for args, keywords in [*calls, (["a"], {"lpar": ()}), ([], {"value": "a"})] * 20:
+    try:
+        print(cst.Name(*args, **keywords))
+    except (cst.CSTValidationError, TypeError) as error:
+        print(error)
 """
 
 

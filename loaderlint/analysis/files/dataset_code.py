@@ -9,8 +9,7 @@ from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from typing import TypeVar
 
-from loaderlint.analysis.files.index import ALWAYS_LIBRARIES
-from loaderlint.analysis.files.known_reach import Reached, Trace, may_bind
+from loaderlint.analysis.files.lookups import Trace, is_callable
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.files.project import Project, Vocabulary
 from loaderlint.source.blocks import Block
@@ -35,6 +34,8 @@ _MOST_SOURCES = 5
 
 _Spot = tuple[str, int]
 """A top-level block, by its file and its start."""
+_Wired = dict[str, dict[str, list[str]]]
+"""For each block, by its start: names, by the file that defines them. An edit there moves none."""
 
 
 class DatasetCode:
@@ -58,11 +59,10 @@ class DatasetCode:
         if paths[:1] != [module.path] and _may_inherit(module):
             paths.insert(0, module.path)
         for path in paths:
-            key = ("dataset code", path, self._vocabulary)
-            reached = self._project.remember(key, partial(self._reach_of, path), is_text_only=True)
-            starts = reached.get(module.path)
+            key = f"reached {path} {self._vocabulary}"
+            starts = self._keep(key, partial(self._reached_from, path)).get(module.path)
             if starts and any(routes[start] < _MOST_SOURCES for start in starts):
-                found[path] = starts
+                found[path] = set(starts)
                 for start in starts:
                     routes[start] += 1
         return found
@@ -87,20 +87,38 @@ class DatasetCode:
     def wiring_blocks(self, module: Module) -> list[Block]:
         """Less the many blocks that hand over only a library's transforms."""
         wired = self._wired(module)
-        blocks = module.gated(_WIRING_GATE)
-        return [b for b in blocks if b.start in wired and (wired[b.start] or _defines_code(b))]
+        blocks = (b for b in module.gated(_WIRING_GATE) if str(b.start) in wired)
+        return [block for block in blocks if wired[str(block.start)] or _defines_code(block)]
 
-    def _wired(self, module: Module) -> dict[int, set[_Spot]]:
-        """What each block, by its start, may hand over as a transform or collate function."""
+    def _wired(self, module: Module) -> _Wired:
+        """What each block may hand over as a transform or collate function."""
 
-        def find() -> dict[int, set[_Spot]]:
+        def find() -> _Wired:
+            self._trace.read.add(module.path)
             return {
-                block.start: {(at.path, each.start) for at, each in self._wired_in(module, block)}
+                str(block.start): _by_file(self._wired_in(module, block))
                 for block in module.gated(_WIRING_GATE)
                 if _WIRING.search(block.text)
             }
 
-        return self._remember(("wired", module.path), find)
+        return self._keep(f"wired {module.path}", find)
+
+    def _keep(self, key: str, find: Callable[[], T]) -> T:
+        """Like `_remember`, and between runs too. The answer must be JSON's kind of data."""
+
+        def recall() -> T:
+            known = self._project.known_reach
+            if known is None:
+                return find()
+            answer: T
+            if kept := known.get(key):
+                answer, self._trace = kept
+            else:
+                answer = find()
+                known.put(key, answer, self._trace)
+            return answer
+
+        return self._remember(key, recall)
 
     def _remember(self, key: Hashable, find: Callable[[], T]) -> T:
         found, trace = self._project.remember(key, partial(self._traced, find), is_text_only=True)
@@ -133,35 +151,34 @@ class DatasetCode:
         return depth < 6 and any(
             base.kind == "class" and base is not block and self._may_be_dataset(at, base, depth + 1)
             for name in names
-            for at, base in self._definitions(module, name, names)
+            for at, base in self._definitions(module, name, bases)
         )
 
-    def _reach_of(self, path: str) -> Reached:
-        known, key = self._project.known_reach, f"{path} {self._vocabulary}"
-        if known and (reached := known.get(key)) is not None:
-            return reached
-        reached, trace = self._traced(partial(self._reached_from, path))
-        if known:
-            known.put(key, reached, trace)
-        return reached
-
-    def _reached_from(self, path: str) -> Reached:
-        reached: Reached = {}
+    def _reached_from(self, path: str) -> dict[str, list[int]]:
+        """The starts of top-level blocks, by their file."""
+        reached = defaultdict(set)
         self._trace.read.add(path)
         module = self._project.module(path)
         if module is None:
-            return reached
+            return {}
         for block in filter(_defines_code, self.wiring_blocks(module)):
-            reached.setdefault(path, set()).add((block.owner or block).start)
+            reached[path].add((block.owner or block).start)
         followed: set[_Spot] = set()
         pending = {(path, block.start) for block in self.dataset_blocks(module)}
-        pending.update(*self._wired(module).values())
+        for wired in self._wired(module).values():
+            pending.update(*(self._spots_of(file, names) for file, names in wired.items()))
         while pending:
             followed |= pending
             pending = set().union(*map(self._named_at, pending)) - followed
         for file, start in followed:
-            reached.setdefault(file, set()).add(start)
-        return reached
+            reached[file].add(start)
+        return {file: sorted(starts) for file, starts in reached.items()}
+
+    def _spots_of(self, path: str, names: list[str]) -> set[_Spot]:
+        self._trace.read.add(path)
+        module = self._project.module(path)
+        defined = module.definitions if module else {}
+        return {(path, block.start) for name in names for block in defined.get(name, ())}
 
     def _named_at(self, spot: _Spot) -> set[_Spot]:
         """The definitions that a block names. Datasets share most of what they reach."""
@@ -174,53 +191,34 @@ class DatasetCode:
         return {
             (at.path, definition.start)
             for word in _resolvable(module, block.words)
-            for at, definition in self._definitions(module, word, block.words)
+            for at, definition in self._definitions(module, word, block.text)
         }
 
-    def _wired_in(self, module: Module, block: Block) -> Iterator[tuple[Module, Block]]:
+    def _wired_in(self, module: Module, block: Block) -> Iterator[tuple[Module, str]]:
         """What is named where transforms and collate functions are handed over."""
-        text = block.text
-        named: set[str] = set()
-        for found in _WIRING.finditer(text):
-            named |= words_of(_rest_of_statement(text, found.start()))
+        text, project = block.text, self._project
+        handing = "\n".join(_rest_of_statement(text, at.start()) for at in _WIRING.finditer(text))
+        named = words_of(handing)
         if block.owner and any(member.name in named for member in block.owner.members):
-            yield module, block.owner
+            yield module, block.owner.name
         for word in _resolvable(module, block.words) if named else ():
             if word in named:
-                yield from self._definitions(module, word, named)
-            for at, definition in self._definitions(module, word, block.words):
-                if definition.has("__call__"):
-                    yield at, definition
+                yield from self._trace.defining(project, module, word, handing)
+            for at, name in self._trace.defining(project, module, word, text):
+                if is_callable(at, name):
+                    yield at, name
 
-    def _definitions(
-        self, module: Module, name: str, nearby: set[str], depth: int = 0
-    ) -> Iterator[tuple[Module, Block]]:
-        """Where `name` is defined. If it is a module, its members among the `nearby` words."""
-        if not may_bind(module, name):
-            self._trace.misses.append((module.path, name))
-            return
-        self._trace.read.add(module.path)
-        for block in module.definitions.get(name, ()):
-            yield module, block
-        if depth > 3 or not (name in module.imports or "*" in module.imports):
-            return
-        for statement in (*module.imports.get(name, ()), *module.imports.get("*", ())):
-            if statement.module.partition(".")[0] in ALWAYS_LIBRARIES:
-                continue
-            member = name if statement.name == "*" else statement.target.rpartition(".")[2]
-            whole = statement.module if statement.module.startswith(statement.target) else None
-            if statement.name != "*" and (
-                found := self._imported(module, whole or statement.target)
-            ):
-                self._trace.read.add(found.path)
-                for word in _bound_in(found, nearby):
-                    yield from self._definitions(found, word, set(), depth + 1)
-            elif not whole and (found := self._imported(module, statement.module)):
-                yield from self._definitions(found, member, nearby, depth + 1)
+    def _definitions(self, module: Module, name: str, code: str) -> Iterator[tuple[Module, Block]]:
+        for at, defined in self._trace.defining(self._project, module, name, code):
+            self._trace.read.add(at.path)
+            yield from ((at, block) for block in at.definitions[defined])
 
-    def _imported(self, module: Module, dotted: str) -> Module | None:
-        path = self._project.index.resolve(module.path, dotted)
-        return self._project.module(path) if path else None
+
+def _by_file(names: Iterator[tuple[Module, str]]) -> dict[str, list[str]]:
+    found = defaultdict(set)
+    for module, name in names:
+        found[module.path].add(name)
+    return {path: sorted(listed) for path, listed in found.items()}
 
 
 def _defines_code(block: Block) -> bool:
@@ -235,11 +233,7 @@ def _may_inherit(module: Module) -> bool:
 
 
 def _resolvable(module: Module, words: set[str]) -> set[str]:
-    return words if "*" in module.imports else _bound_in(module, words)
-
-
-def _bound_in(module: Module, words: set[str]) -> set[str]:
-    return words & module.names if words else words
+    return words if "*" in module.imports else words & module.names
 
 
 def _rest_of_statement(masked: str, start: int) -> str:

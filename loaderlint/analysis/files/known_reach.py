@@ -7,48 +7,14 @@ answer takes hundreds of files to find, and few edits change it.
 from __future__ import annotations
 
 import json
-from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from loaderlint.analysis.files.lookups import Bindings, Trace, binding
 
 if TYPE_CHECKING:
-    from loaderlint.analysis.files.module import Module
     from loaderlint.analysis.files.project import Project
-
-Reached = dict[str, set[int]]
-"""The starts of top-level blocks, by their file."""
-
-
-class Trace:
-    """The lookups behind one answer."""
-
-    __slots__ = ("misses", "parts", "read")
-
-    def __init__(self) -> None:
-        self.read: set[str] = set()
-        """Files of which any change may matter."""
-        self.misses: list[tuple[str, str]] = []
-        """A file and a name that it does not bind. Nothing else in that file matters."""
-        self.parts: list[Trace] = []
-
-    def lookups(self) -> dict[str, list[str] | None]:
-        """For each file the names that it missed, or None if it was read."""
-        missed = defaultdict(set)
-        read: set[str] = set()
-        seen, pending = {self}, [self]
-        while pending:
-            trace = pending.pop()
-            read |= trace.read
-            for path, name in trace.misses:
-                missed[path].add(name)
-            pending += set(trace.parts) - seen
-            seen.update(trace.parts)
-        return {path: sorted(names) for path, names in missed.items()} | dict.fromkeys(read)
-
-
-def may_bind(module: Module, name: str) -> bool:
-    return module.has_star_import or (module.holds(name) and name in module.names)
 
 
 class KnownReach:
@@ -64,26 +30,31 @@ class KnownReach:
         """Each is a text of its own, so that only those asked for are decoded."""
         return self._read_rows()
 
-    def get(self, key: str) -> Reached | None:
+    def get(self, key: str) -> tuple[Any, Trace] | None:
+        """The answer, if it still holds, as JSON gives it back."""
         if key not in self.rows:
             return None
-        reached, lookups = json.loads(self.rows[key])
+        answer, lookups = json.loads(self.rows[key])
         if not all(self._holds(path, *lookup) for path, lookup in lookups.items()):
             return None
         self._project.depend_on_files(lookups)
-        return {path: set(starts) for path, starts in reached.items()}
+        trace = Trace()
+        trace.known = {path: each for path, (_, each) in lookups.items() if each is not None}
+        trace.read = lookups.keys() - trace.known.keys()
+        return answer, trace
 
-    def put(self, key: str, reached: Reached, trace: Trace) -> None:
-        lookups = {path: (self._digest(path), names) for path, names in trace.lookups().items()}
-        self.rows[key] = json.dumps([reached, lookups], default=sorted)
+    def put(self, key: str, answer: object, trace: Trace) -> None:
+        found = trace.lookups(self._project)
+        lookups = {path: (self._digest(path), bindings) for path, bindings in found.items()}
+        self.rows[key] = json.dumps([answer, lookups])
         self.is_changed = True
 
-    def _holds(self, path: str, digest: str, missed: list[str] | None) -> bool:
+    def _holds(self, path: str, digest: str, bindings: Bindings | None) -> bool:
         if self._digest(path) == digest:
             return True
-        if missed is None or (module := self._project.module(path)) is None:
+        if bindings is None or (module := self._project.module(path)) is None:
             return False
-        return not any(may_bind(module, name) for name in missed)
+        return all(binding(module, name) == old for name, old in bindings.items())
 
     def _digest(self, path: str) -> str:
         entry = self._project.index.entries.get(path)

@@ -25,11 +25,24 @@ _START = attrgetter("start")
 _AS = regex(r"as(?<=\sas)[\s\\]")
 _STAR_IMPORT = regex(r"import[\s\\]*\*")
 _GLOBAL = regex(r"global\s([\w, ]*)")
-_ASSIGNMENT = regex(r"(\w+)[ \t]*(?::[^=\n]+)?=(?!=)")
+_TARGETS = regex(r"(?:(?:\w++[ \t]*+,?[ \t]*+)++=(?!=)[ \t]*+)++|\w++(?=[ \t]*:[^=\n]+=(?!=))")
+_INNER_TARGETS = regex(r"\n[ \t]++((?:\w++,?[ \t]*+)++)=[ \t]")
+_INNER_DEFINITION = regex(r"\n[ \t]++(?:async[ \t]+)?(?:def|class)[ \t]+(\w+)")
+_CHOICE = regex(r"try\b|if\b(?!.*__name__)")
 
 
 def declared_global(masked: str) -> set[str]:
     return words_of(" ".join(_GLOBAL.findall(masked)))
+
+
+def _bound_by(statement: str) -> set[str]:
+    """Not what a loop or the main guard assigns, which would bind every `x` and `model`."""
+    if assigned := _TARGETS.match(statement):
+        return words_of(assigned[0])
+    found = _INNER_DEFINITION.findall(statement)
+    if _CHOICE.match(statement):
+        found += _INNER_TARGETS.findall(statement)
+    return words_of(" ".join(found))
 
 
 class _Terms(dict[str, bool]):
@@ -93,13 +106,11 @@ class Module:
 
     @lazy
     def definitions(self) -> dict[str, list[Block]]:
-        """The top-level functions, classes and plain assignments, by name."""
+        """The top-level statements that define or may assign each name."""
         found = defaultdict(list)
         for block in self.statements:
-            if block.name:
-                found[block.name].append(block)
-            elif assigned := _ASSIGNMENT.match(self.document.masked, block.start):
-                found[assigned[1]].append(block)
+            for name in [block.name] if block.name else _bound_by(block.text):
+                found[name].append(block)
         return dict(found)
 
     @lazy
