@@ -8,6 +8,7 @@ from typing import Any
 from loaderlint.analysis.files.import_table import Entry, Stored
 from loaderlint.analysis.files.index import ProjectIndex, digest_of
 from loaderlint.analysis.files.known_reach import KnownReach
+from loaderlint.analysis.files.known_searches import KnownSearches, Searches
 from loaderlint.analysis.files.project import Consulted, Project, size_of
 from loaderlint.engine.background import Background
 from loaderlint.engine.finding import Finding, Fix, Location, Related, Severity
@@ -55,21 +56,26 @@ def load_index(
 
 
 @contextmanager
-def keeping_reach(project: Project, store: Store, fingerprint: str) -> Iterator[None]:
-    """Meanwhile, what the project's datasets reach comes from the store where it still holds."""
+def keeping_lookups(project: Project, store: Store, fingerprint: str) -> Iterator[None]:
+    """Meanwhile, what datasets reach and which files lack a word come from the store, if valid."""
     key = f"{fingerprint} {project.index.shape}"
 
-    def read_rows() -> dict[str, str]:
-        kept = store.read("reach")
-        return dict(kept["rows"]) if kept and kept["key"] == key else {}
+    def read(name: str, nothing: Any) -> Any:
+        kept = store.read(name)
+        return kept["content"] if kept and kept["key"] == key else nothing
 
-    known = project.known_reach = KnownReach(project, read_rows)
+    reach = project.known_reach = KnownReach(project, partial(read, "reach", {}))
+    words = project.known_searches = KnownSearches(
+        project.index.entries, lambda: Searches(*read("searches", ({}, {})))
+    )
     try:
         yield
     finally:
-        project.known_reach = None
-    if known.is_changed and not project.has_moved_on:
-        store.write("reach", {"key": key, "rows": known.rows})
+        project.known_reach = project.known_searches = None
+    if reach.is_changed and not project.has_moved_on:
+        store.write("reach", {"key": key, "content": reach.rows})
+    if words.is_changed and not project.has_moved_on:
+        store.write("searches", {"key": key, "content": words.dump()})
 
 
 class ResultCache:

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from loaderlint.analysis.files.import_table import Entry
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.files.project import Consulted
-from loaderlint.engine.cache import ResultCache, keeping_reach
+from loaderlint.engine.cache import ResultCache, keeping_lookups
 from loaderlint.engine.errors import UsageError
 from loaderlint.engine.finding import FileResult, Finding
 from loaderlint.engine.fixing import is_fixable
@@ -68,7 +68,7 @@ def run(
             on_progress()
     stale = [path for path in paths if path not in outcomes]
     # A larger run works the reach out once for many files, and maybe in other processes.
-    with _keeping_reach(session, stale if len(stale) < _FILES_PER_WORKER else []):
+    with _keeping_lookups(session, stale if len(stale) < _FILES_PER_WORKER else []):
         for outcome in _compute(session, stale, fixes):
             outcomes[outcome.path] = outcome
             caches.put(outcome)
@@ -88,11 +88,13 @@ def fix_document(session: Session, document: Document, result: FileResult, fixes
 
 
 @contextlib.contextmanager
-def _keeping_reach(session: Session, paths: Sequence[str]) -> Iterator[None]:
+def _keeping_lookups(session: Session, paths: Sequence[str]) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for project in set(map(session.project_of, paths)):
             if store := session.store(project.root):
-                stack.enter_context(keeping_reach(project, store, session.catalogue().fingerprint))
+                stack.enter_context(
+                    keeping_lookups(project, store, session.catalogue().fingerprint)
+                )
         yield
 
 

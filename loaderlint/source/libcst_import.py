@@ -4,9 +4,16 @@ import copy
 import dataclasses
 import sys
 from functools import cached_property, partial
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 _NO_METHODS = {"init": False, "eq": False, "repr": False, "frozen": False}
+# What the package imports only to export it: a third of its time.
+_DEFERRED = (
+    *("libcst._parser.entrypoints", "libcst._parser.types.config", "libcst.helpers"),
+    *("libcst.metadata.base_provider", "libcst.metadata.wrapper"),
+)
 # Compiling a constructor takes about as long as this many calls without one.
 _CALLS_BEFORE_COMPILING = 50
 
@@ -26,6 +33,8 @@ def import_libcst() -> None:
         def decorate(cls: type) -> Any:
             if not any(base.__name__ == "CSTNode" for base in cls.__mro__):
                 return original(cls, **options)
+            # Without a docstring, `dataclass` would work out the signature to make one.
+            cls.__doc__ = cls.__doc__ or cls.__name__
             made = original(cls, **options | _NO_METHODS)
             if options.get("init", True) and "__init__" not in vars(made):
                 made.__init__ = _LateInit(made)
@@ -34,10 +43,49 @@ def import_libcst() -> None:
         return decorate(cls) if cls else decorate
 
     dataclasses.dataclass = without_methods
+    stand_ins = {name: _StandIn(name) for name in _DEFERRED}
+    sys.modules.update(stand_ins)
     try:
-        import libcst  # noqa: F401
+        import libcst
     finally:
         dataclasses.dataclass = original
+        for stand_in in stand_ins.values():
+            stand_in.withdraw()
+    _export_on_demand(libcst)
+
+
+class _StandIn(ModuleType):
+    """A module that is not imported yet. It stands for each of its members too."""
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if sys._getframe(1).f_globals["__name__"] == "libcst":
+            return self
+        # Any other importer means to use it.
+        self.withdraw()
+        return getattr(import_module(self.__name__), name)
+
+    def withdraw(self) -> None:
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+
+
+def _export_on_demand(package: ModuleType) -> None:
+    members = vars(package)
+    homes = {name: each.__name__ for name, each in members.items() if type(each) is _StandIn}
+    subpackages = {name.split(".")[1] for name in _DEFERRED}
+
+    def load(name: str) -> object:
+        if name in subpackages:
+            return import_module(f"{package.__name__}.{name}")
+        if name not in homes:
+            raise AttributeError(f"module {package.__name__!r} has no attribute {name!r}")
+        return members.setdefault(name, getattr(import_module(homes[name]), name))
+
+    for name in homes:
+        del members[name]
+    members["__getattr__"] = load
 
 
 class _LateInit:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import libcst as cst
+from libcst import native  # type: ignore[attr-defined]
 
 from loaderlint.source.blocks import Block
 from loaderlint.source.document import Document
@@ -69,7 +70,7 @@ def parse_block(document: Document, block: Block) -> ParsedBlock:
         parsed = parse_quickly(code, source.whole(source.masked))
         if parsed is None:
             check_limits(source.code, source.masked)
-        body, ranges = parsed or (cst.parse_module(code).body, {})
+        body, ranges = parsed or (native.parse_module(code).body, {})
     except UnreadableError as error:
         raise UnreadableError(str(error), block.start + error.offset) from error
     except cst.ParserSyntaxError as error:

@@ -5,8 +5,6 @@ import libcst as cst
 from loaderlint import Context, Finding, Rule, Severity, syntax
 from loaderlint.provisional import ElementLoop, Work
 
-from ._vectorize import vectorize
-
 _EFFECTS = {
     Work.FILL: "{} is filled by a Python loop, an element or row at a time, for every sample",
     Work.PIXELS: "{} is visited by a Python loop, a pixel at a time, for every sample",
@@ -119,6 +117,9 @@ class ElementLoopRule(Rule):
                 if route.function in counting:
                     continue
                 counting.add(route.function)
+            # The largest fix of all, which most checks would load for nothing.
+            from ._vectorize import vectorize
+
             fix = None if found.is_random or found.is_carried else vectorize(ctx, loop)
             effect = _EFFECTS[found.work].format(syntax.quote(found.subject))
             remedy = _remedy(found)

@@ -7,7 +7,7 @@ import pytest
 
 from loaderlint.analysis.files.dataset_code import DatasetCode
 from loaderlint.analysis.files.project import Vocabulary
-from loaderlint.engine.cache import keeping_reach
+from loaderlint.engine.cache import keeping_lookups
 from loaderlint.engine.session import Options, Session
 from support import write
 
@@ -41,7 +41,7 @@ def sources(workdir, name, vocabulary, *, use_cache):
 
     if not use_cache:
         return ask()
-    with keeping_reach(project, session.store(project.root), ""):
+    with keeping_lookups(project, session.store(project.root), ""):
         return ask()
 
 

@@ -1,6 +1,9 @@
 import json
+import re
 import subprocess
 import sys
+
+import pytest
 
 from support import REPOSITORY, write
 
@@ -25,6 +28,43 @@ print(tree.deep_replace(call, call.with_changes(func=cst.Name("g"))).code, end="
 def test_libcst_still_works_for_a_plugin():
     done = subprocess.run([sys.executable, "-c", USES_LIBCST], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("g(a,  b)  # c\n", "")
+
+
+EXPORTS = """
+import sys
+from loaderlint.source import libcst_import
+if sys.argv[1] == "needed":
+    # As if a later LibCST used one of the deferred modules while it is imported.
+    libcst_import._DEFERRED += ("libcst._add_slots",)
+if sys.argv[1] != "theirs":
+    libcst_import.import_libcst()
+    assert not {"libcst.metadata", "libcst._parser"} & set(sys.modules)
+exec(sys.argv[2])
+import libcst as cst
+
+for name in [*cst.__all__, "metadata", "helpers", "missing"]:
+    print(name, getattr(cst, name, None))
+wrapper = cst.MetadataWrapper(cst.parse_module("a = 1"))
+print(wrapper.resolve(cst.metadata.PositionProvider)[wrapper.module.body[0]])
+"""
+
+
+@pytest.mark.parametrize(
+    ("whose", "first"),
+    [
+        ("ours", "import libcst.metadata"),
+        ("ours", "from libcst import *"),
+        ("ours", "import libcst.codemod"),
+        ("needed", "pass"),
+    ],
+)
+def test_what_is_left_out_at_first_comes_when_it_is_asked_for(whose, first):
+    ours, theirs = (
+        re.sub("0x[0-9a-f]+", "", subprocess.check_output([*command, first], text=True))
+        for command in ([sys.executable, "-c", EXPORTS, each] for each in (whose, "theirs"))
+    )
+    assert ours == theirs
+    assert "\nmissing None\nCodeRange(" in ours
 
 
 CONSTRUCTORS = """

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from loaderlint.analysis.files.index import MOST_HELD_CHARACTERS, ProjectIndex, digest_of
@@ -13,6 +13,7 @@ from loaderlint.source.errors import UnreadableError
 
 if TYPE_CHECKING:
     from loaderlint.analysis.files.known_reach import KnownReach
+    from loaderlint.analysis.files.known_searches import KnownSearches
     from loaderlint.analysis.language.tree import Tree
 
 T = TypeVar("T")
@@ -67,6 +68,7 @@ class Project:
         self.has_moved_on = False
         """A file changed between being indexed and being read, so nothing may be cached."""
         self.known_reach: KnownReach | None = None
+        self.known_searches: KnownSearches | None = None
 
     @cached_property
     def index(self) -> ProjectIndex:
@@ -111,10 +113,7 @@ class Project:
         if module.holds(word):
             yield module
         paths = self.index.dependents(module.path)[1:]
-        if word and len(paths) > _MOST_LISTED_FILES:
-            self._consulted.add_files(None)
-            paths = self._holding(word, paths)
-        for path in paths:
+        for path in self._may_hold(word, paths) if word and paths else paths:
             if (found := self.module(path)) and found.holds(word):
                 yield found
 
@@ -215,12 +214,21 @@ class Project:
         self.has_moved_on |= entry is None or entry.digest != digest_of(document.data)
         return Module(document.for_reading())
 
-    def _holding(self, word: str, paths: list[str]) -> list[str]:
+    def _may_hold(self, word: str, paths: list[str]) -> Iterable[str]:
+        if self.known_searches:
+            self._consulted.add_files(paths)
+            return self.known_searches.holding(word, paths, partial(self._holds, word))
+        if len(paths) <= _MOST_LISTED_FILES:
+            return paths
+        self._consulted.add_files(None)
         holds = self._searches(word)
         for path in [path for path in paths if path not in holds]:
-            module = self.module(path)
-            holds[path] = module is not None and word in module.document.text
+            holds[path] = self._holds(word, path)
         return [path for path in paths if holds[path]]
+
+    def _holds(self, word: str, path: str) -> bool:
+        module = self.module(path)
+        return module is not None and word in module.document.text
 
     def _depend_on(self, consulted: Consulted) -> None:
         if self._consulted.files is not None:

@@ -227,10 +227,12 @@ class Calls:
                     yield _calls_of(syntax.attributes_named(own, name))
         elif name.startswith("__") and name.endswith("__"):
             return
+        as_method = bool(cls) and name != "__init__"
         for each in names:
-            modules = self._facts.project.dependents(module_of(function), each)
+            spelled = f".{each}" if as_method else each
+            modules = self._facts.project.dependents(module_of(function), spelled)
             for module in islice(modules, _MOST_CALLING_FILES):
-                yield from _calls_named(module, each, as_method=bool(cls) and name != "__init__")
+                yield from _calls_named(module, each, as_method=as_method)
 
     def _site(self, call: cst.Call, function: Function) -> CallSite | None:
         found = self._facts.values.of(call.func)
@@ -288,8 +290,6 @@ def _calls_of(names: list[cst.Name] | list[cst.Attribute]) -> list[cst.Call]:
 
 
 def _calls_named(module: Module, name: str, *, as_method: bool) -> Iterator[list[cst.Call]]:
-    if as_method and not module.holds(f".{name}"):
-        return
     for spelled in (name, *module.aliases_of(name)):
         for block in module.parts_with(spelled):
             if any(

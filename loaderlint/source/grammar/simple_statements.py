@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import libcst as cst
+from libcst import native  # type: ignore[attr-defined]
 
 from loaderlint.source.grammar import makers as make
 from loaderlint.source.grammar.displays import as_target
@@ -79,8 +80,8 @@ class SimpleStatements(Strings):
         while (token := next(self.rest)) not in _ENDS:
             tokens.append(token)
         self.token = token
-        line = cst.parse_statement(" ".join(tokens) + "\n")
-        return cst.ensure_type(line, cst.SimpleStatementLine).body[0]
+        statement: cst.BaseSmallStatement = native.parse_statement(" ".join(tokens) + "\n").body[0]
+        return statement
 
 
 _BARE: dict[str, Callable[[], cst.BaseSmallStatement]] = {

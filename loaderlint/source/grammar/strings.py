@@ -3,6 +3,7 @@
 from typing import Any
 
 import libcst as cst
+from libcst import native  # type: ignore[attr-defined]
 
 from loaderlint.source.brackets import bracket_balance
 from loaderlint.source.grammar import makers as make
@@ -35,7 +36,7 @@ class Strings(Displays):
         if self._code[start:opening].lower().strip("rbuft"):
             raise RefusedError
         check_limits(self._code[start:end], self._masked[start:end])
-        parsed = cst.parse_expression(f"({self._code[start:end]})")
+        parsed = native.parse_expression(f"({self._code[start:end]})")
         make.fill(parsed, "lpar", ())
         make.fill(parsed, "rpar", ())
         return parsed
