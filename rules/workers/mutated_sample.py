@@ -25,7 +25,7 @@ class MutatedSample(Rule):
     where workers that end with each epoch hide the damage.
 
     It stays silent on copies, on indexing with a list or mask (which copies), on fresh loads, on
-    NumPy scalars, and on changes that give the same result when repeated.
+    NumPy scalars, on changes that give the same result when repeated, and on those under a lock.
 
     ## Why
 

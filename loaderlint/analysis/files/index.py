@@ -138,9 +138,9 @@ class ProjectIndex:
                 found[self.resolve(importer, dotted)].append(importer)
         return self._targets[name, dotted]
 
-    def _dependents(self, path: str) -> list[str]:
+    def _dependents(self, path: str) -> tuple[str, ...]:
         above = self._closure(tuple(self.importers(path)))
-        return [path, *filter(path.__ne__, above)] if path in above else [path, *above]
+        return (path, *filter(path.__ne__, above)) if path in above else (path, *above)
 
     def _with_importers(self, paths: tuple[str, ...]) -> dict[str, None]:
         """The files of a package mostly share their direct importers, and so all the others."""

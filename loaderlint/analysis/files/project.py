@@ -1,7 +1,7 @@
 """The files of one project, read on demand, and a record of which ones a check consulted."""
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -214,7 +214,7 @@ class Project:
         self.has_moved_on |= entry is None or entry.digest != digest_of(document.data)
         return Module(document.for_reading())
 
-    def _may_hold(self, word: str, paths: list[str]) -> Iterable[str]:
+    def _may_hold(self, word: str, paths: Sequence[str]) -> Iterable[str]:
         if self.known_searches:
             self._consulted.add_files(paths)
             return self.known_searches.holding(word, paths, partial(self._holds, word))

@@ -47,7 +47,7 @@ class Mutations:
         write = _write(node)
         if write is None or (view := self._facts.workers.views.of(write.array, frame)) is None:
             return None
-        if not self._facts.values.can_run(node, frame):
+        if _is_under_lock(node) or not self._facts.values.can_run(node, frame):
             return None
         provenance = self._facts.workers.provenance
         tests = [test for test, _ in syntax.conditions(node)]
@@ -146,6 +146,12 @@ def _write(node: cst.CSTNode) -> Write | None:
         if name in _UFUNCS and (out := syntax.argument(node, "out")):
             return Write(out, given[1:], any(syntax.same(each, out) for each in given[:-1]))
     return None
+
+
+def _is_under_lock(node: cst.CSTNode) -> bool:
+    """Who takes a lock for a change knows that it lasts."""
+    blocks = (above for above in syntax.ancestors(node) if type(above) is cst.With)
+    return any(naming.words(*block.items) & {"lock", "mutex"} for block in blocks)
 
 
 def _is_scratch(array: cst.CSTNode) -> bool:

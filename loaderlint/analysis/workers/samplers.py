@@ -251,7 +251,7 @@ class Samplers:
     def _program(self, home: Module) -> Iterator[str]:
         """The files that import this one, and all that those import."""
         index = self._facts.project.index
-        paths = index.dependents(home.path)
+        paths = list(index.dependents(home.path))
         seen = set(paths)
         for path in paths:
             yield path

@@ -35,6 +35,7 @@ _NEEDS = {
 _ARRAYS = (Kind.ARRAY, Kind.TENSOR)
 _STORES = (*_ARRAYS, Kind.LIST, Kind.TUPLE, Kind.DICT)
 _DATASET_NAME = regex(r"set|(?:^|_)ds$|base|source|reader|h5|hdf|file|zarr|db$")
+_SEVERAL_INDICES = regex(r"(?:^|_)(?:inds|idxs|indices|indexes)$")
 _DEEPEST_VIEW = 12
 
 
@@ -254,6 +255,8 @@ class Views:
             params = [each.name for each in syntax.parameters(function)] if is_entry else []
             if any(each in params for each in bindings.reaching(index)):
                 return True
+            if _SEVERAL_INDICES.search(index.value):
+                return False
             for node, at in self._facts.workers.provenance.definitions(index, frame)[:1]:
                 if syntax.last_name(node) == "divmod" or syntax.last_name(node) == "range":
                     return True
