@@ -116,8 +116,23 @@ def peer(command, folder, files, sample, rounds, scratch):
     print(f"{lines:,} lines, start-up excluded; loaderlint is {ratio:.0f}x ({ours:.1f} s)")
 
 
+def edit(path):
+    with open(path, "ab") as file:
+        file.write(b"\n# edited\n")
+
+
+def imports_libcst(path, root):
+    edit(path)
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    command = [*CHECK, path]
+    done = subprocess.run(command, cwd=root, env=environment, capture_output=True, check=True)
+    return b" libcst._nodes\n" in done.stderr
+
+
 def commits(title, paths, root_of, module, goal):
     """Edit one file and check it alone, as pre-commit would, against a bare import."""
+    if not paths:
+        return
     for root in {root_of(path) for path in paths}:
         shutil.rmtree(root / ".loaderlint_cache", ignore_errors=True)
     ratios, first_runs, indexed = [], [], set()
@@ -129,8 +144,7 @@ def commits(title, paths, root_of, module, goal):
             first_runs.append(first.wall)
         tries = []
         for _ in range(3):
-            with open(path, "ab") as file:
-                file.write(b"\n# edited\n")
+            edit(path)
             own = cost([*CHECK, path], root).wall
             tries.append(own / cost([sys.executable, "-c", f"import {module}"], root).wall)
         ratios.append(statistics.median(tries))
@@ -207,7 +221,12 @@ def main():
                     folder / path.relative_to(folder).parts[0] if path.parent != folder else folder
                 )
 
-            commits("no pipeline code", other, repository, "click", 2.5)
+            for root in set(map(repository, other)):
+                cost(CHECK, root)  # Listing the rules for the first time imports LibCST too.
+            parsed = [path for path in other if imports_libcst(path, repository(path))]
+            unparsed = [path for path in other if path not in parsed]
+            commits("no pipeline words, LibCST not imported", unparsed, repository, "click", 2.5)
+            commits("no pipeline words, LibCST imported", parsed, repository, "click", 2.5)
             commits("one pipeline file", pipeline, repository, "libcst", 1.5)
             large = large_repository(folder, scripts, scratch)
             moved = [large / "0" / path.relative_to(folder) for path in pipeline]

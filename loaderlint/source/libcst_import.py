@@ -58,11 +58,12 @@ class _StandIn(ModuleType):
     """A module that is not imported yet. It stands for each of its members too."""
 
     def __getattr__(self, name: str) -> object:
-        if name.startswith("__"):
+        is_for_export = sys._getframe(1).f_globals["__name__"] == "libcst"
+        if name.startswith("__") and (is_for_export or name != "__path__"):
             raise AttributeError(name)
-        if sys._getframe(1).f_globals["__name__"] == "libcst":
+        if is_for_export:
             return self
-        # Any other importer means to use it.
+        # Any other importer means to use it, or a module inside it.
         self.withdraw()
         return getattr(import_module(self.__name__), name)
 

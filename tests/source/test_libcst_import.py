@@ -35,7 +35,7 @@ import sys
 from loaderlint.source import libcst_import
 if sys.argv[1] == "needed":
     # As if a later LibCST used one of the deferred modules while it is imported.
-    libcst_import._DEFERRED += ("libcst._add_slots",)
+    libcst_import._DEFERRED += ("libcst._add_slots", "libcst._nodes")
 if sys.argv[1] != "theirs":
     libcst_import.import_libcst()
     assert not {"libcst.metadata", "libcst._parser"} & set(sys.modules)
