@@ -6,7 +6,7 @@ import random
 import pytest
 
 from loaderlint.analysis.files.dataset_code import DatasetCode
-from loaderlint.analysis.files.project import Vocabulary
+from loaderlint.analysis.files.project import Project, Vocabulary
 from loaderlint.engine.cache import keeping_lookups
 from loaderlint.engine.session import Options, Session
 from support import write
@@ -21,6 +21,7 @@ PACKAGE = {
     "pack/text.py": "def encode(ids): return ids\n",
     "pack/model.py": "import numpy as np\n",
 }
+THREE_STARS = PACKAGE["pack/__init__.py"] + "from .other import *\n"
 WIRES_A_STEP = "def main():\n    step = Step()\n    return Compose([step])\n"
 ONE_HOT = """import numpy as np
 def encode(ids):
@@ -122,6 +123,18 @@ def test_a_name_that_was_looked_up_matters_once_it_means_something_else(cli, wor
     assert (cli("check", "pack/model.py").exit_code, followed) == (0, [])
     write(workdir, {"pack/model.py": ONE_HOT + step.replace("run", "__call__")})
     assert "LL201" in cli("check", "pack/model.py").output
+
+
+def test_an_edit_that_changes_nothing_is_looked_at_once(cli, workdir, monkeypatch):
+    write(workdir, {**PACKAGE, "pack/other.py": "", "pack/__init__.py": THREE_STARS})
+    for edited in ("pack/other.py", "pack/model.py"):
+        write(workdir, {edited: (workdir / edited).read_text() + "# edited\n"})
+        assert cli("check", edited).exit_code == 0
+    read, original = [], Project._read
+    monkeypatch.setattr(Project, "_read", lambda *args: read.append(args[1]) or original(*args))
+    write(workdir, {"pack/other.py": "# edited again\n"})
+    assert cli("check", "pack/other.py").exit_code == 0
+    assert read == [str(workdir / "pack/other.py")]
 
 
 def test_findings_that_rest_on_a_stored_reach_follow_its_files(cli, workdir):

@@ -34,24 +34,28 @@ class KnownReach:
         """The answer, if it still holds, as JSON gives it back."""
         if key not in self.rows:
             return None
-        answer, lookups = json.loads(self.rows[key])
-        if not all(self._holds(path, *lookup) for path, lookup in lookups.items()):
+        answer, digests, lookups = json.loads(self.rows[key])
+        edited = [path for path, digest in digests.items() if self._digest(path) != digest]
+        if not all(self._holds(path, lookups[path]) for path in edited):
             return None
+        if edited:
+            # Otherwise every later run would have to read them again.
+            self._store(key, answer, lookups)
         self._project.depend_on_files(lookups)
         trace = Trace()
-        trace.known = {path: each for path, (_, each) in lookups.items() if each is not None}
+        trace.known = {path: each for path, each in lookups.items() if each is not None}
         trace.read = lookups.keys() - trace.known.keys()
         return answer, trace
 
     def put(self, key: str, answer: object, trace: Trace) -> None:
-        found = trace.lookups(self._project)
-        lookups = {path: (self._digest(path), bindings) for path, bindings in found.items()}
-        self.rows[key] = json.dumps([answer, lookups])
+        self._store(key, answer, trace.lookups(self._project))
+
+    def _store(self, key: str, answer: object, lookups: dict[str, Bindings | None]) -> None:
+        digests = {path: self._digest(path) for path in lookups}
+        self.rows[key] = json.dumps([answer, digests, lookups])
         self.is_changed = True
 
-    def _holds(self, path: str, digest: str, bindings: Bindings | None) -> bool:
-        if self._digest(path) == digest:
-            return True
+    def _holds(self, path: str, bindings: Bindings | None) -> bool:
         if bindings is None or (module := self._project.module(path)) is None:
             return False
         return all(binding(module, name) == old for name, old in bindings.items())
