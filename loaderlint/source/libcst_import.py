@@ -97,7 +97,8 @@ class _LateInit:
         self._calls = 0
 
     def __get__(self, node: object, owner: type | None = None) -> Any:
-        if node is None or self._calls >= _CALLS_BEFORE_COMPILING:
+        # Newer versions of `inspect` give the class as the node.
+        if node is None or isinstance(node, type) or self._calls >= _CALLS_BEFORE_COMPILING:
             return self._function.__get__(node, owner)
         self._calls += 1
         return partial(self._fill, node)
