@@ -35,7 +35,7 @@ _MOST_SOURCES = 5
 _Spot = tuple[str, int]
 """A top-level block, by its file and its start."""
 _Wired = dict[str, dict[str, list[str]]]
-"""For each block, by its start: names, by the file that defines them. An edit there moves none."""
+"""By a block's start and then by file, the names it hands over: an edit would move offsets."""
 
 
 class DatasetCode:

@@ -35,7 +35,6 @@ _NEEDS = {
 _ARRAYS = (Kind.ARRAY, Kind.TENSOR)
 _STORES = (*_ARRAYS, Kind.LIST, Kind.TUPLE, Kind.DICT)
 _DATASET_NAME = regex(r"set|(?:^|_)ds$|base|source|reader|h5|hdf|file|zarr|db$")
-_SEVERAL_INDICES = regex(r"(?:^|_)(?:inds|idxs|indices|indexes)$")
 _DEEPEST_VIEW = 12
 
 
@@ -255,13 +254,24 @@ class Views:
             params = [each.name for each in syntax.parameters(function)] if is_entry else []
             if any(each in params for each in bindings.reaching(index)):
                 return True
-            if _SEVERAL_INDICES.search(index.value):
+            if _has_its_axes_measured(index):
                 return False
             for node, at in self._facts.workers.provenance.definitions(index, frame)[:1]:
                 if syntax.last_name(node) == "divmod" or syntax.last_name(node) == "range":
                     return True
                 return self._is_basic(node, at or frame, depth + 1)
         return False if found.known or type(index) is cst.Call else None
+
+
+def _has_its_axes_measured(name: cst.Name) -> bool:
+    """`x.shape[0]` shows that `x` is an array, and no single number."""
+    reads = (each for each in bindings.occurrences(name) if not syntax.is_target(each))
+    same = (each for each in reads if bindings.reaching(each) == bindings.reaching(name))
+    return any(
+        asked.attr.value == "shape" and type(syntax.parent(asked)) is cst.Subscript
+        for each in same
+        if (asked := Use(each).attribute)
+    )
 
 
 def _array_kind(values: Values) -> Kind:
