@@ -10,6 +10,7 @@ from loaderlint.engine.errors import suggestion
 from loaderlint.engine.finding import Finding, Fix, Severity
 from loaderlint.engine.patch import Patch
 from loaderlint.engine.rule import Rule
+from loaderlint.engine.withholding import Withheld, attempt, require
 from loaderlint.source.edits import Edit, Span
 
 __all__ = [
@@ -28,8 +29,11 @@ __all__ = [
     "Span",
     "Value",
     "Values",
+    "Withheld",
+    "attempt",
     "bindings",
     "guards",
+    "require",
     "suggestion",
     "syntax",
 ]

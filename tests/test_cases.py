@@ -2,9 +2,10 @@
 
 Each `##` heading is a case and each fenced block under it a file, named after the language tag
 (default `program.py`). A block under the title is put at the top of every Python file. A comment
-`# want: SEVERITY [safe|unsafe] ["part of the message"]` marks the line where a finding starts and
-says which fix it has; no other line may have a finding. Every case also checks that gates change
-nothing, and that its fixes give sound code and are then done.
+`# want: SEVERITY [safe|unsafe|measured] ["words"]` marks the line where a finding starts and says
+which fix it has; no other line may have a finding. The words are part of its message, of its fix's,
+or of the reason why it has none. Every case also checks that gates change nothing, that a finding
+without a fix says why, and that the fixes give sound code and are then done.
 """
 
 import ast
@@ -18,10 +19,10 @@ import pytest
 
 from loaderlint.engine.checker import NO_GATES_VARIABLE
 from loaderlint.source.document import Document
-from support import check, project, sources
+from support import check, fixed_with_measured, project, sources
 
 FENCE = re.compile(r"^```\w+(?: (\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
-WANT = re.compile(r'(?:# want:|;) (error|warning|note)(?: (safe|unsafe))?(?: "([^"]*)")?')
+WANT = re.compile(r'(?:# want:|;) (error|warning|note)(?: (safe|unsafe|measured))?(?: "([^"]*)")?')
 
 
 class Case(NamedTuple):
@@ -40,6 +41,14 @@ def read_cases():
             }
             title = section.partition("\n")[0]
             yield pytest.param(Case(path.stem[:5], files), id=f"{path.stem} {title}")
+
+
+CASES = list(read_cases())
+RULES_WITH_FIXES = {
+    case.code
+    for case in (each.values[0] for each in CASES)
+    if any(fix for code in case.files.values() for _, fix, _ in WANT.findall(code))
+}
 
 
 def outline(findings):
@@ -70,7 +79,7 @@ def comments(document):
     return {document.text[start:end] for start, end in document.comments}
 
 
-@pytest.mark.parametrize("case", list(read_cases()))
+@pytest.mark.parametrize("case", CASES)
 def test_case(case, monkeypatch):
     assert case.files
     wanted = [
@@ -83,12 +92,14 @@ def test_case(case, monkeypatch):
     findings = check(case.files, case.code)
     assert outline(findings) == [each[:4] for each in wanted]
     for finding, each in zip(findings, wanted, strict=True):
-        assert each[4] in finding.message
+        remedy = finding.fix.message if finding.fix else finding.fix_withheld
+        assert each[4] in f"{finding.message}\n{remedy}"
+        assert remedy or case.code not in RULES_WITH_FIXES
 
     with project(case.files, case.code) as (session, folder):
         for path in sources(folder):
             before = Document.read(path)
-            after = session.fix_all(before, unsafe=True)
+            after = fixed_with_measured(session, before)
             assert after.remaining.errors == []
             if after.applied:
                 ast.parse(after.document.text)

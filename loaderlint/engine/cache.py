@@ -125,7 +125,7 @@ class ResultCache:
 
 
 def _finding(*row: Any) -> Finding:
-    code, name, severity, message, location, statement, remedy, related, fix = row
+    code, name, severity, message, location, statement, remedy, related, fix, withheld = row
     return Finding(
         code,
         name,
@@ -136,6 +136,7 @@ def _finding(*row: Any) -> Finding:
         remedy,
         tuple(Related(label, _location(*place)) for label, place in related),
         fix and Fix(fix[0], tuple(Edit(*e) for e in fix[1]), fix[2], tuple(fix[3]), *fix[4:]),
+        withheld,
     )
 
 

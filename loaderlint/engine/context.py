@@ -17,6 +17,7 @@ from loaderlint.engine.patch import Patch
 from loaderlint.engine.rule import Rule
 from loaderlint.engine.settings import Settings
 from loaderlint.engine.suppression import Unused
+from loaderlint.engine.withholding import Withheld
 from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Span
 
@@ -118,7 +119,7 @@ class Context:
         severity: Severity = Severity.WARNING,
         help: str = "",
         related: Iterable[tuple[cst.CSTNode | None, str]] = (),
-        fix: Fix | None = None,
+        fix: Fix | Withheld | None = None,
     ) -> Finding:
         """`help` is the remedy. Related places may be in any file; a None is passed over."""
         if isinstance(at, Span):
@@ -135,7 +136,10 @@ class Context:
         location = Location.of(self.document, where)
         code, name = self._rule.code, self._rule.name
         unique = tuple(dict.fromkeys(places))
-        return Finding(code, name, severity, message, location, statement, help, unique, fix)
+        finding = Finding(code, name, severity, message, location, statement, help, unique)
+        if isinstance(fix, Withheld):
+            return finding._replace(fix_withheld=str(fix))
+        return finding._replace(fix=fix)
 
     @cached_property
     def _gated(self) -> set[Block]:

@@ -60,10 +60,16 @@ class Fix(NamedTuple):
     """It is meant to change which samples are drawn, or their values."""
     corrects_data: bool = False
     """It mends wrong data or a crash, so it is worth having even if nothing gets faster."""
+    is_measured: bool = False
+    """It rests on something that only a run can show, so `validate --apply` alone writes it."""
 
     @property
     def applicability(self) -> str:
-        return "safe" if self.is_safe else "unsafe"
+        return "measured" if self.is_measured else "safe" if self.is_safe else "unsafe"
+
+    def is_allowed(self, *, unsafe: bool) -> bool:
+        """Whether `--fix` writes it, with or without `--unsafe-fixes`."""
+        return not self.is_measured and (unsafe or self.is_safe)
 
 
 class Finding(NamedTuple):
@@ -77,6 +83,8 @@ class Finding(NamedTuple):
     help: str = ""
     related: tuple[Related, ...] = ()
     fix: Fix | None = None
+    fix_withheld: str = ""
+    """Why it has no fix, if its rule has fixes."""
 
     @property
     def sort_key(self) -> tuple[str, int, str, str]:

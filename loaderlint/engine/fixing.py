@@ -23,7 +23,7 @@ class Fixed(NamedTuple):
 
 
 def is_fixable(finding: Finding, *, unsafe: bool) -> bool:
-    return finding.fix is not None and (unsafe or finding.fix.is_safe)
+    return finding.fix is not None and finding.fix.is_allowed(unsafe=unsafe)
 
 
 def fix_all(document: Document, result: FileResult, check: Check, *, unsafe: bool) -> Fixed:
@@ -32,9 +32,9 @@ def fix_all(document: Document, result: FileResult, check: Check, *, unsafe: boo
 
 
 def fix_only(document: Document, findings: Collection[Finding], check: Check) -> Fixed:
-    """Apply the fixes of these findings, safe or not, and no others."""
+    """Apply the fixes of these findings, whatever their applicability, and no others."""
     places = {(finding.code, finding.location.span.start) for finding in findings}
-    return _fix(document, FileResult(list(findings), []), check, places, True)
+    return _fix(document, FileResult(list(findings), []), check, places, unsafe=True)
 
 
 def _fix(
@@ -51,9 +51,12 @@ def _fix(
         chosen, edits = _compatible(
             finding
             for finding in result.findings
-            if is_fixable(finding, unsafe=unsafe)
-            and finding.code not in broken
-            and (wanted is None or (finding.code, finding.location.span.start) in wanted)
+            if finding.code not in broken
+            and (
+                is_fixable(finding, unsafe=unsafe)
+                if wanted is None
+                else (finding.code, finding.location.span.start) in wanted
+            )
         )
         if not chosen:
             break

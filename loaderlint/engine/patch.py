@@ -1,5 +1,7 @@
 """Builds a fix out of text edits that follow the file's own layout, imports and names."""
 
+from collections.abc import Iterable
+
 import libcst as cst
 
 from loaderlint.analysis.files.module import Module
@@ -21,10 +23,29 @@ class Patch:
         self._preamble = Preamble(module, self._layout)
 
     def fix(
-        self, message: str, *, safe: bool, resamples: bool = False, corrects_data: bool = False
+        self,
+        message: str,
+        *,
+        safe: bool,
+        only_if: Iterable[str] = (),
+        resamples: bool = False,
+        corrects_data: bool = False,
     ) -> Fix:
-        edits = (*self._preamble.edits(), *self._edits)
-        return Fix(message, edits, safe, tuple(self._layout.claims), resamples, corrects_data)
+        """Finish the fix.
+
+        `only_if` lists what must hold that the source does not show, each as a clause such as
+        "`ids` is an array". Any such condition makes the fix `measured`, and joins its message.
+        """
+        conditions = " and ".join(dict.fromkeys(only_if))
+        return Fix(
+            f"{message}, if {conditions}" if conditions else message,
+            (*self._preamble.edits(), *self._edits),
+            is_safe=safe and not conditions,
+            claims=tuple(self._layout.claims),
+            resamples=resamples,
+            corrects_data=corrects_data,
+            is_measured=bool(conditions),
+        )
 
     def replace(self, old: cst.CSTNode | Span, text: str) -> None:
         """Replace an expression, or any span, with this very text."""

@@ -31,6 +31,8 @@ def _lines(finding: Finding, colour: bool) -> Iterator[str]:
     if fix := finding.fix:
         kind = paint(f"{fix.applicability} fix", BOLD, colour)
         yield f"{bullet} {kind}: {printable(fix.message)}"
+    elif finding.fix_withheld:
+        yield f"{bullet} {paint('no fix', BOLD, colour)}: {printable(finding.fix_withheld)}"
 
 
 def _excerpt(

@@ -36,6 +36,7 @@ def as_object(finding: Finding) -> dict[str, object]:
             for label, place in finding.related
         ],
         "fix": fix and {"applicability": fix.applicability, "message": fix.message},
+        "fix_withheld": finding.fix_withheld or None,
         "format_version": FORMAT_VERSION,
     }
 

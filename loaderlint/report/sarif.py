@@ -61,6 +61,7 @@ def _result(finding: Finding, rule_index: int, fingerprint: str) -> dict[str, ob
         "properties": {
             "help": finding.help or None,
             "fix": fix and {"applicability": fix.applicability, "message": fix.message},
+            "fix_withheld": finding.fix_withheld or None,
         },
     }
 

@@ -23,13 +23,19 @@ def summary(
 
 def fix_hints(findings: Sequence[Finding], *, unsafe_fixes: bool) -> Iterator[str]:
     fixes = [finding.fix for finding in findings if finding.fix]
-    withheld = sum(not (fix.is_safe or unsafe_fixes) for fix in fixes)
-    if ready := len(fixes) - withheld:
+    ready = sum(fix.is_allowed(unsafe=unsafe_fixes) for fix in fixes)
+    measured = sum(fix.is_measured for fix in fixes)
+    if ready:
         yield f"{ready} can be fixed with `--fix`."
-    if withheld:
+    if withheld := len(fixes) - ready - measured:
         yield (
             f"{counted(withheld, 'unsafe fix', 'unsafe fixes')} withheld: apply with"
             " `--fix --unsafe-fixes`, or measure first with"
+            " `loaderlint validate --apply -- python train.py`."
+        )
+    if measured:
+        yield (
+            f"{counted(measured, 'fix needs', 'fixes need')} a run as proof:"
             " `loaderlint validate --apply -- python train.py`."
         )
 

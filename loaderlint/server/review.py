@@ -82,7 +82,7 @@ class Review:
 
     def _quick_fixes(self, finding: Finding) -> Iterator[types.CodeAction]:
         choices = []
-        if fix := finding.fix:
+        if (fix := finding.fix) and not fix.is_measured:
             label = finding.code if fix.is_safe else f"{finding.code}, unsafe"
             choices.append((f"{fix.message} ({label})", list(fix.edits), fix.is_safe))
         if comment := silencing_edits(self.buffer.document, [finding]):

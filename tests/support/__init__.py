@@ -52,10 +52,25 @@ def check(files, select="ALL"):
     return [finding for result in results for finding in result.findings]
 
 
-def fix(files, select="ALL", *, unsafe=True, name="program.py"):
+def fixed_with_measured(session, document):
+    """A document after every fix, also those that only `validate --apply` writes."""
+    fixed = session.fix_all(document, unsafe=True)
+    while pending := [finding for finding in fixed.remaining.findings if finding.fix]:
+        more = session.fix_only(fixed.document, pending)
+        fixed = more._replace(applied=fixed.applied + more.applied)
+        if more.remaining.errors or not more.applied:
+            break
+    return fixed
+
+
+def fix(files, select="ALL", *, unsafe=True, measured=False, name="program.py"):
     """One file's text after its fixes. At least one must apply."""
     with project(files, select) as (session, folder):
-        fixed = session.fix_all(Document.read(str(folder / name)), unsafe=unsafe)
+        document = Document.read(str(folder / name))
+        if measured:
+            fixed = fixed_with_measured(session, document)
+        else:
+            fixed = session.fix_all(document, unsafe=unsafe)
     assert fixed.remaining.errors == []
     assert fixed.applied, "nothing was fixed"
     return fixed.document.data.decode()
