@@ -107,6 +107,7 @@ def test_json_keeps_its_contract(report):
             }
         ],
         "fix": {"applicability": "unsafe"},
+        "fix_withheld": None,
         "format_version": 1,
     }
 
