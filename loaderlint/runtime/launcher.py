@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple, Self
 
 from loaderlint.engine.errors import UsageError
+from loaderlint.runtime.family import Family
 from loaderlint.runtime.probe.plan import PACKAGE, RUN_VARIABLE, SERVE_VARIABLE, Plan
-from loaderlint.runtime.processes import Family
 from loaderlint.runtime.program import Program
+from loaderlint.runtime.trackers import without_trackers
 
 Output = Literal["captured", "inherited", "stderr"]
 
@@ -142,14 +143,7 @@ class Launcher:
         """For runs that are repeated or cut short."""
         scratch = Path(self._folder, "trackers")
         return {
-            "WANDB_MODE": "disabled",
-            "SWANLAB_MODE": "disabled",
-            "NEPTUNE_MODE": "debug",
-            "CLEARML_OFFLINE_MODE": "1",
-            "COMET_START_ONLINE": "0",
-            "COMET_OFFLINE_DIRECTORY": str(scratch / "comet"),
-            "MLFLOW_TRACKING_URI": (scratch / "mlflow").as_uri(),
-            "MLFLOW_ALLOW_FILE_STORE": "true",
+            **without_trackers({}, scratch),
             "MPLBACKEND": "agg",
             "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"),
             "PYTHONUNBUFFERED": "1",

@@ -11,6 +11,7 @@ from importlib import import_module
 from time import perf_counter
 from typing import Any
 
+from . import trackers
 from .imports import after_import
 from .journal import Journal
 from .patching import Patcher
@@ -59,8 +60,7 @@ def _activate(plan: Plan, journal: Journal) -> None:
     if plan.is_trial:
         seed_on_import()
         _note_libraries(journal)
-        after_import("torch.utils.tensorboard.writer", partial(_divert_events, journal.folder))
-        after_import("tensorboardX.writer", partial(_divert_events, journal.folder))
+        trackers.install(journal.folder)
         if hasattr(signal, "SIGUSR2"):
             faulthandler.register(signal.SIGUSR2, file=2, all_threads=False)
 
@@ -96,14 +96,3 @@ def _keep_sockets_in(folder: str, util: Any) -> None:
     longest_socket_folder = 70
     if len(folder) < longest_socket_folder:
         util.process.current_process()._config.setdefault("tempdir", folder)
-
-
-def _divert_events(folder: str, writer: Any) -> None:
-    """TensorBoard has no variable that turns it off."""
-    init = writer.FileWriter.__init__
-
-    def diverted_init(self: Any, _: Any = None, *args: Any, **options: Any) -> None:
-        options = {key: options[key] for key in options.keys() - {"log_dir", "logdir"}}
-        init(self, os.path.join(folder, "tensorboard"), *args, **options)
-
-    writer.FileWriter.__init__ = diverted_init
