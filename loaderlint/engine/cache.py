@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 from loaderlint.analysis.files.import_table import Entry, Stored
 from loaderlint.analysis.files.index import ProjectIndex, digest_of
 from loaderlint.analysis.files.known_reach import KnownReach
 from loaderlint.analysis.files.known_searches import KnownSearches, Searches
-from loaderlint.analysis.files.project import Consulted, Project, size_of
+from loaderlint.analysis.files.project import Consulted, Project, requirements_of, size_of
 from loaderlint.engine.background import Background
 from loaderlint.engine.finding import Finding, Fix, Location, Related, Severity
 from loaderlint.engine.store import Store
@@ -86,20 +86,25 @@ class ResultCache:
         self._entries = index.entries
         self._key = f"{fingerprint} {index.shape}"
         self._is_changed = False
+        self._requirements = cache(lambda folder: requirements_of(folder, index.root)[1])
 
     def get(self, path: str, settings_key: str) -> list[Finding] | None:
         match self._results.get(path):
-            case [kept, files, digest, dict(sizes), list(findings)] if kept == settings_key:
-                if self._digest(files) == digest:
-                    if all(size_of(each) == size for each, size in sizes.items()):
-                        return [_finding(*row) for row in findings]
+            case [kept, files, digest, dict(sizes), dict(required), list(findings)] if (
+                kept == settings_key
+                and self._digest(files) == digest
+                and all(size_of(each) == size for each, size in sizes.items())
+                and all(self._requirements(each) == known for each, known in required.items())
+            ):
+                return [_finding(*row) for row in findings]
         return None
 
     def put(
         self, path: str, settings_key: str, consulted: Consulted, findings: list[Finding]
     ) -> None:
         files = None if consulted.files is None else sorted(consulted.files)
-        self._results[path] = [settings_key, files, self._digest(files), consulted.sizes, findings]
+        outside = consulted.sizes, consulted.requirements
+        self._results[path] = [settings_key, files, self._digest(files), *outside, findings]
         self._is_changed = True
 
     def save(self) -> None:

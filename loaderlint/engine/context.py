@@ -108,6 +108,10 @@ class Context:
         """Whether the node is in the checked file, as a finding and its fix must be."""
         return module_of(node) is self._module
 
+    def project_allows(self, library: str, version: str) -> bool:
+        """False if the project's own requirements pin the library below this version."""
+        return self._facts.project.allows(self._module.path, library, version)
+
     def patch(self) -> Patch:
         return Patch(self._module)
 

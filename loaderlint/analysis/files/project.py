@@ -39,6 +39,8 @@ class Consulted:
         self.files: set[str] | None = set()
         """None stands for all of them: a long list would cost more than it saves."""
         self.sizes: dict[str, int | None] = {}
+        self.requirements: dict[str, str] = {}
+        """For a folder, a digest of the requirement files that govern it."""
 
     def add_file(self, path: str) -> None:
         if self.files is not None and path not in self.files:
@@ -123,6 +125,14 @@ class Project:
     def file_size(self, path: str) -> int | None:
         self._consulted.sizes[path] = size = size_of(path)
         return size
+
+    def allows(self, path: str, library: str, version: str) -> bool:
+        """False if the requirements that govern this file hold the library below the version."""
+        from loaderlint.source.requirements import allow
+
+        folder = os.path.dirname(path)
+        files, self._consulted.requirements[folder] = requirements_of(folder, self.root)
+        return allow(files, library, version)
 
     @contextmanager
     def recording(self) -> Iterator[Consulted]:
@@ -235,11 +245,21 @@ class Project:
             self._consulted.add_files(consulted.files)
         if consulted.sizes:
             self._consulted.sizes.update(consulted.sizes)
+        if consulted.requirements:
+            self._consulted.requirements.update(consulted.requirements)
 
 
 def _new_search(word: str) -> dict[str, bool]:
     """For each file searched so far, whether it holds the word."""
     return {}
+
+
+def requirements_of(folder: str, root: str) -> tuple[dict[str, str], str]:
+    """The requirement files that govern a folder, and their digest."""
+    from loaderlint.source.requirements import requirement_files
+
+    files = requirement_files(folder, root)
+    return files, digest_of(ascii(files).encode())
 
 
 def size_of(path: str) -> int | None:
