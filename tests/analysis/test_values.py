@@ -1,25 +1,8 @@
 """What `ctx.value` says of the argument of `reveal(...)`."""
 
-import libcst as cst
 import pytest
 
-from loaderlint import syntax
-from loaderlint.analysis.facts import Facts
-from loaderlint.analysis.files.project import Vocabulary
-from support import project
-
-IMPORTS = "import numpy as np, torch\nfrom torch.utils.data import *\n"
-
-
-def revealed(files, describe=lambda facts, value: value.literal or value.kind.name):
-    files = files if isinstance(files, dict) else {"program.py": IMPORTS + files}
-    with project(files) as (session, folder):
-        path = str(folder / next(iter(files)))
-        facts = Facts(session.project_of(path), Vocabulary())
-        module = facts.project.module(path)
-        nodes = (n for block in module.parts_with("reveal") for n in module.parse(block).nodes)
-        call = next(n for n in nodes if type(n) is cst.Call and syntax.last_name(n) == "reveal")
-        return {describe(facts, value) for value in facts.values.of(call.args[0].value)}
+from support.values import revealed
 
 
 @pytest.mark.parametrize(
@@ -44,8 +27,8 @@ def revealed(files, describe=lambda facts, value: value.literal or value.kind.na
         ("def f(x=3):\n  reveal(x)\nf(1)\nf(x=2)\nf()", {1, 2, 3}),
         ("def f(x=3):\n  reveal(x)", {3, "UNKNOWN"}),
         ("def f(mode):\n  if mode == 'a':\n    return 1\n  return 2\nreveal(f('b'))", {2}),
-        ("def f(x: 'DataLoader'):\n  reveal(x)", {"LOADER"}),
-        ("def f(x: dict[str, DataLoader] | None):\n  reveal(x['a'])", {"LOADER"}),
+        ("def f(x: 'DataLoader'):\n  reveal(x)", {"LOADER", "UNKNOWN"}),
+        ("def f(x: dict[str, DataLoader] | None):\n  reveal(x['a'])", {"LOADER", "UNKNOWN"}),
         ("d = {'a': 1, 'b': 2}\nd['c'] = 3\nreveal(d['c'])", {3}),
         ("xs = []\nxs.append(np.zeros(3))\nfor i, x in enumerate(xs):\n  reveal(x)", {"ARRAY"}),
         ("for k, v in {'a': torch.ones(1)}.items():\n  reveal(v.float()[0] * 2)", {"TENSOR"}),

@@ -138,13 +138,13 @@ class Calls:
                 return just(Value(Kind.CLASS, owner=cls))
             return just(self._facts.classes.instance(cls))
         found = Values.union(self._passed(param, each) for each in self.entries(function, frame))
-        if not (frame and frame.call) and not self._is_closed(function):
+        if not (frame and frame.call) and not self.is_closed(function):
             # A default says little when callers that cannot be seen may override it.
             default = self._facts.values.of(param.default) if param.default and not found else ()
             found = Values.union([found, default, UNKNOWN])
         if param.annotation and found.may_be(Kind.UNKNOWN):
-            declared = self._facts.values.annotated(param.annotation.annotation)
-            return Values.union([(v for v in found if v.kind is not Kind.UNKNOWN), declared])
+            # Nothing enforces an annotation, so the unknown stays.
+            return Values.union([self._facts.values.annotated(param.annotation.annotation), found])
         return found
 
     def entries(self, function: Function, frame: Frame | None) -> list[Frame]:
@@ -184,10 +184,11 @@ class Calls:
             return given
         return self._facts.values.of(param.default) if param.default else UNKNOWN
 
-    def _is_closed(self, function: Function) -> bool:
-        """Whether every call is believed to have been seen."""
+    def is_closed(self, function: Function) -> bool:
+        """Whether `callers` has every call: no registry, reflection or alias reaches it."""
         sites, is_complete = self._search(function)
-        return bool(sites) and is_complete
+        escapes = self._facts.values.escapes
+        return bool(sites) and is_complete and not escapes.has_unseen_callers(function)
 
     def _search(self, function: Function) -> tuple[list[CallSite], bool]:
         if self._facts.values.stays_in_frames:

@@ -12,7 +12,7 @@ import libcst as cst
 
 from loaderlint.analysis.language import bindings, library, syntax
 from loaderlint.analysis.language.tree import Tree, module_of, once_per_node, place_of
-from loaderlint.analysis.language.values import NOTHING, Frame, Kind, Value, Values, just
+from loaderlint.analysis.language.values import NOTHING, UNKNOWN, Frame, Kind, Value, Values, just
 from loaderlint.source.lazy import regex
 from loaderlint.source.masking import words_of
 
@@ -125,6 +125,19 @@ class Classes:
         """An attribute of an instance or class. Empty if the project does not define it."""
         if not isinstance(cls := value.owner, cst.ClassDef):
             return NOTHING
+        found = self._own_attribute(value, cls, name)
+        if not found or found.may_be(Kind.UNKNOWN) or value.name == "super":
+            return found
+        escapes = self._facts.values.escapes
+        # Without a call that made it, an instance may be one of any subclass.
+        may_be_heir = value.kind is not Kind.CLASS and value.call is None
+        if escapes.is_set_elsewhere(cls, name) or (
+            may_be_heir and escapes.is_overridden(cls, name)
+        ):
+            return Values.union([found, UNKNOWN])
+        return found
+
+    def _own_attribute(self, value: Value, cls: cst.ClassDef, name: str) -> Values:
         is_super = value.name == "super"
         if function := self.method(cls, name, inherited_only=is_super):
             owner = value.source if is_super else value
@@ -178,6 +191,7 @@ class Classes:
                     yield values.of(given, instance.frame)
                 elif type(declaration) is cst.AnnAssign:
                     yield values.annotated(declaration.annotation.annotation)
+                    yield UNKNOWN
 
     def _bound(self, function: cst.FunctionDef, owner: Value) -> Values:
         decorators = syntax.decorators(function)

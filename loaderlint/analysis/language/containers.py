@@ -25,6 +25,11 @@ _COLLECTIONS = (Kind.LIST, Kind.TUPLE, Kind.SET, Kind.DICT, Kind.ITERATOR)
 _MOST_ELEMENTS = 16
 _MOST_WRAPPERS = 5
 _INT = just(Value(Kind.INT))
+_LITERALS: dict[type, Values] = {
+    cst.Integer: _INT,
+    cst.Float: just(Value(Kind.FLOAT)),
+    cst.SimpleString: just(Value(Kind.STRING)),
+}
 
 
 class Containers:
@@ -226,12 +231,14 @@ class Containers:
             return just(Value(Kind.STRING)) if whole.kind is Kind.LIST else UNKNOWN
         match node:
             case cst.List() | cst.Tuple() | cst.Set():
-                return Values.union(
+                first = [
                     values.of(each.value, frame)
                     if type(each) is cst.Element
                     else self.elements(values.of(each.value, frame))
                     for each in node.elements[:_MOST_ELEMENTS]
-                )
+                ]
+                rest = {type(each.value) for each in node.elements[_MOST_ELEMENTS:]}
+                return Values.union([*first, *(_LITERALS.get(each, UNKNOWN) for each in rest)])
             case cst.ListComp() | cst.SetComp() | cst.GeneratorExp():
                 return values.of(node.elt, frame)
             case cst.BinaryOperation(left=left, right=right) | cst.AugAssign(left, _, right):
@@ -255,6 +262,8 @@ class Containers:
         """The values that a dict may have under a key, or under any key."""
         values, node, frame = self._facts.values, whole.node, whole.frame
         if type(node) is cst.Dict:
+            if key is None and node.elements[_MOST_ELEMENTS:]:
+                yield UNKNOWN
             for entry in node.elements[: None if key is not None else _MOST_ELEMENTS]:
                 if not isinstance(entry, cst.DictElement):
                     yield from (self.item(v, key, NOTHING) for v in values.of(entry.value, frame))

@@ -221,7 +221,7 @@ class Trail:
             yield Use(use.calls[-1], use.calls[:-1], use.keys)
         else:
             sites = self._facts.calls.callers(function)
-            self.is_complete &= bool(sites) and cls is None
+            self.is_complete &= cls is None and self._facts.calls.is_closed(function)
             yield from (Use(site.call, (), use.keys) for site in sites)
 
     def _passed(self, use: Use, arg: cst.Arg, call: cst.Call) -> Iterator[Use]:

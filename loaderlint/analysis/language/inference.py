@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import libcst as cst
 
 from loaderlint.analysis.language import bindings, library, operators, syntax
+from loaderlint.analysis.language.escapes import Escapes
 from loaderlint.analysis.language.tree import module_of, once_per_node, place_of
 from loaderlint.analysis.language.values import (
     NONE,
@@ -43,6 +44,7 @@ _DISPLAYS = {
 class Inference:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
+        self.escapes = Escapes(facts)
         self._answers: dict[Hashable, Values] = {}
         self._open: dict[Hashable, int] = {}
         self._within_frames: tuple[dict[Hashable, Values], dict[Hashable, int]] = ({}, {})
@@ -202,6 +204,15 @@ class Inference:
             imported = self._facts.names.imported(module, name.value)
             if place.function or not bindings.is_always_bound(name, targets):
                 return Values.union([imported, found.known])
+        return self.unless_replaced(found, targets[0])
+
+    def unless_replaced(self, found: Values, target: cst.Name) -> Values:
+        """A variable's values, and the unknown if it is a global that another file assigns."""
+        if found.may_be(Kind.UNKNOWN, Kind.FUNCTION, Kind.CLASS, Kind.LIBRARY, Kind.MODULE):
+            return found
+        is_global = type(bindings.defining_scope(target)) is cst.Module
+        if is_global and self.escapes.is_global_set_elsewhere(module_of(target), target.value):
+            return Values.union([found, UNKNOWN])
         return found
 
     def _attribute(self, node: cst.Attribute, frame: Frame | None) -> Values:

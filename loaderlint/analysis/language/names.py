@@ -109,7 +109,8 @@ class Names:
             imported = self.imported(module, name) if name in module.imports or not targets else ()
         finally:
             self._open.remove((module.path, name))
-        return Values.union([imported, *map(self._facts.values.assigned, targets)])
+        found = Values.union([imported, *map(self._facts.values.assigned, targets)])
+        return self._facts.values.unless_replaced(found, targets[0]) if targets else found
 
     def member(self, path: str, name: str) -> Values:
         """`name` in a project module or package."""

@@ -95,7 +95,11 @@ def arithmetic(
                 return constant(_FOLDED[name](a, b))
             except ArithmeticError:
                 return UNKNOWN
-    kinds = (_result_kind(name, a.kind, b.kind) for a in left for b in right)
+    kinds = [_result_kind(name, a.kind, b.kind) for a in left for b in right]
+    # An array gives way to a tensor or a Series, and a list that is added to an array.
+    may_give_way = Kind.ARRAY in kinds or (Kind.LIST in kinds and name == "Add")
+    if may_give_way and (left.may_be(Kind.UNKNOWN) or right.may_be(Kind.UNKNOWN)):
+        kinds.append(Kind.UNKNOWN)
     return Values(
         UNKNOWN[0] if kind is Kind.UNKNOWN else Value(kind, node, frame)
         for kind in dict.fromkeys(kinds)

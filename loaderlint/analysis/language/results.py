@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from loaderlint.analysis.language import library, syntax
+from loaderlint.analysis.language.escapes import is_wrapped
 from loaderlint.analysis.language.values import (
     NONE,
     UNKNOWN,
@@ -55,9 +56,11 @@ class Results:
         if len(returns) > 1:
             returns = [each for each in returns if values.can_run(each, frame)] or returns
         found = Values.union(values.of(r.value, frame) if r.value else NONE for r in returns)
-        if function.returns and (not returns or found.may_be(Kind.UNKNOWN)):
-            return Values.union([found.known, values.annotated(function.returns.annotation)])
-        return found if returns else UNKNOWN
+        if not returns or is_wrapped(function):
+            found = Values.union([found, UNKNOWN])
+        if function.returns and found.may_be(Kind.UNKNOWN):
+            return Values.union([values.annotated(function.returns.annotation), found])
+        return found
 
     def _result(self, callee: Value, call: cst.Call, frame: Frame | None) -> Values:
         if callee.kind is Kind.LIBRARY:
