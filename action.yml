@@ -21,6 +21,8 @@ inputs:
 runs:
   using: composite
   steps:
+    # The job keeps its own Python. So the later steps each set LD_LIBRARY_PATH, as setup-python would
+    # have: without it, an interpreter outside the usual tool cache does not find its libpython.
     - id: python
       uses: actions/setup-python@v6
       with:
@@ -32,6 +34,7 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$PYTHON" -P -m pip install --quiet --disable-pip-version-check --upgrade \
           --target "$RUNNER_TEMP/loaderlint" "$GITHUB_ACTION_PATH"
 
@@ -44,6 +47,7 @@ runs:
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_PATHS: ${{ inputs.paths }}
       run: |
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         PYTHONPATH="$RUNNER_TEMP/loaderlint" "$PYTHON" -P - <<'PYTHON'
         import os
         import shlex

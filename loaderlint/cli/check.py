@@ -114,10 +114,14 @@ def check(
         else:
             fixes: Fixes = "all" if settings.unsafe_fixes else "safe"
             outcomes = source.check(fixes if settings.fix or diff else "none")
+        if output_file and os.path.realpath(output_file) in {
+            os.path.realpath(outcome.path) for outcome in outcomes
+        }:
+            raise UsageError(f"--output-file: {output_file} is one of the files to check")
         findings, changed = source.settle(outcomes, write=writes)
         if diff:
             printer.diffs(outcomes, findings, changed)
-            failed = changed > 0
+            failed = changed.count > 0
         else:
             printer.findings(findings, changed, is_complete=not source.errors)
             failed = any(_fails(session, finding) for finding in findings)

@@ -13,7 +13,8 @@ from loaderlint.engine.finding import Finding
 from loaderlint.engine.runner import Outcome
 from loaderlint.engine.settings import Settings
 from loaderlint.report import summary
-from loaderlint.report.terminal import counted, printable
+from loaderlint.report.summary import Tally
+from loaderlint.report.terminal import printable
 from loaderlint.source.document import Document
 
 
@@ -36,15 +37,19 @@ class Printer:
         if self.statistics and self.settings.output_format not in (*report.FOR_PEOPLE, "json"):
             raise UsageError(f"--statistics cannot be printed as {self.settings.output_format}")
 
-    def findings(self, findings: list[Finding], changed: int, *, is_complete: bool) -> None:
+    def findings(self, findings: list[Finding], changed: Tally, *, is_complete: bool) -> None:
         output_format = self.settings.output_format
         colour = not self.output_file and wants_colour(sys.stderr if self.to_stderr else sys.stdout)
         if self.statistics:
             text = summary.statistics(findings, as_json=output_format == "json")
         else:
             text = report.render(output_format, findings, colour=colour)
+        if output_format == "github" and not self.output_file:
+            from loaderlint.report.github import add_to_job_summary
+
+            add_to_job_summary(findings)
         if output_format in report.FOR_PEOPLE and not self.quiet:
-            if findings or changed or is_complete:
+            if findings or changed.count or is_complete:
                 verb = "Suppressed" if self.is_silencing else "Fixed"
                 lines = summary.summary(
                     findings, changed, unsafe_fixes=self.settings.unsafe_fixes, verb=verb
@@ -55,7 +60,7 @@ class Printer:
         else:
             click.echo(text, nl=False, err=self.to_stderr, color=colour)
 
-    def diffs(self, outcomes: list[Outcome], remaining: list[Finding], changed: int) -> None:
+    def diffs(self, outcomes: list[Outcome], remaining: list[Finding], changed: Tally) -> None:
         from loaderlint.report import diff
 
         pairs = [
@@ -71,11 +76,10 @@ class Printer:
         else:
             click.echo(b"".join(diff.as_patch(*pair) for pair in pairs), nl=False)
         if not self.quiet:
-            verb = "suppress" if self.is_silencing else "fix"
+            verb = "Would suppress" if self.is_silencing else "Would fix"
             hints = summary.fix_hints(remaining, unsafe_fixes=self.settings.unsafe_fixes)
-            click.echo(
-                "\n".join([f"Would {verb} {counted(changed, 'finding')}.", *hints]), err=True
-            )
+            lines = [*changed.lines(verb), *hints, *summary.withheld_hint(remaining)]
+            click.echo("\n".join(lines), err=True)
 
 
 def _save(path: str, data: bytes) -> None:

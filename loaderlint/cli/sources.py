@@ -9,11 +9,12 @@ from functools import cached_property
 from loaderlint.cli.printing import tell
 from loaderlint.cli.progress import progress_bar
 from loaderlint.engine import runner
-from loaderlint.engine.errors import UsageError
+from loaderlint.engine.errors import collecting_failure
 from loaderlint.engine.finding import FileResult, Finding
 from loaderlint.engine.runner import Fixes, Outcome
 from loaderlint.engine.session import Session
 from loaderlint.engine.targets import find_targets, is_forced_out
+from loaderlint.report.summary import Tally
 from loaderlint.source.discovery import display_path
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError, UnwritableError
@@ -48,23 +49,23 @@ class Source(ABC):
     @abstractmethod
     def _write(self, outcome: Outcome) -> None: ...
 
-    def settle(self, outcomes: list[Outcome], *, write: bool) -> tuple[list[Finding], int]:
-        """The findings that the changes leave, and how many they remove."""
+    def settle(self, outcomes: list[Outcome], *, write: bool) -> tuple[list[Finding], Tally]:
+        """The findings that the changes leave, and those that they remove."""
         findings: list[Finding] = []
-        removed = 0
+        tally = Tally()
         for outcome in outcomes:
             result = outcome.result
             try:
                 if write:
                     self._write(outcome)
-                if outcome.change:
-                    result = outcome.change.remaining
-                    removed += len(outcome.change.applied)
+                if change := outcome.change:
+                    tally.add(result.findings, change.applied, change.remaining.findings)
+                    result = change.remaining
             except UnwritableError as error:
                 self.errors.append(f"{display_path(outcome.path)}: not changed: {error}")
             findings += result.findings
             self.errors += result.errors
-        return findings, removed
+        return findings, tally
 
 
 class Files(Source):
@@ -81,9 +82,9 @@ class Files(Source):
             if not (self.quiet or self.errors):
                 tell("there are no Python files or notebooks to check")
         with progress_bar(len(targets.files), is_wanted=not self.quiet) as advance:
-            outcomes = runner.run(session, targets.files, fixes, advance)
-        for folder, cause in targets.unreadable_folders.items():
-            outcomes.append(Outcome(folder, session.unreadable(folder, cause)))
+            outcomes = runner.run(session, targets.files, fixes, advance, needs_edits=False)
+        for path, cause in targets.unreadable.items():
+            outcomes.append(Outcome(path, session.unreadable(path, cause)))
         return outcomes
 
     def read(self, path: str) -> Document:
@@ -108,17 +109,16 @@ class StandardInput(Source):
         session, path = self.session, self._path
         if is_forced_out(session, path):
             return [Outcome(path, FileResult([], []))]
-        try:
-            document = self.read(path)
-            return [runner.fix_document(session, document, session.check_document(document), fixes)]
-        except UnreadableError as error:
-            return [Outcome(path, session.unreadable(path, str(error)))]
-        except UsageError:
-            raise
-        except Exception as error:
-            # A traceback would exit 1, and an editor would take no output for the fixed source.
-            failure = f"{display_path(path)}: internal error: {type(error).__name__}: {error}"
-            return [Outcome(path, FileResult([], [failure]))]
+        # A traceback would exit 1, and an editor would take no output for the fixed source.
+        errors: list[str] = []
+        with collecting_failure(path, errors):
+            try:
+                document = self.read(path)
+                result = session.check_document(document)
+            except UnreadableError as error:
+                return [Outcome(path, session.unreadable(path, str(error)))]
+            return [runner.fix_document(session, document, result, fixes)]
+        return [Outcome(path, FileResult([], errors))]
 
     def read(self, path: str) -> Document:
         return Document(path, self._data)

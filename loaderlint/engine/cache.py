@@ -14,7 +14,7 @@ from loaderlint.engine.background import Background
 from loaderlint.engine.finding import Finding, Fix, Location, Related, Severity
 from loaderlint.engine.store import Store
 from loaderlint.source.document import Position
-from loaderlint.source.edits import Edit, Span
+from loaderlint.source.edits import Span
 from loaderlint.source.stamps import stamps_below
 
 # In bytes: some 1,500 files. A smaller project is listed too quickly to be worth a process.
@@ -79,7 +79,10 @@ def keeping_lookups(project: Project, store: Store, fingerprint: str) -> Iterato
 
 
 class ResultCache:
-    """A result holds while the project's files, their imports, and what it read are unchanged."""
+    """A result holds while the project's files, their imports, and what it read are unchanged.
+
+    Fixes are kept without their edits: what is written is always worked out afresh.
+    """
 
     def __init__(self, store: Store, index: ProjectIndex, fingerprint: str) -> None:
         self._store = store
@@ -103,8 +106,9 @@ class ResultCache:
         self, path: str, settings_key: str, consulted: Consulted, findings: list[Finding]
     ) -> None:
         files = None if consulted.files is None else sorted(consulted.files)
+        rows = [f._replace(fix=f.fix._replace(edits=())) if f.fix else f for f in findings]
         outside = consulted.sizes, consulted.requirements
-        self._results[path] = [settings_key, files, self._digest(files), *outside, findings]
+        self._results[path] = [settings_key, files, self._digest(files), *outside, rows]
         self._is_changed = True
 
     def save(self) -> None:
@@ -140,7 +144,7 @@ def _finding(*row: Any) -> Finding:
         Span(*statement),
         remedy,
         tuple(Related(label, _location(*place)) for label, place in related),
-        fix and Fix(fix[0], tuple(Edit(*e) for e in fix[1]), fix[2], tuple(fix[3]), *fix[4:]),
+        fix and Fix(fix[0], (), fix[2], tuple(fix[3]), *fix[4:]),
         withheld,
     )
 

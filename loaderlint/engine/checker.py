@@ -1,17 +1,22 @@
 """Runs the rules on one file. LibCST and the rules are imported only if a gate opens."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import cache
 
 from loaderlint.analysis.files.dataset_code import DatasetCode
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.files.project import Project
 from loaderlint.engine.catalogue import Catalogue, RuleInfo
+from loaderlint.engine.errors import UsageError, cause_of
 from loaderlint.engine.finding import FileResult, Finding, Location, Severity
+from loaderlint.engine.protection import without_intruding_fixes
 from loaderlint.engine.settings import Settings
-from loaderlint.engine.suppression import Suppressions, may_have_suppressions
+from loaderlint.engine.suppression import Suppressions, Unused, may_have_suppressions
 from loaderlint.source.blocks import Block
 from loaderlint.source.discovery import display_path
+from loaderlint.source.document import Document
 from loaderlint.source.edits import Span
 from loaderlint.source.libcst_import import import_libcst
 
@@ -35,45 +40,83 @@ def check_module(
     from loaderlint.engine.context import Context
     from loaderlint.engine.loading import load_rule
 
+    def run(info: RuleInfo, facts: Facts, unused: Sequence[Unused] = ()) -> list[Finding]:
+        rule = load_rule(info.code, info.origin)
+        return list(rule.check(Context(rule, module, starts[info], facts, settings, unused)))
+
+    def looks_at_data(code: str) -> bool:
+        """It runs again with nothing remembered, so that all it asks of the disk is recorded."""
+        with project.recording() as asked, closing(facts.fresh()) as fresh:
+            for info in starts:
+                if info.code == code:
+                    run(info, fresh)
+        return bool(asked.sizes)
+
     facts = Facts(project, settings.vocabulary)
     suppressions = Suppressions(module.document)
-    result = FileResult([], [])
+    findings: list[Finding] = []
+    errors: list[str] = []
     # LL001 is cheaper once the others have parsed, and LL002 needs their findings.
     for info in sorted(
         starts, key=lambda rule: (rule.reads == "suppressions", rule.code == UNREADABLE)
     ):
-        rule = load_rule(info.code, info.origin)
-        unused = []
-        if info.reads == "suppressions":
-            # What a rule failed to look at may be what a comment is there for.
-            gated = (block for blocks in starts.values() for block in blocks)
-            if result.errors or any(
-                not module.is_plain_python(b) and module.problem(b) for b in gated
-            ):
-                continue
-            unused = list(suppressions.unused(catalogue.rules, [each.code for each in rules]))
         try:
-            found = list(rule.check(Context(rule, module, starts[info], facts, settings, unused)))
-            unique = {(finding.location.span, finding.message): finding for finding in found}
-            result.findings.extend(f for f in unique.values() if not suppressions.hides(f))
-        except Exception as error:
-            result.errors.append(_crash_report(info, module, error))
+            unused: list[Unused] = []
+            # What a rule failed to look at may be what a comment is there for.
+            if info.reads == "suppressions" and not errors:
+                ran = [each.code for each in rules]
+                unused = _surely_unused(
+                    project, module, suppressions, catalogue, ran, looks_at_data
+                )
+            unique = {(f.location.span, f.message): f for f in run(info, facts, unused)}
+            findings += (f for f in unique.values() if not suppressions.hides(f))
+        except (UsageError, KeyboardInterrupt):
+            raise
+        except BaseException as error:  # A panic in native code is no Exception.
+            errors.append(
+                f"{display_path(module.path)}: rule {info.code} ({info.name}) crashed with"
+                f" {cause_of(error)}. This is a bug in the rule; `--ignore {info.code}` avoids it."
+            )
     facts.close()
-    result.findings.sort(key=lambda finding: finding.sort_key)
-    return result
+    findings.sort(key=lambda finding: finding.sort_key)
+    new = _new_among(findings, settings, module.document)
+    known = [finding for finding in findings if finding not in new] if new != findings else []
+    return FileResult(without_intruding_fixes(new, module.document, suppressions, known), errors)
 
 
-def unreadable_file(path: str, cause: str, rules: Sequence[RuleInfo]) -> FileResult:
+def unreadable_file(
+    path: str, cause: str, settings: Settings, rules: Sequence[RuleInfo]
+) -> FileResult:
     message = f"This file was not checked: {cause}"
     place = Location.top_of(path)
-    return FileResult(
-        [
-            Finding(rule.code, rule.name, Severity.WARNING, message, place, Span(0, 0))
-            for rule in rules
-            if rule.code == UNREADABLE
-        ],
-        [],
-    )
+    findings = [
+        Finding(rule.code, rule.name, Severity.WARNING, message, place, Span(0, 0))
+        for rule in rules
+        if rule.code == UNREADABLE
+    ]
+    return FileResult(_new_among(findings, settings, None), [])
+
+
+def _new_among(
+    findings: list[Finding], settings: Settings, document: Document | None
+) -> list[Finding]:
+    return settings.baseline.new_among(findings, document) if settings.baseline else findings
+
+
+def _surely_unused(
+    project: Project,
+    module: Module,
+    suppressions: Suppressions,
+    catalogue: Catalogue,
+    ran: Sequence[str],
+    looks_at_data: Callable[[str], bool],
+) -> list[Unused]:
+    """The suppressions that would hide nothing on any other machine either."""
+    from loaderlint.analysis.files.completeness import is_fully_in_sight
+
+    is_in_sight = cache(lambda: is_fully_in_sight(project, module))
+    is_settled = cache(lambda code: code in ran and is_in_sight() and not looks_at_data(code))
+    return list(suppressions.unused(catalogue.rules, is_settled))
 
 
 def _starting_blocks(
@@ -97,14 +140,3 @@ def _starting_blocks(
 
 def _defines(block: Block) -> bool:
     return block.has("def") or block.has("class")
-
-
-def _crash_report(rule: RuleInfo, module: Module, error: Exception) -> str:
-    import traceback
-
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return (
-        f"{display_path(module.path)}: rule {rule.code} ({rule.name}) crashed with"
-        f" {type(error).__name__}: {error} ({os.path.basename(frame.filename)}:{frame.lineno})."
-        f" This is a bug in the rule; `--ignore {rule.code}` avoids it."
-    )

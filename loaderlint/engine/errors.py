@@ -1,6 +1,10 @@
-"""Mistakes in how loaderlint was called or set up."""
+"""Mistakes in how loaderlint was called or set up, and its own failures."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from loaderlint.source.discovery import display_path
 
 
 class UsageError(Exception):
@@ -17,3 +21,22 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
         spelled = "ll" + spelled[2:].replace("o", "0").replace("l", "1")
     close = get_close_matches(spelled, by_lowercase, n=1)
     return f" Did you mean `{by_lowercase[close[0]]}`?" if close else ""
+
+
+def cause_of(error: BaseException) -> str:
+    """An unexpected exception in one line, with where it was raised."""
+    import traceback
+
+    frame = traceback.extract_tb(error.__traceback__, -1)[0]
+    return f"{type(error).__name__}: {error} ({os.path.basename(frame.filename)}:{frame.lineno})"
+
+
+@contextmanager
+def collecting_failure(path: str, errors: list[str]) -> Iterator[None]:
+    """An internal failure in here is added to `errors` under the file's name, and ends nothing."""
+    try:
+        yield
+    except (UsageError, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # A panic in native code is no Exception.
+        errors.append(f"{display_path(path)}: internal error: {cause_of(error)}")

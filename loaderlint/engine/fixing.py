@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 from loaderlint.analysis.files.module import Module
 from loaderlint.engine.finding import FileResult, Finding
+from loaderlint.engine.suppression import UNUSED
 from loaderlint.source.discovery import display_path
 from loaderlint.source.document import Document
 from loaderlint.source.edits import Edit, shift
 from loaderlint.source.errors import UnreadableError, UnwritableError
 
 _MOST_PASSES = 100
+_ENDLESS = "its finding comes back after every pass. This is a bug in the rule"
 
 Check = Callable[[Document], FileResult]
 
@@ -47,11 +49,15 @@ def _fix(
     applied: list[Finding] = []
     errors: list[str] = []
     broken: set[str] = set()
+    # A suppression that a fix leaves idle is for its author to remove.
+    idle = {f.location.lines for f in result.findings if f.code == UNUSED}
+    unchanged = Fixed(document, [], result)
     for _ in range(_MOST_PASSES):
         chosen, edits = _compatible(
             finding
             for finding in result.findings
             if finding.code not in broken
+            and (finding.code != UNUSED or finding.location.lines in idle)
             and (
                 is_fixable(finding, unsafe=unsafe)
                 if wanted is None
@@ -65,17 +71,24 @@ def _fix(
         except (UnreadableError, UnwritableError) as error:
             codes = _culprits(document, chosen)
             broken |= codes
-            where = display_path(document.path)
-            errors.append(
-                f"{where}: the fix for {', '.join(sorted(codes))} was not applied: {error}"
-            )
+            errors.append(_not_applied(document, codes, str(error)))
             continue
         applied += chosen
         if wanted is not None:
             wanted -= {(finding.code, finding.location.span.start) for finding in chosen}
             wanted = {(code, shift(start, edits)) for code, start in wanted}
         document, result = edited, check(edited)
+    else:
+        if len(result.findings) >= len(unchanged.remaining.findings):
+            failure = _not_applied(document, {f.code for f in chosen}, _ENDLESS)
+            findings, earlier = unchanged.remaining
+            return unchanged._replace(remaining=FileResult(findings, [*earlier, failure]))
     return Fixed(document, applied, FileResult(result.findings, result.errors + errors))
+
+
+def _not_applied(document: Document, codes: set[str], cause: str) -> str:
+    listed = ", ".join(sorted(codes))
+    return f"{display_path(document.path)}: the fix for {listed} was not applied: {cause}"
 
 
 def _compatible(findings: Iterable[Finding]) -> tuple[list[Finding], list[Edit]]:

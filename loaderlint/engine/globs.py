@@ -6,9 +6,13 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from loaderlint.engine.errors import UsageError
 from loaderlint.source.discovery import ancestors, is_within
 
-_CHOICES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+MOST_EXPANSIONS = 4096
+
+_CHOICES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
+_REPEATED_ANY_FOLDERS = re.compile(r"(?:^|(?<=/))(?:\*\*/)++")
 _ANY_FOLDERS = re.compile(r"(?:^|(?<=/))\*\*/")
 
 
@@ -54,15 +58,22 @@ class Globs:
 
 def _expanded(pattern: str) -> Iterator[str]:
     """`fnmatch` knows neither `{a,b}`, nor that `**/` may stand for no folder at all."""
-    if found := _CHOICES.search(pattern):
-        choices = found[1].split(",")
-    elif found := _ANY_FOLDERS.search(pattern):
-        choices = ["", "*/"]
-    else:
-        yield pattern
-        return
-    for choice in choices:
-        yield from _expanded(pattern[: found.start()] + choice + pattern[found.end() :])
+    pending, made = [_REPEATED_ANY_FOLDERS.sub("**/", pattern)], 1
+    while pending:
+        text = pending.pop()
+        if found := _CHOICES.search(text):
+            choices = found[1].split(",")
+        elif found := _ANY_FOLDERS.search(text):
+            choices = ["", "*/"]
+        else:
+            yield text
+            continue
+        if (made := made + len(choices) - 1) > MOST_EXPANSIONS:
+            raise UsageError(
+                f"the pattern `{pattern[:100]}` has more than {MOST_EXPANSIONS:,} combinations"
+                " of `{a,b}` and `**/`"
+            )
+        pending += (text[: found.start()] + choice + text[found.end() :] for choice in choices)
 
 
 def _any_of(globs: Iterable[str]) -> re.Pattern[str]:

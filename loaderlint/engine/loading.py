@@ -1,5 +1,6 @@
 """Imports the built-in rules and those of plugins."""
 
+import contextlib
 import inspect
 import re
 import sys
@@ -14,6 +15,7 @@ from loaderlint.source.libcst_import import import_libcst
 
 BUILT_IN_PACKAGE = "loaderlint_rules"
 ENTRY_POINT_GROUP = "loaderlint.rules"
+_BUILT_IN_ORIGIN = re.compile(rf"({BUILT_IN_PACKAGE}(?:\.\w+)+):(\w+)")
 
 
 @cache
@@ -42,10 +44,16 @@ def load_rules() -> dict[str, Rule]:
 
 @cache
 def load_rule(code: str, origin: str) -> Rule:
-    """One rule. Looking for plugins and importing every rule would take longer than a check."""
-    module, _, name = origin.partition(":")
-    cls = getattr(import_module(module), name, None)
-    return cls() if isinstance(cls, type) and issubclass(cls, Rule) else load_rules()[code]
+    """One rule. Looking for plugins and importing every rule would take longer than a check.
+
+    `origin` may come from the cache, so it is no more than a hint where a built-in rule is.
+    """
+    if found := _BUILT_IN_ORIGIN.fullmatch(origin):
+        with contextlib.suppress(ImportError):
+            cls = getattr(import_module(found[1]), found[2], None)
+            if isinstance(cls, type) and issubclass(cls, Rule) and vars(cls).get("code") == code:
+                return cls()
+    return load_rules()[code]
 
 
 def origin_of(rule: Rule) -> str:

@@ -6,7 +6,10 @@ import signal
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from itertools import chain
 from typing import Any, TypeVar
+
+from loaderlint.engine.errors import UsageError
 
 T = TypeVar("T")
 
@@ -30,23 +33,35 @@ def map_in_workers(
 def _attempt(chunks: list[Sequence[str]], jobs: int) -> Generator[Any, None, list[str]]:
     """Yields the results, and returns the files that a dying worker left without one."""
     finished = set()
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _start_worker)
-    try:
+    with contextlib.ExitStack() as stack:
         futures = {}
-        with contextlib.suppress(BrokenProcessPool):
-            for number, chunk in enumerate(chunks):
-                futures[pool.submit(_run_chunk, chunk)] = number
+        try:
+            pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _start_worker)
+            stack.callback(pool.shutdown, cancel_futures=True)
+            stack.push(_end_workers_on_failure)
+            with contextlib.suppress(BrokenProcessPool):
+                for number, chunk in enumerate(chunks):
+                    futures[pool.submit(_run_chunk, chunk)] = number
+        except (OSError, NotImplementedError):
+            # The system has no process or semaphore to give.
+            _end_workers()
+            yield from map(_work, chain(*chunks))
+            return []
         for future in as_completed(futures):
-            if not isinstance(future.exception(), BrokenProcessPool):
+            if future.exception() is None or isinstance(future.exception(), UsageError):
                 finished.add(futures[future])
                 yield from future.result()
-    except BaseException:
-        for process in multiprocessing.active_children():
-            process.terminate()
-        raise
-    finally:
-        pool.shutdown(cancel_futures=True)
     return [path for number, chunk in enumerate(chunks) if number not in finished for path in chunk]
+
+
+def _end_workers_on_failure(kind: type[BaseException] | None, *_: object) -> None:
+    if kind:
+        _end_workers()
+
+
+def _end_workers() -> None:
+    for process in multiprocessing.active_children():
+        process.terminate()
 
 
 def _start_worker() -> None:

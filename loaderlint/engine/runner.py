@@ -14,7 +14,7 @@ from loaderlint.analysis.files.import_table import Entry
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.files.project import Consulted
 from loaderlint.engine.cache import ResultCache, keeping_lookups
-from loaderlint.engine.errors import UsageError
+from loaderlint.engine.errors import collecting_failure
 from loaderlint.engine.finding import FileResult, Finding
 from loaderlint.engine.fixing import is_fixable
 from loaderlint.engine.session import Session
@@ -55,15 +55,22 @@ def run(
     paths: Sequence[str],
     fixes: Fixes = "none",
     on_progress: Callable[[], None] = lambda: None,
+    *,
+    needs_edits: bool = True,
 ) -> list[Outcome]:
-    """One outcome for each path, in order. No user's file is written."""
+    """One outcome for each path, in order. No user's file is written.
+
+    Unless it `needs_edits`, findings that are only to be reported may have fixes without them.
+    """
     if len(paths) < _FILES_PER_WORKER and _cores() > 1:
         session.meanwhile = partial(_prepare_to_parse, paths)
     caches = _Caches(session)
     outcomes: dict[str, Outcome] = {}
     for path in paths:
         findings = caches.get(path)
-        if findings is not None and not _has_work(findings, fixes):
+        if findings is None or _has_work(findings, fixes):
+            continue
+        if not (needs_edits and any(finding.fix for finding in findings)):
             outcomes[path] = Outcome(path, FileResult(findings, []))
             on_progress()
     stale = [path for path in paths if path not in outcomes]
@@ -80,11 +87,14 @@ def run(
 def fix_document(session: Session, document: Document, result: FileResult, fixes: Fixes) -> Outcome:
     if not _has_work(result.findings, fixes):
         return Outcome(document.path, result)
-    fixed = session.fix_all(document, unsafe=fixes == "all")
-    if not fixed.applied:
-        return Outcome(document.path, fixed.remaining)
-    change = Change(document.data, fixed.document.data, fixed.applied, fixed.remaining)
-    return Outcome(document.path, result, change)
+    errors = list(result.errors)
+    with collecting_failure(document.path, errors):
+        fixed = session.fix_all(document, unsafe=fixes == "all")
+        if not fixed.applied:
+            return Outcome(document.path, fixed.remaining)
+        change = Change(document.data, fixed.document.data, fixed.applied, fixed.remaining)
+        return Outcome(document.path, result, change)
+    return Outcome(document.path, FileResult(result.findings, errors))
 
 
 @contextlib.contextmanager
@@ -104,7 +114,8 @@ def _prepare_to_parse(paths: Sequence[str], stored: Mapping[str, Entry]) -> None
         known = stored.get(path)
         if known and known.stamp and known.stamp == stamp_of(path, time.time_ns()):
             continue
-        with contextlib.suppress(UnreadableError):
+        # Whatever is wrong with the file is reported when it is checked.
+        with contextlib.suppress(Exception):
             text = Document.read_code(path).masked
             if "DataLoader(" in text or "__getitem__(" in text:
                 _import_analyses()
@@ -149,25 +160,27 @@ def _compute(session: Session, paths: Sequence[str], fixes: Fixes) -> Iterator[O
 
 
 def _process(session: Session, fixes: Fixes, closing: set[str], path: str) -> Outcome:
-    try:
-        result, consulted = session.check_path(path)
-        if _has_work(result.findings, fixes):
-            return fix_document(session, Document.read(path), result, fixes)
-        return Outcome(path, result, consulted=consulted)
-    except UnreadableError as error:
-        return Outcome(path, session.unreadable(path, str(error)))
-    except UsageError:
-        raise
-    except Exception as error:
-        cause = f"{type(error).__name__}: {error}"
-        return Outcome(path, FileResult([], [f"{display_path(path)}: internal error: {cause}"]))
-    finally:
-        # Freeing trees takes longer than fresh memory does, so it waits until many are held.
-        if path in closing and Module.nodes_held > _NODES_WORTH_FREEING:
-            session.close()
-        # Trimming cuts nearly all cycles by hand, so a collection seldom has much to find.
-        if session.trim() and next(_trims) % _TRIMS_PER_COLLECTION == 0:
-            gc.collect()
+    errors: list[str] = []
+    with collecting_failure(path, errors):
+        try:
+            result, consulted = session.check_path(path)
+            if _has_work(result.findings, fixes):
+                return fix_document(session, Document.read(path), result, fixes)
+            return Outcome(path, result, consulted=consulted)
+        except UnreadableError as error:
+            return Outcome(path, session.unreadable(path, str(error)))
+        finally:
+            _free_memory(session, is_closing=path in closing)
+    return Outcome(path, FileResult([], errors))
+
+
+def _free_memory(session: Session, *, is_closing: bool) -> None:
+    # Freeing trees takes longer than fresh memory does, so it waits until many are held.
+    if is_closing and Module.nodes_held > _NODES_WORTH_FREEING:
+        session.close()
+    # Trimming cuts nearly all cycles by hand, so a collection seldom has much to find.
+    if session.trim() and next(_trims) % _TRIMS_PER_COLLECTION == 0:
+        gc.collect()
 
 
 def _lost(path: str) -> Outcome:

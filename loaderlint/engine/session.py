@@ -120,7 +120,8 @@ class Session:
             module = project.module(path) if path in project.index.entries else None
             if module:
                 result = self._check(project, module)
-                return result, None if result.errors or project.has_moved_on else consulted
+                holds = consulted.is_complete and not (result.errors or project.has_moved_on)
+                return result, consulted if holds else None
         try:
             return self.check_document(Document.read(path)), None
         except UnreadableError as error:
@@ -136,8 +137,7 @@ class Session:
             return self._check(project, module)
 
     def unreadable(self, path: str, cause: str) -> FileResult:
-        result = checker.unreadable_file(path, cause, self.rules_for(path))
-        return _without_known(result, self.settings_for(path), None)
+        return checker.unreadable_file(path, cause, self.settings_for(path), self.rules_for(path))
 
     def fix_all(self, document: Document, *, unsafe: bool) -> Fixed:
         """The document with every allowed fix applied. Nothing is written."""
@@ -187,8 +187,7 @@ class Session:
 
     def _check(self, project: Project, module: Module) -> FileResult:
         settings, rules = self.settings_for(module.path), self.rules_for(module.path)
-        result = checker.check_module(project, module, settings, self.catalogue(), rules)
-        return _without_known(result, settings, module.document)
+        return checker.check_module(project, module, settings, self.catalogue(), rules)
 
     def _with_options(self, settings: Settings) -> Settings:
         options, here = self.options, self._here
@@ -201,9 +200,3 @@ class Session:
             extend_exclude=(*settings.extend_exclude, Globs(here, options.extend_exclude)),
             **options.overrides,
         )
-
-
-def _without_known(result: FileResult, settings: Settings, document: Document | None) -> FileResult:
-    if settings.baseline is None:
-        return result
-    return result._replace(findings=settings.baseline.new_among(result.findings, document))

@@ -1,7 +1,7 @@
 """Comments that silence findings."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from loaderlint.engine.catalogue import RuleInfo
@@ -22,6 +22,8 @@ _OURS = regex(
 _NOQA = regex(rf"#\s*noqa\b(?:\s*:\s*{_CODES}|(?!\s*:))", re.IGNORECASE)
 _LIKELY = regex(r"#\s*(?i:loaderlint|noqa)")
 _NOQA_OF_OURS = regex(r"noqa.*\bll\d")
+_CODE = regex(r"([A-Z]+)\d+")
+_NAME = regex(r"[a-z][a-z\d-]*")
 _ENTRY = regex(r"""[^\s,"']+""")
 
 
@@ -40,7 +42,7 @@ class Unused(NamedTuple):
     entries: tuple[str, ...]
     """Those that hide nothing. Empty for a comment with no list."""
     unknown: tuple[str, ...]
-    """Those of the entries that name no rule."""
+    """Those of the entries that name no rule, and look mistyped."""
     known: tuple[str, ...]
     """What they could have named."""
     removal: Edit
@@ -57,6 +59,8 @@ class Suppressions:
     def __init__(self, document: Document) -> None:
         self._document = document
         self._used: set[tuple[Span, str]] = set()
+        self._statement_starts: dict[Span, int] = {}
+        self.hidden: list[Finding] = []
 
     @lazy
     def _all(self) -> list[Suppression]:
@@ -73,27 +77,53 @@ class Suppressions:
                 # A blanket comment must not hide the news that it is unused.
                 if matching and (each.listed or finding.code != UNUSED):
                     self._used.update((each.span, entry) for entry in matching)
+                    self._statement_starts[each.span] = finding.statement.start
                     hidden = True
+        if hidden:
+            self.hidden.append(finding)
         return hidden
 
-    def unused(self, rules: Sequence[RuleInfo], ran: Collection[str]) -> Iterator[Unused]:
-        """The comments, or parts of their lists, that hid nothing from the rules that ran."""
+    def comments_to_keep(self) -> Iterator[tuple[Span, Span]]:
+        """Each comment that may be hiding something, and the code that leads up to it.
+
+        One that is loaderlint's counts even if its rule did not run.
+        """
+        document = self._document
+        for each in self._all:
+            is_named = any(entry.upper().startswith("LL") for entry in each.entries)
+            if each.is_ours or is_named or each.span in self._statement_starts:
+                start, end = each.span
+                before = document.text[document.line_start(start) : start].lstrip()
+                first = self._statement_starts.get(each.span, start - len(before))
+                leading = Span(start if each.covers_file else first, start)
+                yield Span(start, document.line_end(end)), leading
+
+    def unused(
+        self, rules: Sequence[RuleInfo], is_settled: Callable[[str], bool]
+    ) -> Iterator[Unused]:
+        """The comments, or parts of their lists, that hid nothing.
+
+        `is_settled` says of a rule's code that the rule has found all that it could find here.
+        """
         codes = {key.lower(): rule.code for rule in rules for key in (rule.code, rule.name)}
         known = tuple(key for rule in rules for key in (rule.code, rule.name))
-        judged = set(ran) - {UNUSED}
+        strange = {e for c in self._all if c.is_ours for e in c.entries if e.lower() not in codes}
+        mistyped = {entry for entry in strange if _is_mistyped(entry, known)}
         for each in self._all:
             if not each.entries:
-                is_judged = each.is_ours and (each.listed or len(ran) == len(rules))
-                if is_judged and (each.span, "") not in self._used:
-                    yield Unused(each.span, (), (), known, self._removal(each, ()))
+                if each.is_ours and (each.span, "") not in self._used:
+                    judges_all = (is_settled(rule.code) for rule in rules if rule.code != UNUSED)
+                    if each.listed or (strange == mistyped and all(judges_all)):
+                        yield Unused(each.span, (), (), known, self._removal(each, ()))
                 continue
-            unknown = tuple(e for e in each.entries if each.is_ours and e.lower() not in codes)
+            unknown = tuple(e for e in each.entries if each.is_ours and e in mistyped)
             idle = tuple(
                 entry
                 for entry in each.entries
                 if (each.span, entry) not in self._used
                 and (each.is_ours or entry.upper().startswith("LL"))
-                and (entry in unknown or codes.get(entry.lower()) in judged)
+                and (code := codes.get(entry.lower())) != UNUSED
+                and (is_settled(code) if code else entry in unknown)
             )
             if idle:
                 yield Unused(each.span, idle, unknown, known, self._removal(each, idle))
@@ -116,6 +146,16 @@ class Suppressions:
             # A cell's last line has no line end of its own.
             return Edit(line_start - 1, line_end, "")
         return Edit(line_start, min(line_end + 1, len(text)), "")
+
+
+def _is_mistyped(entry: str, known: Sequence[str]) -> bool:
+    """Whether an entry that names no rule is a slip, rather than a rule of an absent plugin."""
+    from difflib import get_close_matches
+
+    if code := _CODE.fullmatch(entry.upper()):
+        return code[1] in {"L", *(found[1] for found in map(_CODE.fullmatch, known) if found)}
+    is_like_a_name = get_close_matches(entry.lower(), known, cutoff=0.8)
+    return bool(is_like_a_name) or not _NAME.fullmatch(entry) or entry.startswith("ll")
 
 
 def named_rules(document: Document) -> Iterator[tuple[Span, str]]:

@@ -10,17 +10,14 @@ from loaderlint.source import discovery
 
 class Targets(NamedTuple):
     files: list[str]
-    unreadable_folders: dict[str, str]
+    unreadable: dict[str, str]
+    """Paths that may hold code but cannot be looked into, each with the cause."""
     missing: list[str]
 
 
 def find_targets(session: Session, paths: Iterable[str]) -> Targets:
     files: dict[str, str] = {}
     targets = Targets([], {}, [])
-
-    def note_error(error: OSError) -> None:
-        targets.unreadable_folders[error.filename] = error.strerror or str(error)
-
     for given in paths:
         path = os.path.abspath(given)
         is_folder = os.path.isdir(path)
@@ -33,8 +30,8 @@ def find_targets(session: Session, paths: Iterable[str]) -> Targets:
             for found in discovery.walk(
                 path,
                 respect_gitignore=session.settings_in(path).respect_gitignore,
-                is_excluded=lambda at, _: session.settings_for(at).excludes(at),
-                on_error=note_error,
+                is_excluded=lambda at: session.settings_for(at).excludes(at),
+                on_error=targets.unreadable.__setitem__,
             ):
                 _add(files, found)
         else:

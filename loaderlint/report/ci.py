@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from loaderlint.engine.baseline import essence
 from loaderlint.engine.finding import Finding, Location
-from loaderlint.report.terminal import place, printable
+from loaderlint.report.terminal import fix_note, place, printable
 from loaderlint.source.discovery import display_path, is_within
 from loaderlint.source.document import Position
 
@@ -41,8 +41,8 @@ def details(finding: Finding) -> Iterator[str]:
         yield f"{place(location)}: {printable(label)}"
     if finding.help:
         yield f"help: {printable(finding.help)}"
-    if finding.fix:
-        yield f"{finding.fix.applicability} fix: {printable(finding.fix.message)}"
+    if note := fix_note(finding):
+        yield ": ".join(note)
 
 
 def fingerprints(findings: Sequence[Finding]) -> Iterator[str]:

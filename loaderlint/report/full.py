@@ -4,7 +4,15 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from loaderlint.engine.finding import Finding, Location
-from loaderlint.report.terminal import BOLD, MARGIN, SEVERITY_STYLES, paint, place, printable
+from loaderlint.report.terminal import (
+    BOLD,
+    MARGIN,
+    SEVERITY_STYLES,
+    fix_note,
+    paint,
+    place,
+    printable,
+)
 
 _MOST_LINES = 6
 
@@ -28,11 +36,8 @@ def _lines(finding: Finding, colour: bool) -> Iterator[str]:
     bullet = f"{margin} {paint('=', MARGIN, colour)}"
     if finding.help:
         yield f"{bullet} {paint('help', BOLD, colour)}: {printable(finding.help)}"
-    if fix := finding.fix:
-        kind = paint(f"{fix.applicability} fix", BOLD, colour)
-        yield f"{bullet} {kind}: {printable(fix.message)}"
-    elif finding.fix_withheld:
-        yield f"{bullet} {paint('no fix', BOLD, colour)}: {printable(finding.fix_withheld)}"
+    if note := fix_note(finding):
+        yield f"{bullet} {paint(note[0], BOLD, colour)}: {note[1]}"
 
 
 def _excerpt(

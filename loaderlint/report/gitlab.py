@@ -18,6 +18,7 @@ def _issue(finding: Finding, fingerprint: str) -> dict[str, object]:
     return {
         "check_name": finding.code,
         "description": f"{finding.code}: {ci.placed(finding.message, finding.location)}",
+        "content": {"body": "\n\n".join(ci.details(finding))},
         "severity": _SEVERITIES[finding.severity],
         "fingerprint": fingerprint,
         "location": {

@@ -2,7 +2,7 @@
 
 import re
 
-from loaderlint.engine.finding import Location, Severity
+from loaderlint.engine.finding import Finding, Location, Severity
 from loaderlint.source.discovery import display_path
 
 SEVERITY_STYLES = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", Severity.NOTE: "1;36"}
@@ -27,6 +27,13 @@ def place(location: Location) -> str:
     row, column, cell = location.start
     in_cell = f":cell {cell}" if cell else ""
     return f"{printable(display_path(location.path))}{in_cell}:{row}:{column}"
+
+
+def fix_note(finding: Finding) -> tuple[str, str] | None:
+    """A label and a text: the kind of fix and what it does, or why there is none."""
+    if finding.fix:
+        return f"{finding.fix.applicability} fix", printable(finding.fix.message)
+    return ("no fix", printable(finding.fix_withheld)) if finding.fix_withheld else None
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

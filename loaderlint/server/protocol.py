@@ -90,7 +90,12 @@ class Server(LanguageServer):
         uri = parameters.text_document.uri
         if uri not in self._files.buffers:
             return []
-        return self._files.review(uri).actions(parameters.range, parameters.context.only)
+        review = self._files.review(uri)
+        actions = review.actions(parameters.range, parameters.context.only)
+        while review.fix_failures:
+            failure = f"{NAME}: {review.fix_failures.pop(0)}"
+            self.window_log_message(types.LogMessageParams(types.MessageType.Error, failure))
+        return actions
 
     def _hover(self, parameters: types.HoverParams) -> types.Hover | None:
         uri = parameters.text_document.uri

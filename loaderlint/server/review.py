@@ -1,12 +1,13 @@
 """What checking a buffer gave, as diagnostics, code actions and hovers."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from lsprotocol import types
 from pygls.uris import from_fs_path
 
+from loaderlint.engine.errors import collecting_failure
 from loaderlint.engine.finding import Finding, Severity
 from loaderlint.engine.fixing import Fixed
 from loaderlint.engine.loading import load_rules
@@ -34,14 +35,20 @@ class Review:
     failures: Sequence[str] = ()
     """Why the check is incomplete, such as a mistake in the settings."""
     fix_all: Callable[[], Fixed] | None = None
+    fix_failures: list[str] = field(default_factory=list)
+    """What went wrong in working out code actions, and has not been told yet."""
 
     def diagnostics(self) -> list[types.Diagnostic]:
+        failures, shown = list(self.failures), []
+        for finding in self.findings:
+            with collecting_failure(self.buffer.path, failures):
+                shown.append(self._diagnostic(finding))
         top = types.Range(types.Position(0, 0), types.Position(0, 0))
         failed = [
             types.Diagnostic(top, message, types.DiagnosticSeverity.Error, source=NAME)
-            for message in self.failures
+            for message in failures
         ]
-        return [*failed, *map(self._diagnostic, self.findings)]
+        return [*failed, *shown]
 
     def actions(self, within: types.Range, only: Sequence[str] | None) -> list[types.CodeAction]:
         def is_wanted(kind: str) -> bool:
@@ -53,7 +60,8 @@ class Review:
                 # By line, since a terminal editor's cursor is often at the start of one.
                 place = self._range(finding)
                 if place.start.line <= within.end.line and within.start.line <= place.end.line:
-                    actions += self._quick_fixes(finding)
+                    with collecting_failure(self.buffer.path, self.fix_failures):
+                        actions += self._quick_fixes(finding)
         if is_wanted(FIX_ALL) and self._all_fixes:
             edit = types.WorkspaceEdit({self.buffer.uri: self._all_fixes})
             actions.append(types.CodeAction(f"{NAME}: fix all", FIX_ALL, edit=edit))
@@ -77,8 +85,11 @@ class Review:
 
     @cached_property
     def _all_fixes(self) -> list[types.TextEdit]:
-        fixed = self.fix_all() if self.fix_all else None
-        return self.buffer.text_edits_to(fixed.document) if fixed and fixed.applied else []
+        with collecting_failure(self.buffer.path, self.fix_failures):
+            if self.fix_all and (fixed := self.fix_all()):
+                self.fix_failures += (e for e in fixed.remaining.errors if e not in self.failures)
+                return self.buffer.text_edits_to(fixed.document) if fixed.applied else []
+        return []
 
     def _quick_fixes(self, finding: Finding) -> Iterator[types.CodeAction]:
         choices = []
@@ -109,7 +120,7 @@ class Review:
         ]
         return types.Diagnostic(
             self._range(finding),
-            f"{finding.message}\n\n{finding.help}".rstrip(),
+            "\n\n".join(filter(None, (finding.message, finding.help, _why_no_action(finding)))),
             _SEVERITIES[finding.severity],
             code=finding.code,
             source=NAME,
@@ -121,3 +132,10 @@ class Review:
         """Of a reported loop only the header is underlined."""
         start, end = finding.location.span
         return self.buffer.range_of(Span(start, min(end, finding.statement.end)))
+
+
+def _why_no_action(finding: Finding) -> str:
+    """What stands in for a quick fix. A measured one is never offered as an edit."""
+    if finding.fix and finding.fix.is_measured:
+        return f"Measured fix: {finding.fix.message}. `loaderlint validate --apply` can write it."
+    return f"No fix: {finding.fix_withheld}" if finding.fix_withheld else ""

@@ -1,11 +1,13 @@
 """The open files, each checked as if all of them were saved."""
 
+import contextlib
 import os
 from dataclasses import replace
 from functools import partial
 
+from loaderlint.analysis.files.index import entry_for
 from loaderlint.engine import fixing
-from loaderlint.engine.errors import UsageError
+from loaderlint.engine.errors import UsageError, collecting_failure
 from loaderlint.engine.session import Options, Session
 from loaderlint.engine.targets import is_forced_out
 from loaderlint.server.buffer import Buffer
@@ -48,16 +50,14 @@ class OpenFiles:
     def review(self, uri: str) -> Review:
         if uri not in self._reviews:
             buffer = self.buffers[uri]
+            failures: list[str] = []
+            self._reviews[uri] = Review(buffer, failures=failures)
             try:
-                self._reviews[uri] = self._review(buffer)
+                with collecting_failure(buffer.path, failures):
+                    self._session.trim()
+                    self._reviews[uri] = self._review(buffer)
             except UsageError as error:
-                self._reviews[uri] = Review(buffer, failures=[str(error)])
-            except UnreadableError as error:
-                self._reviews[uri] = Review(buffer, failures=[f"Not checked: {error}"])
-            except Exception as error:
-                failure = f"Internal error: {type(error).__name__}: {error}"
-                self._reviews[uri] = Review(buffer, failures=[failure])
-            self._session.trim()
+                failures.append(str(error))
         return self._reviews[uri]
 
     def _review(self, buffer: Buffer) -> Review:
@@ -71,7 +71,10 @@ class OpenFiles:
         if _LIBRARY_FOLDERS.intersection(path.split(os.sep)) or is_forced_out(session, path):
             return Review(buffer)
         check = partial(session.check_document, unsaved=self._unsaved_beside(path))
-        result = check(buffer.document)
+        try:
+            result = check(buffer.document)
+        except UnreadableError as error:
+            return Review(buffer, failures=[f"Not checked: {error}"])
         unsafe = session.settings_for(path).unsafe_fixes
         fix_all = partial(fixing.fix_all, buffer.document, result, check, unsafe=unsafe)
         return Review(buffer, result.findings, result.errors, fix_all)
@@ -82,8 +85,8 @@ class OpenFiles:
         for uri in sorted(self._unsaved):
             other = self.buffers[uri]
             if other.path != path and root_of(other.path) == root_of(path):
-                try:
+                # A file that cannot be indexed says so in its own review, and spoils no other.
+                with contextlib.suppress(Exception):
+                    entry_for(other.document)
                     documents.append(other.document)
-                except UnreadableError:
-                    continue
         return documents

@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from loaderlint.source.masking import mask
+
 _IMPORT = re.compile(
     r"import(?:(?:[ \t]|\\\n)*+(?:\(([^()]*)\)|(\*))|[ \t\\]((?:[\w., \t]++|\\?\n(?<=\\\n))+))"
 )
 _BEFORE = re.compile(r"(?:^|[;:])[ \t]*(?:from(?:[ \t]+|(?=\.))([\w.]+?)[ \t]*)?\Z")
-_ITEM = re.compile(r"([\w.]+|\*)(?:\s+as\s+(\w+))?")
-_COMMENT = re.compile(r"#[^\n]*")
+_ITEM = re.compile(r"(?<![\w.])(\w++(?:\.\w++)*+(?!\.)|\*)(?:\s+as\s+(\w+))?")
+_DEFINITION = re.compile(r"\n(?:def|class) ")
+_LONGEST_HEAD = 500
 
 
 class Import(NamedTuple):
@@ -24,27 +27,36 @@ class Import(NamedTuple):
     end: int
 
 
-def scan_imports(text: str) -> Iterator[Import]:
-    """Exact on masked text. On raw text it also finds what strings and comments mention."""
-    for start, end, bound in _statements(text):
+def scan_imports(masked: str) -> Iterator[Import]:
+    for start, end, bound in _statements(masked):
         for name, target, module in bound:
             yield Import(name, target, module, start, end)
 
 
-def imported_paths(text: str) -> set[str]:
-    """Every `target` and `module` of `scan_imports`."""
-    return {path for *_, bound in _statements(text) for each in bound for path in each[1:]}
+def imported_paths(code: str) -> set[str]:
+    """Every `target` and `module` that the code imports. It need not be masked."""
+    statements = _statements(_masked_imports(code))
+    return {path for *_, bound in statements for each in bound for path in each[1:]}
 
 
-def _statements(text: str) -> Iterator[tuple[int, int, list[tuple[str, str, str]]]]:
-    for found in _IMPORT.finditer(text):
+def _masked_imports(code: str) -> str:
+    """The masked text as far as its last import, which in most scripts is near the top."""
+    if following := _DEFINITION.search(code, code.rfind("import") + 1):
+        head = mask(code[: following.start()])
+        # A string that the cut leaves open is masked as an empty one that touches another.
+        if '"""' not in head:
+            return head
+    return mask(code)
+
+
+def _statements(masked: str) -> Iterator[tuple[int, int, list[tuple[str, str, str]]]]:
+    for found in _IMPORT.finditer(masked):
         start, end = found.span()
-        line_start = text.rfind("\n", 0, start) + 1
-        if text[line_start - 2 : line_start] == "\\\n":
-            line_start = text.rfind("\n", 0, line_start - 1) + 1
-        if start - line_start <= 500:
-            listed = found[3] or found[1] or found[2] or ""
-            yield line_start, end, _bound(text[line_start:start], listed)
+        line_start = masked.rfind("\n", 0, start) + 1
+        while masked[line_start - 2 : line_start] == "\\\n" and start - line_start < _LONGEST_HEAD:
+            line_start = masked.rfind("\n", 0, line_start - 1) + 1
+        head = masked[max(line_start, start - _LONGEST_HEAD) : start]
+        yield line_start, end, _bound(head, found[3] or found[1] or found[2] or "")
 
 
 @lru_cache(2048)
@@ -55,7 +67,9 @@ def _bound(head: str, listed: str) -> list[tuple[str, str, str]]:
         return []
     origin = before[1]
     found = []
-    for path, alias in _ITEM.findall(_COMMENT.sub("", listed).replace("\\", " ")):
+    for path, alias in _ITEM.findall(listed.replace("\\", " ")):
+        if path == "*" and not origin:
+            continue
         if origin:
             target = origin + path if origin.endswith(".") else f"{origin}.{path}"
             found.append((alias or path, target, origin))

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from loaderlint import Context, Finding, Fix, Rule, Severity, suggestion
+from loaderlint import Context, Finding, Fix, Rule, Severity, Withheld, suggestion
 
 
 class UnusedSuppression(Rule):
@@ -9,8 +9,15 @@ class UnusedSuppression(Rule):
     ## What it reports
 
     A `loaderlint: ignore` or `ignore-file` comment, or a loaderlint code in a `noqa` comment, for
-    a rule that ran and found nothing there, or that does not exist. Comments for rules that are
-    switched off are left alone.
+    a rule that ran and found nothing there, or whose code or name is mistyped.
+
+    A comment that another machine may need is left alone:
+
+    - its rule is switched off, or looks like that of a plugin that is not installed;
+    - its rule looked for a data file, whose presence or size may differ elsewhere;
+    - this file, one that it imports or one that imports it has a syntax error, or imports
+      something that is neither in the project nor a well-known library;
+    - a script of the project cannot be read, or is tracked by git but not checked out.
 
     ## Why
 
@@ -32,12 +39,13 @@ class UnusedSuppression(Rule):
 
     ## Fix safety
 
-    Safe: the fix removes the entry, or the comment if nothing is left of it. A name that no rule
-    has gets no fix, since it may be mistyped or belong to a plugin that is not installed here.
+    Safe: the fix removes the entry, or the comment if nothing is left of it. A mistyped name gets
+    no fix, since only you know which rule was meant.
 
     ## When to ignore it
 
-    Where a finding depends on a data file that only some machines have.
+    Where a comment without a list is there for a plugin that only some machines have. Naming the
+    plugin's rule in it is better.
     """
 
     code = "LL002"
@@ -51,7 +59,10 @@ class UnusedSuppression(Rule):
                 typed = unused.unknown[0]
                 hint = suggestion(typed, unused.known).strip()
                 message = f"There is no rule `{typed}`, so suppressing it hides nothing"
-                yield ctx.finding(unused.span, message, severity=Severity.NOTE, help=hint)
+                fix = Withheld(
+                    f"`{typed}` may be a misspelling of a rule that has to be suppressed"
+                )
+                yield ctx.finding(unused.span, message, severity=Severity.NOTE, help=hint, fix=fix)
                 continue
             listed = f" of {', '.join(unused.entries)}" if unused.entries else ""
             yield ctx.finding(

@@ -31,6 +31,7 @@ _NESTED_DEFINITION = regex(r"\n\s+(?:def|class)\s")
 
 # A base class may have hundreds of heirs, and the nearest few show how it is used.
 _MOST_SOURCES = 5
+_MOST_BASES = 6
 
 _Spot = tuple[str, int]
 """A top-level block, by its file and its start."""
@@ -76,7 +77,7 @@ class DatasetCode:
 
         def find() -> list[Block]:
             blocks = module.statements if module.holds("class ") else ()
-            return [b for b in blocks if "class " in b.text and self._may_be_dataset(module, b, 0)]
+            return [b for b in blocks if "class " in b.text and self._may_be_dataset(module, b)]
 
         if module not in self._datasets:
             self._datasets[module] = self._traced(find)
@@ -132,7 +133,21 @@ class DatasetCode:
         finally:
             self._trace = outer
 
-    def _may_be_dataset(self, module: Module, block: Block, depth: int) -> bool:
+    def _may_be_dataset(self, module: Module, block: Block) -> bool:
+        """By its own text, or that of a base class. Each base is looked at once."""
+        pending, seen = [(module, block, 0)], {block}
+        for at, cls, depth in pending:
+            if self._looks_like_dataset(at, cls):
+                return True
+            if cls.kind == "class" and depth < _MOST_BASES:
+                for name in words_of(cls.bases) - _NO_DATASETS:
+                    for where, base in self._definitions(at, name, cls.bases):
+                        if base.kind == "class" and base not in seen:
+                            seen.add(base)
+                            pending.append((where, base, depth + 1))
+        return False
+
+    def _looks_like_dataset(self, module: Module, block: Block) -> bool:
         if block.kind != "class":
             text = block.text
             is_likely = "Dataset" in text or _SAMPLE_METHOD.search(text)
@@ -146,13 +161,7 @@ class DatasetCode:
         if (may_inherit or "__getitem__" in block.text) and _SAMPLE_METHOD.search(block.text):
             return True
         imported = (module.imports[name][-1].target for name in names if name in module.imports)
-        if names & self._named_bases or any(map(_DATASET_BASE.search, imported)):
-            return True
-        return depth < 6 and any(
-            base.kind == "class" and base is not block and self._may_be_dataset(at, base, depth + 1)
-            for name in names
-            for at, base in self._definitions(module, name, bases)
-        )
+        return bool(names & self._named_bases) or any(map(_DATASET_BASE.search, imported))
 
     def _reached_from(self, path: str) -> dict[str, list[int]]:
         """The starts of top-level blocks, by their file."""

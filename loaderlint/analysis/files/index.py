@@ -11,7 +11,6 @@ from itertools import chain
 from loaderlint.analysis.files.import_table import Entry, ImportTable, Stored, package_of
 from loaderlint.source.discovery import ancestors
 from loaderlint.source.document import Document
-from loaderlint.source.errors import UnreadableError
 from loaderlint.source.imports import imported_paths
 from loaderlint.source.lazy import regex
 
@@ -24,6 +23,7 @@ _LIKELY_LIBRARIES = sys.stdlib_module_names | {
     *("torchvision", "torchaudio", "lightning", "pytorch_lightning", "accelerate"),
     *("transformers", "cv2", "PIL", "scipy", "sklearn", "tqdm", "h5py", "yaml"),
 }
+KNOWN_LIBRARIES = ALWAYS_LIBRARIES | _LIKELY_LIBRARIES
 _LONGEST_IMPORT_CHAIN = 5
 MOST_HELD_CHARACTERS = 24 << 20
 
@@ -38,8 +38,10 @@ def has_pipeline_words(text: str) -> bool:
 
 def entry_for(document: Document, stamp: int | None = None) -> Entry:
     text = document.text
+    # A string that is left open ends with its cell.
+    code = document.masked if document.is_notebook else document.code
     # A star import's module is listed by itself.
-    paths = sorted([path for path in imported_paths(text) if path[-1] != "*"])
+    paths = sorted([path for path in imported_paths(code) if not path.endswith("*")])
     return Entry(stamp, digest_of(document.data), " ".join([*paths, ""]), has_pipeline_words(text))
 
 
@@ -49,6 +51,8 @@ class ProjectIndex:
         self.entries = entries
         self.documents: dict[str, Document] = {}
         """Some of those that were read to index them, which need not be read again."""
+        self.left_out: list[str] = []
+        """The files that could not be indexed."""
         self._resolved: dict[tuple[str, str], str | None] = {}
         self._search_paths: dict[str, list[str]] = {}
         self.dependents = lru_cache(512)(self._dependents)
@@ -71,9 +75,11 @@ class ProjectIndex:
                 continue
             try:
                 document = Document.read_code(path)
-            except UnreadableError:
+                entries[path] = entry_for(document, stamp)
+            except Exception:
+                # Checking the file meets the same failure, and reports it.
+                index.left_out.append(path)
                 continue
-            entries[path] = entry_for(document, stamp)
             if (room := room - len(document.text)) > 0:
                 index.documents[path] = document.for_reading()
         return index
@@ -91,7 +97,9 @@ class ProjectIndex:
             for path, entry in changed.items()
         ):
             return self
-        return ProjectIndex(self.root, self.entries | changed, self._stored)
+        index = ProjectIndex(self.root, self.entries | changed, self._stored)
+        index.left_out = [path for path in self.left_out if path not in changed]
+        return index
 
     def table_to_store(self) -> dict[str, str]:
         return self._table.dump(dict.fromkeys(map(_module_name, self.entries)))

@@ -54,30 +54,40 @@ class Trace:
         return found | dict.fromkeys(read)
 
     def defining(
-        self, project: Project, module: Module, name: str, code: str, depth: int = 0
+        self, project: Project, module: Module, name: str, code: str
     ) -> Iterator[tuple[Module, str]]:
         """The files that define it, each with its name there.
 
         For a module, the same for each member that `code` may ask of it.
         """
-        self.asked.append((module.path, name))
-        if not _may_bind(module, name):
-            return
-        if name in module.definitions:
-            yield module, name
-        if depth >= _MOST_IMPORTS:
-            return
-        for statement in (*module.imports.get(name, ()), *module.imports.get("*", ())):
-            if statement.module.partition(".")[0] in ALWAYS_LIBRARIES:
+        # Breadth first, so that each name of each file is met once, by its shortest route.
+        pending = [(module, name, 0)]
+        seen = {(module, name)}
+        for at, sought, depth in pending:
+            self.asked.append((at.path, sought))
+            if not _may_bind(at, sought):
                 continue
-            is_star = statement.name == "*"
-            member = name if is_star else statement.target.rpartition(".")[2]
-            whole = statement.module if statement.module.startswith(statement.target) else None
-            if not is_star and (found := _imported(project, module, whole or statement.target)):
-                for word in set(_ATTRIBUTE.findall(code)):
-                    yield from self.defining(project, found, word, code, depth + 1)
-            elif not whole and (found := _imported(project, module, statement.module)):
-                yield from self.defining(project, found, member, code, depth + 1)
+            if sought in at.definitions:
+                yield at, sought
+            for step in _origins(project, at, sought, code) if depth < _MOST_IMPORTS else ():
+                if step not in seen:
+                    seen.add(step)
+                    pending.append((*step, depth + 1))
+
+
+def _origins(
+    project: Project, module: Module, name: str, code: str
+) -> Iterator[tuple[Module, str]]:
+    """Where the file's imports may bring the name from, one step away."""
+    for statement in (*module.imports.get(name, ()), *module.imports.get("*", ())):
+        if statement.module.partition(".")[0] in ALWAYS_LIBRARIES:
+            continue
+        is_star = statement.name == "*"
+        whole = statement.module if statement.module.startswith(statement.target) else None
+        if not is_star and (found := _imported(project, module, whole or statement.target)):
+            yield from ((found, word) for word in set(_ATTRIBUTE.findall(code)))
+        elif not whole and (found := _imported(project, module, statement.module)):
+            yield found, name if is_star else statement.target.rpartition(".")[2]
 
 
 def binding(module: Module, name: str) -> str:

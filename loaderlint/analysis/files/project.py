@@ -41,6 +41,8 @@ class Consulted:
         self.sizes: dict[str, int | None] = {}
         self.requirements: dict[str, str] = {}
         """For a folder, a digest of the requirement files that govern it."""
+        self.is_complete = True
+        """False if it depends on more than can be listed here, and so cannot be cached."""
 
     def add_file(self, path: str) -> None:
         if self.files is not None and path not in self.files:
@@ -121,6 +123,9 @@ class Project:
 
     def depend_on_files(self, paths: Iterable[str]) -> None:
         self._consulted.add_files(paths)
+
+    def depend_on_machine(self) -> None:
+        self._consulted.is_complete = False
 
     def file_size(self, path: str) -> int | None:
         self._consulted.sizes[path] = size = size_of(path)
@@ -245,6 +250,8 @@ class Project:
             self._consulted.add_files(consulted.files)
         if consulted.sizes:
             self._consulted.sizes.update(consulted.sizes)
+        if not consulted.is_complete:
+            self._consulted.is_complete = False
         if consulted.requirements:
             self._consulted.requirements.update(consulted.requirements)
 

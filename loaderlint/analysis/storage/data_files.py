@@ -20,6 +20,7 @@ _SAME_PATH = frozenset({"str", "os.fspath", "os.path.abspath", "os.path.realpath
 _SAME_PATH_METHODS = frozenset({".resolve", ".absolute", ".as_posix", ".open"})
 _MOST_SPELLINGS = 8
 _DEEPEST = 8
+_LONGEST_PATH = 4096
 UNKNOWN_PART = "\0"
 
 
@@ -45,6 +46,7 @@ class DataFile(NamedTuple):
 class DataFiles:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
+        self._spelled: dict[tuple[cst.CSTNode, Frame | None, int], list[str]] = {}
 
     def named_by(self, path: cst.CSTNode, frame: Frame | None, near: cst.CSTNode) -> list[DataFile]:
         """Each file that a path or open file may be: beside the code `near`, else at the root."""
@@ -59,6 +61,12 @@ class DataFiles:
         return DataFile(spelled)
 
     def _spellings(self, node: cst.CSTNode, frame: Frame | None, depth: int) -> list[str]:
+        key = (node, frame, depth)
+        if key not in self._spelled:
+            self._spelled[key] = [_bounded(each) for each in self._spell(node, frame, depth)]
+        return self._spelled[key]
+
+    def _spell(self, node: cst.CSTNode, frame: Frame | None, depth: int) -> list[str]:
         if depth > _DEEPEST:
             return [UNKNOWN_PART]
         if syntax.dotted(node) == "__file__":
@@ -107,6 +115,11 @@ class DataFiles:
     ) -> list[str]:
         choices = product(*(self._spellings(part, frame, depth + 1) for part in parts))
         return [between.join(each) for each in islice(choices, _MOST_SPELLINGS)]
+
+
+def _bounded(path: str) -> str:
+    """Of what is too long to be a path, only the ending means anything."""
+    return path if len(path) <= _LONGEST_PATH else UNKNOWN_PART + path[-_LONGEST_PATH // 2 :]
 
 
 def _folder_of(path: str) -> str:
