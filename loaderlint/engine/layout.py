@@ -7,9 +7,9 @@ from functools import lru_cache
 
 import libcst as cst
 
+from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.language import syntax
 from loaderlint.analysis.language.tree import place_of
-from loaderlint.source.document import Document
 from loaderlint.source.lazy import regex
 from loaderlint.source.masking import words_of
 
@@ -18,13 +18,16 @@ _LEADING_LEVELS = regex(r"^(?:    )+", re.MULTILINE)
 
 
 class Layout:
-    def __init__(self, document: Document) -> None:
-        self._document = document
-        self._text = document.text
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._document = module.document
+        self._text = module.document.text
         self.claims: list[str] = []
 
     def fresh_name(self, preferred: str, near: cst.CSTNode | None = None) -> str:
         is_local = near is not None and syntax.enclosing_function(near) is not None
+        # A marimo cell looks like a function, but no two cells may define one name.
+        is_local = is_local and not self._module.marimo_app
         taken = place_of(near).tree.block.words if near and is_local else self.words
         name, number = preferred, 1
         while name in taken or name in self.claims or keyword.iskeyword(name):

@@ -6,6 +6,7 @@ import libcst as cst
 
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.language import syntax
+from loaderlint.engine.enclosures import EnclosedPreamble, Enclosure, enclosure_of
 from loaderlint.engine.finding import Fix
 from loaderlint.engine.layout import Layout
 from loaderlint.engine.preamble import Preamble
@@ -19,8 +20,9 @@ class Patch:
         self._document = module.document
         self._text = module.document.text
         self._edits: list[Edit] = []
-        self._layout = Layout(module.document)
-        self._preamble = Preamble(module, self._layout)
+        self._module = module
+        self._layout = Layout(module)
+        self._preambles: dict[Enclosure | None, Preamble | EnclosedPreamble] = {}
 
     def fix(
         self,
@@ -39,7 +41,7 @@ class Patch:
         conditions = " and ".join(dict.fromkeys(only_if))
         return Fix(
             f"{message}, if {conditions}" if conditions else message,
-            (*self._preamble.edits(), *self._edits),
+            (*(edit for each in self._preambles.values() for edit in each.edits()), *self._edits),
             is_safe=safe and not conditions,
             claims=tuple(self._layout.claims),
             resamples=resamples,
@@ -136,14 +138,14 @@ class Patch:
 
         `library("numpy", node, alias="np")` gives `np`, or the name that the file has for NumPy.
         """
-        return self._preamble.library(dotted, used_at, alias)
+        return self._preamble_for(used_at).library(dotted, used_at, alias)
 
     def helper(self, name: str, code: str, used_at: cst.CSTNode) -> str:
-        """Define a top-level function or class once in the file, and return its name.
+        """Define a function or class once, within reach of `used_at`, and return its name.
 
         `code` calls it `name`; if the file uses that name for something else, it gets another.
         """
-        return self._preamble.helper(name, code, used_at)
+        return self._preamble_for(used_at).helper(name, code, used_at)
 
     def indent_of(self, node: cst.CSTNode) -> str:
         start = syntax.span(syntax.statement_of(node)).start
@@ -152,6 +154,14 @@ class Patch:
 
     def comments(self, span: Span) -> list[Span]:
         return [c for c in self._document.comments if span.start <= c.start < span.end]
+
+    def _preamble_for(self, node: cst.CSTNode) -> Preamble | EnclosedPreamble:
+        module, layout = self._module, self._layout
+        enclosure = enclosure_of(module, node)
+        if enclosure not in self._preambles:
+            made = enclosure and EnclosedPreamble(module, layout, enclosure)
+            self._preambles[enclosure] = made or Preamble(module, layout)
+        return self._preambles[enclosure]
 
     def _lines(self, node: cst.CSTNode) -> Span:
         start, end = syntax.span(syntax.statement_of(node))

@@ -15,8 +15,14 @@ from loaderlint.engine.layout import Layout
 from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Edit
 from loaderlint.source.imports import Import
+from loaderlint.source.lazy import regex
+from loaderlint.source.magics import has_own_namespace
 
 _STANDARD = 1
+_LAYOUT = regex(r"""[\s"',()]""")
+_INSTALL = regex(
+    r"^[ \t]*+[!%]?(?:\S++ ){0,2}(?:pip3?|conda|mamba) (?:-\S++ )*+install ", re.MULTILINE
+)
 
 
 class Preamble:
@@ -64,15 +70,19 @@ class Preamble:
         """New imports join the file's own, and helpers follow them, above their first use."""
         if not (self._new_imports or self._helpers):
             return []
-        earlier = [block for block in self._module.blocks if block.start < self._first_use]
+        starts = range(self._after_installing(), self._first_use)
+        earlier = [b for b in self._module.blocks if b.start in starts and self._is_shared(b.start)]
         first_definition = next((b.start for b in earlier if b.name), len(self._text))
         limit = max(first_definition, self._imports_end)
         imports = [block for block in earlier if block.is_import and block.start < limit]
-        statements = _merged(statement for _, statement in self._new_imports.values())
+        statements = merged(statement for _, statement in self._new_imports.values())
         helpers = "\n\n\n".join(self._helpers)
         if not imports:
             docstring = [b for b in earlier[:1] if re.fullmatch(r'\w?"\s*"', b.text)]
-            start = self._layout.above_comments(self._module.blocks[len(docstring)].start)
+            # The top of a notebook is for its magics, and a cell's has to be on its first line.
+            is_notebook = self._document.is_notebook
+            first = self._first_use if is_notebook else self._module.blocks[len(docstring)].start
+            start = self._layout.above_comments(first)
             parts = filter(None, ("\n".join(statements), helpers))
             return [Edit(start, start, "\n\n\n".join(parts) + "\n\n\n")]
         inserted: dict[int, str] = defaultdict(str)
@@ -87,6 +97,11 @@ class Preamble:
             inserted[end] += f"\n\n\n{helpers}{padding}"
         return [Edit(at, at, text) for at, text in inserted.items()]
 
+    def _after_installing(self) -> int:
+        """The end of a notebook's last `pip install` above the first use. Imports wait for it."""
+        end = self._first_use if self._document.is_notebook else 0
+        return max((found.end() for found in _INSTALL.finditer(self._text, 0, end)), default=0)
+
     def _placed(self, statement: str, following: str, imports: list[Block]) -> tuple[int, str]:
         """Where isort would put it, as far as the file's own imports are in that order."""
         rank = _rank(statement)
@@ -99,10 +114,13 @@ class Preamble:
         return self._document.line_end((peers or imports)[-1].end), f"\n{statement}"
 
     def _defines(self, block: Block, code: str) -> bool:
-        """Whether an earlier fix put this code there. A formatter may have been over it since."""
-        loose = re.compile(r"""[\s"',()]""")
-        is_same = loose.sub("", self._text[block.start : block.end]) == loose.sub("", code)
-        return is_same and block.start < self._first_use
+        is_same = is_same_code(self._text[block.start : block.end], code)
+        return is_same and block.start < self._first_use and self._is_shared(block.start)
+
+    def _is_shared(self, offset: int) -> bool:
+        """Whether what is defined there is seen by the code further down."""
+        document = self._document
+        return not (document.is_notebook and has_own_namespace(document.segment_at(offset).raw))
 
     def _note_use(self, node: cst.CSTNode) -> None:
         block = place_of(node).tree.block
@@ -110,13 +128,10 @@ class Preamble:
 
     def _import(self, dotted: str, alias: str, used_at: cst.CSTNode) -> str:
         if dotted not in self._new_imports:
-            package, _, name = dotted.rpartition(".")
-            chosen = alias or name
+            chosen = alias or dotted.rpartition(".")[2]
             if not self._is_free(chosen, dotted, used_at):
                 chosen = self._layout.fresh_name(chosen)
-            statement = f"from {package} import {name}" if package else f"import {name}"
-            statement += "" if chosen == name else f" as {chosen}"
-            self._new_imports[dotted] = (chosen, statement)
+            self._new_imports[dotted] = (chosen, import_statement(dotted, chosen))
         return self._new_imports[dotted][0]
 
     def _is_free(self, name: str, dotted: str, at: cst.CSTNode) -> bool:
@@ -143,11 +158,23 @@ class Preamble:
     @cached_property
     def _top_level_imports(self) -> list[Import]:
         starts = {block.start for block in self._module.blocks if block.is_import}
+        starts = set(filter(self._is_shared, starts))
         listed = self._module.imports.values()
         return [each for same in listed for each in same if each.start in starts]
 
 
-def _merged(statements: Iterable[str]) -> list[str]:
+def import_statement(dotted: str, name: str) -> str:
+    package, _, last = dotted.rpartition(".")
+    statement = f"from {package} import {last}" if package else f"import {last}"
+    return statement if name == last else f"{statement} as {name}"
+
+
+def is_same_code(written: str, code: str) -> bool:
+    """Whether an earlier fix wrote this code. A formatter may have been over it since."""
+    return _LAYOUT.sub("", written) == _LAYOUT.sub("", code)
+
+
+def merged(statements: Iterable[str]) -> list[str]:
     """In order, with one `from` statement for each package."""
     names = defaultdict(list)
     for statement in sorted(statements):

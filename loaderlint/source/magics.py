@@ -38,6 +38,11 @@ def as_python(cell: str) -> str:
     return cell
 
 
+def has_own_namespace(cell: str) -> bool:
+    """Whether what the cell defines is lost to the others."""
+    return bool((magic := _CELL_MAGIC.match(cell)) and magic[1] in ("timeit", "python"))
+
+
 def _is_unfinished(code: str) -> bool:
     """Whether the next line continues a statement or string, as `% width` may."""
     masked = mask(code)

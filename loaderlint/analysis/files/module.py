@@ -28,6 +28,7 @@ _GLOBAL = regex(r"global\s([\w, ]*)")
 _TARGETS = regex(r"(?:(?:\w++[ \t]*+,?[ \t]*+)++=(?!=)[ \t]*+)++|\w++(?=[ \t]*:[^=\n]+=(?!=))")
 _INNER_TARGETS = regex(r"\n[ \t]++((?:\w++,?[ \t]*+)++)=[ \t]")
 _INNER_DEFINITION = regex(r"\n[ \t]++(?:async[ \t]+)?(?:def|class)[ \t]+(\w+)")
+_MARIMO_APP = regex(r"\n(\w++) *= *(?:marimo\.|mo\.)?App\(")
 _CHOICE = regex(r"try\b|if\b(?!.*__name__)")
 
 
@@ -121,6 +122,13 @@ class Module:
     @lazy
     def declared_global(self) -> set[str]:
         return declared_global(self.document.masked)
+
+    @lazy
+    def marimo_app(self) -> str:
+        """The name of its `marimo.App`, if it is a marimo notebook."""
+        is_likely = self.holds("marimo") and self.holds("App(")
+        found = _MARIMO_APP.search(self.document.masked) if is_likely else None
+        return found[1] if found and found[1] in self.definitions else ""
 
     def block_at(self, start: int) -> Block | None:
         at = bisect_left(self.statements, start, key=_START)
