@@ -20,9 +20,19 @@ def active_device() -> str:
 
 
 def synchronize() -> None:
-    device = active_device()
-    if device != "cpu":
-        getattr(sys.modules["torch"], device).synchronize()
+    torch, device = sys.modules["torch"], active_device()
+    if device == "cuda":
+        for index in _gpus_in_use():
+            torch.cuda.synchronize(index)
+    elif device == "mps":
+        torch.mps.synchronize()
+
+
+def _gpus_in_use() -> list[int]:
+    """Synchronizing any other, even the current one, would take its memory for a context."""
+    torch = sys.modules["torch"]
+    is_used = getattr(torch._C, "_cuda_hasPrimaryContext", torch.cuda.memory_reserved)
+    return [index for index in range(torch.cuda.device_count()) if is_used(index)]
 
 
 def copy_to(batch: Any, device: str) -> None:
@@ -39,9 +49,10 @@ def platform_facts() -> dict[str, Any]:
     torch = sys.modules["torch"]
     device = active_device()
     method = multiprocessing.get_start_method(allow_none=True)
+    gpus = _gpus_in_use() if device == "cuda" else []
     return {
         "device": device,
-        "accelerator": torch.cuda.get_device_name() if device == "cuda" else None,
+        "accelerator": torch.cuda.get_device_name(gpus[0]) if gpus else None,
         "torch": str(torch.__version__),
         "python": platform.python_version(),
         "start_method": method or multiprocessing.get_all_start_methods()[0],
