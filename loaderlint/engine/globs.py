@@ -9,7 +9,7 @@ from functools import cached_property
 from loaderlint.engine.errors import UsageError
 from loaderlint.source.discovery import ancestors, is_within
 
-MOST_EXPANSIONS = 4096
+MOST_EXPANSIONS = 1000
 
 _CHOICES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 _REPEATED_ANY_FOLDERS = re.compile(r"(?:^|(?<=/))(?:\*\*/)++")

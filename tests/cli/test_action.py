@@ -49,3 +49,14 @@ def test_inputs_are_split_but_never_expanded(action, put, workdir):
     result = action(paths='"my $(runs)"\nb.py', args="-e --output-format json -o 'out $HOME.json'")
     [finding] = json.loads((workdir / "out $HOME.json").read_text())
     assert (result.returncode, finding["filename"]) == (0, "my $(runs)/a.py")
+
+
+def test_each_step_lets_the_interpreter_find_its_library(tmp_path):
+    python = tmp_path / "bin/python"
+    python.parent.mkdir()
+    python.write_text('#!/bin/sh\necho "$LD_LIBRARY_PATH"')
+    python.chmod(0o755)
+    _, *steps = yaml.safe_load((REPOSITORY / "action.yml").read_text())["runs"]["steps"]
+    env = {"PATH": os.environ["PATH"], "PYTHON": str(python), "LD_LIBRARY_PATH": "/own"}
+    shown = [subprocess.check_output(["bash", "-c", s["run"]], env=env, text=True) for s in steps]
+    assert shown == [f"{tmp_path}/lib:/own\n"] * 2

@@ -203,3 +203,9 @@ def test_rule_explains_one(cli, key):
 def test_rule_takes_a_prefix_and_suggests_a_near_name(cli, refusal):
     assert [line[:5] for line in cli("rule", "LL00").stdout.splitlines()] == ["LL001", "LL002"]
     assert "Did you mean `iterator-in-loop`?" in refusal("rule", "iterator-loop")
+
+
+def test_a_report_is_not_written_over_a_checked_file(refusal, put, workdir):
+    put({"a.py": WARNING})
+    assert "one of the files to check" in refusal("check", "-o", "a.py")
+    assert (workdir / "a.py").read_text() == WARNING

@@ -253,3 +253,17 @@ def test_a_name_that_is_not_utf_8_is_still_reported(report, workdir, output_form
     except (OSError, UnicodeError):
         pytest.skip("this file system refuses such names")
     assert re.search(r"caf(\\udce9|%E9)\.py", report(output_format, {}))
+
+
+def test_github_says_where_the_findings_beyond_its_limit_are(report, workdir):
+    files = {f"a{number}.py": WARNING for number in range(12)} | {"b.py": NOTE, "c.py": ERROR}
+    files["d.ipynb"] = "{ torn"
+    summary = workdir / "summary.md"
+    summary.write_text("earlier\n")
+    notice, *rest = annotations(report("github", files, env={"GITHUB_STEP_SUMMARY": str(summary)}))
+    assert notice["message"].endswith(
+        "leaves out 3 findings. All 15 are in this step's log and in the job summary."
+    )
+    assert [each["file"] for each in rest[:3]] == ["c.py", "a0.py", "d.ipynb"]
+    assert len(rest) == summary.read_text().count("<tr>") == 15
+    assert summary.read_text().startswith("earlier\n")
