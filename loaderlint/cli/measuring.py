@@ -3,11 +3,10 @@
 import json
 import os
 import shlex
-import signal
 import sys
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NoReturn, TextIO
 
 import click
@@ -19,9 +18,12 @@ from loaderlint.engine.errors import UsageError
 from loaderlint.engine.session import Session
 from loaderlint.report.terminal import printable
 from loaderlint.runtime.launcher import Launcher
-from loaderlint.runtime.layout import Block, print_blocks
+from loaderlint.runtime.layout import Block, Line, print_blocks
 from loaderlint.runtime.page import render_page
+from loaderlint.runtime.probe.isolation.settings import Protection
 from loaderlint.runtime.program import Program, parse_program
+from loaderlint.runtime.protection import Policy, advice_on_failure, describe
+from loaderlint.runtime.signals import interrupting
 from loaderlint.runtime.trials import ProgramError, Progress
 from loaderlint.source.errors import UnwritableError
 from loaderlint.source.writing import write_atomically
@@ -30,6 +32,16 @@ from loaderlint.source.writing import write_atomically
 COMMAND_SETTINGS = {"allow_interspersed_args": False}
 
 _WIDTH_OF_A_FILE = 200
+_DISCARDED = "Its outputs are discarded, and trackers and uploads are off."
+_FATES = {
+    Protection.OVERLAY: _DISCARDED,
+    Protection.SANDBOX: _DISCARDED,
+    Protection.REDIRECT: (
+        "What it writes from Python is discarded, but other writes reach your files."
+        " Trackers and uploads are off."
+    ),
+    Protection.NONE: "Its writes reach your files. Trackers and uploads are off.",
+}
 _OPTIONS = (
     click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND..."),
     click.option(
@@ -49,6 +61,16 @@ _OPTIONS = (
         help="For a function that returns a dataset (default: 64).",
     ),
     click.option("--device", help="For a function: copy each batch there, as part of the wait."),
+    click.option(
+        "--allow-writes",
+        is_flag=True,
+        help="Run the program even where its writes cannot be kept from your files.",
+    ),
+    click.option(
+        "--protection",
+        type=click.Choice([each.value for each in Protection]),
+        help="How to keep its writes from your files (default: the best that works here).",
+    ),
 )
 
 
@@ -64,42 +86,45 @@ def take_program(given: dict[str, Any]) -> Program:
     return parse_program(given.pop("words"), **options)
 
 
+def take_policy(given: dict[str, Any]) -> Policy:
+    """Takes what concerns the program's writes out of a command's keyword arguments."""
+    wanted = given.pop("protection")
+    return Policy(wanted and Protection(wanted), given.pop("allow_writes"), _ask)
+
+
+def _ask(question: str) -> bool:
+    is_terminal = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    return is_terminal and click.confirm(question, err=True)
+
+
 def checked_session(given: dict[str, Any], html: str | None) -> Session:
     """Mistakes in the options are reported now, not after minutes of measuring."""
     if html and not os.path.isdir(os.path.dirname(html) or "."):
         raise UsageError(f"{html}: there is no such folder")
-    session = Session(session_options(given))
+    # A cache would be a new folder in the project, and saves nothing beside the runs.
+    session = Session(replace(session_options(given), use_cache=False))
     session.settings_in(os.getcwd()).rules(session.catalogue())
     return session
 
 
 @contextmanager
-def launching(program: Program) -> Iterator[Launcher]:
-    """The program has a session of its own, so it must be ended when loaderlint is."""
-    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    previous = {
-        number: signal.signal(number, signal.default_int_handler)
-        for number in numbers
-        if signal.getsignal(number) == signal.SIG_DFL
-    }
-    try:
-        with Launcher(program) as launcher:
+def launching(program: Program, policy: Policy | None, what: str) -> Iterator[Launcher]:
+    """`what` says what is done with the program. With no policy, it is the user's own run."""
+    with interrupting(), Launcher(program, policy) as launcher:
+        if protection := launcher.protection:
+            command = printable(shlex.join(program.typed))
+            click.echo(f"This runs `{command}` {what}. {_FATES[protection]}", err=True)
+        try:
             yield launcher
-    except ProgramError as error:
-        relay(error.output)
-        raise
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        except ProgramError as error:
+            relay(error.output)
+            raise UsageError(with_advice(str(error), launcher, error.output)) from error
 
 
-def announce_repeats(program: Program) -> None:
-    click.echo(
-        f"This runs `{printable(shlex.join(program.typed))}` several times, side effects included,"
-        " and stops each run early. Experiment trackers are turned off.",
-        err=True,
-    )
+def with_advice(failure: str, launcher: Launcher, output: str) -> str:
+    """Adds what to try if the protection may be why the program failed."""
+    advice = launcher.protection and advice_on_failure(launcher.protection, output)
+    return f"{failure}. {advice}" if advice else failure
 
 
 def relay(output: str) -> None:
@@ -116,6 +141,18 @@ def showing_progress() -> Iterator[Progress]:
     # Seldom redrawn, as it shares the machine with what is being timed.
     with console.status("", refresh_per_second=4) as status:
         yield lambda message: status.update(Text(message))
+
+
+def with_protection(
+    protection: Protection | None, data: dict[str, Any], blocks: Iterable[Block]
+) -> tuple[dict[str, Any], list[Block]]:
+    """A report that says which protection was used, below its command and hardware."""
+    shown = list(blocks)
+    if protection:
+        shown.insert(
+            2, Line(describe(protection), "quiet" if protection.contains_writes else "bad")
+        )
+    return data | {"protection": protection and protection.value}, shown
 
 
 def print_report(output_format: str | None, data: object, blocks: Iterable[Block]) -> None:

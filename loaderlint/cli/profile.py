@@ -8,6 +8,7 @@ import click
 
 from loaderlint.cli import measuring
 from loaderlint.cli.options import comma_separated, settings_options
+from loaderlint.engine.errors import UsageError
 from loaderlint.runtime import profile_report, profiling
 from loaderlint.runtime.launcher import Output
 from loaderlint.runtime.recording import Ending
@@ -50,21 +51,28 @@ def profile(
 ) -> None:
     """Show how long your program waits for each loader, and why. Ctrl-C stops it and reports.
 
+    The run keeps its outputs, unless --max-batches, --timeout or --try-workers is given.
+
     \b
     loaderlint profile -- python train.py --epochs 3
     loaderlint profile --max-batches 200 --try-workers 0,2,4 train.py
     loaderlint profile pkg.data:make_dataset
     """
     program = measuring.take_program(given)
+    policy = measuring.take_policy(given)
+    is_cut_short = max_batches or math.isfinite(timeout) or program.is_function
+    is_own_run = not (is_cut_short or try_workers)
+    if is_own_run and policy.wanted:
+        raise UsageError("--protection is for runs with --max-batches, --timeout or --try-workers")
     session = measuring.checked_session(given, html)
     deadline = time.monotonic() + timeout
-    with measuring.launching(program) as launcher:
+    what = "several times" if try_workers else "and stops it early"
+    with measuring.launching(program, None if is_own_run else policy, what) as launcher:
         output: Output = "stderr" if output_format == "json" else "inherited"
         result = profiling.profile(
             session, launcher, batches=max_batches, deadline=deadline, output=output
         )
         if try_workers and result.usages and result.recording.is_complete:
-            measuring.announce_repeats(program)
             with measuring.showing_progress() as progress:
                 trials = Trials(launcher, deadline - time.monotonic(), progress)
                 result.worker_trials = profiling.try_workers(trials, try_workers, max_batches)
@@ -73,11 +81,13 @@ def profile(
     if recording.ending is Ending.CRASHED or (
         recording.ending is Ending.TIMED_OUT and not result.usages
     ):
-        errors.append(f"the program {failure(recording)}")
+        errors.append(measuring.with_advice(f"the program {failure(recording)}", launcher, ""))
     if result.usages or recording.is_complete:
-        blocks = list(profile_report.blocks(result))
+        data, blocks = measuring.with_protection(
+            launcher.protection, profile_report.as_json(result), profile_report.blocks(result)
+        )
         if output_format != "json":
             click.echo()
-        measuring.print_report(output_format, profile_report.as_json(result), blocks)
+        measuring.print_report(output_format, data, blocks)
         errors += measuring.write_page(html, "loaderlint profile", blocks)
     measuring.finish(errors, 130 if recording.ending is Ending.INTERRUPTED else 0)

@@ -44,14 +44,19 @@ def validate(
     loaderlint validate pkg.data:make_dataset
     """
     program = measuring.take_program(given)
+    policy = measuring.take_policy(given)
     session = measuring.checked_session(given, html)
-    measuring.announce_repeats(program)
-    with measuring.launching(program) as launcher, measuring.showing_progress() as progress:
+    with (
+        measuring.launching(program, policy, "several times, and stops each run early") as launcher,
+        measuring.showing_progress() as progress,
+    ):
         result = validation.validate(session, Trials(launcher, timeout, progress), max_batches)
     errors = validation.apply_recommended(session, result) if apply else []
     if output_format == "json":
         measuring.relay(result.output)
-    blocks = list(validation_report.blocks(result))
-    measuring.print_report(output_format, validation_report.as_json(result), blocks)
+    data, blocks = measuring.with_protection(
+        launcher.protection, validation_report.as_json(result), validation_report.blocks(result)
+    )
+    measuring.print_report(output_format, data, blocks)
     errors += measuring.write_page(html, "loaderlint validate", blocks)
     measuring.finish(errors, int(result.has_harmful_fix))

@@ -11,6 +11,7 @@ import psutil
 # They remove semaphores and shared memory, and exit by themselves when the rest have gone.
 _CLEANERS = ("multiprocessing.resource_tracker", "torch_shm_manager")
 _PATIENCE = 2.0
+_SHARED_MEMORY = "/dev/shm"
 
 
 class Family:
@@ -19,6 +20,7 @@ class Family:
     def __init__(self) -> None:
         self._known: dict[int, psutil.Process | None] = {}
         self._groups: set[int] = set()
+        self._earlier_shared = _shared_files()
 
     def adopt(self, pids: Iterable[int]) -> None:
         for pid in pids:
@@ -37,24 +39,16 @@ class Family:
                 found[process.pid] = process
                 with contextlib.suppress(psutil.Error):
                     found.update((child.pid, child) for child in process.children(recursive=True))
-        return list(found.values())
+        return list(filter(_is_alive, found.values()))
 
     def end(self) -> None:
-        try:
-            self._end()
-        except KeyboardInterrupt:
-            # A second Ctrl-C must not leave processes behind.
-            self.end()
-            raise
-
-    def _end(self) -> None:
-        members = self.alive()
-        doomed = [process for process in members if not _is_cleaner(process)]
-        # All are frozen first, so that none reports the death of another.
-        for action in (psutil.Process.suspend, psutil.Process.kill):
-            for process in doomed:
-                with contextlib.suppress(psutil.Error):
-                    action(process)
+        """Kill every member, and remove the shared memory that they would have."""
+        members = self._freeze()
+        mapped = {path for process in members for path in _mapped_files(process)}
+        for process in members:
+            with contextlib.suppress(psutil.Error):
+                if not _is_cleaner(process):
+                    process.kill()
         _await_exit(members)
         for process in members:
             with contextlib.suppress(psutil.Error):
@@ -66,6 +60,36 @@ class Family:
                 if not is_reused:
                     os.killpg(group, signal.SIGKILL)
         _await_exit(members)
+        torchs = tuple(f"{_SHARED_MEMORY}/torch_{pid}_" for pid in self._known)
+        for path in _shared_files() - self._earlier_shared:
+            if path in mapped or path.startswith(torchs):
+                with contextlib.suppress(OSError):
+                    os.unlink(path)
+
+    def _freeze(self) -> list[psutil.Process]:
+        """Stop them all first, so that none starts a child or reports the death of another."""
+        frozen: dict[int, psutil.Process] = {}
+        while running := [process for process in self.alive() if process.pid not in frozen]:
+            self.adopt(process.pid for process in running)
+            for process in running:
+                frozen[process.pid] = process
+                with contextlib.suppress(psutil.Error):
+                    if not _is_cleaner(process):
+                        process.suspend()
+        return list(frozen.values())
+
+
+def _shared_files() -> set[str]:
+    with contextlib.suppress(OSError):
+        return {f"{_SHARED_MEMORY}/{name}" for name in os.listdir(_SHARED_MEMORY)}
+    return set()
+
+
+def _mapped_files(process: psutil.Process) -> set[str]:
+    # psutil's `memory_maps` would also count every page, which takes far longer.
+    with contextlib.suppress(OSError), open(f"/proc/{process.pid}/maps", "rb") as file:
+        return {os.fsdecode(line.rstrip(b"\n").split(maxsplit=5)[-1]) for line in file}
+    return set()
 
 
 def _is_alive(process: psutil.Process) -> bool:

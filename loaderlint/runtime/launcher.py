@@ -1,150 +1,155 @@
 """Starts the user's program with the probe in it: afresh, or forked from a held copy."""
 
-import contextlib
 import json
 import os
-import shutil
-import subprocess
 import sys
-import tempfile
-from collections.abc import Callable, Iterable
-from itertools import count
+from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
-from loaderlint.engine.errors import UsageError
-from loaderlint.runtime.family import Family
-from loaderlint.runtime.probe.plan import PACKAGE, RUN_VARIABLE, SERVE_VARIABLE, Plan
+from loaderlint.runtime import protection
+from loaderlint.runtime.keeper import Command, Keeper, KeeperProcess, remove_tree
+from loaderlint.runtime.probe.isolation.settings import ISOLATION_VARIABLE, Isolation, Protection
+from loaderlint.runtime.probe.plan import RUN_VARIABLE, SERVE_VARIABLE, Plan
 from loaderlint.runtime.program import Program
+from loaderlint.runtime.protection import Policy
+from loaderlint.runtime.scratch import Scratch, confined
 from loaderlint.runtime.trackers import without_trackers
 
 Output = Literal["captured", "inherited", "stderr"]
 
-_SITECUSTOMIZE = f"""\
-import sys
-
-if sys.version_info >= (3, 9):
-    import {PACKAGE}.startup
-
-    {PACKAGE}.startup.start()
-"""
+_BEST_PROTECTION = Policy()
+_FORKED_FILES = ("output", "leader", "status")
+# Compilers write these natively. An entry is named by its content, so runs can share them.
+_COMPILER_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR")
 
 
 class Launch(NamedTuple):
     folder: str
-    family: Family
-    poll: Callable[[], int | None]
-    """The exit status, once there is one."""
+    pid: int | None
+    """None if it is forked."""
 
     @property
     def output_path(self) -> str:
         return os.path.join(self.folder, "output")
 
+    @property
+    def leader(self) -> int | None:
+        """The first process, which leads the run's process group. None until it has started."""
+        return self.pid or self.noted("leader")
+
+    def noted(self, name: str) -> int | None:
+        """A number from the fork server. It is a link's target, so is never seen half written."""
+        path = os.path.join(self.folder, name)
+        return int(os.readlink(path)) if os.path.islink(path) else None
+
 
 class Launcher:
-    """On leaving its `with` block, no process or file of any run is left."""
+    """Runs one at a time. On leaving its `with` block, no process or file of any run is left."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, policy: Policy | None = _BEST_PROTECTION) -> None:
+        """With no policy, a run is the user's own: it keeps its outputs, and trackers stay on."""
         self.program = program
-        self._folder = ""
-        self._numbers = count()
-        self._server: subprocess.Popen[bytes] | None = None
-        self._server_family = Family()
+        self.isolation: Isolation | None = None
+        self._policy = policy
+        self._wants_server = False
+        self._server: int | None = None
         self._preloads: list[str] | None = None
 
     def __enter__(self) -> Self:
-        self._folder = tempfile.mkdtemp(prefix="loaderlint-")
-        site = Path(self._folder, "site")
-        ignored = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(Path(__file__).with_name("probe"), site / PACKAGE, ignore=ignored)
-        (site / "sitecustomize.py").write_text(_SITECUSTOMIZE, encoding="utf-8")
+        self._keeper = KeeperProcess()
+        try:
+            self.scratch = Scratch(self._keeper)
+            if self._policy:
+                self.isolation = protection.choose(
+                    self._policy, self.scratch.path, self.program.argv, self.scratch.try_out
+                )
+        except BaseException:
+            self._keeper.close()
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.stop_forking()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._keeper.close()
+
+    @property
+    def protection(self) -> Protection | None:
+        return self.isolation.protection if self.isolation else None
 
     @property
     def is_forking(self) -> bool:
         return self._server is not None and self._preloads is not None
 
     def prepare_forking(self) -> None:
-        """Have torch imported meanwhile. Only Linux can fork safely after that."""
-        if sys.platform == "linux" and self.program.is_python:
-            variables = self._trackers_off() | {SERVE_VARIABLE: "1"}
-            self._server = self._start(variables, subprocess.PIPE, subprocess.DEVNULL)
-            self._server_family.adopt([self._server.pid])
+        """Have torch imported during the next run. Only Linux can fork safely after that."""
+        self._wants_server = sys.platform == "linux" and self.program.is_python
 
     def begin_forking(self, libraries: Iterable[str]) -> None:
         self._preloads = sorted(libraries)
 
     def stop_forking(self) -> None:
-        server, self._server = self._server, None
-        if server:
-            self._server_family.end()
-            with contextlib.suppress(OSError):
-                server.communicate()
+        self._wants_server, self._server = False, None
+        self._keeper.ask(Keeper.stop_server)
 
     def launch(self, plan: Plan, output: Output = "captured") -> Launch:
-        folder = os.path.join(self._folder, str(next(self._numbers)))
-        os.mkdir(folder)
-        plan.save(folder)
-        launch = Launch(folder, Family(), lambda: None)
-        if self._server and self.is_forking:
-            return launch._replace(poll=self._fork(self._server, launch))
-        is_whole_run = plan.batches is None and not plan.is_trial
-        variables = {RUN_VARIABLE: folder} | ({} if is_whole_run else self._trackers_off())
-        if output == "captured":
-            with open(launch.output_path, "ab") as file:
-                process = self._start(variables, subprocess.DEVNULL, file)
-        else:
-            process = self._start(variables, None, 2 if output == "stderr" else None)
-        launch.family.adopt([process.pid])
-        return launch._replace(poll=process.poll)
+        launch = Launch(self.scratch.new_run(), None)
+        plan.save(launch.folder)
+        variables = self.scratch.prepare_layer(self.isolation) if self.isolation else {}
+        if self.is_forking:
+            paths = {name: os.path.join(launch.folder, name) for name in _FORKED_FILES}
+            request = {"folder": launch.folder, "modules": self._preloads, "variables": variables}
+            self._keeper.ask(Keeper.tell_server, json.dumps(request | paths).encode() + b"\n")
+            return launch
+        outputs: dict[Output, str | int] = {"captured": launch.output_path, "stderr": 2}
+        command = Command(
+            confined(self.program.argv, self.isolation),
+            self._environment() | variables | {RUN_VARIABLE: launch.folder},
+            self.isolation,
+            outputs.get(output),
+        )
+        return launch._replace(pid=self._keeper.ask(Keeper.start, command))
 
-    def _fork(self, server: subprocess.Popen[bytes], launch: Launch) -> Callable[[], int | None]:
-        status = os.path.join(launch.folder, "status")
-        request = {
-            "folder": launch.folder,
-            "output": launch.output_path,
-            "status": status,
-            "modules": self._preloads,
-        }
-        assert server.stdin
-        with contextlib.suppress(BrokenPipeError):
-            server.stdin.write(json.dumps(request).encode() + b"\n")
-            server.stdin.flush()
+    def poll(self, launch: Launch) -> int | None:
+        """The run's exit status, once there is one."""
+        if launch.pid:
+            return self._keeper.ask(Keeper.poll, launch.pid)
+        has_server = self._server and self._keeper.ask(Keeper.poll, self._server) is None
+        status = launch.noted("status")
+        return status if has_server or status is not None else 1
 
-        def poll() -> int | None:
-            # The status is a link's target, so that it is never seen half written.
-            if os.path.islink(status):
-                return int(os.readlink(status))
-            return None if server.poll() is None else 1
+    def adopt(self, launch: Launch, probed: Iterable[int], workers: Iterable[int]) -> None:
+        """Take note of the run's processes: those with the probe in them, and their workers."""
+        pids = set(probed)
+        self._keeper.ask(Keeper.adopt, [*pids, *workers, *filter(None, [launch.leader])])
+        # The server is not protected, so it waits for proof that the probe will hold it back.
+        if self._wants_server and launch.pid in pids:
+            self._wants_server = False
+            command = Command(self.program.argv, self._environment() | {SERVE_VARIABLE: "1"}, None)
+            self._server = self._keeper.ask(Keeper.start_server, command)
 
-        return poll
+    def alive(self) -> list[int]:
+        """The processes of the current run, with parents before their children."""
+        return self._keeper.ask(Keeper.alive)
 
-    def _start(
-        self, variables: dict[str, str], stdin: int | None, output: IO[Any] | int | None
-    ) -> subprocess.Popen[bytes]:
-        path = filter(None, (os.path.join(self._folder, "site"), os.environ.get("PYTHONPATH")))
-        try:
-            return subprocess.Popen(
-                self.program.argv,
-                env=os.environ | variables | {"PYTHONPATH": os.pathsep.join(path)},
-                stdin=stdin,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise UsageError(f"{self.program.argv[0]}: {error.strerror}") from error
+    def end(self, launch: Launch) -> None:
+        """End the run's processes, and discard what it wrote."""
+        if not launch.leader:
+            # It is yet to be forked, and must not start once its folders are gone.
+            self.stop_forking()
+        self._keeper.ask(Keeper.end_run)
+        remove_tree(launch.folder)
+        if self.isolation:
+            remove_tree(self.isolation.layer)
 
-    def _trackers_off(self) -> dict[str, str]:
-        """For runs that are repeated or cut short."""
-        scratch = Path(self._folder, "trackers")
-        return {
-            **without_trackers({}, scratch),
-            "MPLBACKEND": "agg",
-            "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"),
-            "PYTHONUNBUFFERED": "1",
-        }
+    def _environment(self) -> dict[str, str]:
+        environment = dict(os.environ)
+        if isolation := self.isolation:
+            environment = without_trackers(environment, Path(isolation.layer, "trackers"))
+            environment.setdefault("PYTHONHASHSEED", "0")
+            environment.update(MPLBACKEND="agg", PYTHONUNBUFFERED="1")
+            environment[ISOLATION_VARIABLE] = isolation.dumps()
+            is_guarded = isolation.protection is Protection.SANDBOX
+            for name in _COMPILER_CACHES if is_guarded else _COMPILER_CACHES[:1]:
+                environment[name] = os.path.join(self.scratch.path, name.lower())
+        path = filter(None, (self.scratch.site, environment.get("PYTHONPATH")))
+        return environment | {"PYTHONPATH": os.pathsep.join(path)}

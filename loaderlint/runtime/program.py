@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from loaderlint.engine.errors import UsageError
 from loaderlint.runtime.probe.plan import PACKAGE
+from loaderlint.runtime.redaction import Secrets
 
 _FUNCTION = re.compile(r"(?P<module>.+\.py|[\w.]+):\w+")
 _INTERPRETER = re.compile(r"python[\d.]*t?(\.exe)?|torchrun")
@@ -18,9 +19,14 @@ _INTERPRETER = re.compile(r"python[\d.]*t?(\.exe)?|torchrun")
 class Program(NamedTuple):
     argv: tuple[str, ...]
     typed: tuple[str, ...]
+    """As the user gave it, but with its secrets hidden."""
     is_function: bool = False
     """It draws batches for ever, and does nothing with them."""
     device: str | None = None
+
+    @property
+    def secrets(self) -> Secrets:
+        return Secrets(self.argv, os.environ)
 
     @property
     def is_python(self) -> bool:
@@ -38,6 +44,7 @@ def parse_program(
     if not words:
         raise UsageError("name the program to run, as in `-- python train.py ARGS`")
     first = words[0]
+    typed = tuple(map(Secrets(words, os.environ).hide, words))
     if function := _FUNCTION.fullmatch(first):
         if words[1:]:
             raise UsageError(f"{first} is called without arguments; put options before it")
@@ -53,10 +60,12 @@ def parse_program(
         raise UsageError(f"{first}: export the notebook first: jupyter nbconvert --to script")
     if first.endswith(".py"):
         _require_file(first)
-        return Program((_interpreter(python), *words), tuple(words))
+        return Program((_interpreter(python), *words), typed)
     if python:
-        raise UsageError(f"--python is for a script or a function; `{first}` is a command")
-    return Program((_executable(first), *words[1:]), tuple(words))
+        raise UsageError(f"--python is for a script or a function; `{typed[0]}` is a command")
+    if typed[0] != first:
+        raise UsageError(f"{typed[0]}: there is no such command. To set a variable, use `env`")
+    return Program((_executable(first), *words[1:]), typed)
 
 
 def _require_file(path: str) -> None:

@@ -3,20 +3,26 @@
 import contextlib
 import math
 import os
-import shutil
 import signal
 import time
 from collections.abc import Callable
+from typing import NamedTuple
+
+import psutil
 
 from loaderlint.runtime.launcher import Launch, Launcher, Output
 from loaderlint.runtime.probe.plan import Plan
 from loaderlint.runtime.processes import Footprint
 from loaderlint.runtime.recording import Ending, Recording
+from loaderlint.runtime.signals import Relay
 
 _TRIAL_POLL, _PROFILE_POLL = 0.02, 0.1
 _OUTPUT_KEPT = 16_000
 # A rank that has stopped leaves the others waiting for it, if they draw fewer batches a step.
 _STRAGGLER_SECONDS = 10.0
+_GRACE_SECONDS = 10.0
+_LONGEST_LEFTOVER_SECONDS = 600.0
+_RECENT_WORKERS = 256
 
 Observer = Callable[[Recording, float], bool]
 """Given the recording so far and the seconds since its last event, says whether that is enough."""
@@ -34,34 +40,46 @@ def run(
     """`deadline` is by `time.monotonic`. After `patience` seconds with no event, it has hung."""
     recording = Recording()
     began = time.monotonic()
-    launch = launcher.launch(plan, output)
-    try:
-        interval = _TRIAL_POLL if plan.is_trial else _PROFILE_POLL
-        recording.ending = _follow(launch, recording, deadline, patience, observe, interval)
-        if plan.is_trial and recording.ending in (Ending.HUNG, Ending.TIMED_OUT):
-            _show_stacks(launch, recording)
-    except KeyboardInterrupt:
+    relay = Relay()
+    with relay.relaying():
+        launch = launcher.launch(plan, output)
+        relay.leader = lambda: launch.leader
+        try:
+            interval = _TRIAL_POLL if plan.is_trial else _PROFILE_POLL
+            limits = _Limits(deadline, patience, interval)
+            recording.ending = _follow(launcher, launch, recording, limits, observe, relay)
+            recording.seconds = time.monotonic() - began
+            if plan.is_trial and recording.ending in (Ending.HUNG, Ending.TIMED_OUT):
+                _show_stacks(launcher, recording)
+            if not launcher.isolation:
+                _await_leftovers(launcher, relay)
+            _read_last(launcher, launch, recording)
+        finally:
+            launcher.end(launch)
+    if relay.stops:
         recording.ending = Ending.INTERRUPTED
-    finally:
-        recording.seconds = time.monotonic() - began
-        _end(launch, recording)
     return recording
 
 
+class _Limits(NamedTuple):
+    deadline: float
+    patience: float
+    interval: float
+
+
 def _follow(
+    launcher: Launcher,
     launch: Launch,
     recording: Recording,
-    deadline: float,
-    patience: float,
+    limits: _Limits,
     observe: Observer,
-    interval: float,
+    relay: Relay,
 ) -> Ending:
     last_event = time.monotonic()
     while True:
-        recording.status = launch.poll()
-        if recording.read(launch.folder):
+        recording.status = launcher.poll(launch)
+        if _read(launcher, launch, recording):
             last_event = time.monotonic()
-        launch.family.adopt(recording.processes)
         _measure_paused(launch, recording)
         now = time.monotonic()
         quiet = now - last_event
@@ -69,11 +87,24 @@ def _follow(
             return Ending.CRASHED if recording.status else Ending.FINISHED
         if _has_halted(recording, quiet) or observe(recording, quiet):
             return Ending.STOPPED
-        if now > deadline:
+        if now > limits.deadline:
             return Ending.TIMED_OUT
-        if quiet > patience:
+        if quiet > limits.patience:
             return Ending.HUNG
-        time.sleep(interval)
+        # The user's own run takes as long as it needs to save its work.
+        if launcher.isolation:
+            launcher.scratch.require_room()
+            if relay.stops and (relay.stops[1:] or now > relay.stops[0] + _GRACE_SECONDS):
+                return Ending.INTERRUPTED
+        time.sleep(limits.interval)
+
+
+def _read(launcher: Launcher, launch: Launch, recording: Recording) -> bool:
+    if has_news := recording.read(launch.folder):
+        loaders = (loader for trace in recording.processes.values() for loader in trace.loaders)
+        workers = (pid for loader in loaders for pid in loader.worker_pids[-_RECENT_WORKERS:])
+        launcher.adopt(launch, recording.processes, workers)
+    return has_news
 
 
 def _has_halted(recording: Recording, quiet: float) -> bool:
@@ -90,27 +121,43 @@ def _measure_paused(launch: Launch, recording: Recording) -> None:
         os.unlink(os.path.join(launch.folder, name))
 
 
-def _show_stacks(launch: Launch, recording: Recording) -> None:
+def _show_stacks(launcher: Launcher, recording: Recording) -> None:
     """The probe answers this signal by printing where the program stands."""
     if hasattr(signal, "SIGUSR2"):
-        for process in launch.family.alive()[:4]:
-            if process.pid in recording.processes:
+        for pid in launcher.alive()[:4]:
+            if pid in recording.processes:
                 with contextlib.suppress(OSError):
-                    os.kill(process.pid, signal.SIGUSR2)
+                    os.kill(pid, signal.SIGUSR2)
                 time.sleep(0.05)
 
 
-def _end(launch: Launch, recording: Recording) -> None:
-    # Read first: processes that are being killed have nothing useful to say.
+def _await_leftovers(launcher: Launcher, relay: Relay) -> None:
+    """What the user's own run left in the background may be saving or uploading its results."""
+    stops, began = len(relay.stops), time.monotonic()
+    work, last_busy = 0.0, began
+    while (pids := launcher.alive()) and len(relay.stops) == stops:
+        now = time.monotonic()
+        if work != (work := sum(map(_processor_seconds, pids))):
+            last_busy = now
+        if now > min(last_busy + _GRACE_SECONDS, began + _LONGEST_LEFTOVER_SECONDS):
+            return
+        time.sleep(_PROFILE_POLL)
+
+
+def _processor_seconds(pid: int) -> float:
+    try:
+        return sum(psutil.Process(pid).cpu_times()[:2])
+    except psutil.Error:
+        return 0.0
+
+
+def _read_last(launcher: Launcher, launch: Launch, recording: Recording) -> None:
+    """Read before the end: processes that are being killed have nothing useful to say."""
     with contextlib.suppress(FileNotFoundError), open(launch.output_path, "rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - _OUTPUT_KEPT))
-        recording.output = file.read().decode(errors="replace")
-    recording.read(launch.folder)
-    launch.family.adopt(recording.processes)
-    launch.family.end()
-    if recording.ending is not Ending.INTERRUPTED and recording.processes:
-        # Once there is a status the process has been reaped, and the next run has the machine.
-        deadline = time.monotonic() + 2
-        while launch.poll() is None and time.monotonic() < deadline:
-            time.sleep(0.005)
-    shutil.rmtree(launch.folder, ignore_errors=True)
+        # More than is kept, so that no secret is cut in two before it is hidden.
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 2 * _OUTPUT_KEPT))
+        output = file.read().decode(errors="replace")
+        if launcher.isolation:
+            output = output.replace(launcher.isolation.mirror, "")
+        recording.output = launcher.program.secrets.hide(output)[-_OUTPUT_KEPT:]
+    _read(launcher, launch, recording)

@@ -15,8 +15,11 @@ import threading
 from importlib import import_module
 from typing import Any
 
+from .isolation.entering import enter
+from .isolation.settings import Isolation
 
-def serve() -> str:
+
+def serve(isolation: Isolation | None) -> str:
     """Returns only in a child, with the folder of its run."""
     import_module("torch")
     # loaderlint waits for each answer, so nothing is ever left in this buffer.
@@ -32,7 +35,7 @@ def serve() -> str:
             gc.freeze()
             child = os.fork()
             if not child:
-                return _become_run(request)
+                return _become_run(request, isolation)
             status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
             with contextlib.suppress(OSError):
                 os.symlink(str(status), request["status"])
@@ -46,7 +49,7 @@ def _preload(modules: list[str]) -> None:
             import_module(name)
 
 
-def _become_run(request: dict[str, Any]) -> str:
+def _become_run(request: dict[str, Any], isolation: Isolation | None) -> str:
     os.setsid()
     nothing = os.open(os.devnull, os.O_RDONLY)
     output = os.open(request["output"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
@@ -54,5 +57,11 @@ def _become_run(request: dict[str, Any]) -> str:
         os.dup2(source, target)
     os.close(nothing)
     os.close(output)
+    os.symlink(str(os.getpid()), request["leader"])
+    enter(isolation)
+    os.environ.update(request["variables"])
+    # The temporary folder of the process that this was forked from is not the run's.
+    if "tempfile" in sys.modules:
+        vars(sys.modules["tempfile"])["tempdir"] = None
     folder: str = request["folder"]
     return folder

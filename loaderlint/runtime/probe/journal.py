@@ -8,15 +8,19 @@ import os
 import time
 from typing import Any
 
+from .isolation.settings import Isolation
+
 _LONGEST_PAUSE = 60.0
 
 
 class Journal:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, isolation: Isolation | None = None) -> None:
         self.folder = folder
+        # A run may know the user's files by their names in the mirror.
+        self._mirror = json.dumps(isolation.mirror)[1:-1] if isolation else ""
 
     def write(self, kind: str, **fields: Any) -> None:
-        line = json.dumps([kind, fields]).encode() + b"\n"
+        line = json.dumps([kind, fields]).replace(self._mirror, "").encode() + b"\n"
         path = os.path.join(self.folder, f"{os.getpid()}.events")
         # Opened each time, as programs fork and close descriptors. A failure is not theirs.
         with contextlib.suppress(OSError), open(path, "ab", buffering=0) as file:

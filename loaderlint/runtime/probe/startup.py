@@ -13,6 +13,8 @@ from typing import Any
 
 from . import trackers
 from .imports import after_import
+from .isolation import hooks
+from .isolation.settings import Isolation, Protection
 from .journal import Journal
 from .patching import Patcher
 from .plan import RUN_VARIABLE, SERVE_VARIABLE, Plan
@@ -27,14 +29,36 @@ _READ_ON_FIRST_USE = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 
 
 def start() -> None:
-    _run_shadowed_sitecustomize()
+    isolation = Isolation.inherited()
     if os.environ.pop(SERVE_VARIABLE, None):
-        from .forking import serve
-
-        os.environ[RUN_VARIABLE] = serve()
+        _serve(isolation)
+    else:
+        _hook_files(isolation)
+        hooks.turn_on()
+        _run_shadowed_sitecustomize()
     folder = os.environ.get(RUN_VARIABLE, "")
     if os.path.isdir(folder):
-        _activate(Plan.load(folder), Journal(folder))
+        _activate(Plan.load(folder), Journal(folder, isolation), isolation)
+
+
+def _serve(isolation: Isolation | None) -> None:
+    """Returns only in a forked run. After an error Python would run the program, unprotected."""
+    try:
+        from .forking import serve
+
+        _hook_files(isolation)
+        _run_shadowed_sitecustomize()
+        os.environ[RUN_VARIABLE] = serve(isolation)
+    except BaseException:
+        os._exit(1)
+    hooks.turn_on()
+
+
+def _hook_files(isolation: Isolation | None) -> None:
+    if isolation and isolation.protection is not Protection.NONE:
+        from .isolation.installing import install_hooks
+
+        install_hooks(isolation)
 
 
 def _run_shadowed_sitecustomize() -> None:
@@ -51,16 +75,16 @@ def _run_shadowed_sitecustomize() -> None:
         sys.modules.setdefault("sitecustomize", ours)
 
 
-def _activate(plan: Plan, journal: Journal) -> None:
+def _activate(plan: Plan, journal: Journal, isolation: Isolation | None) -> None:
     journal.write("started")
     Patcher(plan, journal).install()
     after_import("torch.utils.data", partial(_observe, plan, journal, perf_counter()))
-    if plan.batches is not None:
+    if isolation:
         after_import("multiprocessing.util", partial(_keep_sockets_in, journal.folder))
+        trackers.install(journal.folder)
     if plan.is_trial:
         seed_on_import()
         _note_libraries(journal)
-        trackers.install(journal.folder)
         if hasattr(signal, "SIGUSR2"):
             faulthandler.register(signal.SIGUSR2, file=2, all_threads=False)
 

@@ -1,0 +1,136 @@
+"""The scratch folder of a measurement: the probe, each run's journals, and its diverted writes."""
+
+import os
+import shutil
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from loaderlint.engine.errors import UsageError
+from loaderlint.runtime.keeper import Command, Keeper, KeeperProcess, remove_tree
+from loaderlint.runtime.probe.isolation.entering import CANNOT_ISOLATE
+from loaderlint.runtime.probe.isolation.sandbox import seatbelt_command
+from loaderlint.runtime.probe.isolation.settings import Isolation, Protection
+from loaderlint.runtime.probe.plan import PACKAGE
+
+_SITECUSTOMIZE = f"""\
+import sys
+
+if sys.version_info >= (3, 9):
+    import {PACKAGE}.startup
+
+    {PACKAGE}.startup.start()
+"""
+# It runs without the probe, so only the kernel stands between it and the folder `kept`.
+_DESTRUCTIVE = """\
+import os, shutil, sys
+kept, is_overlay = sys.argv[1], sys.argv[2] == "overlay"
+open(os.path.join(sys.argv[3], "journal"), "w").close()
+try:
+    open(os.path.join(kept, "file"), "w").close()
+    shutil.rmtree(kept)
+    os.mkdir(kept)
+    assert not os.listdir(kept)
+except PermissionError:
+    assert not is_overlay
+"""
+_TRY_OUT_SECONDS = 30.0
+# A socket's whole path has about 100 bytes, and torch makes its own in the temporary folder.
+_LONGEST_TEMPORARY_FOLDER = 60
+_LEAST_FREE_BYTES = 1 << 30
+
+
+class Scratch:
+    def __init__(self, keeper: KeeperProcess) -> None:
+        self._keeper = keeper
+        self._numbers = count()
+        self._temporary = ""
+        try:
+            self._root = keeper.ask(Keeper.make_folder)
+            self.path = os.path.join(self._root, "runs")
+            """All that a protected run can really write to."""
+            self.site = os.path.join(self.path, "site")
+            """The folder with the probe, for `PYTHONPATH`."""
+            ignored = shutil.ignore_patterns("__pycache__")
+            probe = Path(__file__).with_name("probe")
+            shutil.copytree(probe, Path(self.site, PACKAGE), ignore=ignored)
+            Path(self.site, "sitecustomize.py").write_text(_SITECUSTOMIZE, encoding="utf-8")
+        except OSError as error:
+            raise UsageError(f"no scratch folder could be made: {error}. Set TMPDIR") from error
+        self._least_free = min(_LEAST_FREE_BYTES, shutil.disk_usage(self.path).free // 2)
+
+    def new_run(self) -> str:
+        folder = os.path.join(self.path, str(next(self._numbers)))
+        os.mkdir(folder)
+        return folder
+
+    def prepare_layer(self, isolation: Isolation) -> dict[str, str]:
+        """Make the place for one run's writes. Returns the variables that the run needs."""
+        os.mkdir(isolation.layer)
+        Path(isolation.start).touch()
+        if not isolation.protection.is_mirrored:
+            return {}
+        # Only POSIX has what this imports.
+        from loaderlint.runtime.probe.isolation.mirror import Mirror
+
+        temporary = os.path.realpath(tempfile.gettempdir())
+        Mirror(isolation).prepare(isolation.project, temporary)
+        return {"TMPDIR": self._shortened(isolation.mirror + temporary)}
+
+    def require_room(self) -> None:
+        """A full disk would harm the user's other programs."""
+        if shutil.disk_usage(self.path).free < self._least_free:
+            raise UsageError(
+                f"the program's writes are filling the disk of {os.path.dirname(self._root)}."
+                " Set TMPDIR to a folder with more room"
+            )
+
+    def try_out(self, isolation: Isolation) -> str:
+        """Overwrite and delete a file under this protection. Says what went wrong, if anything."""
+        kept, folder = Path(self._root, "kept"), self.new_run()
+        kept.mkdir(exist_ok=True)
+        (kept / "file").write_bytes(b"kept")
+        output = Path(folder, "output")
+        isolation = replace(isolation, destinations=[*isolation.destinations, self._root])
+        words = ("-I", "-S", "-c", _DESTRUCTIVE, str(kept), isolation.protection.value, folder)
+        argv = confined((sys.executable, *words), isolation)
+        try:
+            self.prepare_layer(isolation)
+            command = Command(argv, dict(os.environ), isolation, str(output))
+            status = self._await(self._keeper.ask(Keeper.start, command))
+        except (OSError, UsageError) as error:
+            return str(error)
+        finally:
+            remove_tree(isolation.layer)
+        if status != 0:
+            lines = output.read_text(errors="replace").splitlines()
+            return lines[-1].removeprefix(CANNOT_ISOLATE) if lines else "its test did not finish"
+        is_whole = (kept / "file").exists() and (kept / "file").read_bytes() == b"kept"
+        return "" if is_whole and Path(folder, "journal").exists() else "its test failed"
+
+    def _await(self, pid: int) -> int | None:
+        deadline = time.monotonic() + _TRY_OUT_SECONDS
+        while (status := self._keeper.ask(Keeper.poll, pid)) is None:
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0.005)
+        self._keeper.ask(Keeper.end_run)
+        return status
+
+    def _shortened(self, folder: str) -> str:
+        if len(folder) <= _LONGEST_TEMPORARY_FOLDER or not os.access("/tmp", os.W_OK):
+            return folder
+        if not self._temporary:
+            self._temporary = os.path.join(self._keeper.ask(Keeper.make_folder, "/tmp"), "tmp")
+            os.symlink(folder, self._temporary)
+        return self._temporary
+
+
+def confined(argv: tuple[str, ...], isolation: Isolation | None) -> tuple[str, ...]:
+    """The command, behind whatever program must apply the protection."""
+    if sys.platform == "darwin" and isolation and isolation.protection is Protection.SANDBOX:
+        return *seatbelt_command(isolation.scratch), *argv
+    return argv

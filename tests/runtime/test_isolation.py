@@ -1,0 +1,307 @@
+"""Runs that are repeated or cut short leave the user's files as they were, on every machine."""
+
+import json
+import os
+import pty
+import shutil
+import socket
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from loaderlint.runtime.probe.isolation.settings import LARGEST_COPY
+from support import file_operations, machines, write
+from support.machines import loaderlint, snapshot
+
+pytestmark = pytest.mark.skipif(not machines.CAN_SIMULATE, reason="needs Linux's seccomp")
+
+PROTECTIONS = {"this": "overlay", "unprivileged": "overlay", "docker": "sandbox"}
+ROUNDS = int(os.environ.get("LOADERLINT_TEST_ROUNDS", "1"))
+BRIEFLY = ("profile", "--timeout", 600)
+
+
+@cache
+def has_kernel_support(protection):
+    """Asked of the kernel, so that a fault in loaderlint fails the tests and does not skip them."""
+    landlock = "import ctypes, sys; sys.exit(ctypes.CDLL(None).syscall(444, None, 0, 1) < 1)"
+    probe = ["unshare", "-Urm", "mount", "-t", "tmpfs", "none", "/tmp"]
+    probe = probe if protection == "overlay" else [sys.executable, "-c", landlock]
+    return shutil.which(probe[0]) and not subprocess.run(probe, capture_output=True).returncode
+
+
+@pytest.fixture(params=PROTECTIONS)
+def machine(request):
+    if not has_kernel_support(PROTECTIONS[request.param]):
+        pytest.skip("this kernel lacks the protection")
+    return request.param
+
+
+@pytest.fixture
+def outside(tmp_path_factory):
+    return tmp_path_factory.mktemp("out, side:")
+
+
+def test_file_operations_give_what_they_would_on_the_real_files(workdir, outside, machine):
+    count = 150 * ROUNDS
+    for seed in range(count):
+        file_operations.populate(outside / str(seed))
+    before = snapshot(outside)
+    program = (file_operations.__file__, str(outside), str(count))
+
+    protected = loaderlint(machine, *BRIEFLY, *program)
+
+    assert f"Protection: {PROTECTIONS[machine]}" in protected.stdout, protected.stderr
+    assert snapshot(outside) == before
+    real = subprocess.run([sys.executable, *program], capture_output=True, text=True, check=True)
+    assert snapshot(outside) != before
+    lines = real.stdout.splitlines()
+    assert protected.stdout.splitlines()[: len(lines)] == lines
+
+
+WRITES_EVERYTHING = """
+    import os, sqlite3, subprocess, sys, tempfile
+    import cv2, h5py, numpy as np, pyarrow as pa, pyarrow.parquet as pq, torch
+    from safetensors.torch import load_file, save_file
+    from torch.utils.data import DataLoader
+
+    value = int(sys.argv[2])
+
+    class Logged:
+        def __len__(self):
+            return 4
+
+        def __getitem__(self, index):
+            with open(f"{sys.argv[1]}/worker{index}.txt", "w") as file:
+                file.write(str(value))
+            return index
+
+    for folder in (".", sys.argv[1]):
+        torch.save(torch.tensor(value), f"{folder}/model.pt")
+        assert torch.load(f"{folder}/model.pt", mmap=True) == value
+        torch.jit.save(torch.jit.script(torch.nn.Linear(1, value)), f"{folder}/script.pt")
+        assert len(torch.jit.load(f"{folder}/script.pt").weight) == value
+        with h5py.File(f"{folder}/log.h5", "a") as file:
+            file[str(value)] = value
+        with h5py.File(f"{folder}/log.h5") as file:
+            assert list(file) == [str(each + 1) for each in range(value)]
+        assert cv2.imwrite(f"{folder}/sample.png", np.full((2, 2), value, np.uint8))
+        assert cv2.imread(f"{folder}/sample.png").max() == value
+        save_file({"x": torch.tensor(value)}, f"{folder}/model.safetensors")
+        assert load_file(f"{folder}/model.safetensors")["x"] == value
+        pq.write_table(pa.table({"x": [value]}), f"{folder}/rows.parquet")
+        assert pq.read_table(f"{folder}/rows.parquet")["x"].to_pylist() == [value]
+        with sqlite3.connect(f"{folder}/runs.db") as database:
+            database.execute(f"create table t{value} (x)")
+            assert len(database.execute("select * from sqlite_master").fetchall()) == value
+        with open(f"{folder}/module{value}.py", "w") as file:
+            file.write(f"VALUE = {value}")
+    sys.path.insert(0, sys.argv[1])
+    assert __import__(f"module{value}").VALUE == value
+    script = f"rm -rf old; mkdir -p old/{value}; echo {value} >> shell.log; cp shell.log old/"
+    subprocess.run(["sh", "-ec", script], check=True)
+    assert sorted(os.listdir("old")) == [str(value), "shell.log"]
+    assert len(open("old/shell.log").readlines()) == value
+    with tempfile.NamedTemporaryFile() as file:
+        subprocess.run(["cp", "shell.log", file.name], check=True)
+    torch.multiprocessing.set_sharing_strategy("file_system")
+    assert len(list(DataLoader(Logged(), num_workers=2))) == 4
+    assert open(f"{sys.argv[1]}/worker3.txt").read() == str(value)
+    print("all read back")
+"""
+
+
+def test_writes_from_native_code_workers_and_shells_are_read_back_and_discarded(
+    workdir, outside, machine
+):
+    write(workdir, {"train.py": WRITES_EVERYTHING})
+    subprocess.run([sys.executable, "train.py", outside, "1"], check=True, capture_output=True)
+    before = snapshot(workdir, outside)
+
+    result = loaderlint(machine, *BRIEFLY, "train.py", outside, 2)
+
+    assert "all read back" in result.stdout, result.stderr
+    assert "Its outputs are discarded" in result.stderr.splitlines()[0]
+    assert snapshot(workdir, outside) == before
+
+
+RESUMES = """
+    import os, shutil, torch
+    from torch.utils.data import DataLoader, TensorDataset
+
+    shutil.rmtree("samples")
+    os.makedirs("samples")
+    os.mkdir("this run")
+    data = TensorDataset(torch.arange(40000.0)[:, None], torch.arange(40000))
+    loader = DataLoader(data, batch_size=4096, shuffle=True)
+    for epoch in range(torch.load("last.pt")["epoch"], 3):
+        torch.manual_seed(epoch)
+        for x, y in loader:
+            pass
+        torch.save({"epoch": epoch + 1}, "last.pt")
+        with open("results.csv", "a") as results:
+            results.write(f"{epoch}\\n")
+"""
+
+
+@pytest.mark.parametrize("machine", ["this", "docker"], indirect=True)
+def test_a_program_that_resumes_validates_and_only_its_source_changes(workdir, machine):
+    import torch
+
+    write(workdir, {"train.py": RESUMES, "samples/0.txt": "kept", "results.csv": "0\n"})
+    torch.save({"epoch": 1}, "last.pt")
+    before = snapshot(workdir)
+
+    result = loaderlint(machine, "validate", "--apply", "--output-format", "json", "train.py")
+
+    report = json.loads(result.stdout)
+    assert report["protection"] == PROTECTIONS[machine]
+    assert [(fix["data"], fix["applied"]) for fix in report["fixes"]] == [("identical", True)]
+    after = snapshot(workdir)
+    assert [path for path in before | after if before.get(path) != after.get(path)] == [
+        str(workdir / "train.py")
+    ]
+
+
+SAVES = """
+    from torch.utils.data import DataLoader
+
+    for batch in DataLoader(range(4)):
+        with open("last.pt", "w") as file:
+            file.write("cut")
+            file.flush()
+            next(iter(DataLoader([0])))
+            file.write(" short")
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "is_kept"),
+    [([], True), (["--max-batches", 2], False), (["--try-workers", 0], False)],
+)
+def test_only_a_plain_profile_keeps_its_outputs(workdir, cli, options, is_kept):
+    write(workdir, {"train.py": SAVES, "last.pt": "whole"})
+
+    result = cli("profile", "--output-format", "json", *options, "train.py")
+
+    assert (workdir / "last.pt").read_text() == ("cut short" if is_kept else "whole")
+    assert (json.loads(result.stdout)["protection"] is None) == is_kept
+    assert ("outputs are discarded" in result.stderr) != is_kept
+
+
+def test_a_command_that_ignores_the_probe_is_still_contained(workdir, cli):
+    write(workdir, {"train.py": "open('last.pt', 'w').close()", "last.pt": "whole"})
+
+    result = cli("validate", "--", sys.executable, "-E", "train.py")
+
+    assert result.exit_code == 2
+    assert (workdir / "last.pt").read_text() == "whole"
+
+
+def test_a_large_file_that_is_opened_for_update_is_not_copied(workdir, machine):
+    import h5py
+
+    program = """
+        import json, os, subprocess
+        import h5py, numpy as np
+
+        rows = np.memmap("rows.bin")
+        rows[0] += 1
+        with h5py.File("rows.h5", "r+") as file:
+            print("read", rows[0], file["x"][0])
+        layer = json.loads(os.environ["LOADERLINT_ISOLATION"])["scratch"]
+        size = subprocess.run(["du", "-sb", layer], capture_output=True).stdout.split()[0]
+        print("copied", int(size) >> 24)
+    """
+    write(workdir, {"train.py": program, "rows.bin": b"\7"})
+    with h5py.File("rows.h5", "w") as file:
+        file["x"] = [9]
+    for name in ("rows.bin", "rows.h5"):
+        os.truncate(name, 2 * LARGEST_COPY)
+
+    result = loaderlint(machine, *BRIEFLY, "train.py")
+
+    assert result.stdout.splitlines()[:2] == ["read 8 9", "copied 0"], result.stderr
+    with open("rows.bin", "rb") as file:
+        assert file.read(1) == b"\7"
+
+
+def test_a_local_service_can_still_be_reached(workdir, machine):
+    program = "import socket; socket.socket(socket.AF_UNIX).connect('service'); print('reached')"
+    write(workdir, {"train.py": program})
+    if len(str(workdir)) > 95:
+        pytest.skip("the path is too long for a socket")
+    with socket.create_server(str(workdir / "service"), family=socket.AF_UNIX):
+        assert loaderlint(machine, *BRIEFLY, "train.py").stdout.startswith("reached")
+
+
+REMOVES_NATIVELY = """
+    import subprocess, sys
+    open("last.pt", "w").close()
+    subprocess.run(["rm", sys.argv[1]], check=True)
+"""
+
+
+@pytest.fixture
+def results(workdir, outside):
+    """A file outside the project, which the program has a command remove."""
+    write(workdir, {"train.py": REMOVES_NATIVELY, "last.pt": "whole"})
+    write(outside, {"results.csv": "whole"})
+    yield outside / "results.csv"
+    assert (workdir / "last.pt").read_text() == "whole"
+
+
+@pytest.mark.parametrize("command", [("validate",), BRIEFLY])
+@pytest.mark.parametrize("kind", ["docker", "old docker"])
+def test_a_write_that_cannot_be_diverted_needs_consent(results, command, kind):
+    refused = loaderlint(kind, *command, "train.py", results)
+
+    assert (refused.returncode, results.exists()) == (2, True)
+    assert "--allow-writes" in refused.stderr.splitlines()[-1]
+
+    allowed = loaderlint(kind, *command, "--allow-writes", "train.py", results)
+
+    assert (allowed.returncode, results.exists()) == (0, False)
+    assert "Protection: redirect" in allowed.stdout
+    assert "outputs are discarded" not in allowed.stderr
+
+
+@pytest.mark.parametrize("machine", ["this"], indirect=True)
+def test_consent_does_not_turn_off_an_overlay(results, machine):
+    result = loaderlint(machine, "validate", "--allow-writes", "train.py", results)
+
+    assert (result.returncode, results.exists()) == (0, True)
+
+
+@pytest.mark.parametrize(("answer", "status"), [(b"y\n", 0), (b"\n", 2)])
+def test_on_a_terminal_consent_is_asked_for(results, answer, status):
+    ours, theirs = pty.openpty()
+    os.write(ours, answer)
+    command = machines.command("old docker", "validate", "train.py", results)
+
+    done = subprocess.run(command, stdin=theirs, stderr=theirs, stdout=subprocess.PIPE)
+
+    assert b"Run it anyway?" in os.read(ours, 10_000)
+    assert (done.returncode, results.exists()) == (status, bool(status))
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_a_protection_that_is_asked_for_is_not_replaced_by_a_weaker_one(results):
+    result = loaderlint("docker", "validate", "--protection", "overlay", "train.py", results)
+
+    assert result.returncode == 2
+    assert "overlay: [Errno 1] unshare: Operation not permitted" in result.stderr
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs to give a file away")
+@pytest.mark.parametrize("machine", ["unprivileged"], indirect=True)
+def test_a_project_shared_with_a_group_is_writable_without_privilege(workdir, machine):
+    write(workdir, {"train.py": "open('runs/log', 'a').write('x')", "runs/log": ""})
+    shutil.chown("runs/log", group=12345)
+
+    result = loaderlint(machine, "validate", "train.py")
+
+    assert (result.returncode, Path("runs/log").read_text()) == (0, ""), result.stderr
