@@ -101,6 +101,9 @@ class Redirection:
         location = self.locate(path, options.get("dir_fd"), follow=follow)
         if location and self.mirror.is_real(location):
             status = lstat(location.actual)
+            if stat.S_ISDIR(status.st_mode):
+                return real(self.mirror.folder(location), *rest, **options)
+            # A link's status is not worth a copy, nor is a large file's.
             if not stat.S_ISREG(status.st_mode) or status.st_size > LARGEST_COPY:
                 return None
         return real(self.mirror.file(location) if location else path, *rest, **options)
