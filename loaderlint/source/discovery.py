@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
-from loaderlint.source.git import SUFFIXES, WorkTree, is_work_tree
+from loaderlint.source.git import WorkTree, is_source, is_work_tree
 from loaderlint.source.patterns import Patterns
 
 SKIPPED_FOLDERS = frozenset(
@@ -80,7 +80,7 @@ def walk(
         for name in sorted(entries):
             entry = entries[name]
             path, is_folder = entry.path, entry.is_dir(follow_symlinks=False)
-            if name in SKIPPED_FOLDERS if is_folder else not name.endswith(SUFFIXES):
+            if name in SKIPPED_FOLDERS if is_folder else not is_source(name):
                 continue
             ignored = is_ignored or bool(ignores and _is_ignored(path, is_folder, ignores))
             if ignored and not (work_tree and work_tree.tracks(path)):

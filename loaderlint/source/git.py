@@ -4,8 +4,6 @@ import os
 
 from loaderlint.source.lazy import lazy, regex
 
-SUFFIXES = (".py", ".ipynb")
-
 # The checkout's own settings may name commands: a file monitor, or a transport to fetch with.
 _ARGUMENTS = ("-c", "core.fsmonitor=", "ls-files", "--stage", "--full-name", "-z")
 _NO_FETCHING = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
@@ -15,6 +13,10 @@ _ROW = regex(r"(\d+) [^\t]*\t([^\0]*)\0")
 _SUBMODULE_MODE = "160000"
 _UNCOMPRESSED_INDEXES = (b"DIRC\0\0\0\2", b"DIRC\0\0\0\3")
 _TIMEOUT_SECONDS = 60
+
+
+def is_source(name: str) -> bool:
+    return name.lower().endswith((".py", ".ipynb"))
 
 
 def is_work_tree(folder: str) -> bool:
@@ -40,7 +42,7 @@ class WorkTree:
 
     def absent_sources(self) -> list[str]:
         """Those that are tracked but not on disk, as in a sparse checkout."""
-        paths = (self._prefix + name for name in self._listed or () if name.endswith(SUFFIXES))
+        paths = (self._prefix + name for name in self._listed or () if is_source(name))
         return [path for path in paths if not os.path.exists(path)]
 
     @lazy
@@ -63,7 +65,7 @@ class WorkTree:
         except (OSError, subprocess.SubprocessError):
             return None
         rows = _ROW.findall(os.fsdecode(output))
-        return [name for mode, name in rows if name.endswith(SUFFIXES) or mode == _SUBMODULE_MODE]
+        return [name for mode, name in rows if is_source(name) or mode == _SUBMODULE_MODE]
 
     @lazy
     def _with_folders(self) -> set[str]:

@@ -37,9 +37,9 @@ def test_classes_that_inherit_from_every_earlier_one():
 
 
 def test_a_path_that_is_joined_from_itself():
-    joins = "".join(f"p{n + 1} = os.path.join({f'p{n}, ' * 200})\n" for n in range(8))
+    joins = "".join(f"p{n + 1} = os.path.join({f'p{n} or other(), ' * 100})\n" for n in range(8))
     loading = "    def __init__(self):\n        self.images = np.load(p8 + '.npy')\n"
-    source = f"import os, numpy as np\np0 = 'a'\n{joins}{DATASET}{loading}"
+    source = f"import os, numpy as np\np0 = input()\n{joins}{DATASET}{loading}"
     findings = check(source.replace("missing(index)", "self.images[index]"), "LL301")
     assert [each.code for each in findings] == ["LL301"]
 

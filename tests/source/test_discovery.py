@@ -48,8 +48,8 @@ def test_random_patterns_ignore_what_git_ignores(tmp_path, seed):
 
 def test_environments_and_checkpoints_are_skipped(tmp_path):
     skipped = ["env/pyvenv.cfg", "env/a.py", "c/conda-meta/x", "c/a.py", ".ipynb_checkpoints/a.py"]
-    write(tmp_path, dict.fromkeys([*skipped, "envs/a.py", "a.ipynb", "a.txt"], ""))
-    assert found(tmp_path) == ["a.ipynb", "envs/a.py"]
+    write(tmp_path, dict.fromkeys([*skipped, "envs/a.py", "a.ipynb", "B.PY", "a.txt"], ""))
+    assert found(tmp_path) == ["B.PY", "a.ipynb", "envs/a.py"]
 
 
 def test_link_loops_and_pipes_are_passed_over(tmp_path):
