@@ -89,7 +89,7 @@ def take_program(given: dict[str, Any]) -> Program:
 def take_policy(given: dict[str, Any]) -> Policy:
     """Takes what concerns the program's writes out of a command's keyword arguments."""
     wanted = given.pop("protection")
-    return Policy(wanted and Protection(wanted), given.pop("allow_writes"), _ask)
+    return Policy(wanted and Protection(wanted), given.pop("allow_writes"), _ask, relay)
 
 
 def _ask(question: str) -> bool:

@@ -15,10 +15,12 @@ from loaderlint.runtime.program import Program
 from loaderlint.runtime.protection import Policy
 from loaderlint.runtime.scratch import Scratch, confined
 from loaderlint.runtime.trackers import without_trackers
+from loaderlint.runtime.wording import size
 
 Output = Literal["captured", "inherited", "stderr"]
 
 _BEST_PROTECTION = Policy()
+_LARGE_SET_UP = 64 << 20
 _FORKED_FILES = ("output", "leader", "status")
 # Compilers write these natively. An entry is named by its content, so runs can share them.
 _COMPILER_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR")
@@ -52,7 +54,7 @@ class Launcher:
         self.program = program
         self.isolation: Isolation | None = None
         self._policy = policy
-        self._wants_server = False
+        self._has_drawn = self._wants_server = False
         self._server: int | None = None
         self._preloads: list[str] | None = None
 
@@ -126,6 +128,16 @@ class Launcher:
             self._wants_server = False
             command = Command(self.program.argv, self._environment() | {SERVE_VARIABLE: "1"}, None)
             self._server = self._keeper.ask(Keeper.start_server, command)
+
+    def note_first_batch(self) -> None:
+        """Warn, once, if every run will repeat a download or rebuild a cache."""
+        if self._policy and self.isolation and not self._has_drawn:
+            self._has_drawn = True
+            if (written := self.scratch.written_bytes(self.isolation)) > _LARGE_SET_UP:
+                self._policy.warn(
+                    f"The program wrote {size(written)} by its first batch. If that is a download"
+                    " or a cache, run it once yourself: each run here starts without it."
+                )
 
     def alive(self) -> list[int]:
         """The processes of the current run, with parents before their children."""

@@ -35,6 +35,7 @@ class Policy(NamedTuple):
     allows_writes: bool = False
     ask: Callable[[str], bool] = lambda question: False
     """Asks for consent to write, where there is someone to ask."""
+    warn: Callable[[str], None] = lambda message: None
 
 
 def describe(protection: Protection) -> str:

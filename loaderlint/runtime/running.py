@@ -104,6 +104,8 @@ def _read(launcher: Launcher, launch: Launch, recording: Recording) -> bool:
         loaders = (loader for trace in recording.processes.values() for loader in trace.loaders)
         workers = (pid for loader in loaders for pid in loader.worker_pids[-_RECENT_WORKERS:])
         launcher.adopt(launch, recording.processes, workers)
+        if recording.drawn:
+            launcher.note_first_batch()
     return has_news
 
 

@@ -1,5 +1,6 @@
 """The scratch folder of a measurement: the probe, each run's journals, and its diverted writes."""
 
+import contextlib
 import os
 import shutil
 import sys
@@ -79,6 +80,15 @@ class Scratch:
         temporary = os.path.realpath(tempfile.gettempdir())
         Mirror(isolation).prepare(isolation.project, temporary)
         return {"TMPDIR": self._shortened(isolation.mirror + temporary)}
+
+    def written_bytes(self, isolation: Isolation) -> int:
+        """The size of what the current run has written so far."""
+        total = 0
+        for folder, _, names in os.walk(isolation.layer):
+            for name in names:
+                with contextlib.suppress(OSError):
+                    total += os.lstat(os.path.join(folder, name)).st_size
+        return total
 
     def require_room(self) -> None:
         """A full disk would harm the user's other programs."""

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from functools import cache
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
@@ -63,7 +64,7 @@ def test_file_operations_give_what_they_would_on_the_real_files(workdir, outside
 
 WRITES_EVERYTHING = """
     import os, sqlite3, subprocess, sys, tempfile
-    import cv2, h5py, numpy as np, pyarrow as pa, pyarrow.parquet as pq, torch
+    import cv2, h5py, numpy as np, pandas as pd, pyarrow as pa, pyarrow.parquet as pq, torch
     from safetensors.torch import load_file, save_file
     from torch.utils.data import DataLoader
 
@@ -93,6 +94,8 @@ WRITES_EVERYTHING = """
         assert load_file(f"{folder}/model.safetensors")["x"] == value
         pq.write_table(pa.table({"x": [value]}), f"{folder}/rows.parquet")
         assert pq.read_table(f"{folder}/rows.parquet")["x"].to_pylist() == [value]
+        pd.DataFrame({"x": [value]}).to_parquet(f"{folder}/frame.parquet")
+        assert pd.read_parquet(f"{folder}/frame.parquet").x[0] == value
         with sqlite3.connect(f"{folder}/runs.db") as database:
             database.execute(f"create table t{value} (x)")
             assert len(database.execute("select * from sqlite_master").fetchall()) == value
@@ -189,6 +192,15 @@ def test_only_a_plain_profile_keeps_its_outputs(workdir, cli, options, is_kept):
     assert (workdir / "last.pt").read_text() == ("cut short" if is_kept else "whole")
     assert (json.loads(result.stdout)["protection"] is None) == is_kept
     assert ("outputs are discarded" in result.stderr) != is_kept
+
+
+def test_a_download_that_every_run_would_repeat_is_pointed_out(workdir, cli):
+    download = "open('data.tar', 'w').truncate(100 << 20)\n"
+    write(workdir, {"train.py": download + dedent(SAVES)})
+
+    result = cli("profile", "--max-batches", 2, "train.py")
+
+    assert result.stderr.count("wrote 100 MiB by its first batch") == 1
 
 
 def test_a_command_that_ignores_the_probe_is_still_contained(workdir, cli):

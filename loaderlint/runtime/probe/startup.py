@@ -12,6 +12,7 @@ from time import perf_counter
 from typing import Any
 
 from . import trackers
+from .frames import is_users
 from .imports import after_import
 from .isolation import hooks
 from .isolation.settings import Isolation, Protection
@@ -108,7 +109,9 @@ def _note_libraries(journal: Journal) -> None:
                     journal.write("configured")
 
     def note(module: Any) -> None:
-        journal.write("library", name=module.__name__)
+        # The user's own module of that name must not run in the parent, which is unprotected.
+        if not is_users(getattr(module, "__file__", None) or ""):
+            journal.write("library", name=module.__name__)
 
     sys.meta_path.insert(0, EnvironmentCheck())
     for name in _WORTH_PRELOADING:

@@ -33,6 +33,7 @@ _FUNCTIONS = {
     "cv2:imread": _Path(0, "filename", "read"),
     "safetensors:serialize_file": _Path(1, "filename", "write"),
     "safetensors:safe_open": _Path(0, "filename", "read"),
+    "pyarrow:OSFile": _Path(0, "path", "by mode"),
     "pyarrow:memory_map": _Path(0, "path", "by mode"),
     "pyarrow:input_stream": _Path(0, "source", "read"),
     "pyarrow:output_stream": _Path(0, "source", "write"),
@@ -59,7 +60,9 @@ def _call(redirection: Redirection, path: _Path, real: Any, /, *args: Any, **opt
     access = path.access
     if access == "by mode":
         mode = arguments.get(path.position + 1, "mode", "r")
-        access = "read" if mode in ("r", "rb", None) else "write" if mode == "w" else "update"
+        access = (
+            "read" if mode in ("r", "rb", None) else "write" if mode in ("w", "wb") else "update"
+        )
     if location := _locate(redirection, given):
         mirror = redirection.mirror
         actual = location.actual
