@@ -120,7 +120,9 @@ def _measure_paused(launch: Launch, recording: Recording) -> None:
         drawing = [pid for pid, trace in recording.processes.items() if trace.waits]
         recording.footprint = Footprint(*map(max, recording.footprint, Footprint.of(drawing)))
     for name in paused:
-        os.unlink(os.path.join(launch.folder, name))
+        # On Windows the probe may still have it open. The next poll will find it again.
+        with contextlib.suppress(PermissionError):
+            os.unlink(os.path.join(launch.folder, name))
 
 
 def _show_stacks(launcher: Launcher, recording: Recording) -> None:
