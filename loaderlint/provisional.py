@@ -26,6 +26,7 @@ from loaderlint.analysis.storage.reads import Content
 from loaderlint.analysis.storage.reloads import Reload
 from loaderlint.analysis.workers.samplers import STOCK_SAMPLER, FrozenShuffle
 from loaderlint.analysis.workers.seeding import GLOBAL_SEEDERS, CopiedGenerator, FixedSeed
+from loaderlint.analysis.workers.sharding import Origin
 from loaderlint.analysis.workers.spawning import BY_POSITION, Unpicklable
 from loaderlint.analysis.workers.streams import Stream
 from loaderlint.analysis.workers.views import View
@@ -56,6 +57,7 @@ __all__ = [
     "Layout",
     "Listing",
     "Lookup",
+    "Origin",
     "Outcome",
     "Preload",
     "Purpose",

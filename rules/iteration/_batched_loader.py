@@ -1,7 +1,9 @@
 """The loader class that the fix for LL104 inserts.
 
 A line that ends in `#: feature` is written only where the file needs that feature, and one that
-ends in `#: not feature` only where it does not. `$name` is the file's spelling of a library name.
+ends in `#: not feature` only where it does not; of several, all must hold. `$name` is the file's
+spelling of a library name. The class uses only what torch 1.7 has. torch 1 did not always shuffle
+as torch 2 does, so there its own sampler is asked.
 """
 
 import re
@@ -9,126 +11,160 @@ from collections.abc import Callable, Collection
 from string import Template
 
 NAME = "BatchedLoader"
-BUILTINS = (
-    *("dict", "getattr", "hasattr", "id", "int", "isinstance", "len", "list", "map", "next"),
-    *("range", "tuple", "type"),
-)
 
 HEAD = '''
 class BatchedLoader($DataLoader):
     """A DataLoader that gathers each batch at once: the same batches, order and random state."""
 
-    def gather(self, dataset, index):
-        """The rows `dataset[i]` for `i` in `index`, collated; None to fetch them one by one."""
+    def gatherer(self, dataset):
+        """A function from row numbers to their collated `dataset[i]`, if there is one."""
 '''
 
 SUBSET_CLAUSE = """
 if type(dataset) is $Subset:
     if dataset not in self._subsets:
         self._subsets[dataset] = self._as_index(dataset.indices)
-    return self._try_gather(dataset.dataset, self._subsets[dataset][index])
+    rows, gather = self._subsets[dataset], self.gatherer(dataset.dataset)
+    return None if rows is None or gather is None else lambda index: gather(rows[index])
 """
 
 _MACHINERY = '''
     @staticmethod
+    def is_array(column):
+        if type(column).__name__ == "Series" and hasattr(column, "loc"):  #: pandas
+            is_numbered = column.index.is_unique and column.index.dtype.kind == "i"  #: pandas
+            column = column.values if is_numbered else None  #: pandas
+        if type(column).__name__ in ("ndarray", "memmap"):  #: numpy
+            is_numeric = column.dtype.kind in "biufc" and column.dtype.isnative  #: numpy
+            return is_numeric and (column.ndim < 5 or column.flags.c_contiguous)  #: numpy
+        # Collation keeps a channels-last layout in rows of four axes or more.
+        is_dense = type(column) is $torch.Tensor and column.layout == $torch.strided
+        return is_dense and (column.ndim < 5 or column.is_contiguous())
+
+    @staticmethod
     def take(column, index):
+        if hasattr(column, "loc"):  #: pandas
+            return column.loc[index.numpy()].to_numpy(copy=True)  #: pandas
         if not isinstance(column, $torch.Tensor):  #: numpy
             if column.flags.c_contiguous:  #: numpy
                 return column.take(index.numpy(), 0)  #: numpy
             return column[index.numpy()].copy()  #: numpy
-        return column.index_select(0, index) if column.is_cpu else column[index].contiguous()
+        if column.device.type != "cpu":
+            return column[index].contiguous()
+        try:
+            return column.index_select(0, index)
+        except (IndexError, RuntimeError):  # Indexing takes negative rows, and reports bad ones.
+            return column[index].contiguous()
 
     def __iter__(self):
         self._subsets = {}  #: subset
         if (
-            self.num_workers
-            or self.pin_memory  #: not pin
-            or self.collate_fn is not $default_collate
+            self.collate_fn is not $default_collate
             or type(self.batch_sampler) is not $BatchSampler
-            or not self._check()  #: check
-            or self._try_gather(self.dataset, [0]) is None  #: not check
+            or self.num_workers  #: not workers
+            or self.pin_memory  #: not pin
+            or self._differs  #: check, not persistent
+            or (self._differs and not self.persistent_workers)  #: check, persistent
+            or not self.gatherer(self.dataset)
         ):
+            self._warn()
             return super().__iter__()
-        $torch.empty((), dtype=$torch.int64).random_(generator=self.generator)  # The base seed.
-        return self._batches()  #: not sized
-        return self._Pass(self._batches(), len(self))  #: sized
+        if not (self.persistent_workers and hasattr(self, "_base_seed")):  #: persistent
+            self._base_seed = self._draw_seed(self.generator)  #: persistent
+        self._draw_seed(self.generator)  # As every pass does, for its workers.  #: not persistent
+        # No workers start, but rows are drawn as far ahead as for them.  #: workers
+        now, ahead = $tee(self._rows())  #: workers
+        list($islice(ahead, self.num_workers * (self.prefetch_factor or 0)))  #: workers
+        rows = (each for each, _ in $zip_longest(now, ahead))  #: workers
+        batches = self._Pass(self._batch, rows)  #: workers
+        batches = self._Pass(self._batch, self._rows())  #: not workers
+        batches.loader = self
+        return batches
 
-    def _batches(self):
-        pins = self.pin_memory and not $torch.backends.mps.is_available()  #: pin
-        pins = pins and getattr($torch, "accelerator", $torch.cuda).is_available()  #: pin
-        for rows in self._rows():
-            batch = self._try_gather(self.dataset, rows)
-            batch = self._one_by_one(rows) if batch is None else batch  #: pin
-            yield self._pinned(batch) if pins else batch  #: pin
-            yield self._one_by_one(rows) if batch is None else batch  #: not pin
+    class _Pass(map):
+        next = map.__next__
+
+        def __len__(self):
+            return len(self.loader)
+
+    def _batch(self, rows):
+        index = rows if isinstance(rows, $torch.Tensor) else self._as_index(rows)
+        gather = index is not None and self.gatherer(self.dataset)
+        if gather and self._check(gather, index, rows):  #: check
+        if gather:  #: not check
+            return self._pinned(gather(index))  #: pin
+            return gather(index)  #: not pin
+        self._warn()
+        return self._pinned(self._one_by_one(rows))  #: pin
+        return self._one_by_one(rows)  #: not pin
 
     def _rows(self):
         """The row numbers of each batch, drawn as torch's samplers draw them."""
-        sampler, size = self.batch_sampler.sampler, self.batch_sampler.batch_size
+        sampler, size, order = self.batch_sampler.sampler, self.batch_sampler.batch_size, None
         if type(sampler) is $SequentialSampler:
-            order = $torch.arange(len(sampler))
+            order = $torch.arange(len(sampler), device="cpu")
         elif (  #: shuffle
             type(sampler) is $RandomSampler  #: shuffle
+            and $torch.__version__.startswith("2.")  #: shuffle
             and not (sampler.generator or sampler.replacement)  #: shuffle
             and len(sampler) == len(sampler.data_source)  #: shuffle
         ):  #: shuffle
-            seed = int($torch.empty((), dtype=$torch.int64).random_())  #: shuffle
-            generator = $torch.Generator().manual_seed(seed)  #: shuffle
+            generator = $torch.Generator().manual_seed(self._draw_seed())  #: shuffle
             order = $torch.randperm(len(sampler), generator=generator)  #: shuffle
-        elif (  #: listed
-            type(sampler) is $SubsetRandomSampler  #: listed
-            and self._try_gather(self.dataset, sampler.indices[:1]) is not None  #: listed
-        ):  #: listed
-            places = $torch.randperm(len(sampler), generator=sampler.generator)  #: listed
-            order = self._as_index(sampler.indices)[places]  #: listed
+        elif type(sampler) is $SubsetRandomSampler:  #: listed
+            order = self._as_index(sampler.indices)  #: listed
+            if order is not None:  #: listed
+                order = order[$torch.randperm(len(order), generator=sampler.generator)]  #: listed
+        if order is None:
+            yield from self.batch_sampler
         else:
-            return self.batch_sampler
-        return (order[n * size : (n + 1) * size] for n in range(len(self.batch_sampler)))
+            yield from (order[n * size : (n + 1) * size] for n in range(len(self)))
+
+    @staticmethod
+    def _draw_seed(generator=None):
+        return int($torch.empty((), dtype=$torch.int64).random_(generator=generator))
 
     @staticmethod
     def _as_index(rows):
-        if isinstance(rows, $torch.Tensor):
-            return rows
+        if type(rows).__name__ in ("ndarray", "Tensor"):
+            rows = rows.tolist()
         rows = rows if type(rows) is list else [rows[n] for n in range(len(rows))]
-        if isinstance(rows[0], $torch.Tensor):
-            return $torch.stack(rows)
-        return $torch.frombuffer($array("q", rows), dtype=$torch.int64)
-
-    def _try_gather(self, dataset, rows):
-        try:
-            index = self._as_index(rows)
-            return self.gather(dataset, index) if index.dim() == 1 else None
-        except Exception:  # Such as a negative index, or a column that is not an array.
-            return None
+        is_whole = rows and hasattr(rows[0], "__index__") and not getattr(rows[0], "ndim", 0)
+        return $torch.LongTensor(rows) if is_whole or not rows else None
 
     def _one_by_one(self, rows):
         rows = rows.tolist() if isinstance(rows, $torch.Tensor) else rows
         return self.collate_fn([self.dataset[i] for i in rows])
+
+    def _warn(self):
+        $warnings.warn(f"BatchedLoader fetches this {type(self.dataset).__name__} row by row")
 '''
 
-_CHECK = '''
-    _checked, _is_exact = (), False
+_LOOKUP = """
+    def look_up(self, column, places):
+        index = self._as_index(places)
+        if index is not None:
+            return self.take(column, index)
+        batch = self.collate_fn([column[place] for place in places])
+        return batch if isinstance(column, $torch.Tensor) else batch.numpy()
+"""
 
-    def _check(self):
+_CHECK = '''
+    _checked, _differs = (), False
+
+    def _check(self, gather, index, rows):
         """Compare a few rows with `dataset[i]`, at first and whenever an attribute is replaced."""
         dataset = self.dataset
         while type(dataset) is $Subset:  #: subset
             dataset = dataset.dataset  #: subset
         parts = [dataset, *getattr(dataset, "__dict__", {}).values()]
-        if [*map(id, parts)] != [*map(id, self._checked)]:
-            self._checked, self._is_exact = parts, False
-            if self._try_gather(self.dataset, [0]) is not None and (count := len(self.dataset)):
-                rows = $random.Random(0).sample(range(count), count if count < 32 else 32)
-                self._is_exact = self._matches(rows)
-                if not self._is_exact:
-                    name = type(dataset).__name__
-                    $warnings.warn(f"BatchedLoader.gather differs from {name}[i] and is not used")
-        return self._is_exact
+        if not self._differs and [*map(id, parts)] != [*map(id, self._checked)]:
+            self._differs, self._checked = not self._matches(gather, index[:32], rows[:32]), parts
+        return not self._differs
 
-    def _matches(self, rows):
+    def _matches(self, gather, index, rows):
         """Whether `dataset[i]` gives the same batch, and draws no random numbers."""
         numpy = $sys.modules.get("numpy")
-        batch = self._try_gather(self.dataset, rows)
         before = $random.getstate(), $torch.get_rng_state(), numpy and numpy.random.get_state()
         expected = self._one_by_one(rows)
         after = $random.getstate(), $torch.get_rng_state(), numpy and numpy.random.get_state()
@@ -136,7 +172,8 @@ _CHECK = '''
         $torch.set_rng_state(before[1])
         if numpy:
             numpy.random.set_state(before[2])
-        return before[0] == after[0] and self._same([batch, before[1:]], [expected, after[1:]])
+        is_same = self._same([gather(index), before[1:]], [expected, after[1:]])
+        return is_same and before[0] == after[0]
 
     def _same(self, a, b):
         if type(a) is not type(b):
@@ -146,56 +183,50 @@ _CHECK = '''
         if isinstance(a, (list, tuple)):
             return len(a) == len(b) and False not in map(self._same, a, b)
         if isinstance(a, $torch.Tensor):
-            is_alike = (a.dtype, a.shape, a.device) == (b.dtype, b.shape, b.device)
-            return is_alike and $torch.allclose(a, b, rtol=0, atol=0, equal_nan=True)
+            b = b.contiguous() if self.num_workers else b  # As workers send it.  #: workers
+            kinds = {(each.dtype, each.shape, each.device, each.is_contiguous()) for each in (a, b)}
+            return len(kinds) == 1 and bool(((a == b) | (a != a) & (b != b)).all())
         return a.tolist() == b.tolist() if hasattr(a, "tolist") else a == b
 '''
 
 _PIN = """
     def _pinned(self, batch):
+        if not (self.pin_memory and $torch.cuda.is_available()):
+            return batch
         if isinstance(batch, dict):  #: dict
             return {key: self._pinned(each) for key, each in batch.items()}  #: dict
         if isinstance(batch, (list, tuple)):
             return [self._pinned(each) for each in batch]
         return batch.pin_memory() if isinstance(batch, $torch.Tensor) else batch
 """
-
-_SIZED = """
-    class _Pass:
-        def __init__(self, batches, length):
-            self.batches, self.length = batches, length
-
-        def __iter__(self):
-            return self
-
-        def __next__(self):
-            return next(self.batches)
-
-        def __len__(self):
-            return self.length
-"""
-_SECTIONS = {"check": _CHECK, "pin": _PIN, "sized": _SIZED}
+_SECTIONS = {"lookup": _LOOKUP, "check": _CHECK, "pin": _PIN}
 
 # What shows, in a class that an earlier fix wrote, that it has a feature.
 _SIGNS = {
     "numpy": "c_contiguous",
+    "pandas": "is_unique",
     "pin": "_pinned",
-    "sized": "_Pass",
+    "workers": "prefetch_factor",
+    "persistent": "persistent_workers",
     "shuffle": "data_source",
     "listed": "sampler.indices",
     "subset": "_subsets",
+    "lookup": "look_up",
     "check": "_matches",
     "dict": ".items()",
 }
 
 
 def machinery(features: Collection[str]) -> str:
-    """The members that follow `gather`."""
+    """The members that follow `gatherer`."""
     lines = []
     sections = [_MACHINERY, *(code for name, code in _SECTIONS.items() if name in features)]
     for line in "".join(sections).strip("\n").split("\n"):
         code, _, tag = line.partition("  #: ")
-        if not tag or (tag.removeprefix("not ") in features) != tag.startswith("not "):
+        needs = tag.split(", ") if tag else []
+        if all(
+            (each.removeprefix("not ") in features) != each.startswith("not ") for each in needs
+        ):
             lines.append(code)
     return "\n".join(lines)
 

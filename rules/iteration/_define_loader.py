@@ -6,74 +6,77 @@ from textwrap import indent
 
 import libcst as cst
 
-from loaderlint import Context, Patch, Span, bindings, syntax
+from loaderlint import Context, Patch, Span, require, syntax
 
+from .._builtins import require_builtins
 from . import _batched_loader as template
 
 _MODULES = {"np": "numpy", **{name: name for name in ("torch", "random", "sys", "warnings")}}
+_ELSEWHERE = {
+    "default_collate": "torch.utils.data.dataloader",
+    **dict.fromkeys(("tee", "islice", "zip_longest"), "itertools"),
+}
 
 
 def define_loader(
     ctx: Context, patch: Patch, clauses: Collection[str], features: set[str], first_use: cst.Call
-) -> str | None:
-    """The name of a class with these clauses in `gather`, and these features."""
-    *_, top, module = first_use, *syntax.ancestors(first_use)
-    if any(bindings.bindings_in(module, name) for name in template.BUILTINS):
-        return None
-    if (cls := _earlier_class(ctx)) is None:
-        body = indent("\n".join([*clauses, "return None"]), " " * 8)
-        code = f"{template.HEAD}{body}\n\n{template.machinery(features)}"
+) -> str:
+    """The name of a class with these clauses in `gatherer`, and these features."""
+    *_, top, _ = first_use, *syntax.ancestors(first_use)
+    body = indent("\n".join([*clauses, "return None"]), " " * 8)
+    code = f"{template.HEAD}{body}\n\n{template.machinery(features)}"
+    require_builtins(code, first_use, is_helper=True)
+    if (earlier := _earlier_class(ctx)) is None:
         return patch.helper(template.NAME, _spelled(patch, code, top), first_use)
-    gather = ctx.classes.method(cls, "gather")
-    if gather is None or syntax.order(cls) > syntax.order(first_use):
-        return None
-    if not _add_features(ctx, patch, cls, gather, features):
-        return None
-    _add_clauses(ctx, patch, cls, gather, clauses)
-    return cls.name.value
+    cls, gatherer = earlier
+    name = cls.name.value
+    require(syntax.order(cls) < syntax.order(first_use), f"`{name}` is defined further down")
+    _add_features(ctx, patch, cls, gatherer, features)
+    _add_clauses(ctx, patch, cls, gatherer, clauses)
+    return name
 
 
-def _earlier_class(ctx: Context) -> cst.ClassDef | None:
+def _earlier_class(ctx: Context) -> tuple[cst.ClassDef, cst.FunctionDef] | None:
     for function in ctx.nodes(cst.FunctionDef):
-        if function.name.value == "_try_gather" and (cls := syntax.owner_class(function)):
-            return cls
+        cls = syntax.owner_class(function) if function.name.value == "gatherer" else None
+        if cls and ctx.classes.defines(cls, "_one_by_one"):
+            return cls, function
     return None
 
 
 def _add_features(
-    ctx: Context, patch: Patch, cls: cst.ClassDef, gather: cst.FunctionDef, features: set[str]
-) -> bool:
-    """False if some are missing from a class that has been edited by hand."""
-    members = [*ctx.classes.methods(cls), *filter(None, map(syntax.parent, _nested(cls)))]
+    ctx: Context, patch: Patch, cls: cst.ClassDef, gatherer: cst.FunctionDef, features: set[str]
+) -> None:
     region = Span(
-        ctx.document.line_end(syntax.span(gather).end),
-        max(syntax.span(member).end for member in members),
+        ctx.document.line_end(syntax.span(gatherer).end),
+        max(syntax.span(member).end for member in ctx.classes.methods(cls)),
     )
     written = ctx.document.text[region.start : region.end]
     present = template.features_of(written)
     if features <= present:
-        return True
+        return
 
     def machinery(chosen: set[str], on: Patch) -> str:
         return _spelled(on, template.machinery(chosen), cls).replace(template.NAME, cls.name.value)
 
-    if not template.is_same_code(written, machinery(present, ctx.patch())):
-        return False
-    step = patch.indent_of(gather)
+    require(
+        template.is_same_code(written, machinery(present, ctx.patch())),
+        f"`{cls.name.value}` would have to be extended, and it has been edited by hand",
+    )
+    step = patch.indent_of(gatherer)
     code = machinery(features | present, patch)
     code = re.sub(r"(?m)^(?:    )+", lambda run: step * (len(run[0]) // 4), code)
     patch.replace(region, f"\n\n{code}")
-    return True
-
-
-def _nested(cls: cst.ClassDef) -> list[cst.Name]:
-    return bindings.bindings_in(cls, "_Pass")
 
 
 def _add_clauses(
-    ctx: Context, patch: Patch, cls: cst.ClassDef, gather: cst.FunctionDef, clauses: Collection[str]
+    ctx: Context,
+    patch: Patch,
+    cls: cst.ClassDef,
+    gatherer: cst.FunctionDef,
+    clauses: Collection[str],
 ) -> None:
-    statements = gather.body.body
+    statements = gatherer.body.body
     tests = [f"if {syntax.text(each.test)}:" for each in statements if isinstance(each, cst.If)]
 
     def is_there(clause: str) -> bool:
@@ -88,6 +91,6 @@ def _spelled(patch: Patch, code: str, at: cst.CSTNode) -> str:
     def spelling(name: str) -> str:
         if name in _MODULES:
             return patch.library(_MODULES[name], at, alias=name)
-        return patch.library("array.array" if name == "array" else f"torch.utils.data.{name}", at)
+        return patch.library(f"{_ELSEWHERE.get(name, 'torch.utils.data')}.{name}", at)
 
     return template.spelled(code, spelling)

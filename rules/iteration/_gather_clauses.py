@@ -1,5 +1,6 @@
-"""Writes the body of `BatchedLoader.gather`: one clause for each kind of dataset."""
+"""Writes the body of `BatchedLoader.gatherer`: one clause for each kind of dataset."""
 
+from collections.abc import Iterator
 from textwrap import indent
 from typing import NamedTuple
 
@@ -13,10 +14,9 @@ from loaderlint.provisional import (
     Table,
     as_tensor,
     bare,
-    fields_in,
 )
 
-_WIDEST_RETURN = 76
+_WIDEST_RETURN = 62
 
 
 class Clause(NamedTuple):
@@ -28,29 +28,44 @@ class Clause(NamedTuple):
 
 
 def clause_for(table: Table) -> Clause:
-    if table.dataset.kind is Kind.TENSOR:
-        return Clause("type(dataset) is $torch.Tensor", "return self.take(dataset, index)")
-    if table.dataset.kind is Kind.ARRAY:
-        test = "type(dataset) in ($np.ndarray, $np.memmap)"
-        return Clause(test, "return $torch.as_tensor(self.take(dataset, index))")
     if cls := table.dataset.instance_of:
         # By name, since the class may be defined further down, or never be imported here.
         return Clause(f'type(dataset).__name__ == "{cls.name.value}"', _statements(table.outcome))
-    body = "return [self.take(column, index) for column in dataset.tensors]"
-    return Clause("type(dataset) is $TensorDataset", body)
+    if table.dataset.kind in (Kind.TENSOR, Kind.ARRAY):
+        body = "return lambda index: $torch.as_tensor(self.take(dataset, index))"
+        return Clause("self.is_array(dataset)", body)
+    test = "type(dataset) is $TensorDataset and all(map(self.is_array, dataset.tensors))"
+    body = "return lambda index: [$torch.as_tensor(self.take(c, index)) for c in dataset.tensors]"
+    return Clause(test, body)
 
 
 def _statements(outcome: Outcome) -> str:
     if outcome is None:
         return "return None"
-    if not isinstance(outcome, Switch):
-        line = _batch(outcome)
-        is_long = len(line) > _WIDEST_RETURN and isinstance(outcome, Group)
-        result = f"return {_batch(outcome, spread=is_long)}"
-        doubts = dict.fromkeys(doubt for field in fields_in(outcome) for doubt in field.doubts)
-        return "\n".join([*(str(Clause(doubt, "return None")) for doubt in doubts), result])
-    then, otherwise = _statements(outcome.then), _statements(outcome.otherwise)
-    return then if then == otherwise else f"{Clause(outcome.code, then)}\n{otherwise}"
+    if isinstance(outcome, Switch):
+        then, otherwise = _statements(outcome.then), _statements(outcome.otherwise)
+        return then if then == otherwise else f"{Clause(outcome.code, then)}\n{otherwise}"
+    gathered = [(field, loops) for field, loops in _fields(outcome, "") if field.many]
+    columns = dict.fromkeys(
+        f"*({field.column}{loops})" if loops else field.column
+        for field, loops in gathered
+        if field.columns
+    )
+    doubts = [f"any({d}{loops})" if loops else d for field, loops in gathered for d in field.doubts]
+    if columns:
+        doubts.insert(0, f"not all(map(self.is_array, [{', '.join(columns)}]))")
+    is_long = len(_batch(outcome)) > _WIDEST_RETURN and isinstance(outcome, Group)
+    guards = (str(Clause(doubt, "return None")) for doubt in dict.fromkeys(doubts))
+    return "\n".join([*guards, f"return lambda index: {_batch(outcome, spread=is_long)}"])
+
+
+def _fields(sample: Field | Group, loops: str) -> Iterator[tuple[Field, str]]:
+    """Each field, with the `for` clauses that bind the names in it."""
+    if isinstance(sample, Field):
+        yield sample, loops
+    else:
+        for entry in sample.entries:
+            yield from _fields(entry.value, f"{loops} {entry.clause}".rstrip())
 
 
 def _batch(sample: Field | Group, *, spread: bool = False) -> str:

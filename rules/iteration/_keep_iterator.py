@@ -14,65 +14,88 @@ from loaderlint import (
     Values,
     bindings,
     guards,
+    require,
     syntax,
 )
 
-from ._endless import endless_batches
-
-_NEXT_BATCH = '''
-def next_batch(loader, _passes={weak_dict}()):
-    """Continue the loader's current pass, or start a new one when it has ended."""
-    for batch in _passes.get(loader, ()):
-        return batch
-    _passes[loader] = iter(loader)
-    return next(_passes[loader])
-'''
+from .._builtins import require_builtins
+from . import _full_batches
+from ._full_batches import Ending
+from ._interference import is_caught, is_changed_in
 
 
 def keep_iterator(
     ctx: Context, draw: FirstDraw, repetition: Repetition, loaders: Values, *, corrects_data: bool
-) -> Fix | None:
-    if not isinstance(draw.start, cst.Call) or draw.wrappers not in (["iter"], ["__iter__"]):
-        return None
-    if any(type(each) is cst.Attribute for each in syntax.targets_of(draw.start)):
-        return None
+) -> Fix:
+    name = syntax.quote(draw.iterable)
+    require(isinstance(draw.start, cst.Call), "the batch is taken by a `for` loop")
+    wrappers = [each for each in draw.wrappers if each not in ("iter", "__iter__")]
+    require(not wrappers, f"{name} is inside `{'` and `'.join(wrappers)}`")
+    is_shared = type(syntax.parent(draw.start)) is cst.NamedExpr or any(
+        type(each) is cst.Attribute for each in syntax.targets_of(draw.start)
+    )
+    require(not is_shared, "other code may use the iterator")
     patch = ctx.patch()
-    if patch.comments(syntax.span(draw.node)):
-        return None
-    if loop := _outermost_steady_loop(ctx, draw, repetition, loaders):
-        message = _start_above(patch, draw, loop)
-    elif loaders and not any(
-        _is_changed_in(ctx, r, draw, loaders) for r in _regions(draw, repetition)
-    ):
-        if not _is_one_of_few(draw) or any(len(take.args) > 1 for take in draw.takes):
-            return None
-        message = _keep_for_each_loader(patch, draw)
+    has_comment = any(patch.comments(syntax.span(each)) for each in (draw.start, *draw.takes))
+    require(not has_comment, "a comment inside the expression would be lost")
+    loop = _outermost_steady_loop(ctx, draw, repetition, loaders)
+    if loop is None:
+        _require_one_steady_loader(ctx, draw, repetition, loaders)
+    ending, only_if = _full_batches.plan(ctx, draw.iterable, loaders, can_watch=bool(loop))
+    if loop:
+        message = _start_above(patch, draw, loop, ending)
     else:
-        return None
-    return patch.fix(message, safe=False, resamples=True, corrects_data=corrects_data)
+        message = _keep_for_each_loader(patch, draw, ending)
+    _drop_assignment(patch, draw)
+    if ending is not Ending.EVEN:
+        message += ", leaving out a short last batch"
+    return patch.fix(
+        message, safe=False, only_if=only_if, resamples=True, corrects_data=corrects_data
+    )
 
 
-def _start_above(patch: Patch, draw: FirstDraw, loop: cst.CSTNode) -> str:
+def _start_above(patch: Patch, draw: FirstDraw, loop: cst.CSTNode, ending: Ending) -> str:
+    require_builtins("next", draw.start)
     stem = re.sub(r"_?(?:data_?)?(?:loaders?|queue|dl)$", "", syntax.last_name(draw.iterable))
-    stream = f"{endless_batches(patch, loop)}({_operand(draw.iterable)})"
+    helper = _full_batches.define(patch, ending, loop, as_generator=True)
     name = patch.fresh_name(
         f"{stem}_batches".lstrip("_").replace("batches_batches", "stream"), loop
     )
-    patch.insert_before(loop, f"{name} = {stream}")
+    patch.insert_before(loop, f"{name} = {helper}({_operand(draw.iterable)})")
     for take in draw.takes:
         default = "".join(f", {syntax.text(arg.value)}" for arg in take.args[1:])
         patch.replace(take, f"next({name}{default})")
-    _drop_assignment(patch, draw)
     return f"Draw from `{name}`, one iterator that restarts when the loader is exhausted"
 
 
-def _keep_for_each_loader(patch: Patch, draw: FirstDraw) -> str:
-    weak_dict = patch.library("weakref.WeakKeyDictionary", draw.start)
-    helper = patch.helper("next_batch", _NEXT_BATCH.format(weak_dict=weak_dict), draw.start)
+def _keep_for_each_loader(patch: Patch, draw: FirstDraw, ending: Ending) -> str:
+    helper = _full_batches.define(patch, ending, draw.start, as_generator=False)
     for take in draw.takes:
         patch.replace(take, f"{helper}({_operand(draw.iterable)})")
-    _drop_assignment(patch, draw)
     return f"Draw with `{helper}`, which keeps one iterator for each loader and restarts it"
+
+
+def _require_one_steady_loader(
+    ctx: Context, draw: FirstDraw, repetition: Repetition, loaders: Values
+) -> None:
+    """What `next_batch` needs, where no line above the loop will do."""
+    name = syntax.quote(draw.iterable)
+    regions = _regions(draw, repetition)
+    require(
+        not any(is_changed_in(ctx, each, draw.iterable, loaders) for each in regions),
+        f"the data or sampler of {name} may change between steps, unseen by a pass under way",
+    )
+    require(loaders, f"the source does not show that {name} is one and the same loader")
+    require(
+        _is_one_of_few(draw), "an iterator for each of the loaders would keep all their workers"
+    )
+    require(all(len(take.args) < 2 for take in draw.takes), "`next` has a default here")
+    first, last = syntax.order(draw.start), max(map(syntax.order, draw.takes))
+    names = (each for n in syntax.walk(draw.iterable, cst.Name) for each in bindings.occurrences(n))
+    require(
+        not any(syntax.is_target(each) and first < syntax.order(each) < last for each in names),
+        f"{name} is rebound between `iter` and `next`",
+    )
 
 
 def _operand(iterable: cst.BaseExpression) -> str:
@@ -109,18 +132,21 @@ def _outermost_steady_loop(
             break
         if not _exists_before(draw.iterable, loop) or _is_rebound_in(ctx, loop, draw.iterable):
             break
-        if _is_changed_in(ctx, loop, draw, loaders):
+        # A generator that has raised is finished, whereas the steps may go on.
+        if any(is_caught(take, loop) for take in draw.takes):
+            break
+        if is_changed_in(ctx, loop, draw.iterable, loaders):
             break
         chosen = loop
     if chosen is None or not syntax.contains(chosen, repetition.cause):
         return None
-    is_in_lambda = type(syntax.enclosing_function(chosen)) is cst.Lambda
+    has_no_locals = type(syntax.scope_of(chosen)) in (cst.Lambda, cst.ClassDef)
     is_inside_pass = (
         syntax.statement_of(chosen) is not chosen
         and chosen is not loops[-1]
         and (syntax.statement_of(loops[loops.index(chosen) + 1]) is syntax.statement_of(chosen))
     )
-    return None if is_in_lambda or is_inside_pass else chosen
+    return None if has_no_locals or is_inside_pass else chosen
 
 
 def _exists_before(iterable: cst.BaseExpression, loop: cst.CSTNode) -> bool:
@@ -163,58 +189,6 @@ def _regions(draw: FirstDraw, repetition: Repetition) -> list[cst.CSTNode]:
     is_direct = not repetition.calls and not isinstance(repetition.cause, cst.FunctionDef)
     outer = [repetition.cause, *syntax.enclosing_loops(repetition.cause)][-1]
     return [outer] if is_direct else [outer, *filter(None, functions)]
-
-
-def _is_changed_in(ctx: Context, region: cst.CSTNode, draw: FirstDraw, loaders: Values) -> bool:
-    """Whether the dataset or sampler may be altered there: a pass under way would miss that."""
-    parts = {
-        part.node
-        for loader in loaders
-        for argument in ("dataset", "sampler", "batch_sampler")
-        for whole in ctx.loaders.argument(loader, argument)
-        for part in (whole, *ctx.datasets.unwrapped(Values([whole])))
-        if part.node
-    }
-
-    def is_part(node: cst.BaseExpression) -> bool:
-        if syntax.last_name(node) in ("dataset", "sampler", "batch_sampler"):
-            return True
-        if syntax.same(node, draw.iterable):
-            return True
-        if parts and any(each.node in parts for each in ctx.value(node)):
-            return True
-        return isinstance(node, (cst.Attribute, cst.Subscript)) and is_part(node.value)
-
-    def may_reach_parts(call: cst.Call) -> bool:
-        """Spares following every method of the model and the optimizer."""
-        on = syntax.receiver(call)
-        if on is None or ctx.classes.is_self(on):
-            return True
-        root = syntax.root_name(draw.iterable)
-        given = (each for each in (on, *(arg.value for arg in call.args)) if syntax.dotted(each))
-        return any(syntax.dotted(each) in (root and root.value, *names) for each in given)
-
-    names = {syntax.dotted(target) for part in parts for target in syntax.targets_of(part)}
-    calls = filter(may_reach_parts, syntax.walk_own(region, cst.Call))
-    for inner in (region, *(frame.function for call in calls for frame in ctx.calls.callees(call))):
-        accesses: list[cst.Attribute | cst.Subscript] = [
-            *syntax.walk(inner, cst.Attribute),
-            *syntax.walk(inner, cst.Subscript),
-        ]
-        for node in accesses:
-            is_called = getattr(syntax.parent(node), "func", None) is node
-            if is_called and syntax.last_name(node) == "set_epoch":
-                return True
-            is_written = syntax.is_target(node) or type(syntax.parent(node)) is cst.Del
-            is_change = is_written or (is_called and _may_mutate(node))
-            if is_change and syntax.dotted(node.value) and is_part(node.value):
-                return True
-    return False
-
-
-def _may_mutate(method: cst.CSTNode) -> bool:
-    name = syntax.last_name(method)
-    return not name.startswith(("__", "get", "num", "size", "decode", "inverse", "keys", "items"))
 
 
 def _is_one_of_few(draw: FirstDraw) -> bool:

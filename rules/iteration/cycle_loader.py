@@ -3,10 +3,41 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Fix, Kind, Patch, Rule, Span, Values, syntax
+from loaderlint import (
+    Context,
+    Finding,
+    Fix,
+    Kind,
+    Patch,
+    Rule,
+    Span,
+    Values,
+    Withheld,
+    attempt,
+    require,
+    syntax,
+)
 
-from ._endless import endless_batches
+from .._builtins import require_builtins
 
+# Like `cycle` and unlike a generator, it starts its pass at once and goes on after an exception.
+_RESTARTING = '''
+class EndlessBatches:
+    """Gives a loader's batches for ever, starting a new pass whenever one ends."""
+
+    def __init__(self, loader):
+        self.loader, self.batches = loader, iter(loader)
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        for batch in self.batches:
+            return batch
+        self.batches = iter(self.loader)
+        return next(self.batches)
+'''
+_LOADER_OR_UNSET = (Kind.LOADER, Kind.NONE)
 _IMPORT = re.compile(
     r"(\Afrom itertools import cycle\n|\nfrom itertools import cycle$)"
     r"|^from itertools import (?:(cycle, )|[\w, ]*(, cycle)(?=,|$))",
@@ -65,8 +96,9 @@ class CycleLoader(Rule):
     ## Fix safety
 
     Unsafe: from the second pass on, the batches are loaded again, shuffled and augmented anew.
-    That takes longer than replaying them. The fix is withheld where the argument is an iterator,
-    which cannot be started again.
+    That takes longer than replaying them. The fix is measured where the source does not show that
+    the argument is a loader. It is withheld for an iterator, and for a stream that keeps its place,
+    since neither can be started again.
 
     ## When to ignore it
 
@@ -94,12 +126,12 @@ class CycleLoader(Rule):
                 continue
             is_ordered = bool(loaders) and all(ctx.loaders.shuffles(v) is False for v in loaders)
             frozen = "augmentations" if is_ordered else "order and augmentations"
-            fix = _restart(ctx, call, loaders)
+            fix = attempt(_restart, ctx, call, loaders)
             remedy = "start a new pass whenever one ends"
             yield ctx.finding(
                 call,
                 f"`cycle` keeps every batch of {name} in memory, and repeats the first pass's "
-                + (frozen if fix else f"{frozen}; {remedy}"),
+                + (frozen if isinstance(fix, Fix) else f"{frozen}; {remedy}"),
                 help=f"{remedy.capitalize()}: `while True: yield from loader`.",
                 related=[(loader.call, "loader built here") for loader in loaders[:1]],
                 fix=fix,
@@ -110,22 +142,34 @@ def _is_cycle(ctx: Context, function: cst.BaseExpression) -> bool:
     return type(function) is not cst.Call and ctx.library_name(function) == "itertools.cycle"
 
 
-def _restart(ctx: Context, call: cst.Call, loaders: Values) -> Fix | None:
+def _restart(ctx: Context, call: cst.Call, loaders: Values) -> Fix:
+    require_builtins(_RESTARTING, call, is_helper=True)
     patch = ctx.patch()
-    given = call.args[0].value
+    helper = patch.helper("EndlessBatches", _RESTARTING, call)
+    given = call.args[-1].value
     if len(call.args) > 1:
-        patch.replace(given, endless_batches(patch, call))
+        patch.replace(call.args[0].value, helper)
+        found = ctx.containers.elements(ctx.value(given))
+        name = f"each of {syntax.quote(given)}"
     else:
         loader = ctx.batches.loader_in(given)
-        if loader is None or (loader is not given and patch.comments(syntax.span(given))):
-            return None
-        patch.replace(call.func, endless_batches(patch, call))
+        if loader is None:
+            raise Withheld(f"{syntax.quote(given)} is an iterator, which cannot be started again")
+        patch.replace(call.func, helper)
         if loader is not given:
+            require(not patch.comments(syntax.span(given)), "a comment in the call would be lost")
             patch.replace(given, syntax.text(loader))
+        found, name = ctx.value(loader), syntax.quote(loader)
+    for dataset in (each for loader in loaders for each in ctx.loaders.datasets(loader)):
+        if (cls := dataset.instance_of) and ctx.workers.streams.keeps_its_place(dataset):
+            raise Withheld(f"`{cls.name.value}` keeps its place, so a second pass may be empty")
     _drop_import(ctx, patch)
+    # `loader = cycle(loader)` in a loop sees itself.
+    others = [v for v in found if v.kind not in _LOADER_OR_UNSET and v.name != "itertools.cycle"]
     return patch.fix(
-        "Draw from a generator that restarts the loader when it is exhausted",
+        "Start a new pass whenever one ends, which loads, shuffles and augments anew",
         safe=False,
+        only_if=[f"{name} is a loader"] if others else [],
         resamples=True,
         corrects_data=not loaders or any(ctx.loaders.shuffles(v) is not False for v in loaders),
     )

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Rule, Severity, syntax
+from loaderlint import Context, Finding, Fix, Rule, Severity, Withheld, attempt, syntax
 
 from ._keep_iterator import keep_iterator
 
@@ -72,12 +72,16 @@ class IteratorInLoop(Rule):
 
     ## Fix safety
 
-    Unsafe, because the batches change: the steps now walk through the data, so each pass ends with
-    a short batch unless the loader has `drop_last=True`. In a loop, the fix starts a restarting
-    generator above the outermost loop in which the loader stays the same. In a helper or hook, or
-    where the loader is rebound, it keeps one iterator for each loader object. It is withheld where
-    the dataset or sampler changes between steps, and for a loader that is wrapped, built anew or
-    one of several.
+    Unsafe, because the batches change: the steps now walk through the data. They have never had a
+    short batch, so each pass stops before it, as with `drop_last=True`. A stream's last batch is
+    left out whatever its size. In a loop, the fix starts a restarting generator above the outermost
+    loop in which the loader stays the same. In a helper or hook, inside a `try`, or where the
+    loader is rebound, it keeps one iterator for each loader object.
+
+    It is measured where the source does not show how the loader makes its batches. It is withheld
+    where the data or sampler changes between steps; for a loader that is built anew or is one of
+    several; and where a short batch cannot be told in advance, as behind a wrapper or a batch
+    sampler, until `drop_last=True` rules it out.
 
     ## When to ignore it
 
@@ -118,14 +122,14 @@ class IteratorInLoop(Rule):
                 effect = "each step shuffles the whole dataset to take one batch"
             else:
                 effect = "each step pays for starting a pass, to take one batch from it"
-            fix = None
+            fix: Fix | Withheld = Withheld("the loader must first be built outside the loop")
             if not inputs:
-                fix = keep_iterator(ctx, draw, repetition, loaders, corrects_data=is_stuck)
+                fix = attempt(keep_iterator, ctx, draw, repetition, loaders, corrects_data=is_stuck)
             is_hook = isinstance(repetition.cause, cst.FunctionDef)
             yield ctx.finding(
                 draw.node,
                 f"{name} is {'built and ' if inputs else ''}started again at every step: {effect}"
-                + ("" if fix else f"; {_REMEDY}"),
+                + ("" if isinstance(fix, Fix) else f"; {_REMEDY}"),
                 severity=Severity.ERROR if is_stuck else Severity.WARNING,
                 help=f"{_REMEDY.capitalize()}. `itertools.cycle` would keep every batch.",
                 related=[

@@ -2,10 +2,11 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Fix, Kind, Rule, Values, syntax
-from loaderlint.provisional import Listing, Purpose
+from loaderlint import Context, Finding, Fix, Rule, attempt, syntax
+from loaderlint.provisional import Purpose
 
 from ._gates import LISTS_A_LOADER, PICKS_FROM_ANY_LIST
+from ._skip_listing import skip_listing
 
 _EFFECTS = {
     Purpose.COUNT: ("only to count them", "use `len` of the loader"),
@@ -55,10 +56,11 @@ class MaterializedLoader(Rule):
 
     ## Fix safety
 
-    Unsafe: the pass that is spared drew random numbers, so a seeded run shuffles differently
-    afterwards, and a dataset that the source does not show may have no length. A count becomes
-    `len(loader)`, and a loop runs over the loader itself. `list(loader)[0]` becomes
-    `next(iter(loader))`, but not in a loop, where that would be LL101.
+    Unsafe: loading draws random numbers, so a seeded run draws others afterwards. A count becomes
+    `len(loader)`, which is measured where the source does not show a map-style dataset and one of
+    torch's samplers. A loop runs over the loader itself, unless it changes the data or uses the
+    loader meanwhile. `list(loader)[0]` becomes `next(iter(loader))`, but not in a loop, where that
+    would be LL101. The fix is withheld where an error in loading would be caught.
 
     ## When to ignore it
 
@@ -79,53 +81,15 @@ class MaterializedLoader(Rule):
             loaders = ctx.batches.whole_pass(listing.iterable)
             if loaders is None or listings.is_deliberate(listing):
                 continue
-            if listing.purpose is Purpose.COUNT and False in map(listings.has_length, loaders):
+            if listing.purpose is Purpose.COUNT and any(map(listings.lacks_length, loaders)):
                 continue
             effect, remedy = _EFFECTS[listing.purpose]
             message = f"All the batches of {syntax.quote(listing.iterable)} are loaded {effect}"
-            fix = _fix(ctx, listing, loaders)
+            fix = attempt(skip_listing, ctx, listing, loaders)
             yield ctx.finding(
                 node,
-                message if fix else f"{message}; {remedy}",
+                message if isinstance(fix, Fix) else f"{message}; {remedy}",
                 help=f"{remedy[0].upper()}{remedy[1:]}.",
                 related=[(loader.call, "loader built here") for loader in loaders[:1]],
                 fix=fix,
             )
-
-
-def _fix(ctx: Context, listing: Listing, loaders: Values) -> Fix | None:
-    iterable, use = listing.iterable, listing.use
-    inner = ctx.batches.wrapped(iterable)
-    if listing.purpose is Purpose.COUNT and inner and len(inner) == 1:
-        iterable = inner[0]
-    loader = ctx.batches.loader_in(iterable)
-    if loader is None or (use is None and syntax.targets_of(listing.node)):
-        return None
-    name = syntax.text(loader)
-    if listing.purpose is Purpose.COUNT and use and syntax.last_name(use) in ("len", "sum"):
-        # What some library call returns, such as a DataPipe, may well have no length.
-        if any(ctx.loaders.datasets(each).may_be(Kind.OBJECT) for each in loaders):
-            return None
-        old, new = use, f"len({name})"
-    elif listing.purpose is Purpose.FIRST and use:
-        if syntax.enclosing_loops(use) or ctx.loops.per_step(use):
-            return None
-        old, new = use, f"next(iter({name}))"
-    elif listing.purpose is Purpose.ONE_PASS and not _is_drawn_from_meanwhile(listing, loader):
-        old, new = listing.node, name
-    else:
-        return None
-    patch = ctx.patch()
-    if patch.comments(syntax.span(old)):
-        return None
-    patch.replace(old, new)
-    return patch.fix(f"Use `{' '.join(new.split())}`", safe=False, resamples=True)
-
-
-def _is_drawn_from_meanwhile(listing: Listing, loader: cst.BaseExpression) -> bool:
-    """The list may be a snapshot, taken because the loop uses or changes the loader."""
-    statement = syntax.statement_of(listing.node)
-    return any(
-        each is not loader and syntax.same(each, loader)
-        for each in syntax.walk(statement, type(loader))
-    )

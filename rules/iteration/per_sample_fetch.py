@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from loaderlint import Context, Finding, Kind, Rule, Severity
+from loaderlint import Context, Finding, Fix, Kind, Rule, Severity
 from loaderlint.provisional import Table
 
 from ._gather_batches import gather_batches
@@ -50,18 +50,20 @@ class PerSampleFetch(Rule):
 
     ## Fix safety
 
-    Unsafe, because it inserts a class, `BatchedLoader`, and removes the loader's workers. The
-    batches, their order and the random state stay the same, and so do `len()`, `batch_size`,
-    `sampler` and `dataset`. Without workers, a seeded run is shuffled differently in two cases:
-    after `persistent_workers=True`, and where two loaders are zipped.
+    Unsafe, because it inserts a class, `BatchedLoader`, which gathers in the main process and
+    starts no workers. The batches, their order and the random state stay the same, and so do
+    `len()`, `batch_size`, `sampler` and `dataset`. It runs on torch 1.7 and later.
 
-    The class repeats the indexing of your `__getitem__` in its `gather` method. On first use, and
-    when an attribute of the dataset is replaced, it compares up to 32 rows with `dataset[i]`. If
-    they differ, or if `__getitem__` draws random numbers, it warns and loads as `DataLoader` does.
-    An edit that changes only a few rows can escape that check.
+    The class repeats the indexing of your `__getitem__` in its `gatherer` method, for tensors,
+    numeric arrays and pandas columns with unique integer labels. On first use, and when an
+    attribute of the dataset is replaced, it compares up to 32 rows with `dataset[i]`. If they
+    differ, if `__getitem__` draws random numbers, or if a column or the dataset is of another kind,
+    it warns and loads as `DataLoader` does. An edit that changes only a few rows can escape that
+    check.
 
     The fix is withheld for `ConcatDataset`, a `batch_sampler`, columns that are all Python lists,
-    and programs that use Accelerate, which rebuilds the loader.
+    an `assert` on the rows, a `worker_init_fn` that may change the dataset, and programs that use
+    Accelerate or Ray Train, which rebuild the loader.
 
     ## When to ignore it
 
@@ -71,7 +73,7 @@ class PerSampleFetch(Rule):
 
     code = "LL104"
     name = "per-sample-fetch"
-    gate = ("DataLoader", "def _try_gather")
+    gate = ("DataLoader", "def gatherer")
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         fetches = [
@@ -82,8 +84,6 @@ class PerSampleFetch(Rule):
             and (fetch := ctx.rows.fetch(each))
         ]
         for fetch, fix in zip(fetches, gather_batches(ctx, fetches), strict=True):
-            if fetch.loader.call is None:
-                continue
             table = fetch.tables[0]
             message = f"The rows of {_describe(table)} are in memory, but are fetched one by one"
             workers = ctx.loaders.has_workers(fetch.loader)
@@ -93,8 +93,8 @@ class PerSampleFetch(Rule):
             if not table.can_gather:
                 remedy = f"keep the columns as tensors and {remedy}"
             yield ctx.finding(
-                fetch.loader.call,
-                message if fix else f"{message}; {remedy}",
+                fetch.call,
+                message if isinstance(fix, Fix) else f"{message}; {remedy}",
                 severity=Severity.NOTE,
                 help=f"{remedy.capitalize()}.",
                 related=[(table.getitem, "this only indexes and casts")],

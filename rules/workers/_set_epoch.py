@@ -2,39 +2,68 @@
 
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, Patch, Value, Values, bindings, syntax
+from loaderlint import Context, Fix, Kind, Patch, Value, Values, Withheld, bindings, require, syntax
 from loaderlint.provisional import STOCK_SAMPLER, FrozenShuffle
 
+from .._builtins import require_builtins
 
-def set_epoch(ctx: Context, frozen: FrozenShuffle) -> Fix | None:
-    loop = frozen.epochs.loop if frozen.epochs else None
-    if not (type(loop) is cst.For and ctx.is_here(loop) and type(loop.body) is cst.IndentedBlock):
-        return None
-    counter, holder = _counter(ctx, loop), _loader_in(ctx, loop, frozen)
-    if counter is None or holder is None:
-        return None
-    is_rebound = any(
-        syntax.is_target(each) and each is not counter and syntax.same(each, part)
-        for part in (*syntax.walk(holder, cst.Name), *syntax.walk(holder, cst.Attribute))
-        for each in syntax.walk(loop, type(part))
-    )
-    is_inside = syntax.contains(loop, holder)
-    if is_rebound and not (is_inside and _has_own_line(holder) and _is_steady(counter, loop)):
-        return None
-    anchor = holder if is_rebound else loop.body.body[0]
+
+def set_epoch(ctx: Context, frozen: FrozenShuffle) -> Fix:
+    if frozen.epochs is None:
+        raise Withheld("the loop over the epochs is not in sight")
+    loop = frozen.epochs.loop
+    require(ctx.is_here(loop), "the loop over the epochs is in another file")
+    if type(loop) is not cst.For or (counter := _counter(ctx, loop)) is None:
+        raise Withheld("the loop over the epochs has no counter")
+    require(type(loop.body) is cst.IndentedBlock, "the loop over the epochs is on one line")
+    if (holder := _loader_in(ctx, loop, frozen)) is None:
+        raise Withheld("the loader has no name in the loop over the epochs")
+    cls = frozen.sampler.instance_of
+    if method := cls and ctx.classes.method(cls, "set_epoch"):
+        needed = [each for each in syntax.parameters(method) if not each.default]
+        require(len(needed) <= 2, "the sampler's `set_epoch` needs more than the epoch")
+    anchor: cst.CSTNode = loop.body.body[0]
+    if not _exists_throughout(ctx, holder, loop, frozen):
+        require(
+            syntax.contains(loop, holder) and _has_own_line(holder, loop),
+            f"{syntax.quote(holder)} may not exist yet where a line could go",
+        )
+        require(_is_steady(counter, loop), f"`{counter.value}` changes during the epoch")
+        anchor = holder
     patch = ctx.patch()
     name = counter.value
     if name == "_":
-        if any(not syntax.is_target(each) for each in bindings.occurrences(counter)):
-            return None
+        is_unread = all(map(syntax.is_target, bindings.occurrences(counter)))
+        require(is_unread, "the loop's counter, `_`, has other uses")
         name = patch.fresh_name("epoch", loop)
         patch.replace(counter, name)
     spelled, candidates = _sampler_of(ctx, holder, frozen, loop)
     if spelled is None:
-        return None
-    patch.insert_before(anchor, _call(patch, spelled, name, candidates, frozen.sampler, loop))
-    message = f"Call `{spelled}.set_epoch({name})` in the epoch loop"
+        raise Withheld(f"the sampler is not the `sampler` of {syntax.quote(holder)} itself")
+    code = _call(patch, spelled, name, candidates, frozen.sampler, loop)
+    require_builtins(code.partition("(")[0] if "\n" in code else "", loop)
+    patch.insert_before(anchor, code)
+    message = f"Call `{spelled}.set_epoch({name})` in the epoch loop, which changes the order"
     return patch.fix(message, safe=False, resamples=True, corrects_data=True)
+
+
+def _exists_throughout(
+    ctx: Context, holder: cst.CSTNode, loop: cst.For, frozen: FrozenShuffle
+) -> bool:
+    """Whether the expression is this loader already when an epoch starts."""
+    is_rebound = any(
+        syntax.is_target(each) and syntax.same(each, part) and syntax.contains(loop.body, each)
+        for part in (*syntax.walk(holder, cst.Name), *syntax.walk(holder, cst.Attribute))
+        for each in syntax.walk(loop, type(part))
+    )
+    if is_rebound or ctx.workers.passes.is_built_in(frozen.loader, loop):
+        return False
+    if not syntax.contains(loop, holder):
+        return True
+    # A guard inside the loop may be what keeps a missing loader from being touched.
+    if not (syntax.conditions(holder, loop) or syntax.early_exits(holder, loop)):
+        return True
+    return type(holder) is cst.Name and bindings.is_always_bound(loop, bindings.reaching(holder))
 
 
 def _call(
@@ -67,7 +96,7 @@ def _loader_in(ctx: Context, loop: cst.For, frozen: FrozenShuffle) -> cst.CSTNod
         for use in ctx.workers.passes.trail(frozen.loader).uses
         if not use.keys and ctx.is_here(use.node) and not syntax.walk(use.node, cst.Call)
         if type(use.node) in (cst.Name, cst.Attribute, cst.Subscript)
-        if ctx.value(use.node).surely(Kind.LOADER)
+        if _is_loader(ctx, use.node)
     ]
     scope = syntax.scope_of(loop)
     inside = [e for e in spelled if syntax.contains(loop, e) and syntax.scope_of(e) is scope]
@@ -75,6 +104,13 @@ def _loader_in(ctx: Context, loop: cst.For, frozen: FrozenShuffle) -> cst.CSTNod
     if inside:
         return min(inside, key=syntax.order)
     return next((each for each in spelled if _is_visible(ctx, each, loop, frozen)), None)
+
+
+def _is_loader(ctx: Context, node: cst.CSTNode) -> bool:
+    """Whether it has a loader's `sampler`, as what Ray Train prepares does too."""
+    found = ctx.value(node)
+    is_loader = all(each.kind is Kind.LOADER or each.name.startswith("ray.") for each in found)
+    return bool(found) and is_loader and not ctx.loaders.batching.is_behind_progress_bar(node)
 
 
 def _is_comprehended(node: cst.CSTNode) -> bool:
@@ -113,7 +149,8 @@ def _sampler_of(
     ctx: Context, holder: cst.CSTNode, frozen: FrozenShuffle, loop: cst.For
 ) -> tuple[str | None, Values]:
     """How to spell the sampler, and all that this may be."""
-    call, loaders = frozen.loader.call, ctx.value(holder)
+    call = frozen.loader.call
+    loaders = [each if each.kind is Kind.LOADER else frozen.loader for each in ctx.value(holder)]
     candidates = Values.union(ctx.loaders.argument(each, "sampler") for each in loaders)
     if not any(each.node is frozen.sampler.node for each in candidates):
         return None, candidates
@@ -127,9 +164,17 @@ def _sampler_of(
     return f"{syntax.text(holder)}.sampler", candidates
 
 
-def _has_own_line(node: cst.CSTNode) -> bool:
-    """Whether a statement can go right above the one that holds the node."""
-    return type(syntax.statement_of(node)) in (cst.For, cst.SimpleStatementLine)
+def _has_own_line(node: cst.CSTNode, loop: cst.For) -> bool:
+    """Whether a statement right above the one that holds the node runs just when the node does."""
+    statement = syntax.statement_of(node)
+    is_conditional = any(
+        type(above) in (cst.IfExp, cst.BooleanOperation, cst.Lambda)
+        for above in syntax.ancestors(node)
+        if syntax.contains(statement, above)
+    )
+    is_alone = type(statement) is cst.SimpleStatementLine and len(statement.body) == 1
+    is_header = type(statement) is cst.For and syntax.contains(statement.iter, node)
+    return statement is not loop and not is_conditional and (is_alone or is_header)
 
 
 def _is_steady(counter: cst.Name, loop: cst.For) -> bool:

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Rule, Severity, syntax
+from loaderlint import Context, Finding, Fix, Rule, Severity, attempt, syntax
 
 from ._set_epoch import set_epoch
 
@@ -18,8 +18,9 @@ class MissingSetEpoch(Rule):
     note where nothing in the project calls the function that returns it.
 
     It stays silent on `shuffle=False`, evaluation, a single pass, a sampler rebuilt each epoch with
-    another seed or dataset, and loaders that Lightning, Fabric, Accelerate or Hugging Face's
-    Trainer run, since they make the call.
+    another seed or dataset, and loaders that Lightning, Fabric or Accelerate run, since they make
+    the call. Ray Train does not, and nor does Hugging Face's Trainer for a loader that
+    `get_train_dataloader` returns without `self.accelerator.prepare`.
 
     ## Why
 
@@ -82,13 +83,13 @@ class MissingSetEpoch(Rule):
             found = filter(None, map(samplers.frozen_shuffle, samplers.variants(sampler)))
             if (frozen := next(found, None)) is None:
                 continue
-            fix = set_epoch(ctx, frozen)
+            fix = attempt(set_epoch, ctx, frozen)
             remedy = "call `set_epoch(epoch)` on it before each pass"
             unfollowed = Severity.NOTE if frozen.has_no_caller else Severity.WARNING
             yield ctx.finding(
                 call,
                 f"No `set_epoch` advances this `{syntax.last_name(call)}`: every epoch has the same"
-                " batches in the same order" + ("" if fix else f"; {remedy}"),
+                " batches in the same order" + ("" if isinstance(fix, Fix) else f"; {remedy}"),
                 severity=Severity.ERROR if frozen.epochs else unfollowed,
                 help=f"{remedy.capitalize()}.",
                 related=[

@@ -2,15 +2,16 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Fix, Kind, Route, Rule, Severity, syntax
+from loaderlint import Context, Finding, Fix, Route, Rule, Severity, attempt, syntax
 from loaderlint.provisional import View
+
+from ._copy_first import copy_first
 
 _WRITES: tuple[type[cst.CSTNode], ...] = (cst.AugAssign, cst.Assign, cst.Call)
 # `+=`, `] =`, `out=`, `_(` or `.fill(`. Looking back from two rare signs is the quick way round.
 _MAY_WRITE = (
     r"[=(](?:(?<=[-+*/@<>\]]=)|(?<=[\]\s]\s=)(?!=)|(?<=out=)|(?<=out\s=)|(?<=[a-z]_\()|(?<=fill\())"
 )
-_COPIES = {Kind.ARRAY: "copy", Kind.TENSOR: "clone"}
 
 
 class MutatedSample(Rule):
@@ -72,7 +73,9 @@ class MutatedSample(Rule):
     ## Fix safety
 
     Unsafe, because samples change from their second use on. The fix adds `.copy()` or `.clone()`
-    where the view is taken. It is withheld where the source does not show which of the two applies.
+    where the view is taken. It is measured where the source suggests which of the two applies but
+    does not prove it. It is withheld where nothing says, and where the sample gets the change only
+    by reading the stored data again.
 
     ## When to ignore it
 
@@ -108,25 +111,14 @@ class MutatedSample(Rule):
         severity = Severity.ERROR if view.is_typed else Severity.WARNING
         if is_hidden or view.is_doubtful:
             severity = Severity.NOTE
-        fix = _copy_first(ctx, view)
+        fix = attempt(copy_first, ctx, node, view, route)
         return ctx.finding(
             node,
             f"{syntax.quote(node)} {'may change' if view.is_doubtful else 'changes'}"
             f" {syntax.quote(view.stored)} in place: {effect}"
-            + ("" if fix else "; copy the sample first"),
+            + ("" if isinstance(fix, Fix) else "; copy the sample first"),
             severity=severity,
             help="Copy the sample first, with `.copy()` for NumPy or `.clone()` for torch.",
             related=[(view.origin, "a view, not a copy")],
             fix=fix,
         )
-
-
-def _copy_first(ctx: Context, view: View) -> Fix | None:
-    origin = view.origin
-    if origin is None or not ctx.is_here(origin) or view.origin_kind not in _COPIES:
-        return None
-    patch = ctx.patch()
-    method = _COPIES[view.origin_kind]
-    patch.replace(origin, f"{syntax.text(origin)}.{method}()")
-    message = f"Take a `.{method}()` of {syntax.quote(origin)}"
-    return patch.fix(message, safe=False, resamples=True, corrects_data=True)

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Rule, Value, syntax
+from loaderlint import Context, Finding, Fix, Rule, Value, attempt, syntax
 from loaderlint.provisional import GLOBAL_SEEDERS, WorkerUse, named_for_training
 
 from ._evidence import loader_place, severity_with
@@ -23,8 +23,9 @@ class RepeatedWorkerRng(Rule):
     no loader is known.
 
     It stays silent on the global `random`, `np.random` and torch generators, which torch seeds for
-    each worker and epoch; on generators that are reseeded; on evaluation data; and without workers.
-    With `persistent_workers=True` the epochs differ, so it reports only workers that draw alike.
+    each worker and epoch; on generators that are reseeded, as MONAI's loaders do with `self.R`; on
+    evaluation data; and without workers. With `persistent_workers=True` the epochs differ, so it
+    reports only workers that draw alike.
 
     ## Why
 
@@ -77,8 +78,10 @@ class RepeatedWorkerRng(Rule):
     ## Fix safety
 
     Unsafe, because the random numbers change. The fix mixes `get_worker_info().seed` into the seed,
-    and keeps what was there, such as a rank. A generator is reseeded once in each worker and is
-    left alone in the main process. The fix is withheld for a module-level generator.
+    and keeps what was there, such as a rank. A generator is reseeded once in each worker, with a
+    stream unlike those of the global generators, and is left alone in the main process. The fix is
+    withheld for a module-level generator, for two generators with one seed, which may be meant to
+    draw alike, and for a stream that may be shuffled and then divided.
 
     ## When to ignore it
 
@@ -120,19 +123,23 @@ class RepeatedWorkerRng(Rule):
             for loader in known
             if not (workers.persist(loader) and workers.of_loader(loader, at_least=2) is False)
             if not workers.may_adapt_dataset(loader)
+            and not workers.is_reseeded_by_monai(copied.store, loader)
             and not ctx.batches.splits.is_for_evaluation(loader)
         ]
+        if not known and workers.is_reseeded_by_monai(copied.store, None):
+            return
         use = workers.among(exposed)
         if use.has_workers is False or (known and not exposed):
             return
         persists = use.loader is not None and workers.persist(use.loader)
         effect = "all draw the same numbers" + ("" if persists else ", and again in every epoch")
-        fix = reseed_generator(ctx, call, copied)
+        fix = attempt(reseed_generator, ctx, call, copied)
         remedy = "seed it in each worker from `get_worker_info().seed`"
         yield ctx.finding(
             call,
             f"{'The' if use.has_workers else 'Any'} workers each get a copy of"
-            f" {syntax.quote(copied.store)}: they {effect}" + ("" if fix else f"; {remedy}"),
+            f" {syntax.quote(copied.store)}: they {effect}"
+            + ("" if isinstance(fix, Fix) else f"; {remedy}"),
             severity=severity_with(ctx, use),
             help=f"{remedy.capitalize()}, or draw from a global generator.",
             related=[(copied.draws[0][0], "drawn from for each sample"), loader_place(use)],
@@ -166,13 +173,13 @@ class RepeatedWorkerRng(Rule):
             "all workers draw the same numbers": bool(alike),
             "every epoch repeats the same random numbers": restarts,
         }
-        fix = seed_from_worker(ctx, seeds) if seeds else None
+        fix = attempt(seed_from_worker, ctx, loader, seeds)
         remedy = "seed from `get_worker_info().seed`, or leave the seeding to torch"
         yield ctx.finding(
             place,
             f"{syntax.quote(place)} replaces torch's fresh seed with a fixed one: "
             + ", and ".join(effect for effect, holds in effects.items() if holds)
-            + ("" if fix else f"; {remedy}"),
+            + ("" if isinstance(fix, Fix) else f"; {remedy}"),
             severity=severity_with(ctx, use),
             help=f"{remedy.capitalize()}.",
             related=[(first.call if first else None, "seeded here"), loader_place(use)],

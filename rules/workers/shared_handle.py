@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Rule, Severity
+from loaderlint import Context, Finding, Fix, Rule, Severity, attempt
 from loaderlint.provisional import Handle
 
 from ._open_per_process import open_per_process
@@ -75,9 +75,9 @@ class SharedHandle(Rule):
     ## Fix safety
 
     Unsafe, because it inserts a helper class. The attribute becomes a property that opens the file
-    on first use in each process, so a missing file is noticed then. The fix is withheld where the
-    file is read from start to end, since each worker would then repeat the same samples, and for
-    LMDB, which must not be opened twice in one process.
+    again in each worker, on first use. The fix is withheld where a second opening would not give
+    the same: for a file that is read from where it stands, opened for writing, set up after opening
+    or removed, and for LMDB, which must not be opened twice in one process.
 
     ## When to ignore it
 
@@ -115,12 +115,12 @@ def _finding(ctx: Context, cls: cst.ClassDef, handle: Handle, at: cst.CSTNode) -
     if has_workers is False:
         return None
     is_proven = bool(has_workers) and (is_spawned or handle.has_offset)
-    fix = open_per_process(ctx, cls, handle, corrects_data=is_proven)
+    fix = attempt(open_per_process, ctx, cls, handle, corrects_data=is_proven)
     remedy = "open it in each worker, on first use"
     return ctx.finding(
         at,
         f"`self.{handle.kept[0].name}` is opened once and read for every sample: {effect}"
-        + ("" if fix else f"; {remedy}"),
+        + ("" if isinstance(fix, Fix) else f"; {remedy}"),
         severity=Severity.ERROR if is_proven else Severity.NOTE,
         help=f"{remedy.capitalize()}.",
         related=[(handle.uses[0], "read here"), (loader and loader.call, "loader built here")],

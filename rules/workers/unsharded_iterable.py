@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from loaderlint import Context, Finding, Rule, Severity, syntax
+from loaderlint import Context, Finding, Fix, Rule, Severity, attempt, syntax
 
 from ._evidence import loader_place, severity_with
 from ._stride import stride_by_worker
@@ -17,7 +17,9 @@ class UnshardedIterable(Rule):
     only other loaders in the program are known to have workers.
 
     It stays silent where the class, a helper or a `worker_init_fn` splits the work, on endless
-    random streams, on queues and library streams, and with at most one worker.
+    random streams and queues, and with at most one worker. It also does where the class draws from
+    a stream that divides itself: those of Hugging Face's `datasets`, WebDataset, litdata, Mosaic's
+    `streaming`, torchdata and MONAI.
 
     ## Why
 
@@ -69,7 +71,9 @@ class UnshardedIterable(Rule):
 
     Unsafe, because an epoch becomes shorter. The fix strides the outermost loop where its passes
     are independent. Otherwise each worker still produces all the samples and keeps its share. It is
-    withheld where the order is random, since the workers' shares would then overlap.
+    measured where the source does not show what the class iterates. It is withheld where the order
+    is random, since the shares would overlap, and where a source, a subclass or a wrapper may
+    divide the samples too, since a share of a share loses some.
 
     ## When to ignore it
 
@@ -100,7 +104,7 @@ class UnshardedIterable(Rule):
             severity = severity_with(ctx, use, at_least=2) if stream.is_certain else Severity.NOTE
             if severity is Severity.NOTE and not (stream.is_certain or use.has_workers):
                 continue
-            fix = stride_by_worker(ctx, cls, method, stream) if stream.is_certain else None
+            fix = attempt(stride_by_worker, ctx, cls, method, stream, use)
             remedy = "give each worker its share with `get_worker_info()`"
             effect = "each sample comes once from every worker"
             yield ctx.finding(
@@ -109,7 +113,7 @@ class UnshardedIterable(Rule):
                 f" {syntax.quote(stream.source)}"
                 + ("" if stream.is_certain else ", unless that divides itself")
                 + (f": {effect}" if use.has_workers else f": with several workers, {effect}")
-                + ("" if fix else f"; {remedy}"),
+                + ("" if isinstance(fix, Fix) else f"; {remedy}"),
                 severity=severity,
                 help=f"{remedy.capitalize()}.",
                 related=[loader_place(use)],

@@ -43,6 +43,19 @@ def test_cycle_freezes_the_order():
     assert sorted(after.passes[0]) == sorted(after.passes[1]) == list(range(40))
 
 
+def test_a_bad_batch_does_not_end_the_stream():
+    before, after = both(
+        "stream, seen = itertools.cycle(DataLoader([1, 2, None, 4, 5, 6], 2)), []\n"
+        "for _ in range(3):\n"
+        "    try:\n"
+        "        seen += next(stream).tolist()\n"
+        "    except TypeError:\n"
+        "        pass\n",
+        "LL102",
+    )
+    assert after.seen == before.seen == [1, 2, 5, 6]
+
+
 @pytest.mark.parametrize(
     ("use", "fetched"),
     [
@@ -112,5 +125,5 @@ def test_kept_batches_stay_pinned():
 )
 def test_cycle_is_not_left_imported_for_nothing(names, more, left):
     program = f"import torch\nfrom itertools import {names}\n\nfeed = cycle(train_loader)\n{more}\n"
-    fixed = fix(program, "LL102")
+    fixed = fix(program, "LL102", measured=True)
     assert [line for line in fixed.splitlines() if "itertools" in line] == left

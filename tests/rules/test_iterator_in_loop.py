@@ -1,10 +1,8 @@
 """LL101's fault and fixes, on real loaders."""
 
-import random
 from textwrap import dedent
 
 import pytest
-import torch
 
 from support import check, fix, run
 
@@ -61,29 +59,29 @@ each_shape = pytest.mark.parametrize("program", SHAPES.values(), ids=SHAPES)
 
 def before_and_after(program):
     source = IMPORTS + dedent(program)
-    return run(source), run(fix(source, "LL101"))
+    return run(source), run(fix(source, "LL101", measured=True))
 
 
 @each_shape
 def test_the_first_batch_for_ever_becomes_a_walk_through_the_data(program):
     before, after = before_and_after(program)
     assert before.draws(range(5), 4, batch_size=2) == [[0, 1]] * 4
-    assert after.draws(range(5), 4, batch_size=2) == [[0, 1], [2, 3], [4], [0, 1]]
+    assert after.draws(range(5), 4, batch_size=2) == [[0, 1], [2, 3], [0, 1], [2, 3]]
+    assert after.draws(range(5), 2, batch_size=8) == [[0, 1, 2, 3, 4]] * 2
 
 
-@each_shape
-def test_the_steps_get_exactly_what_epochs_over_the_loader_give(program):
-    _, after = before_and_after(program)
-    for seed in range(20):
-        rng = random.Random(seed)
-        data = range(rng.randint(4, 30))
-        steps = rng.randint(0, 40)
-        options = {"batch_size": rng.randint(1, 4), "shuffle": True, "drop_last": seed % 2 == 0}
-        torch.manual_seed(seed)
-        loader = torch.utils.data.DataLoader(data, **options)
-        expected = [batch.tolist() for _ in range(steps) for batch in loader][:steps]
-        torch.manual_seed(seed)
-        assert after.draws(data, steps, **options) == expected
+def test_a_short_batch_never_reaches_the_step():
+    _, after = before_and_after("""
+        BATCH = 64
+        loader = DataLoader(range(1010), batch_size=BATCH, shuffle=True)
+        real = torch.ones(BATCH)
+        seen = set()
+        for step in range(40):
+            x = next(iter(loader))
+            loss = (x - real).mean()
+            seen.update(x.tolist() if step < 15 else ())
+    """)
+    assert len(after.seen) == 15 * 64
 
 
 @pytest.mark.parametrize("program", [IN_A_LOOP, IN_A_HELPER])

@@ -84,3 +84,39 @@ def test_a_framework_sets_the_epoch(package, takeover):
     )
     assert check(source, "LL401") == []
     assert len(set(orders(source))) == 3
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        """
+def train(seen, distributed):
+    if distributed:
+        loader = DataLoader(range(32), 16, sampler=DistributedSampler(range(32), 2, 0))
+    for epoch in range(3):
+        if distributed:
+            for batch in loader:
+                seen.append(batch.tolist())
+""",
+        """
+class Trainer:
+    def build(self):
+        self.loader = DataLoader(range(32), 16, sampler=DistributedSampler(range(32), 2, 0))
+
+    def fit(self, seen):
+        for epoch in range(3):
+            self.build()
+            for batch in self.loader:
+                seen.append(batch.tolist())
+
+
+def train(seen, distributed):
+    Trainer().fit(seen)
+""",
+    ],
+    ids=["optional", "rebuilt by a method"],
+)
+def test_a_loader_is_not_touched_before_it_exists(body):
+    fixed = fix(HEAD + body, "LL401")
+    run(fixed).train([], distributed=False)
+    assert len(set(orders(fixed))) == 3

@@ -1,10 +1,14 @@
 """The fix for LL104, against the stock loader on real torch."""
 
+import ast
 import random
+import re
 import warnings
+from contextlib import nullcontext
 from textwrap import dedent, indent
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch.utils import data
@@ -70,12 +74,17 @@ def trace(loader, epochs=2):
 
 def gathers(loader):
     """Whether a pass makes do without `__getitem__`."""
+    next(iter(loader))
     batches = iter(loader)
     loader._one_by_one = None
     try:
         return type(batches).__module__ != data.dataloader.__name__ and bool([*batches])
     finally:
         del loader._one_by_one
+
+
+def falls_back():
+    return pytest.warns(UserWarning, match=r"BatchedLoader fetches this \w+ row by row")
 
 
 def both(program):
@@ -163,7 +172,8 @@ def test_every_sampler_gives_the_same_batches(sampler):
             + f"loader = DataLoader(rows, {draw.randint(2, 40)}, {sampler}, "
             + f"drop_last={draw.random() < 0.3})\n"
         )
-        assert trace(after.loader) == trace(before.loader), dataset
+        with falls_back() if "nonzero" in sampler and len(after.loader) else nullcontext():
+            assert trace(after.loader) == trace(before.loader), dataset
         assert len(after.loader) == len(before.loader)
         assert after.loader.batch_size == before.loader.batch_size
         assert type(after.loader.sampler) is type(before.loader.sampler)
@@ -181,7 +191,8 @@ def test_numpy_scalars_keep_their_type(dtype):
 def test_an_operand_with_more_axes_than_a_row():
     program = rows("return self.x[i] - self.mean") + "loader.dataset.mean = torch.ones(1, 6)"
     before, after = both(program)
-    assert trace(after.loader) == trace(before.loader)
+    with falls_back():
+        assert trace(after.loader) == trace(before.loader)
 
 
 def test_an_empty_dataset():
@@ -226,9 +237,8 @@ def test_a_batch_is_a_copy(column):
 )
 def test_a_later_edit_is_not_bypassed(edit):
     edited = run(fix(rows(), "LL104").replace(PAIR, edit))
-    with pytest.warns(UserWarning, match=r"differs from Rows\[i\]") as caught:
+    with falls_back():
         assert trace(edited.loader) == trace(run(rows(edit)).loader)
-    assert len(caught) == 1
 
 
 def test_a_mode_that_is_switched_on_later():
@@ -237,7 +247,8 @@ def test_a_mode_that_is_switched_on_later():
     )
     assert gathers(after.loader)
     before.loader.dataset.transform = after.loader.dataset.transform = torch.neg
-    assert trace(after.loader) == trace(before.loader)
+    with falls_back():
+        assert trace(after.loader) == trace(before.loader)
 
 
 def test_an_edit_that_is_switched_on_later():
@@ -245,11 +256,11 @@ def test_an_edit_that_is_switched_on_later():
     edited = run(fix(rows(), "LL104").replace(PAIR, edit))
     assert gathers(edited.loader)
     edited.loader.dataset.transform = torch.zeros_like
-    with pytest.warns(UserWarning, match="differs"):
+    with falls_back():
         assert not any(x.any() for x, _ in edited.loader)
 
 
-def test_what_is_not_covered_loads_as_usual_and_silently():
+def test_what_is_not_covered_loads_as_usual_and_says_so():
     before, after = both(rows())
 
     class Negated(before.Rows):
@@ -258,10 +269,12 @@ def test_what_is_not_covered_loads_as_usual_and_silently():
 
     for module in (before, after):
         module.loader.dataset.y = [0.5] * 50
-    assert trace(after.loader) == trace(before.loader)
+    with falls_back():
+        assert trace(after.loader) == trace(before.loader)
     for options in ({}, {"collate_fn": torch.stack}, {"batch_size": None}):
         expected = trace(data.DataLoader(Negated(), **options))
-        assert trace(after.BatchedLoader(Negated(), **options)) == expected
+        with falls_back():
+            assert trace(after.BatchedLoader(Negated(), **options)) == expected
 
 
 def test_not_a_number_is_no_mismatch():
@@ -289,20 +302,100 @@ def test_memory_mapped_arrays(tmp_path, mode):
         "8, True, **{'num_workers': 1, 'prefetch_factor': 3, 'drop_last': True}",
     ],
 )
-def test_workers_are_removed(arguments):
+def test_workers_are_not_started(arguments):
     program = rows(loader=f"DataLoader(Rows(), {arguments})")
     (finding,) = check(program, "LL104")
-    assert "remove the workers" in finding.fix.message
+    assert "in the main process" in finding.fix.message
     assert not finding.fix.resamples
     before, after = both(program)
     assert trace(after.loader) == trace(before.loader)
     assert gathers(after.loader)
 
 
-def test_removing_persistent_workers_resamples():
-    program = rows(loader="DataLoader(Rows(), 8, True, num_workers=2, persistent_workers=True)")
-    assert check(program, "LL104")[0].fix.resamples
-    assert gathers(run(fix(program, "LL104")).loader)
+@pytest.mark.parametrize("options", ["", ", persistent_workers=True"])
+def test_a_draw_between_iter_and_next_comes_after_the_shuffle_as_with_workers(options):
+    def drawn(loader):
+        torch.manual_seed(0)
+        return [(torch.rand(1).item(), contents(next(it))) for it in map(iter, [loader] * 2)]
+
+    before, after = both(rows(loader=f"DataLoader(Rows(), 8, True, num_workers=1{options})"))
+    assert drawn(after.loader) == drawn(before.loader)
+
+
+def test_what_cannot_be_gathered_keeps_its_workers():
+    body = "x = self.x[i]\nif self.transform:\n    x = self.transform(x)\nreturn x"
+    before, after = both(rows(body, "DataLoader(Rows(), 8, num_workers=1)"))
+    before.loader.dataset.transform = after.loader.dataset.transform = torch.rand_like
+    with falls_back():
+        assert trace(after.loader, 1) == trace(before.loader, 1)
+
+
+FRAME = """
+class Rows(Dataset):
+    def __init__(self, frame):
+        self.data = frame
+
+    def __len__(self):
+        return len(self.data)
+
+    def __getitem__(self, i):
+        return self.data.x[i], self.data.y[i]
+
+def load(frame):
+    return DataLoader(Rows(frame), batch_size=8, shuffle=True)
+"""
+
+
+@pytest.mark.parametrize("labels", [range(20), [*range(19, -1, -1)], np.roll(np.arange(20), 7)])
+def test_pandas_columns_are_gathered_by_label(labels):
+    frame = pd.DataFrame({"x": np.arange(20.0), "y": np.arange(20) % 3 == 0}, index=labels)
+    before, after = (module.load(frame) for module in both(IMPORTS + FRAME))
+    assert trace(after) == trace(before)
+    assert gathers(after)
+
+
+def test_a_missing_label_still_raises():
+    frame = pd.DataFrame({"x": np.arange(20.0), "y": 1}).drop(index=5)
+    for module in both(IMPORTS + FRAME):
+        with pytest.raises(KeyError):
+            list(module.load(frame))
+
+
+@pytest.mark.parametrize("dtype", ["category", "Int64", "object"])
+def test_other_pandas_columns_load_as_usual_and_say_so(dtype):
+    frame = pd.DataFrame({"x": np.arange(20.0), "y": pd.Series(range(20), dtype=dtype)})
+    before, after = (module.load(frame) for module in both(IMPORTS + FRAME))
+    with falls_back():
+        assert trace(after) == trace(before)
+
+
+def test_an_error_in_gathering_is_not_swallowed():
+    broken = run(fix(rows(), "LL104").replace("self.take(dataset.y,", "self.take(dataset.z,"))
+    with pytest.raises(AttributeError, match="'z'"):
+        list(broken.loader)
+
+
+def test_the_class_names_nothing_that_old_torch_lacks():
+    loader = "DataLoader(Subset(Rows(), [1, 2]), 8, True, pin_memory=True, num_workers=2)"
+    fixed = fix(rows(loader=loader), "LL104")
+    ast.parse(fixed, feature_version=(3, 8))
+    assert "torch.utils.data.dataloader.default_collate" in fixed
+    assert set(re.findall(r"(?<![\w.])torch\.(\w+)", fixed)) <= {
+        *("utils", "Tensor", "LongTensor", "Generator", "strided", "int64", "cuda", "__version__"),
+        *("arange", "empty", "randperm", "from_numpy", "get_rng_state", "set_rng_state"),
+    }
+
+
+def test_torch_1_shuffles_with_its_own_sampler(monkeypatch):
+    def as_in_torch_1_7(sampler):
+        torch.empty((), dtype=torch.int64).random_()
+        yield from torch.randperm(len(sampler)).tolist()
+
+    before, after = both(rows())
+    monkeypatch.setattr(torch, "__version__", "1.7.1")
+    monkeypatch.setattr(data.RandomSampler, "__iter__", as_in_torch_1_7)
+    assert trace(after.loader) == trace(before.loader)
+    assert gathers(after.loader)
 
 
 def test_rebuilding_with_another_sampler_as_lightning_does():
@@ -319,20 +412,21 @@ def test_rebuilding_with_another_sampler_as_lightning_does():
 
 def test_the_length_of_an_iterator():
     _, after = both(rows() + "batches = iter(loader)\nsteps = len(batches)\n")
-    assert after.steps == len(list(after.batches)) == 7
+    after.batches.next()  # As before torch 1.13.
+    assert after.steps == 1 + len(list(after.batches)) == 7
 
 
 def test_with_a_restarted_iterator():
-    program = rows() + "seen = []\nfor _ in range(7):\n    seen += next(iter(loader))[0]\n"
+    program = rows() + "seen = []\nfor _ in range(6):\n    seen += next(iter(loader))[0]\n"
     after = run(fix(program, "LL101,LL104"))
-    assert len({tuple(row.tolist()) for row in after.seen}) == 50
+    assert len({tuple(row.tolist()) for row in after.seen}) == 48
     assert gathers(after.loader)
 
 
 def test_the_class_holds_only_what_the_file_needs():
     fixed = fix(IMPORTS + "loader = DataLoader(TensorDataset(torch.ones(9)), 4)", "LL104")
     helper = fixed[fixed.index("class BatchedLoader") :]
-    assert not [word for word in ("Subset", "Random", "_pinned", "numpy", "warn") if word in helper]
+    assert not [word for word in ("Subset", "Random", "_pinned", "numpy", "tee") if word in helper]
 
 
 def test_numpy_is_not_imported_for_the_helper():
@@ -357,9 +451,9 @@ def test_a_later_fix_extends_the_class(step):
 
 
 def test_a_class_that_was_edited_by_hand_is_not_rewritten():
-    edited = fix(rows(), "LL104").replace("Random(0)", "Random(7)")
+    edited = fix(rows(), "LL104").replace("[:32]", "[:7]")
     assert [finding.fix for finding in check(edited + OTHER, "LL104")] == [None]
-    assert "Random(7)" in fix(edited + "again = DataLoader(Rows(), 2)\n", "LL104")
+    assert "[:7]" in fix(edited + "again = DataLoader(Rows(), 2)\n", "LL104")
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

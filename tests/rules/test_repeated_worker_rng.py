@@ -54,6 +54,79 @@ def test_a_stored_generator_repeats_until_fixed(generator, draw):
     assert run(fixed).Draws()[0] == run(source).Draws()[0]
 
 
+STREAMS = """
+import random
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+
+class Draws(Dataset):
+    def __init__(self):
+        self.a, self.b = torch.Generator().manual_seed(0), torch.Generator().manual_seed(1)
+        self.c, self.d = torch.Generator(), torch.Generator()
+        self.e, self.f = random.Random(0), np.random.RandomState(0)
+        self.g = np.random.Generator(np.random.MT19937(0))
+
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, index):
+        # Each is a Mersenne Twister, and these are the low bits of its next word.
+        words = [
+            torch.randint(2**24, (), generator=self.a),
+            torch.randint(2**24, (), generator=self.b),
+            torch.randint(2**24, (), generator=self.c),
+            torch.randint(2**24, (), generator=self.d),
+            self.e.getrandbits(32),
+            self.f.randint(2**32),
+            self.g.integers(2**32),
+            torch.randint(2**24, ()),
+            random.getrandbits(32),
+            np.random.randint(2**32),
+        ]
+        return [int(word) % 2**24 for word in words]
+
+
+def draws():
+    loader = DataLoader(Draws(), batch_size=None, num_workers=2)
+    return [word for epoch in range(2) for words in loader for word in words]
+"""
+
+
+def test_every_generator_gets_its_own_stream_in_each_worker_and_epoch():
+    words = draws(fix(STREAMS, "LL403"))
+    assert len(set(words)) == len(words) == 40
+
+
+def test_an_init_function_does_not_clone_the_stream_of_torch():
+    own = "torch.rand((), generator=self.rng) == torch.rand(())"
+    start = "lambda n: torch.utils.data.get_worker_info().dataset.rng.manual_seed(n)"
+    source = program("torch.Generator()", own, f", worker_init_fn={start}")
+    assert draws(fix(source, "LL403")) == [0.0] * 8
+
+
+def test_a_generator_that_may_be_missing_is_not_touched():
+    source = program("random.Random(0) if NOISY else None", "self.rng.random() if self.rng else 0")
+    fixed = fix(f"{source}\nNOISY = options", "LL403")
+    assert run(fixed, options=False).draws() == [0.0] * 8
+    assert len(set(run(fixed, options=True).draws())) == 8
+
+
+def test_monai_reseeds_in_each_worker():
+    pytest.importorskip("monai")
+    source = (
+        program("np.random.RandomState(0)", "self.R.rand()")
+        .replace("self.rng", "self.R")
+        .replace("(Dataset)", "(Dataset, monai.transforms.Randomizable)")
+        .replace("= DataLoader(", "= monai.data.DataLoader(")
+        .replace("batch_size=None", "batch_size=None, collate_fn=float")
+    )
+    assert check(f"import monai{source}", "LL403") == []
+    assert len(set(draws(f"import monai{source}"))) == 8
+
+
 @pytest.mark.parametrize(
     ("seed", "persistent", "distinct"), [("n", False, 4), ("7", False, 2), ("7", True, 4)]
 )

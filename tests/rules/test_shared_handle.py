@@ -67,3 +67,8 @@ def test_an_hdf5_dataset_can_then_be_sent_to_spawned_workers(tmp_path):
         pickle.dumps(run(TABLES).Tables(path))
     sent = pickle.loads(pickle.dumps(run(fix(TABLES, "LL404")).Tables(path)))
     assert [sent[index] for index in range(sent.count)] == [0, 1, 2, 3, 4]
+
+
+def test_a_missing_file_is_still_noticed_by_the_constructor(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        run(fix(RECORDS, "LL404")).Records(tmp_path / "missing.bin")

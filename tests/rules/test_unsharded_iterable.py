@@ -1,6 +1,6 @@
 import pytest
 
-from support import fix, run
+from support import check, fix, run
 
 PROGRAM = """
 from torch.utils.data import DataLoader, IterableDataset
@@ -39,3 +39,54 @@ def test_each_sample_comes_twice_until_fixed(body):
     assert faulty.samples() == sorted(once * 2)
     assert fixed.samples() == sorted(once)
     assert list(iter(fixed.Numbers())) == once
+
+
+def test_a_pass_that_reads_on_from_the_last_one_is_not_skipped(tmp_path):
+    (tmp_path / "bytes").write_bytes(bytes(range(12)))
+    body = (
+        f"        with open({str(tmp_path / 'bytes')!r}, 'rb') as file:\n"
+        "            for row in self.rows:\n"
+        "                yield row * 100 + file.read(1)[0]"
+    )
+    assert run(fix(PROGRAM.format(body=body), "LL402")).samples() == [*range(0, 1200, 101)]
+
+
+WRAPPED = """
+from torch.utils.data import DataLoader, IterableDataset
+{imports}
+
+
+class Tokens(IterableDataset):
+    def __init__(self, rows):
+        self.rows = rows
+
+    def __iter__(self):
+        for row in self.rows:
+            yield row["id"]
+
+
+rows = {rows}
+seen = sorted(DataLoader(Tokens(rows), batch_size=None, num_workers=2))
+"""
+
+
+@pytest.mark.parametrize(
+    ("imports", "rows"),
+    [
+        (
+            "from datasets import load_dataset",
+            'load_dataset("json", data_files=FILES, streaming=True, cache_dir=CACHE)["train"]',
+        ),
+        ("import monai.data", 'monai.data.IterableDataset([{"id": n} for n in range(4)])'),
+    ],
+    ids=["datasets", "monai"],
+)
+def test_a_stream_that_divides_itself_is_left_alone(imports, rows, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    pytest.importorskip(imports.split()[1])
+    for number in range(2):
+        (tmp_path / f"{number}.jsonl").write_text(f'{{"id": {number}}}\n{{"id": {number + 2}}}\n')
+    source = WRAPPED.format(imports=imports, rows=rows)
+    assert check(source, "LL402") == []
+    files = [str(each) for each in tmp_path.iterdir()]
+    assert run(source, FILES=files, CACHE=str(tmp_path / "cache")).seen == [0, 1, 2, 3]

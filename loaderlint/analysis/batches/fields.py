@@ -29,7 +29,11 @@ _TENSOR_MAKERS = frozenset(
 _ARRAY_MAKERS = frozenset(
     f"numpy.{name}" for name in ("array", "asarray", "float32", "float64", "int32", "int64")
 )
-_SCALARS = {"int": "long", "float": "double"}
+# `int` refuses what is not finite, where a cast would make up a number.
+_SCALARS = {
+    "int": "$torch.LongTensor([*map(int, {}.reshape(len(index)).tolist())])",
+    "float": "{}.double().reshape(len(index))",
+}
 _ARITHMETIC: dict[type, str] = {cst.Add: "+", cst.Subtract: "-", cst.Multiply: "*", cst.Divide: "/"}
 _LITERALS = (cst.Integer, cst.Float, cst.SimpleString, cst.Ellipsis)
 _BUILTINS = frozenset({"None", "True", "False", "int", "float", "bool"})
@@ -146,9 +150,7 @@ class Fields:
         elif (key := syntax.single_index(node)) and (place := self.of(key, known)).view:
             # `self.x[self.rows[i]]`
             column = self.steady(node.value, known)
-            many = (
-                f"self.take({bare(column)}, self._as_index([{place.one} for i in index.tolist()]))"
-            )
+            many = f"self.look_up({bare(column)}, [{place.one} for i in index.tolist()])"
             return Field(f"{column}[{place.one}]", many, (node.value,), column=column)
         else:
             within = ", ".join(self._slice(part, known) for part in parts)
@@ -219,7 +221,7 @@ class Fields:
         if name == "numpy.expand_dims" and len(options) == 1 and not is_wrapped:
             return self._expanded(row, self.steady(options[0].value, known))
         if name in _SCALARS and not options and not is_wrapped:
-            many = f"{as_tensor(row)}.{_SCALARS[name]}().reshape(len(index))"
+            many = _SCALARS[name].format(row.many if name == "int" else as_tensor(row))
             return _cast(row, f"{name}({bare(row.one)})", many, is_tensor=True)
         if name not in _TENSOR_MAKERS and name not in _ARRAY_MAKERS:
             raise NotPlainError

@@ -9,7 +9,7 @@ import libcst as cst
 
 from loaderlint.analysis.language import bindings, syntax
 from loaderlint.analysis.language.tree import module_of
-from loaderlint.analysis.language.values import Kind, Value
+from loaderlint.analysis.language.values import Value
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -58,26 +58,16 @@ class Listings:
                 return Listing(node, ones.for_in.iter, Purpose.COUNT, node)
         return None
 
-    def has_length(self, loader: Value) -> bool | None:
-        """Whether `len(loader)` counts its batches. None where that cannot be told."""
-        loaders, classes = self._facts.loaders, self._facts.classes
-        if (own := loader.instance_of) and classes.defines(own, "__iter__"):
-            return None if classes.defines(own, "__len__") else False
-        samplers = (
-            *loaders.argument(loader, "sampler"),
-            *loaders.argument(loader, "batch_sampler"),
+    def lacks_length(self, loader: Value) -> bool:
+        """Whether it is known that `len(loader)` cannot count its batches."""
+        batching, defines = self._facts.loaders.batching, self._facts.classes.defines
+        classes = filter(None, (each.instance_of for each in (loader, *batching.samplers(loader))))
+        return batching.is_indexed(loader) is False or any(
+            defines(cls, "__iter__")
+            and not defines(cls, "__len__")
+            and not defines(cls, "gatherer")
+            for cls in classes
         )
-        datasets = loaders.datasets(loader)
-        for part in (*datasets, *samplers):
-            if cls := part.instance_of:
-                is_own = classes.defines(cls, "__iter__")
-                if self._facts.datasets.is_iterable(cls) or (
-                    is_own and not classes.defines(cls, "__len__")
-                ):
-                    return False
-            elif any(word in part.name for word in ("Iter", "Chain", "webdataset", "datapipes")):
-                return False
-        return True if datasets.surely(Kind.DATASET, Kind.TENSOR, Kind.ARRAY, Kind.LIST) else None
 
     def is_deliberate(self, listing: Listing) -> bool:
         """In a test of the loader, or as the way out where `len` has failed."""

@@ -29,8 +29,8 @@ _LAZY_NAME = regex(
     r"dataset|subset|(?:^|_)ds$|base|source|reader|h5|hdf|zarr|^i?loc$", re.IGNORECASE
 )
 _ARRAYS_NAME = regex(r"tensor|array")
-_PREPARES = regex(r"\.prepare(?:_data_loader)?\(")
-_MEASURES = regex(r"\blen\(iter\(|\b(\w+) *= *iter\((?s:.*)\blen\((?:\w+\.)*\1\)")
+_PREPARES = regex(r"\.prepare\(|prepare_data_loader\(")
+_REBUILDERS = regex(r"accelerate|ray(?:\.train| import train)")
 _MOST_PROGRAMS = 20
 _STORED_READS = ("torch.load", "pickle.load", "joblib.load")
 
@@ -58,12 +58,32 @@ class Table(NamedTuple):
     has_numpy: bool = False
     can_gather: bool = True
     """False where the columns are Python lists."""
+    may_have_series: bool = False
+
+    @property
+    def checks_rows(self) -> bool:
+        """Whether `__getitem__` asserts something of more than its index and the dataset's size."""
+        if self.getitem is None:
+            return False
+        allowed = {
+            "len",
+            "isinstance",
+            "int",
+            *(p.name.value for p in syntax.parameters(self.getitem)),
+        }
+        return any(
+            syntax.walk(each.test, cst.Subscript)
+            or any(name.value not in allowed for name in syntax.walk(each.test, cst.Name))
+            or any(syntax.receiver(call) for call in syntax.walk(each.test, cst.Call))
+            for each in syntax.walk(self.getitem, cst.Assert)
+        )
 
 
 class Fetch(NamedTuple):
     """A loader that fetches the rows of tables one by one, and collates them as torch does."""
 
     loader: Value
+    call: cst.Call
     tables: tuple[Table, ...]
     wrappers: frozenset[str]
     """`Subset`, `random_split` or `ConcatDataset`, where the tables are behind them."""
@@ -94,7 +114,7 @@ class Rows:
             if sizes.surely(Kind.NONE) or sizes.constant == 1:
                 return None
         wrappers = frozenset(self._wrappers(loaders.argument(loader, "dataset"), 0))
-        return Fetch(loader, tuple(tables), wrappers)
+        return Fetch(loader, loader.call, tuple(tables), wrappers)
 
     def table(self, dataset: Value) -> Table | None:
         if dataset.kind in (Kind.TENSOR, Kind.ARRAY):
@@ -117,22 +137,16 @@ class Rows:
         outcome = self._fitted(outcome, frame)
         gathered = [field for field in fields_in(outcome) if field.many and field.columns]
         has_numpy = any(self._column(field, frame) is not Column.TENSOR for field in gathered)
-        return Table(dataset, getitem, outcome, has_numpy, can_gather=bool(gathered))
+        columns = (self._facts.values.of(field.columns[0], frame) for field in gathered)
+        may_have_series = not all(each.surely(Kind.TENSOR, Kind.ARRAY) for each in columns)
+        return Table(dataset, getitem, outcome, has_numpy, bool(gathered), may_have_series)
 
-    def is_rebuilt_by_accelerate(self, loader: Value) -> bool:
-        """Accelerate's `prepare` makes a loader of its own class from the parts of this one."""
+    def is_rebuilt(self, loader: Value) -> bool:
+        """Whether Accelerate or Ray Train may make another loader from the parts of this one."""
         return any(
-            "accelerate" in module.document.text and _PREPARES.search(module.document.masked)
+            _REBUILDERS.search(module.document.text) and _PREPARES.search(module.document.masked)
             for module in self._programs(loader)
         )
-
-    def measures_iterators(self, loader: Value) -> bool:
-        """Whether a program that may get the loader takes the `len` of some iterator."""
-        likely = (each for each in self._programs(loader) if each.holds("iter("))
-        return any(_MEASURES.search(each.document.masked) for each in likely)
-
-    def may_hold(self, options: Value, key: str) -> bool:
-        return bool(self._facts.containers.item(options, key, Values()))
 
     def _programs(self, loader: Value) -> Iterator[Module]:
         """The files that import the loader's, and those that it imports."""

@@ -121,6 +121,7 @@ _OTHER_METHODS = {
     Kind.FILE: _table(STRING="read readline", LIST="readlines"),
     Kind.HDF5: _table(HDF5="get", ITERATOR="keys items values"),
     Kind.LIST: _table(INT="index count"),
+    Kind.RNG: _table(RNG="manual_seed"),
 }
 _ATTRIBUTES = {
     Kind.TENSOR: _table(TUPLE="shape", TENSOR="T mT data", INT="ndim", OBJECT="dtype device"),

@@ -177,8 +177,7 @@ class Draws:
 
     def _is_harmless(self, loader: Value) -> bool:
         loaders = self._facts.loaders
-        sizes = loaders.argument(loader, "batch_size")
-        if sizes and all(size.name == "len" for size in sizes):
+        if loaders.batching.has_one_batch(loader):
             return True
         datasets = loaders.datasets(loader)
         is_stream = bool(datasets) and all(

@@ -20,6 +20,7 @@ from loaderlint.analysis.language.values import (
     constant,
     just,
 )
+from loaderlint.analysis.pipeline.batching import Batching
 from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ class Loaders:
         self._facts = facts
         self._classes_held: dict[Value, set[cst.ClassDef]] = {}
         self._built: dict[Module, list[Value]] = {}
+        self.batching = Batching(facts)
 
     def built_by(self, call: cst.Call, frame: Frame | None = None) -> Value | None:
         """The loader, if this very call constructs one. Cheap for the calls that do not."""
@@ -92,6 +94,8 @@ class Loaders:
         call, frame = self._base_call(loader)
         if call is None:
             return UNKNOWN
+        if name == "num_workers" and (threads := self._has_thread_workers(loader)) is not False:
+            return constant(0) if threads else UNKNOWN
         is_stock = loader.name.startswith(("torch.", "torchdata.")) or loader.owner is not None
         positions = POSITIONS if is_stock else POSITIONS[: 3 if "geometric" in loader.name else 1]
         position = positions.index(name) if name in positions else None
@@ -138,6 +142,13 @@ class Loaders:
     def seems_iterated_by(self, iterable: cst.CSTNode) -> bool:
         """`iterated_by`, or else a value of unknown type that is named like a loader."""
         return bool(self.iterated_by(iterable)) or self.is_named_like_one(iterable)
+
+    def _has_thread_workers(self, loader: Value) -> bool | None:
+        """MONAI's workers may be threads, which copy nothing and so count as no workers."""
+        if loader.short_name != "ThreadDataLoader" and not loader.instance_of:
+            return False
+        given = self.argument(loader, "use_thread_workers")
+        return False if loader.instance_of and not given.known else given.truth
 
     def _drawn(self, value: Value, depth: int) -> Values:
         if value.kind is Kind.LOADER:

@@ -1,6 +1,8 @@
 """What Lightning, Fabric, Accelerate and Hugging Face's Trainer do for the user.
 
-- All call `set_epoch` on the sampler of a loader that they run or prepare.
+- Lightning, Fabric and Accelerate call `set_epoch` on the sampler of a loader that they run or
+  prepare. Trainer calls only a loader's own `set_epoch`, which Accelerate's has and torch's lacks.
+  Ray Train leaves the call to the user.
 - Lightning and Fabric leave a `DistributedSampler` as it is. Accelerate shards whatever it is
   given, and Trainer prepares its loaders with Accelerate.
 - None splits an iterable dataset among workers, or reseeds a generator object. Lightning's worker
@@ -32,8 +34,9 @@ _LOADER_HOOKS = regex(r"(?:get_)?(?:train|val|eval|test|predict)_dataloader|_get
 _TAKING_OVER = frozenset({"fit", "setup_dataloaders", "prepare", "prepare_data_loader"})
 _EPOCH_SETTERS = regex(
     r"\s*\.*(?:pytorch_lightning|lightning\w*|accelerate|mmcv|mmengine|ignite|catalyst|composer"
-    r"|deepspeed|speechbrain|fastai|torchtnt|ray|transformers\.(?:\w+\.)*\w*Trainer)\b"
+    r"|deepspeed|speechbrain|fastai|torchtnt|transformers\.(?:\w+\.)*\w*Trainer)\b"
 )
+_TRAINER = regex(r"transformers\.(?:\w+\.)*\w*Trainer")
 _PROCESS_COUNTS = ("devices", "gpus", "num_nodes", "num_processes")
 
 
@@ -51,14 +54,28 @@ class Frameworks:
         for use in trail.uses:
             call = use.given_to
             if call and syntax.last_name(call) in _TAKING_OVER:
-                if not self._facts.calls.callees(call):
+                is_ray = self._facts.values.library_name(call).startswith("ray.")
+                if not is_ray and not self._facts.calls.callees(call):
                     return True
             function = syntax.enclosing_function(use.node)
             if function and _LOADER_HOOKS.fullmatch(syntax.function_name(function)):
                 cls = syntax.owner_class(function)
                 if cls and self._facts.classes.library_bases(cls):
-                    return True
+                    if not self._is_training_hook_of_trainer(function):
+                        return True
         return False
+
+    def trainer_loader_hook(self, trail: Trail) -> syntax.Function | None:
+        """The `get_train_dataloader` that returns a loader to Hugging Face's Trainer."""
+        returned = (use.node for use in trail.uses if type(syntax.parent(use.node)) is cst.Return)
+        functions = filter(None, map(syntax.enclosing_function, returned))
+        return next(filter(self._is_training_hook_of_trainer, functions), None)
+
+    def _is_training_hook_of_trainer(self, function: syntax.Function) -> bool:
+        cls = syntax.owner_class(function)
+        bases = self._facts.classes.library_bases(cls) if cls else []
+        is_hook = syntax.function_name(function) in ("get_train_dataloader", "_get_train_sampler")
+        return is_hook and any(map(_TRAINER.fullmatch, bases))
 
     def is_imported_by(self, module: Module) -> bool:
         """Whether the file imports a library that runs the epoch loop itself."""

@@ -109,6 +109,11 @@ class Samplers:
             return None
         is_complete = all(each.is_complete for each in trails)
         for loader in loaders:
+            if frameworks.trainer_loader_hook(passes.trail(loader)):
+                is_told = loader.instance_of or self._may_be_set_elsewhere(
+                    sampler, is_followed=True
+                )
+                return None if is_told else FrozenShuffle(sampler, loader, None, False)
             is_named = named_for_training(*names_of(sampler), *names_of(loader))
             found = self._training(loader, is_named)
             is_lost = not passes.trail(loader).is_complete and not passes.over(loader)

@@ -12,29 +12,26 @@ from loaderlint.analysis.language.flow import Use
 from loaderlint.analysis.language.tree import place_of
 from loaderlint.analysis.language.values import Frame, Kind, Value
 from loaderlint.analysis.pipeline.reach import Route
+from loaderlint.analysis.workers.sharding import (
+    READERS,
+    SELF_SHARDING,
+    WORKER_WORDS,
+    Origin,
+    Source,
+)
 from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
-_WORKER_WORDS = regex(
-    r"apply_sharding|worker_?(?:info|id|idx|index|rank)|_by_worker|sharding_filter|getpid"
-)
 _FIXED_KINDS = (
     *(Kind.LIST, Kind.TUPLE, Kind.SET, Kind.DICT, Kind.RANGE, Kind.FILE),
     *(Kind.ARRAY, Kind.TENSOR, Kind.FRAME, Kind.SERIES, Kind.HDF5),
 )
-_READERS = regex(
-    r"\w*open|(?:Dict)?[rR]eader|load\w*|read_\w+|imread|File|ParquetFile|VideoCapture|memmap"
-    r"|i?r?glob|listdir|scandir|walk|iterdir|iter_batches|iterrows|itertuples"
-    r"|execute|fetchall"
-)
 _PASSING_ON = frozenset(
     {"enumerate", "zip", "iter", "tqdm", "islice", "chain", "cycle", "map", "filter", "reversed"}
 )
-_SELF_SHARDING = ("datasets.", "webdataset.", "torchdata.", "streaming.", "litdata.", "ray.")
-_LISTING_NAME = regex(r"(?:s|list|df)$")
-_STREAM_NAME = regex(r"set|stream|source|reader|iter|loader|gen|pipe|queue|(?:^|_)ds$")
+_UNORDERED = regex(r"[sS]huffle|[rR]andom|unordered|as_completed")
 _DEEPEST_SOURCE = 5
 
 
@@ -42,7 +39,7 @@ class Stream(NamedTuple):
     """How an `__iter__` that ignores workers finds its samples."""
 
     source: cst.CSTNode
-    """What it walks through."""
+    """What it walks through, or the part of that which might divide itself."""
     is_certain: bool
     """False if the source is an object that might divide itself."""
     is_ordered: bool
@@ -58,7 +55,22 @@ class Streams:
         classes = self._facts.classes
         trees = [place_of(each).tree for each in classes.lineage(cls)]
         trees += [place_of(route.function).tree for route in self._facts.reach.from_dataset(cls)]
-        return any(_WORKER_WORDS.search(tree.block.text) for tree in trees)
+        return any(WORKER_WORDS.search(tree.block.text) for tree in trees)
+
+    def keeps_its_place(self, dataset: Value) -> bool:
+        """Whether a stream's second pass may go on where the first ended, and so be empty."""
+        classes, cls = self._facts.classes, dataset.instance_of
+        method = classes.method(cls, "__iter__") if cls else None
+        if cls is None or method is None:
+            return False
+        attributes = [e for e in syntax.walk(method, cst.Attribute) if classes.self_attribute(e)]
+        if any(map(syntax.is_target, attributes)) or syntax.attributes_named(method, "seek"):
+            return False
+        frame = classes.frame_in(method, dataset)
+        return classes.defines(cls, "__next__") or any(
+            self._facts.values.of(each, frame).may_be(Kind.ITERATOR, Kind.FILE)
+            for each in attributes
+        )
 
     def replayed(self, cls: cst.ClassDef, loader: Value | None) -> Stream | None:
         """The data that every worker would go through in full."""
@@ -73,25 +85,42 @@ class Streams:
         if self.knows_of_workers(actual):
             return None
         routes = self._facts.workers.sample_routes(instance)
-        if any(_WORKER_WORDS.search(place_of(route.function).tree.block.text) for route in routes):
+        if any(WORKER_WORDS.search(place_of(route.function).tree.block.text) for route in routes):
             return None
         draws = list(self._draws(routes))
         if draws and any(map(_is_open_ended, routes)):
             return None
+        iterated = self._facts.workers.sharding.sources(routes)
+        if any(each.origin is Origin.DIVIDED for each in iterated):
+            return None
+        opaque = [each.node for each in iterated if _may_be_stream(each)]
         for route in (each for each in routes if each.caller is None):
             for source in _sources(route.function):
                 if (is_fixed := self._is_fixed(source, route.frame, 0)) is not False:
-                    is_ordered = not draws and not self._may_be_set(source, route.frame)
+                    is_ordered = not draws and not any(map(self._is_unordered, iterated))
+                    if is_fixed and opaque:
+                        return Stream(opaque[0], False, is_ordered)
                     return Stream(source, bool(is_fixed), is_ordered)
         return None
+
+    def unproven_sources(self, cls: cst.ClassDef) -> list[Source]:
+        """What any instance of the class may iterate that is not known to be fixed data."""
+        workers = self._facts.workers
+        routes = workers.sample_routes(self._facts.classes.instance(cls))
+        sources = workers.sharding.sources(routes)
+        return [e for e in sources if e.origin is not Origin.FIXED and not _is_side_list(e.node)]
 
     def _draws(self, routes: list[Route]) -> Iterator[cst.Call]:
         is_draw = self._facts.workers.provenance.is_draw
         for route in routes:
             yield from (c for c in syntax.walk(route.function, cst.Call) if is_draw(c, route.frame))
 
-    def _may_be_set(self, source: cst.CSTNode, frame: Frame) -> bool:
-        return self._facts.values.of(source, frame).may_be(Kind.SET)
+    def _is_unordered(self, source: Source) -> bool:
+        """Spawned workers hash strings differently, and a library may shuffle unseen."""
+        if self._facts.values.of(source.node, source.frame).may_be(Kind.SET, Kind.LOADER):
+            return syntax.last_name(Use(source.node).given_to or source.node) != "sorted"
+        calls = syntax.walk(source.frame.function, cst.Call)
+        return any(_UNORDERED.search(syntax.last_name(call)) for call in calls)
 
     def _is_fixed(self, source: cst.CSTNode, frame: Frame | None, depth: int) -> bool | None:
         """Whether iterating gives every worker the same things. None if that is unknown."""
@@ -115,9 +144,7 @@ class Streams:
         if type(source) is cst.Name:
             for value in filter(None, map(syntax.assigned_value, bindings.reaching(source))):
                 return self._is_fixed(value, frame, depth + 1)
-        name = syntax.last_name(source).lower()
-        is_listing = _LISTING_NAME.search(name) and not _STREAM_NAME.search(name)
-        return True if is_listing or _opens_its_items(source) else None
+        return _opens_its_items(source) or None
 
     def _is_call_fixed(self, call: cst.Call, frame: Frame | None, depth: int) -> bool | None:
         name = syntax.last_name(call)
@@ -125,7 +152,7 @@ class Streams:
             inner = [(s, each) for each in callees for s in _sources(each.function)]
             answers = [self._is_fixed(source, each, depth + 1) for source, each in inner]
             return any(answers) or (None if None in answers else False)
-        if self._facts.values.library_name(call).startswith(_SELF_SHARDING):
+        if SELF_SHARDING.match(self._facts.values.library_name(call)):
             return False
         if name in ("range", "trange"):
             return _uses_its_items(call) and not self._is_produced(call, frame)
@@ -139,7 +166,7 @@ class Streams:
         if self._is_produced(call, frame):
             return False
         found = self._facts.values.of(call, frame)
-        return bool(_READERS.fullmatch(name)) or found.seems(*_FIXED_KINDS)
+        return bool(READERS.fullmatch(name)) or found.seems(*_FIXED_KINDS)
 
     def _is_produced(self, source: cst.CSTNode, frame: Frame | None) -> bool:
         """Whether it comes from a draw or an unknown object's method, anew for each worker."""
@@ -151,7 +178,7 @@ class Streams:
                     if "perm" not in name:
                         return True
                 elif (on := syntax.receiver(part)) and not values.of(on, at).known:
-                    if not (_READERS.fullmatch(name) or name in ("size", "split", "read")):
+                    if not (READERS.fullmatch(name) or name in ("size", "split", "read")):
                         return True
         return False
 
@@ -159,7 +186,7 @@ class Streams:
         """Whether it is a list of datasets or iterators, which may divide themselves."""
         items = self._facts.containers.elements(self._facts.values.of(source, frame))
         return items.may_be(Kind.DATASET, Kind.ITERATOR, Kind.LOADER) or any(
-            each.name.startswith(_SELF_SHARDING) for each in items
+            SELF_SHARDING.match(each.name) for each in items
         )
 
     def _is_indexed(self, value: Value) -> bool:
@@ -240,10 +267,24 @@ def _up_to_statement(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
 
 def _opens_its_items(source: cst.CSTNode) -> bool:
     return type(syntax.parent(source)) is cst.Subscript or any(
-        type(above) is cst.Call and _READERS.fullmatch(syntax.last_name(above).lstrip("_"))
+        type(above) is cst.Call and READERS.fullmatch(syntax.last_name(above).lstrip("_"))
         for read in _item_reads(source) or ()
         for above in _up_to_statement(read)
     )
+
+
+def _may_be_stream(source: Source) -> bool:
+    """Whether nothing shows what it is, neither its origin nor the use of its items."""
+    node = source.node
+    return source.origin is Origin.GIVEN and not (_opens_its_items(node) or _is_side_list(node))
+
+
+def _is_side_list(source: cst.CSTNode) -> bool:
+    """Whether it holds transforms or keys, which are applied to a sample and yield none."""
+    loop, reads = _loop_over(source), _item_reads(source)
+    if loop is None or not reads or syntax.walk(loop, cst.Yield):
+        return False
+    return all(type(syntax.parent(read)) in (cst.Call, cst.Index) for read in reads)
 
 
 def _is_open_ended(route: Route) -> bool:

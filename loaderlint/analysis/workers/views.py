@@ -46,6 +46,8 @@ class View(NamedTuple):
     origin: cst.BaseExpression | None = None
     """The assigned or passed expression at which a copy would cut it loose."""
     origin_kind: Kind = Kind.UNKNOWN
+    variable: cst.Name | None = None
+    """What the origin is assigned or passed to."""
     is_part: bool = False
     """Whether it is picked out of the stored value, rather than all of it."""
     has_axes: bool = False
@@ -147,19 +149,23 @@ class Views:
                 is_doubtful=is_doubtful,
             )
         inner = syntax.root_name((view.origin and _viewed(value)) or value)
-        if view.origin and inner and _is_read_elsewhere(inner):
+        if view.origin and not (inner and _is_only_a_step(inner, view.origin)):
             return view
         assert isinstance(value, cst.BaseExpression)
-        kind = self._kind_by_use(target) if view.kind is Kind.UNKNOWN else view.kind
-        return view._replace(origin=value, origin_kind=kind)
+        kind = self.kind_by_use(target) if view.kind is Kind.UNKNOWN else view.kind
+        return view._replace(origin=value, origin_kind=kind, variable=target)
 
-    def _kind_by_use(self, target: cst.Name) -> Kind:
-        """`x.clone()` needs a tensor, and `torch.from_numpy(x)` an array."""
+    def kind_by_use(self, target: cst.Name, *, always: bool = False) -> Kind:
+        """`x.clone()` needs a tensor, and `torch.from_numpy(x)` an array.
+
+        With `always`, only uses count that are behind no condition of their own.
+        """
         uses = (Use(each) for each in bindings.occurrences(target))
         calls = (
             use.method_call or use.given_to
             for use in uses
             if type(use.node) is cst.Name and not syntax.is_target(use.node)
+            if not always or syntax.conditions(use.node) == syntax.conditions(target)
             if all(
                 each is target or type(syntax.parent(each)) is cst.AugAssign
                 for each in bindings.reaching(use.node)
@@ -292,15 +298,21 @@ def _viewed(node: cst.CSTNode) -> cst.CSTNode:
     return node.args[0].value if type(node) is cst.Call and is_function and node.args else node
 
 
-def _is_read_elsewhere(name: cst.Name) -> bool:
-    """Whether other code sees this variable, and so should see the change too."""
+def _is_only_a_step(name: cst.Name, origin: cst.CSTNode) -> bool:
+    """Whether the variable holds the origin for this one read, so that a later copy will do."""
+    targets = bindings.reaching(name)
+    if len(targets) != 1 or syntax.assigned_value(targets[0]) is not origin:
+        return False
     reads = (each for each in bindings.occurrences(name) if not syntax.is_target(each))
-    return any(
-        each is not name
-        and bindings.reaching(each) == bindings.reaching(name)
-        and syntax.order(each) > syntax.order(name)
-        for each in reads
-    )
+    others = (each for each in reads if each is not name and targets[0] in bindings.reaching(each))
+    is_repeated = syntax.enclosing_loops(name) != syntax.enclosing_loops(origin)
+    return not is_repeated and all(map(_is_measured, others))
+
+
+def _is_measured(read: cst.Name) -> bool:
+    use = Use(read)
+    asked = use.attribute or use.given_to
+    return asked is not None and syntax.last_name(asked) in ("len", "shape", "size", "dtype")
 
 
 def _is_made_from_itself(target: cst.Name) -> bool:

@@ -20,6 +20,7 @@ from loaderlint.analysis.workers.devices import Devices
 from loaderlint.analysis.workers.mutations import Mutations
 from loaderlint.analysis.workers.samplers import Samplers
 from loaderlint.analysis.workers.seeding import Seeding
+from loaderlint.analysis.workers.sharding import Sharding
 from loaderlint.analysis.workers.spawning import Spawning
 from loaderlint.analysis.workers.streams import Streams
 from loaderlint.analysis.workers.views import Views
@@ -50,6 +51,7 @@ class Workers:
         self.passes = Passes(facts)
         self.samplers = Samplers(facts)
         self.streams = Streams(facts)
+        self.sharding = Sharding(facts)
         self.seeding = Seeding(facts)
         self.devices = Devices(facts)
         self.state = WorkerState(facts)
@@ -166,6 +168,19 @@ class Workers:
             )
         given = self._facts.loaders.argument(loader, "worker_init_fn")
         return any(e.kind is not Kind.NONE and not _LIBRARY_SEEDING.search(e.name) for e in given)
+
+    def is_reseeded_by_monai(self, store: cst.CSTNode, loader: Value | None) -> bool:
+        """MONAI's loaders reseed `self.R` of every `Randomizable`, unless told otherwise."""
+        classes, cls = self._facts.classes, syntax.enclosing_class(store)
+        if cls is None or classes.self_attribute(store) != "R":
+            return False
+        if not any(base.startswith("monai.") for base in classes.library_bases(cls)):
+            return False
+        if loader is None:
+            return True
+        makers = classes.library_bases(own) if (own := loader.instance_of) else [loader.name]
+        has_init = loader.call is not None and syntax.argument(loader.call, "worker_init_fn")
+        return not has_init and any(name.startswith("monai.") for name in makers)
 
     def _default_count(self, loader: Value) -> int | None:
         """The default of the command-line option that `num_workers` comes from."""

@@ -1,0 +1,140 @@
+"""The helpers that LL101's fix inserts, and which of them a loader needs.
+
+A restarted loader only ever gives its first batch, so the code behind it has never seen a short
+one. A pass that goes on must therefore stop before that batch.
+"""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+import libcst as cst
+
+from loaderlint import Context, Kind, Patch, Value, Values, require, syntax
+
+from .._builtins import require_builtins
+
+
+class Ending(Enum):
+    """How a pass is kept from ending with a short batch."""
+
+    EVEN = auto()
+    """It has none."""
+    COUNTED = auto()
+    """The sampler's length says how many are full."""
+    WATCHED = auto()
+    """Counted or, for a stream, by staying one batch ahead."""
+
+
+class Plan(NamedTuple):
+    ending: Ending
+    only_if: tuple[str, ...] = ()
+
+
+_COUNTED_PASSES = """
+    while len(loader):
+        full = len(loader.sampler) // (loader.batch_size or 1)
+        yield from {islice}(loader, full or 1)
+"""
+_HEAD = '''
+def endless_batches(loader):
+    """Yield batches for ever, pass after pass, leaving out a short last one."""'''
+_ENDLESS = {
+    Ending.EVEN: '''
+def endless_batches(loader):
+    """Yield batches for ever, starting a new pass whenever one ends."""
+    while True:
+        is_empty = True
+        for batch in loader:
+            is_empty = False
+            yield batch
+        if is_empty:
+            return
+''',
+    Ending.COUNTED: _HEAD + _COUNTED_PASSES,
+    Ending.WATCHED: _HEAD
+    + """
+    while isinstance(loader.dataset, {IterableDataset}):  # Any last batch may be short.
+        held = None
+        for number, batch in enumerate(loader):
+            yield from held if number else [batch]
+            held = [batch] if number else []
+        if held is None:
+            return"""
+    + _COUNTED_PASSES,
+}
+_NEXT = {
+    Ending.EVEN: '''
+def next_batch(loader, _passes={WeakKeyDictionary}()):
+    """Continue the loader's current pass, or start a new one when it has ended."""
+    for batch in _passes.get(loader, ()):
+        return batch
+    _passes[loader] = iter(loader)
+    return next(_passes[loader])
+''',
+    Ending.COUNTED: '''
+def next_batch(loader, _passes={WeakKeyDictionary}()):
+    """Continue the loader's current pass, or start a new one. A short last batch is left out."""
+    for batch in _passes.get(loader, ()):
+        return batch
+    full = len(loader.sampler) // (loader.batch_size or 1)
+    _passes[loader] = {islice}(loader, full or 1)
+    return next(_passes[loader])
+''',
+}
+_LIBRARY = ("itertools.islice", "weakref.WeakKeyDictionary", "torch.utils.data.IterableDataset")
+
+
+def define(patch: Patch, ending: Ending, used_at: cst.CSTNode, *, as_generator: bool) -> str:
+    """Define `endless_batches` or `next_batch` in the file, and return its name."""
+    code = (_ENDLESS if as_generator else _NEXT)[ending]
+    require_builtins(code, used_at, is_helper=True)
+    for dotted in _LIBRARY:
+        if (mark := f"{{{dotted.rpartition('.')[2]}}}") in code:
+            code = code.replace(mark, patch.library(dotted, used_at))
+    return patch.helper("endless_batches" if as_generator else "next_batch", code, used_at)
+
+
+def plan(ctx: Context, iterable: cst.BaseExpression, loaders: Values, *, can_watch: bool) -> Plan:
+    """How to leave out the short batch of whatever the iterable may be."""
+    batching, name = ctx.loaders.batching, syntax.quote(iterable)
+    found = ctx.value(iterable)
+    is_known = not found.may_be(Kind.UNKNOWN) and bool(loaders)
+    if is_known and not any(map(batching.may_end_short, loaders)):
+        return Plan(Ending.EVEN)
+    refusal = "so a short last batch could not be left out; pass `drop_last=True`"
+    is_bare = all(each.kind is Kind.LOADER for each in found.known)
+    require(
+        is_bare and not batching.is_behind_progress_bar(iterable), f"{name} is a wrapper, {refusal}"
+    )
+    for loader in loaders:
+        _require_countable(ctx, loader, name, refusal)
+    if not is_known or any(each.call is None for each in loaders):
+        return Plan(Ending.COUNTED, (f"{name} batches a map-style dataset by its `batch_size`",))
+    only_if = []
+    if any(batching.batch_samplers(each) for each in loaders):
+        only_if.append(f"{name} has no batch sampler")
+    elif any(batching.samplers(each).may_be(Kind.UNKNOWN) for each in loaders):
+        only_if.append(f"the sampler of {name} has a length")
+    if not (doubtful := [each for each in loaders if not batching.is_indexed(each)]):
+        return Plan(Ending.COUNTED, tuple(only_if))
+    # Each of a stream's workers ends with a short batch of its own, at a time of its own.
+    if can_watch and all(ctx.workers.of_loader(each, at_least=2) is False for each in doubtful):
+        return Plan(Ending.WATCHED, tuple(only_if))
+    require(False not in map(batching.is_indexed, doubtful), f"{name} reads a stream, {refusal}")
+    return Plan(Ending.COUNTED, (*only_if, f"the dataset of {name} is map-style"))
+
+
+def _require_countable(ctx: Context, loader: Value, name: str, refusal: str) -> None:
+    batching, classes = ctx.loaders.batching, ctx.classes
+    require(not batching.batch_samplers(loader).known, f"{name} has a batch sampler, {refusal}")
+    samplers = filter(None, (each.instance_of for each in batching.samplers(loader)))
+    has_length = all(
+        classes.defines(cls, "__len__") or not classes.defines(cls, "__iter__") for cls in samplers
+    )
+    require(has_length, f"the sampler of {name} has no length, {refusal}")
+    require(not ctx.rows.is_rebuilt(loader), f"Accelerate or Ray may rebuild {name}, {refusal}")
+    full, left_over = batching.division(loader) or (0, 0)
+    require(
+        full != 1 or not left_over,
+        f"the only other batch of {name} is short, and the steps have never had a short one",
+    )

@@ -1,0 +1,121 @@
+"""What else may happen while a pass over a loader is under way."""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint import Context, Kind, Route, Value, Values, bindings, syntax
+
+_PARTS = ("dataset", "sampler", "batch_sampler")
+_CONTAINERS = (Kind.LIST, Kind.DICT, Kind.SET, Kind.TENSOR, Kind.ARRAY, Kind.FRAME)
+_MUTATORS = frozenset(
+    {"append", "appendleft", "extend", "insert", "add", "update", "sort", "reverse", "fill"}
+    | {"pop", "popleft", "popitem", "remove", "discard", "clear"}
+)
+
+
+def is_caught(node: cst.CSTNode, within: cst.CSTNode | None = None) -> bool:
+    """Whether a handler, up to `within` or the function, may catch what the node raises."""
+    for child, above in syntax.lineage(node):
+        if above is within:
+            break
+        if isinstance(above, (cst.Try, cst.TryStar)) and child is above.body and above.handlers:
+            return True
+        managers = above.items if type(above) is cst.With and child is above.body else ()
+        if any(syntax.last_name(each.item) in ("suppress", "raises") for each in managers):
+            return True
+    return False
+
+
+def is_changed_in(
+    ctx: Context, region: cst.CSTNode, iterable: cst.BaseExpression, loaders: Values
+) -> bool:
+    """Whether the loader's dataset or sampler, or the data in those, may be altered there."""
+    wholes = [
+        part
+        for loader in loaders
+        for argument in _PARTS
+        for whole in ctx.loaders.argument(loader, argument)
+        for part in (whole, *ctx.datasets.unwrapped(Values([whole])))
+    ]
+    parts = {each.node for each in wholes if each.node}
+    stored = {data.node for each in loaders for data in _data_of(ctx, each) if data.node}
+    names = {syntax.dotted(target) for part in parts for target in syntax.targets_of(part)}
+    if root := syntax.root_name(iterable):
+        names.add(root.value)
+
+    def is_among(node: cst.BaseExpression, made_by: set[cst.CSTNode]) -> bool:
+        if made_by and any(each.node in made_by for each in ctx.value(node)):
+            return True
+        return isinstance(node, (cst.Attribute, cst.Subscript)) and is_among(node.value, made_by)
+
+    def is_part(node: cst.BaseExpression) -> bool:
+        path = [node, *syntax.walk(node, cst.Attribute), *syntax.walk(node, cst.Name)]
+        is_named = any(syntax.last_name(e) in _PARTS or syntax.same(e, iterable) for e in path)
+        return is_named or is_among(node, parts)
+
+    def may_reach_parts(call: cst.Call) -> bool:
+        """Spares following every method of the model and the optimizer."""
+        on = syntax.receiver(call)
+        if on is None or ctx.classes.is_self(on):
+            return True
+        given = map(syntax.dotted, (on, *(arg.value for arg in call.args)))
+        return any(each and each in names for each in given)
+
+    calls = filter(may_reach_parts, syntax.walk_own(region, cst.Call))
+    starts = (Route(frame, None) for call in calls for frame in ctx.calls.callees(call))
+    for inner in (region, *(route.function for route in ctx.reach.follow(starts))):
+        if inner is not region and _is_constructor(inner):
+            continue
+        for changed, how in _changes(inner):
+            if how == "set_epoch" or (syntax.dotted(changed) and is_part(changed)):
+                return True
+            is_write = how in ("", "shuffle", *_MUTATORS) or how.endswith("_")
+            if is_write and syntax.dotted(changed) and is_among(changed, stored):
+                return True
+    return False
+
+
+def _is_constructor(function: cst.CSTNode) -> bool:
+    return type(function) is cst.FunctionDef and function.name.value == "__init__"
+
+
+def _data_of(ctx: Context, loader: Value) -> Iterator[Value]:
+    """The lists and arrays that went into the loader's dataset, and the globals that it reads."""
+    given = syntax.argument(loader.call, "dataset", 0) if loader.call else None
+    reads = list(ctx.workers.provenance.parts(given, loader.frame)) if given else []
+    for dataset in ctx.loaders.datasets(loader):
+        if dataset.call:
+            reads += ctx.workers.provenance.parts(dataset.call, dataset.frame)
+    values = [each for node, frame in reads for each in ctx.value(node, frame)]
+    for dataset in dict.fromkeys(each for each in values if each.kind is Kind.DATASET):
+        for route in ctx.workers.sample_routes(dataset):
+            names = syntax.walk(route.function, cst.Name)
+            shared = (each for each in names if type(bindings.defining_scope(each)) is cst.Module)
+            values += (each for name in shared for each in ctx.value(name))
+    return (each for each in values if each.kind in _CONTAINERS)
+
+
+def _changes(region: cst.CSTNode) -> Iterator[tuple[cst.BaseExpression, str]]:
+    """Each object that may be changed there, and the method that does it, if it is one."""
+    accesses: list[cst.Attribute | cst.Subscript] = [
+        *syntax.walk(region, cst.Attribute),
+        *syntax.walk(region, cst.Subscript),
+    ]
+    for node in accesses:
+        above = syntax.parent(node)
+        if syntax.is_target(node) or type(above) is cst.Del:
+            yield node.value, ""
+        elif type(above) is cst.Call and above.func is node and _may_mutate(node):
+            yield node.value, syntax.last_name(node)
+    for statement in syntax.walk(region, cst.AugAssign):
+        if type(statement.target) is cst.Name:
+            yield statement.target, ""
+    for call in syntax.walk(region, cst.Call):
+        if syntax.last_name(call) in ("shuffle", "setattr"):
+            yield from ((each, "shuffle") for each in syntax.positional(call)[:1])
+
+
+def _may_mutate(method: cst.CSTNode) -> bool:
+    name = syntax.last_name(method)
+    return not name.startswith(("__", "get", "num", "size", "decode", "inverse", "keys", "items"))
