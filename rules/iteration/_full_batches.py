@@ -22,7 +22,9 @@ class Ending(Enum):
     COUNTED = auto()
     """The sampler's length says how many are full."""
     WATCHED = auto()
-    """Counted or, for a stream, by staying one batch ahead."""
+    """Counted where that can be done, and otherwise by staying one batch ahead."""
+    GUARDED = auto()
+    """Watched, for a loader that may be anything."""
 
 
 class Plan(NamedTuple):
@@ -35,6 +37,20 @@ _COUNTED_PASSES = """
         full = len(loader.sampler) // (loader.batch_size or 1)
         yield from {islice}(loader, full or 1)
 """
+_WATCHED_PASSES = """
+    while not (getattr(loader, "batch_size", None) and hasattr(loader.sampler, "__len__")):
+        held = None  # Without a count, any last batch may be short.
+        for number, batch in enumerate(loader):
+            yield from held if number else [batch]
+            held = [batch] if number else []{guard}
+        if held is None:
+            return"""
+# Each of a stream's workers ends with a short batch of its own, at a time of its own.
+_GUARD = """
+            is_stream = isinstance(getattr(loader, "dataset", None), {IterableDataset})
+            if is_stream and loader.num_workers > 1 and not loader.drop_last:
+                {warn}("Only the stream's first batch is used; pass drop_last=True")
+                break"""
 _HEAD = '''
 def endless_batches(loader):
     """Yield batches for ever, pass after pass, leaving out a short last one."""'''
@@ -51,16 +67,8 @@ def endless_batches(loader):
             return
 ''',
     Ending.COUNTED: _HEAD + _COUNTED_PASSES,
-    Ending.WATCHED: _HEAD
-    + """
-    while isinstance(loader.dataset, {IterableDataset}):  # Any last batch may be short.
-        held = None
-        for number, batch in enumerate(loader):
-            yield from held if number else [batch]
-            held = [batch] if number else []
-        if held is None:
-            return"""
-    + _COUNTED_PASSES,
+    Ending.WATCHED: _HEAD + _WATCHED_PASSES.replace("{guard}", "") + _COUNTED_PASSES,
+    Ending.GUARDED: _HEAD + _WATCHED_PASSES.replace("{guard}", _GUARD) + _COUNTED_PASSES,
 }
 _NEXT = {
     Ending.EVEN: '''
@@ -81,7 +89,12 @@ def next_batch(loader, _passes={WeakKeyDictionary}()):
     return next(_passes[loader])
 ''',
 }
-_LIBRARY = ("itertools.islice", "weakref.WeakKeyDictionary", "torch.utils.data.IterableDataset")
+_LIBRARY = (
+    "itertools.islice",
+    "weakref.WeakKeyDictionary",
+    "warnings.warn",
+    "torch.utils.data.IterableDataset",
+)
 
 
 def define(patch: Patch, ending: Ending, used_at: cst.CSTNode, *, as_generator: bool) -> str:
@@ -102,24 +115,33 @@ def plan(ctx: Context, iterable: cst.BaseExpression, loaders: Values, *, can_wat
     if is_known and not any(map(batching.may_end_short, loaders)):
         return Plan(Ending.EVEN)
     refusal = "so a short last batch could not be left out; pass `drop_last=True`"
-    is_bare = all(each.kind is Kind.LOADER for each in found.known)
+    others = filter(None, (each.instance_of for each in found if each.kind is not Kind.LOADER))
+    is_bare = not any(
+        ctx.classes.defines(c, m) for c in others for m in ("__iter__", "__getitem__")
+    )
     require(
         is_bare and not batching.is_behind_progress_bar(iterable), f"{name} is a wrapper, {refusal}"
     )
     for loader in loaders:
         _require_countable(ctx, loader, name, refusal)
-    if not is_known or any(each.call is None for each in loaders):
+    is_declared = any(each.call is None for each in loaders)
+    if is_declared and can_watch:
+        return Plan(Ending.GUARDED)
+    if is_declared or not is_known:
         return Plan(Ending.COUNTED, (f"{name} batches a map-style dataset by its `batch_size`",))
+    # Without automatic batching, the dataset's own items may be batches.
+    is_prebatched = any(ctx.loaders.argument(e, "batch_size").surely(Kind.NONE) for e in loaders)
     only_if = []
     if any(batching.batch_samplers(each) for each in loaders):
         only_if.append(f"{name} has no batch sampler")
     elif any(batching.samplers(each).may_be(Kind.UNKNOWN) for each in loaders):
         only_if.append(f"the sampler of {name} has a length")
-    if not (doubtful := [each for each in loaders if not batching.is_indexed(each)]):
+    doubtful = [each for each in loaders if not batching.is_indexed(each)]
+    if not (doubtful or is_prebatched):
         return Plan(Ending.COUNTED, tuple(only_if))
-    # Each of a stream's workers ends with a short batch of its own, at a time of its own.
     if can_watch and all(ctx.workers.of_loader(each, at_least=2) is False for each in doubtful):
-        return Plan(Ending.WATCHED, tuple(only_if))
+        return Plan(Ending.WATCHED)
+    require(not is_prebatched, f"{name} leaves batching to its dataset, whose last may be short")
     require(False not in map(batching.is_indexed, doubtful), f"{name} reads a stream, {refusal}")
     return Plan(Ending.COUNTED, (*only_if, f"the dataset of {name} is map-style"))
 

@@ -47,8 +47,10 @@ def keep_iterator(
     else:
         message = _keep_for_each_loader(patch, draw, ending)
     _drop_assignment(patch, draw)
-    if ending is not Ending.EVEN:
+    if ending is Ending.COUNTED:
         message += ", leaving out a short last batch"
+    elif ending is not Ending.EVEN:
+        message += ", leaving out a last batch that may be short"
     return patch.fix(
         message, safe=False, only_if=only_if, resamples=True, corrects_data=corrects_data
     )

@@ -73,6 +73,8 @@ def _length_is_exact(ctx: Context, loader: Value, name: str) -> bool:
             not ctx.classes.defines(cls, "__iter__") or ctx.classes.defines(cls, "gatherer"),
             f"`{cls.name.value}` may yield another number of batches than `len` of {name} says",
         )
+    for dataset in ctx.loaders.datasets(loader).of(Kind.OBJECT):
+        require(dataset.instance_of, f"what `{dataset.short_name}` returns may have no length")
     is_stock = all(each.instance_of or each.name.startswith("torch.") for each in samplers)
     return bool(batching.is_indexed(loader)) and is_stock
 

@@ -73,10 +73,11 @@ class IteratorInLoop(Rule):
     ## Fix safety
 
     Unsafe, because the batches change: the steps now walk through the data. They have never had a
-    short batch, so each pass stops before it, as with `drop_last=True`. A stream's last batch is
-    left out whatever its size. In a loop, the fix starts a restarting generator above the outermost
-    loop in which the loader stays the same. In a helper or hook, inside a `try`, or where the
-    loader is rebound, it keeps one iterator for each loader object.
+    short batch, so each pass stops before it, as with `drop_last=True`. Where the batches cannot be
+    counted, as in a stream, the last is left out whatever its size. In a loop, the fix starts a
+    restarting generator above the outermost loop in which the loader stays the same. In a helper or
+    hook, inside a `try`, or where the loader is rebound, it keeps one iterator for each loader
+    object.
 
     It is measured where the source does not show how the loader makes its batches. It is withheld
     where the data or sampler changes between steps; for a loader that is built anew or is one of

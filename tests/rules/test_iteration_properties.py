@@ -87,9 +87,8 @@ def restarts(rng):
 
 def walks_through_full_batches(source, fixed, facts):
     (before, ending, *_), (after, new_ending, *_) = outcome(source), outcome(fixed)
-    if facts["is_stream"] and "hidden(Stream" in source and "IterableDataset):  #" not in fixed:
-        if new_ending is TypeError:
-            return "refuted by a run"
+    if "hidden(Stream" in source and "may be short" not in fixed and new_ending is TypeError:
+        return "refuted by a run"
     assert new_ending is ending or (ending and facts["shrinks"])
     old, new = ([each for each in seen if type(each) is list] for seen in (before, after))
     if ending or not old or facts["shrinks"]:

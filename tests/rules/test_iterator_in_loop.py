@@ -251,3 +251,35 @@ def test_only_a_stuck_loader_is_said_to_have_wrong_data():
         for shuffle in (False, True)
     ]
     assert [(each.resamples, each.corrects_data) for each in fixes] == [(True, True), (True, False)]
+
+
+DECLARED = """
+from torch.utils.data import IterableDataset
+
+class Stream(IterableDataset):
+    def __iter__(self):
+        yield from range(5)
+
+def draws(loader: DataLoader):
+    return [next(iter(loader)).tolist() for _ in range(5)]
+"""
+
+
+def test_a_loader_that_is_only_declared_may_be_anything():
+    after = run(fix(IMPORTS + DECLARED, "LL101"))
+    walk = [[0, 1], [2, 3], [0, 1], [2, 3], [0, 1]]
+    load = after.DataLoader
+    assert after.draws(load(range(4), 2)) == after.draws(load(range(5), 2)) == walk
+    assert after.draws(load(after.Stream(), 2)) == walk
+    assert after.draws(load(range(5), batch_sampler=[[0, 1], [2, 3], [4]])) == walk
+    assert after.draws(list(load(range(5), 2))) == walk
+    with pytest.warns(UserWarning, match="pass drop_last=True"):
+        assert after.draws(load(after.Stream(), 2, num_workers=2)) == [[0, 1]] * 5
+
+
+def test_batches_that_the_dataset_makes_may_end_short_too():
+    _, after = before_and_after("""
+        loader = DataLoader(torch.arange(5).split(2), batch_size=None)
+        seen = [next(iter(loader)).tolist() for _ in range(5)]
+    """)
+    assert after.seen == [[0, 1], [2, 3], [0, 1], [2, 3], [0, 1]]

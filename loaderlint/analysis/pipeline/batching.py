@@ -64,7 +64,7 @@ class Batching:
         if samplers := self.batch_samplers(loader):
             return not all(map(self._drops_last, samplers))
         sizes = argument(loader, "batch_size")
-        if argument(loader, "drop_last").truth or sizes.surely(Kind.NONE) or sizes.constant == 1:
+        if argument(loader, "drop_last").truth or sizes.constant == 1:
             return False
         division = self.division(loader)
         return division is None or division[1] > 0
