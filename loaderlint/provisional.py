@@ -17,6 +17,7 @@ from loaderlint.analysis.batches.splits import Shared
 from loaderlint.analysis.language import library
 from loaderlint.analysis.pipeline.passes import named_for_training
 from loaderlint.analysis.storage import carriers, naming
+from loaderlint.analysis.storage.aliasing import reads_of
 from loaderlint.analysis.storage.bulk import Weight
 from loaderlint.analysis.storage.destinations import Held
 from loaderlint.analysis.storage.growth import Growth, spelled_like
@@ -80,5 +81,6 @@ __all__ = [
     "named_for_training",
     "naming",
     "origin_of",
+    "reads_of",
     "spelled_like",
 ]

@@ -2,10 +2,11 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Fix, Kind, Rule, Severity, Values, syntax
-from loaderlint.provisional import Holding, Kept
+from loaderlint import Context, Finding, Rule, Severity, Values, attempt, syntax
+from loaderlint.provisional import Kept
 
 from ._gates import LISTS_A_LOADER, STORES_A_BATCH
+from ._keep_copies import keep_copies
 
 _PINNED = "its pinned memory is never reused, so every batch has to allocate more"
 _SHARED = "each tensor from a worker holds a file descriptor, until none are left"
@@ -63,9 +64,10 @@ class RetainedBatches(Rule):
 
     ## Fix safety
 
-    Unsafe: it costs a copy, the copy is not pinned, and it misses later in-place changes to the
-    batch. The fix uses `.clone()` for a tensor, `.copy()` for an array, and `copy.deepcopy` where
-    the source does not show what the batch holds.
+    Unsafe: it costs a copy, which is compact and not pinned. The fix uses `.clone()` for a tensor,
+    `.copy()` for an array, and `copy.deepcopy` where the source does not show what the batch holds.
+    Where the rest of the step may change the batch in place, the variable itself becomes the copy,
+    so that what is kept still sees the change. It is withheld where that is not enough.
 
     ## When to ignore it
 
@@ -121,18 +123,5 @@ def _report(
         severity=Severity.WARNING if is_proven else Severity.NOTE,
         help="Keep a copy, such as `.clone()`. `.numpy()` and `.cpu()` do not make one.",
         related=[(loader.call, "loader built here") for loader in loaders[:1]],
-        fix=_keep_copies(ctx, kept, iterable),
+        fix=attempt(keep_copies, ctx, kept, iterable, loaders),
     )
-
-
-def _keep_copies(ctx: Context, kept: Kept, iterable: cst.BaseExpression) -> Fix:
-    patch = ctx.patch()
-    for held in kept.parts or [Holding(iterable, Kind.ITERATOR, is_input=True)]:
-        text = syntax.text(held.node)
-        if held.kind in (Kind.TENSOR, Kind.ARRAY):
-            copied = f"{text}.{'clone' if held.kind is Kind.TENSOR else 'copy'}()"
-        else:
-            deepcopy = patch.library("copy.deepcopy", held.node)
-            copied = f"{deepcopy}({text})" if kept.parts else f"map({deepcopy}, {text})"
-        patch.replace(held.node, copied)
-    return patch.fix("Keep a copy, and let the batch go", safe=False)

@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, Span, bindings, syntax
-from loaderlint.provisional import HDF5, Preload, carriers, library
+from loaderlint import Context, Fix, Kind, Patch, Span, Withheld, bindings, require, syntax
+from loaderlint.provisional import HDF5, Preload, carriers
 
 from .. import _moved_code
+from .._reasons import forbid
+from .._sample_index import is_one_position
+from ._repeatable import require_repeatable
 
 
 class _Decoding(NamedTuple):
@@ -22,26 +25,49 @@ class _Decoding(NamedTuple):
         return [*self.steps, self.element]
 
 
-def decode_on_access(ctx: Context, cls: cst.ClassDef, load: Preload, at: cst.CSTNode) -> Fix | None:
-    names = {each.name for each in load.kept}
-    method = syntax.enclosing_function(at)
-    if len(names) > 1 or load.reader in (HDF5, "numpy.frombuffer") or type(at) is not cst.Call:
-        return None
-    if method is None or syntax.owner_class(method) is not cls or _reads_stream(load, at):
-        return None
-    name = names.pop()
-    accesses = ctx.classes.accesses(cls, name) if name else []
-    path = load.source if at is load.start.node else syntax.argument(at, "", 0)
+def decode_on_access(ctx: Context, cls: cst.ClassDef, load: Preload, at: cst.CSTNode) -> Fix:
+    storage, method = ctx.storage, syntax.enclosing_function(at)
+    name, *others = dict.fromkeys(each.name for each in load.kept)
+    require(name and not others, "the data is not kept in one attribute")
+    is_file = load.reader not in (HDF5, "numpy.frombuffer") and not _reads_stream(load, at)
+    require(is_file, "it reads from an open file, which is closed by the time a sample is taken")
+    if type(at) is not cst.Call or method is None or syntax.owner_class(method) is not cls:
+        raise Withheld(f"the list is not built in a method of `{cls.name.value}`")
+    uses = storage.attributes.of(cls, name)
+    accesses = [
+        each for each in ctx.classes.accesses(cls, name) if syntax.enclosing_class(each) is cls
+    ]
+    forbid(next((e for e in uses if e not in accesses), None), "uses the list outside its class")
+    require(not ctx.values.escapes.is_set_elsewhere(cls, name), f"other code may set `{name}`")
     decoding = _decoding(accesses, at)
-    if decoding is None or path is None or ctx.value(path).may_be(Kind.FILE, Kind.OBJECT):
-        return None
-    if not _is_repeatable(ctx, cls, decoding, path) or ctx.storage.is_used_outside(cls, name):
-        return None
-    if _moved_code.needs_local_import(decoding.parts, method):
-        return None
-    if any(map(ctx.storage.may_be_changed, ctx.storage.sample_reads(cls, name))):
-        return None
-    return _rewrite(ctx, method, accesses, decoding, path)
+    path = load.source if at is load.start.node else syntax.argument(at, "", 0)
+    if path is None or ctx.value(path).may_be(Kind.FILE, Kind.OBJECT):
+        raise Withheld("it is not given a path that could be kept")
+    _moved_code.require_no_local_import(decoding.parts, method)
+    require_repeatable(ctx, cls, decoding.parts, path)
+    subscripts = [above for each in accesses if type(above := syntax.parent(each)) is cst.Subscript]
+    for place in (at, *subscripts):
+        reason = "errors are caught around it, and those of a bad file would be raised elsewhere"
+        require(not storage.chains.handler_of(place), reason)
+    for held in storage.sample_reads(cls, name):
+        forbid(storage.write_to(held, is_nested=True), "changes the stored data")
+    writer = storage.file_writes.after(at, load.reader, load.source or path, load.start.route.frame)
+    forbid(writer, "may change the files before they are read")
+    indices = filter(None, map(syntax.single_index, subscripts))
+    # A list takes nothing but integers and slices.
+    unsure = [each for each in indices if not is_one_position(ctx, each) and _may_be_slice(each)]
+    patch = _rewrite(ctx, method, accesses, decoding, path)
+    return patch.fix(
+        "Keep the paths and decode each sample afresh: less memory, slower epochs",
+        safe=False,
+        only_if=[f"{syntax.quote(each)} is an integer" for each in unsure],
+    )
+
+
+def _may_be_slice(index: cst.CSTNode) -> bool:
+    return type(index) is cst.Name and any(
+        type(syntax.parent(each)) is cst.Param for each in bindings.reaching(index)
+    )
 
 
 def _reads_stream(load: Preload, at: cst.CSTNode) -> bool:
@@ -55,7 +81,7 @@ def _rewrite(
     accesses: list[cst.Attribute],
     decoding: _Decoding,
     path: cst.CSTNode,
-) -> Fix:
+) -> Patch:
     patch = ctx.patch()
     this, name = syntax.dotted(accesses[0].value), accesses[0].attr.value
     stem = name.strip("_").removesuffix("_list")
@@ -89,11 +115,11 @@ def _rewrite(
             patch.replace(Span(start, start), call)
             patch.replace(Span(end, end), ")")
         patch.replace(access, f"{syntax.dotted(access.value)}.{paths}")
-    return patch.fix("Keep the paths and decode on access: less memory, slower epochs", safe=False)
+    return patch
 
 
-def _decoding(accesses: list[cst.Attribute], at: cst.Call) -> _Decoding | None:
-    """None unless the list is built in one place, and otherwise only indexed and measured."""
+def _decoding(accesses: list[cst.Attribute], at: cst.Call) -> _Decoding:
+    """The list must be built in one place, and otherwise only be indexed and measured."""
     others = [each for each in accesses if not _is_indexed_or_measured(each)]
     stored = [syntax.assigned_value(each) for each in others]
     match stored:
@@ -103,8 +129,11 @@ def _decoding(accesses: list[cst.Attribute], at: cst.Call) -> _Decoding | None:
             call = syntax.parent(syntax.parent(others[1]) or at)
             if type(call) is cst.Call and syntax.last_name(call) == "append" and call.args:
                 steps = _steps(at, call)
-                return None if steps is None else _Decoding(call.args[0].value, steps)
-    return None
+                if steps is None:
+                    raise Withheld("the constructor uses what it decodes for more than this list")
+                return _Decoding(call.args[0].value, steps)
+    name = syntax.quote(accesses[0]) if accesses else "the data"
+    raise Withheld(f"{name} is not a plain list that is only indexed and measured")
 
 
 def _is_indexed_or_measured(access: cst.Attribute) -> bool:
@@ -151,40 +180,3 @@ def _steps(read: cst.Call, append: cst.Call) -> list[cst.Assign] | None:
     is_stable = all(name in made or name.value not in inputs for name in rebound)
     has_read = any(syntax.contains(each, read) for each in moved)
     return steps if is_private and is_stable and has_read else None
-
-
-def _is_repeatable(ctx: Context, cls: cst.ClassDef, decoding: _Decoding, path: cst.CSTNode) -> bool:
-    """Whether decoding later, and again, gives what it gave in the constructor."""
-    calls: list[cst.Call] = []
-    for part in decoding.parts:
-        calls += (each for each in syntax.walk(part, cst.Call) if not syntax.contains(path, each))
-        for route in ctx.reach.from_region(part):
-            calls += syntax.walk(route.function, cst.Call)
-            if _reads_changing_state(ctx, cls, route.function):
-                return False
-        if _reads_changing_state(ctx, cls, part):
-            return False
-    inputs = _moved_code.free_locals(*decoding.parts)
-    if any(ctx.value(name).may_be(Kind.FILE, Kind.HDF5, Kind.RNG) for name in inputs):
-        return False
-    return all(_is_deterministic(ctx, call) for call in calls)
-
-
-def _reads_changing_state(ctx: Context, cls: cst.ClassDef, code: cst.CSTNode) -> bool:
-    return any(
-        syntax.is_target(each) or len(ctx.classes.stores(cls, name)) > 1
-        for each in syntax.walk(code, cst.Attribute)
-        if (name := ctx.classes.self_attribute(each))
-    )
-
-
-def _is_deterministic(ctx: Context, call: cst.Call) -> bool:
-    if name := ctx.library_name(call):
-        return "random" not in name.lower() and not library.draws_random_numbers(name)
-    on = syntax.receiver(call)
-    if on is None or ctx.classes.is_self(on):
-        # A project function is looked into; a transform that was handed in may be random.
-        return ctx.value(call.func).surely(Kind.FUNCTION)
-    root = syntax.root_name(on)
-    is_on_state = root is not None and ctx.classes.is_self(root)
-    return not is_on_state and not ctx.value(on).may_be(Kind.RNG)

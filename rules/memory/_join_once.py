@@ -2,143 +2,130 @@
 
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, Patch, bindings, syntax
-from loaderlint.provisional import Growth, carriers, spelled_like
+from loaderlint import Context, Fix, Kind, Patch, Withheld, bindings, require, syntax
+from loaderlint.provisional import Growth, spelled_like
 
 from .. import _moved_code
 from . import _first_pass
+from ._deferral import require_deferrable
+from ._piece_dtypes import dtype_key
 
-_KEEP_SHAPE = frozenset({"cat", "concat", "concatenate"})
+_PRIMARIES = (cst.Name, cst.Attribute, cst.Subscript, cst.Call)
 
 
-def join_once(ctx: Context, growth: Growth, *, holds_batches: bool) -> Fix | None:
-    if not growth.loops or len(growth.parts) != 2 or not _can_wait(ctx, growth):
-        return None
+def join_once(ctx: Context, growth: Growth, *, over_batches: bool) -> Fix:
+    """The array keeps its first value through the loop, and is joined to the list after it."""
+    require_deferrable(ctx, growth)
     patch = ctx.patch()
-    loop, target = growth.loops[-1], syntax.text(growth.target)
+    loop, target, piece = growth.loops[-1], syntax.text(growth.target), growth.parts[1]
     stem = syntax.last_name(growth.target).removesuffix("_list")
     parts = patch.fresh_name(f"{stem}_parts", near=loop)
+    choice = growth.statement.value if growth.statement.value is not growth.join else None
+    firsts = _first_values(growth, choice)
 
-    def added(piece: cst.BaseExpression) -> str:
-        text = syntax.text(piece)
-        if _is_reused(piece, loop) or (holds_batches and _is_part_of_batch(piece, loop)):
-            package = ctx.library_name(growth.join).partition(".")[0]
-            if package == "numpy" and not ctx.value(piece).seems(Kind.ARRAY):
-                text = f"{patch.library('numpy', loop, alias='np')}.asarray({text})"
-            text += ".clone()" if package == "torch" else ".copy()"
-        return f"{parts}.append({text})"
-
-    choice = _first_pass.of(growth)
-    has_first_pass = bool(growth.starts) or growth.statement.value is not growth.join
-    if has_first_pass and not (choice and _first_pass.starts_empty(growth)):
-        return None
-    handled: list[cst.CSTNode] = [growth.statement, *growth.starts]
-    if choice is None:
-        patch.replace(growth.statement, added(growth.parts[1]))
-    elif (lines := _first_pass.collapsed(growth, choice)) is not None:
-        handled.append(choice.test)
-        new: dict[cst.CSTNode, str] = {growth.statement: added(growth.parts[1])}
-        code = "\n".join(_moved_code.rewritten(patch, line, new) for line in lines)
-        patch.replace_statement(choice.holder, code)
-    elif isinstance(choice.holder, cst.If):
-        patch.replace(growth.statement, added(growth.parts[1]))
-        patch.replace(choice.start, added(choice.piece))
-        if (is_empty := _first_pass.tests_emptiness(choice.test, target)) is not None:
-            handled.append(choice.test)
-            patch.replace(choice.test, f"not {parts}" if is_empty else parts)
-    else:
-        return None
-    uses = spelled_like(growth.target, loop)
-    if not all(any(syntax.contains(each, use) for each in handled) for use in uses):
-        return None
-    patch.insert_before(loop, f"{parts} = [{'' if choice else target}]")
-    patch.insert_after(loop, _joined(ctx, patch, growth, parts, starts_empty=choice is not None))
-    return patch.fix("Collect the pieces and join them once", safe=False)
-
-
-def _joined(ctx: Context, patch: Patch, growth: Growth, parts: str, *, starts_empty: bool) -> str:
-    join, target = growth.join, syntax.text(growth.target)
-    if ctx.library_name(join) == "numpy.append":
-        numpy = patch.library("numpy", join, alias="np")
-        axis = syntax.argument(join, "axis", 2)
-        # With `axis=None` a Python number would take on the array's dtype, which `append` widens.
-        is_array = all(map(ctx.arrays.has_dimensions, growth.parts))
-        flat = f"{parts}, axis=None" if is_array else f"[{numpy}.ravel(p) for p in {parts}]"
-        call = f"{numpy}.concatenate({f'{parts}, axis={syntax.text(axis)}' if axis else flat})"
-        keeps_shape = axis is not None
-    else:
-        call = _moved_code.rewritten(patch, join, {join.args[0].value: parts})
-        keeps_shape = syntax.last_name(join) in _KEEP_SHAPE
-    if not (keeps_shape or starts_empty):
-        return f"if len({parts}) > 1:\n    {target} = {call}"
-    if not keeps_shape:
-        call += f" if len({parts}) > 1 else {parts}[0]"
-    return f"if {parts}:\n    {target} = {call}" if starts_empty else f"{target} = {call}"
-
-
-def _can_wait(ctx: Context, growth: Growth) -> bool:
-    """Whether the join can move below the loop: it is reached, and means the same there."""
-    loop, join = growth.loops[-1], growth.join
-    if not ctx.library_name(join) or not syntax.same(growth.parts[0], growth.target):
-        return False
-    if len(growth.statement.targets) > 1 or loop.orelse:
-        return False
-    if [*syntax.walk_own(loop, cst.Return), *syntax.walk_own(loop, cst.Yield)]:
-        return False
-    if any(type(above) is cst.Try for _, above in syntax.lineage(growth.statement)):
-        return False
-    options = join.args[2 if syntax.last_name(join) == "append" else 1 :]
-    names = (name for arg in options for name in syntax.walk(arg, cst.Name))
-    if any(syntax.contains(loop, each) for name in names for each in bindings.reaching(name)):
-        return False
-    root = syntax.root_name(growth.target)
-    if root is None or type(growth.target) is not cst.Name:
-        # Whatever is handed the object may look at the array.
-        uses = spelled_like(root, loop) if root else []
-        return all(_is_plain_read(ctx, use) for use in uses)
-    scope = syntax.scope_of(root)
-    is_own = bindings.defining_scope(root) is scope
-    return is_own and not any(
-        syntax.scope_of(use) is not scope and bindings.defining_scope(use) is scope
-        for use in bindings.occurrences(root)
+    # The join copied both its parts, so later writes to their memory did not show.
+    joined = [*growth.parts, *(each for each in firsts if each)]
+    is_in_context = any(
+        type(a) is cst.With and syntax.contains(loop, a) for a in syntax.ancestors(piece)
     )
+    aliasing = ctx.storage.aliasing
+    is_fresh = aliasing.is_fresh(piece, joined) and not (is_in_context and type(piece) is cst.Name)
+    added = [
+        f"{parts}.append({syntax.text(piece) if is_fresh else _copy(ctx, patch, growth, piece)})"
+    ]
+    if not all(each and aliasing.is_fresh(each, joined) for each in firsts):
+        own = _copy(ctx, patch, growth, growth.parts[0])
+        added.append(f"if len({parts}) == 1:\n    {target} = {own}")
+    code = "\n".join([added[0].replace("\n" + patch.indent_of(piece), "\n"), *added[1:]])
+
+    if type(choice) is cst.IfExp:
+        other = choice.orelse if growth.join is choice.body else choice.body
+        start = f"{target} = {syntax.text(other)}"
+        start += "" if _first_pass.comes_first(growth, other) else f"\n{parts} = []"
+        branches = (code, start) if growth.join is choice.body else (start, code)
+        code = _moved_code.function(f"if {syntax.text(choice.test)}", branches[:1])
+        code += "\n" + _moved_code.function("else", branches[1:])
+    for start_target in growth.starts:
+        if not _first_pass.comes_first(growth, start_target):
+            _require_own_line(start_target)
+            patch.insert_after(start_target, f"{parts} = []")
+    if len(added) > 1 or choice:
+        _require_own_line(growth.statement)
+        patch.replace_statement(growth.statement, code)
+    else:
+        patch.replace(growth.statement, added[0])
+    patch.insert_before(loop, f"{parts} = []")
+    patch.insert_after(loop, _joined(ctx, patch, growth, parts, over_batches=over_batches))
+    return patch.fix("Collect the pieces and join them after the loop", safe=False)
 
 
-def _is_plain_read(ctx: Context, use: cst.CSTNode) -> bool:
-    above = syntax.parent(use)
-    if type(above) is cst.Attribute:
-        return not ctx.value(above).may_be(Kind.FUNCTION)
-    return type(above) is cst.Subscript
+def _require_own_line(node: cst.CSTNode) -> None:
+    line = syntax.statement_of(node)
+    is_alone = type(line) is cst.SimpleStatementLine and len(line.body) == 1
+    require(is_alone, f"{syntax.quote(node)} shares its line with another statement")
 
 
-def _viewed(piece: cst.CSTNode) -> cst.Name | None:
-    """The variable whose memory the piece may share."""
-    while isinstance(piece, (cst.Call, cst.Attribute, cst.Subscript)):
-        inner = syntax.receiver(piece) if isinstance(piece, cst.Call) else piece.value
-        if inner is None or not carriers.may_keep_memory(inner, piece):
-            return None
-        piece = inner
-    return piece if type(piece) is cst.Name else None
+def _first_values(growth: Growth, choice: cst.CSTNode | None) -> list[cst.CSTNode | None]:
+    """What the array may be at its first join. None stands for a value that is not in sight."""
+    loop = growth.loops[-1]
+    found: list[cst.CSTNode | None] = list(map(syntax.assigned_value, growth.starts))
+    if type(choice) is cst.IfExp and growth.join in (choice.body, choice.orelse):
+        found.append(choice.orelse if growth.join is choice.body else choice.body)
+    elif choice is not None:
+        raise Withheld("the result of the join is converted at each pass")
+    scope = syntax.scope_of(loop)
+    if type(growth.target) is cst.Name:
+        stores: list[cst.CSTNode] = [*bindings.bindings_in(scope, growth.target.value)]
+    else:
+        region = loop if type(scope) is cst.Module else scope
+        stores = [*filter(syntax.is_target, spelled_like(growth.target, region))]
+    outside = [each for each in stores if not syntax.contains(loop, each)]
+    before = bindings.visible_at(loop, outside)
+    if type(growth.target) is not cst.Name and not bindings.is_always_bound(loop, before):
+        found.append(None)
+    for each in before:
+        # Another name for the first value could be written to while the loop runs.
+        value = syntax.assigned_value(each)
+        is_shared = value is not None and len(syntax.targets_of(value)) > 1
+        found.append(None if is_shared and syntax.dotted(value or each) != "None" else value)
+    return found
 
 
-def _is_reused(piece: cst.CSTNode, loop: cst.CSTNode) -> bool:
-    """Whether it is written to after the join, as a buffer from outside the loop may be."""
-    if (name := _viewed(piece)) is None:
-        return False
-    uses = spelled_like(name, loop)
-    if any(syntax.contains(loop, each) for each in bindings.reaching(name)):
-        uses = [each for each in uses if syntax.order(each) > syntax.order(name)]
-    return any(map(carriers.is_changed_in_place, uses))
+def _copy(ctx: Context, patch: Patch, growth: Growth, part: cst.BaseExpression) -> str:
+    package, text = ctx.library_name(growth.join).partition(".")[0], syntax.text(part)
+    primary = text if type(part) in _PRIMARIES or part.lpar else f"({text})"
+    if package == "torch":
+        return f"{primary}.clone()"
+    if package != "numpy":
+        # pandas passes over a piece that is None.
+        is_frame = ctx.value(part).surely(Kind.FRAME, Kind.SERIES)
+        return (
+            f"{primary}.copy()" if is_frame else f"{patch.library('copy.deepcopy', part)}({text})"
+        )
+    if not ctx.value(part).surely(Kind.ARRAY):
+        primary = f"{patch.library('numpy', part, alias='np')}.asanyarray({text})"
+    return f'{primary}.copy("K")'
 
 
-def _is_part_of_batch(piece: cst.CSTNode, loop: cst.CSTNode, depth: int = 0) -> bool:
-    name = _viewed(piece)
-    for target in bindings.reaching(name) if name and depth < 5 else ():
-        assignment = next((a for a in syntax.ancestors(target) if type(a) is cst.Assign), None)
-        value = syntax.assigned_value(target) or getattr(assignment, "value", None)
-        if syntax.contains(loop, target):
-            if value is None or type(value) in (*syntax.COMPREHENSIONS, cst.Dict):
-                return True
-            if _is_part_of_batch(value, loop, depth + 1):
-                return True
-    return False
+def _joined(ctx: Context, patch: Patch, growth: Growth, parts: str, *, over_batches: bool) -> str:
+    join, target, loop = growth.join, syntax.text(growth.target), growth.loops[-1]
+    key = dtype_key(ctx, patch, growth, over_batches=over_batches)
+    run = patch.fresh_name(parts.replace("_parts", "_run"), near=loop) if key else parts
+    pieces = f"[{target}, *{run}]"
+    if ctx.library_name(join) == "numpy.append":
+        numpy, axis = patch.library("numpy", join, alias="np"), syntax.argument(join, "axis", 2)
+        # With `axis=None` a Python number would take on the array's dtype, which `append` widens.
+        flat = f"[{numpy}.ravel(part) for part in {pieces}]"
+        call = f"{numpy}.concatenate({f'{pieces}, axis={syntax.text(axis)}' if axis else flat})"
+    else:
+        call = _moved_code.rewritten(patch, join, {join.args[0].value: pieces})
+    if not key:
+        return _moved_code.function(f"if {parts}", [f"{target} = {call}"])
+    runs = f"{patch.library('itertools.groupby', loop)}({parts}, lambda part: {key})"
+    is_free = "_" not in (each.value for each in _moved_code.variables(_outermost(loop)))
+    unused = "_" if is_free else patch.fresh_name("dtype", near=loop)
+    return _moved_code.function(f"for {unused}, {run} in {runs}", [f"{target} = {call}"])
+
+
+def _outermost(loop: cst.CSTNode) -> cst.CSTNode:
+    return syntax.enclosing_function(loop) or [loop, *syntax.ancestors(loop)][-2]

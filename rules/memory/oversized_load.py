@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Rule, Severity, syntax
+from loaderlint import Context, Finding, Rule, Severity, Withheld, attempt, syntax
 from loaderlint.provisional import HDF5, Content, Preload, Weight, naming
 
 from ._decode_on_access import decode_on_access
@@ -54,9 +54,9 @@ class OversizedLoad(Rule):
 
     ## Remedy
 
-    Map an array; for a corpus, keep the paths and decode in `__getitem__`. Mode `"c"` lets samples
-    be written to without touching the file, where mode `"r"` can crash torch. `np.asarray` drops
-    the `memmap` subclass, which is slower to index.
+    Map an array; for a corpus, keep the paths and decode in `__getitem__`. Mode `"r"` works on a
+    file of any size, where mode `"c"` fails on one larger than memory. Copy each sample, as torch
+    crashes on writing to a read-only map. `np.asarray` drops the slower `memmap` subclass.
 
     ```python
     import numpy as np
@@ -65,29 +65,30 @@ class OversizedLoad(Rule):
 
     class Events(Dataset):
         def __init__(self, path):
-            self.events = np.asarray(np.load(path, mmap_mode="c"))
+            self.events = np.asarray(np.load(path, mmap_mode="r"))
 
         def __len__(self):
             return len(self.events)
 
         def __getitem__(self, index):
-            return self.events[index]
+            return self.events[index].copy()
     ```
 
     ## Fix safety
 
-    Both fixes keep the samples as they are, and both are unsafe because they change a trade-off.
+    Both fixes are unsafe, because they trade memory for reading later. Both are withheld where the
+    program may rewrite or delete the files, and where it is seen to change the data in place.
 
-    `np.load` and `torch.load` become copy-on-write mappings. The file must then stay as it is while
-    the dataset lives, and `torch.load` needs torch 2.1 and a file in the default zip format. The
-    fix is withheld where it would fail or gain nothing: `.npz` archives, open files, pickled
-    arrays, legacy torch files, data that the constructor converts or changes, a dataset for
-    each of many files (each mapping holds a descriptor), and spawned workers, which are each sent a
-    full copy.
+    `np.load` becomes a read-only map, and each part that is returned or passed on is copied. Where
+    workers may be spawned, a small class has each of them open the map again. The fix is measured
+    where the source does not show a path to an `.npy` file. That of `torch.load` is always
+    measured, as it needs torch 2.1 and the zip format; torch cannot map a file larger than memory.
+    Neither is offered for `.npz` archives, open files, pickled arrays, data that the constructor
+    converts, or a dataset for each of many files (each mapping holds a descriptor).
 
     A list of decoded files that is only indexed and measured becomes a list of paths, decoded on
-    access. Every epoch then pays for decoding. It is withheld where the decoding may be random, or
-    where samples are changed in place.
+    access. Every epoch then pays for decoding. It is withheld where the decoding may be random or
+    depend on something that changes, and where its errors are caught.
 
     ## When to ignore it
 
@@ -151,11 +152,16 @@ def _finding(
     cost = "it must fit in memory, once for each rank, and training waits until it is read"
     if severity is Severity.NOTE:
         cost = "if that is large, it costs memory on each rank and delays the start"
-    fix = decode_on_access(ctx, cls, load, at) if load.loop else map_file(ctx, cls, load)
+    fix = (
+        attempt(decode_on_access, ctx, cls, load, at)
+        if load.loop
+        else attempt(map_file, ctx, cls, load)
+    )
     remedy = _remedy(load)
     return ctx.finding(
         at,
-        f"The constructor loads {what} into {holder}: {cost}" + ("" if fix else f"; {remedy}"),
+        f"The constructor loads {what} into {holder}: {cost}"
+        + (f"; {remedy}" if isinstance(fix, Withheld) else ""),
         severity=severity,
         help=f"{remedy[0].upper()}{remedy[1:]}.",
         related=[
@@ -182,5 +188,5 @@ def _remedy(load: Preload) -> str:
     if load.reader == "torch.load":
         return "load it by its path with `mmap=True`, and convert each sample as it is taken"
     if load.reader == "numpy.load":
-        return 'map an `.npy` file with `mmap_mode="c"`, and convert each sample as it is taken'
+        return 'map an `.npy` file with `mmap_mode="r"`, and convert each sample as it is taken'
     return "convert it once to an `.npy` file, and memory-map that"

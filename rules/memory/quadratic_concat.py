@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Kind, Rule, Severity, syntax
+from loaderlint import Context, Finding, Kind, Rule, Severity, Withheld, attempt, syntax
 
 from ._join_once import join_once
 
@@ -79,10 +79,13 @@ class QuadraticConcat(Rule):
 
     ## Fix safety
 
-    Unsafe: the result is the same, but it exists only once the loop has ended, and a piece whose
-    memory is reused by a later pass would change. The starting value is joined too, so the dtype is
-    kept. The fix is withheld where the loop can be left without reaching the join, where it asks
-    for the array's length, and where pieces are put in front.
+    Unsafe: the result is the same, but it exists only once the loop has ended. Each piece is copied
+    as it is collected, unless the source shows that nothing else can write to its memory. Pieces
+    that may differ in dtype, as those from files do, are joined in runs of one dtype, so that they
+    are converted as before.
+
+    The fix is withheld where the loop can be left without reaching the join, where errors are
+    caught, where other code may look at the array meanwhile, and where pieces are put in front.
 
     ## When to ignore it
 
@@ -104,14 +107,15 @@ class QuadraticConcat(Rule):
             if not (growth and driver):
                 continue
             cause, unit = driver
-            fix = join_once(ctx, growth, holds_batches=unit == "batch")
+            fix = attempt(join_once, ctx, growth, over_batches=unit == "batch")
             remedy = "collect the pieces in a list and join them once"
             # One sample's boxes or words may be a handful.
             may_be_few = unit == "pass" and _is_over_items(ctx, cause)
             yield ctx.finding(
                 growth.join,
                 f"All of {syntax.quote(growth.target)} is copied for every {unit}, so the time"
-                " grows with the square of their number" + ("" if fix else f"; {remedy}"),
+                " grows with the square of their number"
+                + (f"; {remedy}" if isinstance(fix, Withheld) else ""),
                 severity=Severity.NOTE if may_be_few else Severity.WARNING,
                 help=f"{remedy.capitalize()}.",
                 related=[(cause, "repeated here")],

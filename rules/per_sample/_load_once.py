@@ -2,62 +2,79 @@
 
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, Route, bindings, syntax
-from loaderlint.provisional import Content, Held, Reload
+from loaderlint import Context, Fix, Kind, Patch, Route, Span, attempt, bindings, require, syntax
+from loaderlint.provisional import HDF5, Held, Reload, reads_of
 
 from .. import _moved_code
+from .._reasons import forbid
+from .._sample_index import is_one_position
+from . import _sharing
 
+_HASHABLE = (Kind.STRING, Kind.PATH, Kind.INT, Kind.FLOAT, Kind.BOOL, Kind.NONE, Kind.LIBRARY)
 _UNHASHABLE = (Kind.LIST, Kind.DICT, Kind.SET, Kind.ARRAY, Kind.TENSOR, Kind.FRAME, Kind.SERIES)
-_OPEN = (Kind.FILE, Kind.HDF5)
+_SCALAR_OPTIONS = ("map_location", "device", "encoding", "sr", "orig_freq", "new_freq")
 _PARSERS = ("loads", "safe_load", "split", "splitlines", "convert")
+_LAZY = ("PIL.Image.open", "nibabel.load", "torchvision.io.VideoReader")
 _MOST_KEPT = 8
 
 
-def load_once(ctx: Context, reload: Reload, route: Route) -> Fix | None:
+def load_once(ctx: Context, reload: Reload, route: Route) -> Fix:
+    require(reload.is_cacheable, "it is a stream, or one of many large things")
     load = _with_parsing(reload.node)
-    if not reload.is_cacheable or _is_changed(ctx, reload, load, route):
-        return None
     opening = _opening(load)
     parts: list[cst.CSTNode] = [*opening.items, load] if opening else [load]
-    inputs = _inputs(ctx, parts)
-    if inputs is None or _moved_code.needs_local_import(parts, route.function):
-        return None
-    if any(ctx.value(each, route.frame).may_be(*_UNHASHABLE, *_OPEN) for each in inputs):
-        return None
-    if any(_is_archive(ctx, each, route) for each in inputs):
-        return None
+    _moved_code.require_no_local_import(parts, route.function)
+    inputs = _moved_code.inputs(ctx, parts)
+    conditions = [*_key_conditions(ctx, list(inputs.renamed), route)]
+    conditions += _file_conditions(ctx, reload, load, parts, route)
+    sharing = _sharing.of(ctx, reload, Held(load, route))
 
     patch = ctx.patch()
-    taken = {name.value for part in parts for name in syntax.walk(part, cst.Name)}
-    parameters: dict[str, str] = {}
-    for each in inputs:
-        name = syntax.last_name(each).strip("_") if type(each) is not cst.Name else each.value
-        while type(each) is not cst.Name and name in {*taken, *parameters.values()}:
-            name += "_"
-        parameters.setdefault(syntax.dotted(each), name)
-    renamed = {each: parameters[syntax.dotted(each)] for each in inputs}
-    body = f"return {_moved_code.rewritten(patch, load, renamed)}"
+    body = f"return {_moved_code.rewritten(patch, load, inputs.renamed)}"
     if opening:
-        items = ", ".join(_moved_code.rewritten(patch, item, renamed) for item in opening.items)
-        body = _moved_code.function(f"with {items}", [body])
+        items = (_moved_code.rewritten(patch, item, inputs.renamed) for item in opening.items)
+        body = _moved_code.function(f"with {', '.join(items)}", [body])
     targets = [syntax.last_name(each).strip("_") for each in syntax.targets_of(load)]
     name = f"_cached_{next(filter(None, targets), reload.noun.split()[-1].lower())}"
     cache = f"@{patch.library('functools', load)}.lru_cache(maxsize={_MOST_KEPT})\n"
-    header = f"def {name}({', '.join(parameters.values())})"
+    header = f"def {name}({', '.join(inputs.arguments)})"
     name = patch.helper(name, cache + _moved_code.function(header, [body]), load)
-    call = f"{name}({', '.join(parameters)})"
-    line = syntax.statement_of(load)
-    if opening and type(line) is cst.SimpleStatementLine:
-        patch.replace_statement(opening, _moved_code.rewritten(patch, line.body[0], {load: call}))
-    else:
-        patch.replace(load, call)
-    return patch.fix("Load it once in each process, through a cache", safe=False)
+    edits = {syntax.span(load): f"{name}({', '.join(inputs.arguments.values())})"}
+    for part in sharing.copied:
+        start, end = syntax.span(part)
+        before = "" if sharing.are_tensors else f"{patch.library('copy.deepcopy', load)}("
+        edits[Span(start, start)] = before
+        edits[Span(end, end)] = ".clone()" if sharing.are_tensors else ")"
+    _apply(patch, edits, opening)
+
+    message = "Load it once in each process, through a cache"
+    message += ", and copy what is handed on" if sharing.copied else ""
+    message += "; building it draws random numbers only once" if sharing.draws else ""
+    conditions += sharing.conditions
+    return patch.fix(message, safe=False, only_if=conditions, resamples=sharing.draws)
+
+
+def _apply(patch: Patch, edits: dict[Span, str], opening: cst.With | None) -> None:
+    """Make the edits. The one statement within `opening` takes its place."""
+    if opening:
+        line = opening.body.body[0]
+        statement = line.body[0] if type(line) is cst.SimpleStatementLine else line
+        offset, limit = syntax.span(statement)
+        text = syntax.text(statement)
+        for span in sorted((e for e in edits if offset <= e.start <= limit), reverse=True):
+            text = text[: span.start - offset] + edits.pop(span) + text[span.end - offset :]
+        patch.replace_statement(opening, text.replace("\n" + patch.indent_of(line), "\n"))
+    for span, text in edits.items():
+        if text:
+            patch.replace(span, text)
 
 
 def _with_parsing(load: cst.CSTNode) -> cst.CSTNode:
     """`json.loads(file.read())` for `file.read()`: the parsing costs more than the reading."""
     call = syntax.parent(syntax.parent(load) or load)
-    if type(call) is not cst.Call or syntax.last_name(call) not in _PARSERS:
+    is_image = syntax.last_name(load) == "open"
+    parsers = (*_PARSERS, "array") if is_image else _PARSERS
+    if type(call) is not cst.Call or syntax.last_name(call) not in parsers:
         return load
     others = (arg.value for arg in call.args if arg.value is not load)
     return call if all(type(each) is cst.SimpleString for each in others) else load
@@ -82,30 +99,55 @@ def _opening(load: cst.CSTNode) -> cst.With | None:
     return opening if is_alone and uses and all(syntax.contains(load, u) for u in uses) else None
 
 
-def _inputs(ctx: Context, parts: list[cst.CSTNode]) -> list[cst.CSTNode] | None:
-    """The variables and attributes to pass; None if one is not a plain value."""
-    found: list[cst.CSTNode] = []
-    for name in _moved_code.free_locals(*parts):
-        node: cst.CSTNode = name
-        while type(above := syntax.parent(node)) is cst.Attribute:
-            if getattr(syntax.parent(above), "func", None) is above:
-                break
-            node = above
-        if ctx.classes.is_self(node) or type(above) is cst.Subscript:
-            return None
-        if type(above) is cst.Arg and above.star:
-            return None
-        found.append(node)
-    return found
+def _key_conditions(ctx: Context, keys: list[cst.CSTNode], route: Route) -> list[str]:
+    """A cache needs arguments that hash by value. Whatever names a file does."""
+    conditions = []
+    for key in keys:
+        found, quoted = ctx.value(key, route.frame), syntax.quote(key)
+        is_open = found.may_be(Kind.FILE, Kind.HDF5)
+        is_open |= any(each.name in ("numpy.load", "zipfile.ZipFile") for each in found)
+        require(not is_open, f"{quoted} is an open file, which a cache cannot be keyed by")
+        is_object = any(each.instance_of for each in found)
+        require(not found.may_be(*_UNHASHABLE) and not is_object, f"{quoted} cannot key a cache")
+        arg = next((a for a in syntax.ancestors(key) if type(a) is cst.Arg), None)
+        call = syntax.parent(arg) if arg else None
+        is_named = type(call) is cst.Call and (
+            arg is call.args[0] or syntax.last_name(call) in ("join", "Resample", "format")
+        )
+        is_named |= bool(arg and arg.keyword and arg.keyword.value in _SCALAR_OPTIONS)
+        if not (is_named or arg is None or found.surely(*_HASHABLE)):
+            conditions.append(f"{quoted} is a string or a number")
+    return conditions
 
 
-def _is_archive(ctx: Context, node: cst.CSTNode, route: Route) -> bool:
-    opened = {each.name for each in ctx.value(node, route.frame)}
-    return bool(opened & {"numpy.load", "zipfile.ZipFile"})
+def _file_conditions(
+    ctx: Context, reload: Reload, load: cst.CSTNode, parts: list[cst.CSTNode], route: Route
+) -> list[str]:
+    """The file must stay as it is, and the result must not go on reading from it."""
+    calls = [call for part in parts for call in syntax.walk(part, cst.Call)]
+    reads = [read for call in calls if (read := ctx.storage.read_by(call, route.frame))]
+    start = route.dataset or route.start.site or load
+    whole = next((each.name for each in reads if each.is_whole), "")
+    for read in reads:
+        if read.source:
+            reader = HDF5 if read.name == "h5py.File" else whole or read.name
+            writer = ctx.storage.file_writes.after(start, reader, read.source, route.frame)
+            forbid(writer, "may change the file once it is cached")
+    read = next((each for each in reads if each.call is load), None)
+    is_lazy = read is not None and read.name in _LAZY
+    require(not is_lazy, "the result keeps the file open, to read it later")
+    if not (read and read.source and read.name == "numpy.load"):
+        return []
+    files = ctx.storage.files.named_by(read.source, route.frame, load)
+    uses = [load, *(use for each in syntax.targets_of(load) for use in reads_of(each))]
+    subscripts = [above for use in uses if type(above := syntax.parent(use)) is cst.Subscript]
+    indices = map(syntax.single_index, subscripts)
+    is_array = any(type(syntax.parent(use)) is cst.BinaryOperation for use in uses)
+    is_array |= any(each is None or _is_number(ctx, each) for each in indices)
+    if is_array or {each.suffix for each in files} == {".npy"}:
+        return []
+    return [f"{syntax.quote(read.source)} is an `.npy` file"]
 
 
-def _is_changed(ctx: Context, reload: Reload, load: cst.CSTNode, route: Route) -> bool:
-    """Whether a sample writes to what is loaded, which later samples would then see."""
-    read = ctx.storage.read_by(reload.node, route.frame) if type(reload.node) is cst.Call else None
-    is_nested = load is not reload.node or (read is not None and read.content is Content.OBJECT)
-    return ctx.storage.may_be_changed(Held(load, route), is_nested=is_nested)
+def _is_number(ctx: Context, index: cst.CSTNode) -> bool:
+    return attempt(is_one_position, ctx, index) is not False

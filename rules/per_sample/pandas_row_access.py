@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Route, Rule, Severity, guards, syntax
+from loaderlint import Context, Finding, Route, Rule, Severity, Withheld, attempt, guards, syntax
 from loaderlint.provisional import Lookup
 
 from ._columns_once import columns_once
@@ -66,10 +66,14 @@ class PandasRowAccess(Rule):
 
     ## Fix safety
 
-    Unsafe, because the arrays are taken at the end of `__init__` and miss what other code does to
-    the frame later. Samples keep their values and dtypes: an integer that pandas made a float, in a
-    row of mixed numbers, stays a float. The fix is withheld for scans, where the class changes the
-    frame after `__init__`, and where a row is used as a `Series`.
+    Unsafe, because it keeps arrays beside the frame, taken at the end of `__init__`. Samples keep
+    their values and dtypes: an integer that pandas made a float, in a row of mixed numbers, stays a
+    float. A row that is read as an array becomes a compact copy.
+
+    It is measured where the source does not show that the frame is one, that the index picks one
+    row, or that the columns of such an array are NumPy numbers. It is withheld for scans, where a
+    row is used as a `Series`, and where any code may replace or change the frame after `__init__`:
+    a method, a subclass, or a caller that still holds it.
 
     ## When to ignore it
 
@@ -115,10 +119,10 @@ def _finding(ctx: Context, lookup: Lookup, lookups: list[Lookup], is_certain: bo
     else:
         effect = f"{name} is indexed through pandas, not as an array, for every sample"
         remedy = "take the columns out once in `__init__`, with `to_numpy()`"
-    fix = columns_once(ctx, lookup, lookups)
+    fix = attempt(columns_once, ctx, lookup, lookups)
     return ctx.finding(
         lookup.node,
-        effect if fix else f"{effect}; {remedy}",
+        f"{effect}; {remedy}" if isinstance(fix, Withheld) else effect,
         severity=Severity.WARNING if is_certain else Severity.NOTE,
         help=f"{remedy[0].upper()}{remedy[1:]}.",
         fix=fix,

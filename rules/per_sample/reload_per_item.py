@@ -2,7 +2,19 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Rule, Severity, syntax
+from loaderlint import (
+    Context,
+    Finding,
+    Fix,
+    Route,
+    Rule,
+    Severity,
+    Withheld,
+    attempt,
+    require,
+    syntax,
+)
+from loaderlint.provisional import Reload
 
 from ._load_once import load_once
 
@@ -59,9 +71,14 @@ class ReloadPerItem(Rule):
 
     ## Fix safety
 
-    Unsafe. The load moves into a cached function, so each process does it once for each path. The
-    data then stays in memory, a file that is rewritten is not read again, and samples share the
-    loaded object. The fix is withheld where the code is seen to change that object.
+    Unsafe. The load moves into a cached function, so each process does it once for each path, and
+    the data then stays in memory. Whatever part of it is returned or passed on is copied first. A
+    model is built once, and so draws its random numbers once. The fix is measured where it rests on
+    a type: that of a cache key, of what `torch.load` gives, or of the file that `np.load` opens.
+
+    It is withheld where the program may rewrite or delete the file, where a sample is seen to
+    change what was loaded, where a model or tokenizer is handed to other code, and where the result
+    keeps the file open, as `Image.open` does.
 
     ## When to ignore it
 
@@ -85,7 +102,7 @@ class ReloadPerItem(Rule):
             verb = "builds a new" if reload.noun == "resampler" else "loads the whole"
             if reload.noun in ("model", "tokenizer"):
                 verb = "loads the"
-            fix = load_once(ctx, reload, route) if all(reloads) else None
+            fix = attempt(_fix, ctx, found, len(routes))
             remedy = "do it once, in `__init__` or on first use"
             if reload.noun == "archive member" and not reload.is_cacheable:
                 remedy = "save each member as an `.npy` file, and memory-map those"
@@ -93,9 +110,16 @@ class ReloadPerItem(Rule):
                 node,
                 f"{syntax.quote(node)} {verb} {reload.noun} for every {unit}"
                 + ("" if reload.is_certain else " that needs it")
-                + ("" if fix else f"; {remedy}"),
+                + (f"; {remedy}" if isinstance(fix, Withheld) else ""),
                 severity=Severity.WARNING if reload.is_certain else Severity.NOTE,
                 help=f"{remedy[0].upper()}{remedy[1:]}.",
                 related=[(route.site, "reached through this call")],
                 fix=fix,
             )
+
+
+def _fix(ctx: Context, found: list[tuple[Reload, Route]], routes: int) -> Fix:
+    """The fix must suit every dataset that runs this code."""
+    require(len(found) == routes, "another dataset loads something else here for each sample")
+    fixes = [load_once(ctx, reload, route) for reload, route in found]
+    return max(fixes, key=lambda fix: fix.is_measured)

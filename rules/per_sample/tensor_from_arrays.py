@@ -4,8 +4,9 @@ from itertools import chain
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Fix, Route, Rule, syntax
-from loaderlint.provisional import Layout
+from loaderlint import Context, Finding, Rule, Withheld, attempt, syntax
+
+from ._stack_first import stack_first
 
 _CONSTRUCTOR = re.compile(r"tensor|as_tensor|asarray|(?:[A-Z][a-z]+)?Tensor")
 
@@ -56,10 +57,13 @@ class TensorFromArrays(Rule):
 
     ## Fix safety
 
-    Safe where every item is proven to be an array, and either the call names a dtype or the arrays
-    share a known one and the list cannot be empty. Otherwise unsafe: NumPy makes float64 of an
-    empty list, and of int64 beside float32, where torch makes float32. It is withheld where the
-    dtypes are known to differ and the call names none.
+    Safe where every item is proven to be an array of one known dtype. An empty list, or one of
+    empty arrays, is left to torch, which gives it another dtype or shape than NumPy. Otherwise it
+    is unsafe, as it inserts a helper that joins the arrays only if they are alike and hold numbers.
+
+    It is measured where an integer tensor is made from arrays of unknown dtype. It is withheld
+    where torch would raise for a number that does not fit the dtype, which an array would silently
+    wrap, and where the dtypes are known to differ.
 
     ## When to ignore it
 
@@ -79,35 +83,15 @@ class TensorFromArrays(Rule):
             listed = syntax.argument(call, "data", 0)
             if listed is None or ctx.library_name(call).rpartition(".")[0] != "torch":
                 continue
-            if rows := ctx.arrays.lists.rows(listed, routes[0]):
+            if ctx.arrays.lists.rows(listed, routes[0]):
                 reported.add(call)
-                fix = _stack_first(ctx, call, listed, rows, routes)
+                fix = attempt(stack_first, ctx, call, listed, routes)
+                remedy = "; join them with `np.array` first, and name the dtype"
                 yield ctx.finding(
                     call,
                     f"{syntax.quote(listed)} is a list of NumPy arrays, which "
                     f"{syntax.quote(call.func)} converts one number at a time"
-                    + ("" if fix else "; join them with `np.array` first, and name the dtype"),
+                    + (remedy if isinstance(fix, Withheld) else ""),
                     help="Join the arrays with `np.array` or `np.stack` first.",
                     fix=fix,
                 )
-
-
-def _stack_first(
-    ctx: Context, call: cst.Call, listed: cst.CSTNode, rows: list[Layout], routes: list[Route]
-) -> Fix | None:
-    names_dtype = syntax.last_name(call).endswith("Tensor") or bool(syntax.argument(call, "dtype"))
-    dtypes = {each.dtype for each in rows}
-    if not names_dtype and len(dtypes - {""}) > 1:
-        return None
-    is_filled = ctx.arrays.lists.is_from_batch(listed, routes[0]) or all(
-        ctx.containers.length(each) for each in ctx.value(listed)
-    )
-    patch = ctx.patch()
-    text = syntax.text(listed)
-    stacked = f"{patch.library('numpy', call, alias='np')}.array({text})"
-    if not (names_dtype or is_filled) and type(listed) is cst.Name:
-        stacked, is_filled = f"{stacked} if {text} else []", True
-    patch.replace(listed, stacked)
-    is_proven = len(routes) == 1 and all(each.is_proven for each in rows)
-    is_exact = names_dtype or (is_filled and "" not in dtypes)
-    return patch.fix("Join the arrays in NumPy first", safe=is_proven and is_exact)

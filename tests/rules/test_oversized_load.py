@@ -1,7 +1,11 @@
+import os
 import pickle
 import random
+import subprocess
+import sys
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from PIL import Image
@@ -72,7 +76,7 @@ def assert_same(before, after):
 )
 def test_mapping_keeps_the_batches(load, name, tmp_path):
     program = ROWS.format(load=load)
-    before, after = run(program), run(fix(program, "LL301"))
+    before, after = run(program), run(fix(program, "LL301", measured=True))
     chooser = random.Random(0)
     for trial in range(8):
         dtype = chooser.choice(["uint8", "int64", "float16", "float32", "bool"])
@@ -84,28 +88,95 @@ def test_mapping_keeps_the_batches(load, name, tmp_path):
         else:
             torch.save({"rows": torch.from_numpy(rows)}, path)
         original, fixed = before.Rows(path), after.Rows(path)
-        assert type(fixed.rows) is type(original.rows)
+        assert type(fixed[0]) is type(original[0])
         assert_same(epoch(original), epoch(fixed))
     assert_same(epoch(original), epoch(pickle.loads(pickle.dumps(fixed))))
 
 
-def test_mapped_rows_are_read_from_the_file_and_never_written_to_it(tmp_path):
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("load", ["np.load(path)", "torch.from_numpy(np.load(path))"])
+@pytest.mark.parametrize("loader", ["", "torch.utils.data.DataLoader(Rows('rows.npy'))"])
+def test_samples_of_a_file_larger_than_memory_can_be_written_to(load, loader, workdir):
+    count = (psutil.virtual_memory().total + psutil.swap_memory().total) // 2048
+    np.lib.format.open_memmap("rows.npy", "w+", "f4", (count, 1024))[-1] = 7
+    fixed = fix(ROWS.format(load=load) + loader, "LL301", measured=True)
+    assert ("_MappedFile" in fixed) == (not loader)
+    rows = run(fixed).Rows("rows.npy")
+    assert torch.as_tensor(rows[count - 1]).add_(1).tolist() == [8] * 1024
+    assert np.load("rows.npy", mmap_mode="r")[-1, 0] == 7
+    os.remove("rows.npy")
+
+
+SPAWNED = """
+import numpy as np
+from torch.utils.data import DataLoader, Dataset
+
+
+class Rows(Dataset):
+    def __init__(self):
+        self.rows = np.load("rows.npy")
+
+    def __getitem__(self, index):
+        return self.rows[index]
+
+
+def report(worker):
+    with open("/proc/self/maps") as maps:
+        print("rows.npy" in maps.read(), flush=True)
+
+
+if __name__ == "__main__":
+    options = {"num_workers": 1, "multiprocessing_context": "spawn"}
+    for row in DataLoader(Rows(), sampler=[2], worker_init_fn=report, **options):
+        print(row.tolist())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_spawned_worker_maps_the_file_itself(workdir):
+    np.save("rows.npy", np.arange(6).reshape(3, 2))
+    (workdir / "program.py").write_text(fix(SPAWNED, "LL301"))
+    done = subprocess.run([sys.executable, "program.py"], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("True\n[[4, 5]]\n", "")
+
+
+@pytest.mark.parametrize("load", ["np.load(path)", "torch.load(path)"])
+def test_a_pickled_dataset_holds_no_data(load, tmp_path):
     path = tmp_path / "rows.npy"
-    np.save(path, np.zeros((2, 4096), "f4"))
-    program = ROWS.format(load="np.load(path)")
-    copied, mapped = run(program).Rows(path), run(fix(program, "LL301")).Rows(path)
-    writable = np.load(path, mmap_mode="r+")
-    writable[1] = 7
-    writable.flush()
-    assert (copied[1][-1], mapped[1][-1]) == (0, 7)
-    torch.from_numpy(mapped[0]).add_(1)
-    assert (mapped[0][0], np.load(path)[0, 0]) == (1, 0)
+    rows = np.ones((99, 99))
+    np.save(path, rows) if "np" in load else torch.save(torch.from_numpy(rows), path)
+    pickled = pickle.dumps(run(fix(ROWS.format(load=load), "LL301", measured=True)).Rows(path))
+    assert len(pickled) < 999
+    assert pickle.loads(pickled)[5].sum() == 99
 
 
-def test_an_archive_of_unknown_name_still_works(tmp_path):
-    np.savez(tmp_path / "rows.npz", a=np.ones(3))
-    program = ROWS.format(load="np.load(path)").replace("[index]", "[list(self.rows)[index]]")
-    assert run(fix(program, "LL301")).Rows(tmp_path / "rows.npz")[0].sum() == 3
+def test_torch_is_given_the_string_that_2_1_needs():
+    assert "torch.load(str(path), mmap=True)" in fix(
+        ROWS.format(load="torch.load(path)"), "LL301", measured=True
+    )
+
+
+@pytest.mark.parametrize(("pin", "reason"), [("==1.13.1", "lacks `mmap=True`"), (">=1.7", "")])
+def test_an_older_torch_cannot_map(pin, reason):
+    files = {"program.py": ROWS.format(load="torch.load(path)"), "requirements.txt": f"torch{pin}"}
+    (finding,) = check(files, "LL301")
+    assert reason in finding.fix_withheld if reason else "torch is 2.1" in finding.fix.message
+
+
+def test_torch_cannot_map_a_file_larger_than_memory(workdir, cli):
+    (workdir / "program.py").write_text(ROWS.format(load="torch.load('rows.pt')"))
+    with open("rows.pt", "wb") as file:
+        file.write(b"PK")
+        file.truncate(2 * psutil.virtual_memory().total)
+    assert "larger than memory" in " ".join(cli("check").output.split())
+    os.remove("rows.pt")
+
+
+def test_a_file_of_unknown_name_may_be_an_archive():
+    program = ROWS.format(load="np.load(path)").replace("[index]", "[self.keys[index]]")
+    (finding,) = check(program, "LL301")
+    assert finding.fix.is_measured
+    assert "`path` names an `.npy` file" in finding.fix.message
 
 
 @pytest.mark.parametrize("is_zip", [True, False])
@@ -118,14 +189,6 @@ def test_a_legacy_torch_file_is_not_mapped(is_zip, tmp_path):
     }
     (finding,) = check(files, "LL301")
     assert (finding.severity, bool(finding.fix)) == ("warning", is_zip)
-
-
-def test_spawned_workers_would_each_get_a_copy():
-    program = ROWS.format(load="np.load(path)")
-    (finding,) = check(
-        {"program.py": program, "loaderlint.toml": 'start-method = "spawn"'}, "LL301"
-    )
-    assert finding.fix is None
 
 
 def test_decoding_on_access_keeps_the_batches_and_no_pixels(tmp_path):

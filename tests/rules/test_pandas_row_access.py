@@ -47,7 +47,7 @@ LAST_COLUMNS = {
 @pytest.mark.parametrize("body", BODIES)
 def test_samples_keep_their_values_and_types(body):
     source = PROGRAM.format(body=indent(body, " " * 8))
-    fixed = fix(source, "LL203")
+    fixed = fix(source, "LL203", measured=True)
     assert not check(fixed, "LL203")
     before, after = run(source), run(fixed)
     for last in LAST_COLUMNS.values():
@@ -62,6 +62,39 @@ def test_samples_keep_their_values_and_types(body):
 
 def test_a_sample_that_is_changed_leaves_the_next_alone():
     source = PROGRAM.format(body="        return self.frame.iloc[index].values")
-    table = run(fix(source, "LL203")).Table(pd.DataFrame({"a": [1], "b": [0.5]}))
+    table = run(fix(source, "LL203", measured=True)).Table(pd.DataFrame({"a": [1], "b": [0.5]}))
     table[0][:] = 0
     assert table[0].tolist() == [1.0, 0.5]
+
+
+TWO_FRAMES = """\
+import numpy as np
+import pandas as pd
+from torch.utils.data import Dataset
+
+
+class Rows(Dataset):
+    def __init__(self):
+        self.a = pd.DataFrame(np.zeros((50, 4)))
+        self.b = pd.DataFrame(np.ones((50, 1)))
+
+    def __getitem__(self, i):
+        x = self.a.iloc[i].values
+        y = self.b.iloc[i].values  # noqa: LL203
+        z = self.a.iloc[i + 1].values
+        return x, y, z
+"""
+
+
+def test_a_fix_changes_its_own_look_up_and_shares_its_arrays():
+    fixed = fix(TWO_FRAMES, "LL203")
+    assert "y = self.b.iloc[i].values  # noqa: LL203" in fixed
+    assert (fixed.count("iloc"), fixed.count("to_numpy")) == (1, 1)
+    assert [each.tolist() for each in run(fixed).Rows()[0]] == [[0] * 4, [1], [0] * 4]
+
+
+def test_a_missing_category_makes_only_its_own_row_floats():
+    source = PROGRAM.format(body="        return self.frame.iloc[index]['a']")
+    frame = pd.DataFrame({"a": [7, 8], "b": pd.Categorical([1, None])})
+    tables = [run(each).Table(frame) for each in (source, fix(source, "LL203", measured=True))]
+    assert len({repr([table[0], table[1]]) for table in tables}) == 1

@@ -24,16 +24,21 @@ class ArrayLists:
 
     def rows(self, listed: cst.CSTNode, route: Route) -> list[Layout]:
         """The layouts of a list's items, if all that is known says they are arrays."""
-        found = self._items(listed, route, 0)
+        found = self.items(listed, route)
         known = found.known
         if not known.surely(Kind.ARRAY) or not all(map(self._layouts.has_dimensions, known)):
             return []
         return [self._layouts.of_value(each) for each in found if each.kind is not Kind.NONE]
 
+    def items(self, listed: cst.CSTNode, route: Route) -> Values:
+        return self._items(listed, route, 0)
+
     def is_from_batch(self, listed: cst.CSTNode, route: Route) -> bool:
         """Whether it has one item for each sample of a batch, and so is never empty."""
         origin = origin_of(listed) or listed
-        if isinstance(origin, cst.ListComp) and not origin.for_in.ifs:
+        if isinstance(origin, cst.ListComp) and not (
+            origin.for_in.ifs or origin.for_in.inner_for_in
+        ):
             origin = origin.for_in.iter
         return _is_batch(origin, route) or _unzipped(origin, route) is not None
 

@@ -34,6 +34,13 @@ _CHANGING = frozenset(
     {
         *("pop", "popitem", "sort", "reverse", "remove", "clear", "update", "append", "extend"),
         *("insert", "setdefault", "fill", "paste", "putalpha", "putpixel", "thumbnail", "close"),
+        *("put", "itemset", "partition", "setflags", "__setitem__"),
+    }
+)
+_WRITING_TO_FIRST = frozenset(
+    {
+        *("shuffle", "Draw", "copyto", "put", "place", "putmask", "put_along_axis"),
+        *("fill_diagonal", "rectangle", "circle", "putText", "fillPoly"),
     }
 )
 
@@ -85,14 +92,22 @@ def is_changed_in_place(node: cst.CSTNode) -> bool:
     if type(above) is cst.AugAssign:
         return above.target is node
     if type(above) is cst.Arg and call:
-        is_output = above.keyword is not None and above.keyword.value == "out"
-        return is_output or syntax.last_name(call) in ("shuffle", "Draw", "copyto")
+        if above.keyword is not None and above.keyword.value in ("out", "dst"):
+            return True
+        is_first = type(call) is cst.Call and above is call.args[0]
+        return is_first and (syntax.last_name(call) in _WRITING_TO_FIRST or is_in_place(call))
     if type(above) is not cst.Subscript and type(above) is not cst.Attribute:
         return False
     if syntax.is_target(above) or type(call) is cst.Del:
         return True
     if type(call) is not cst.Call or call.func is not above:
         return False
+    return syntax.last_name(call) in _CHANGING or is_in_place(call)
+
+
+def is_in_place(call: cst.CSTNode) -> bool:
+    """Whether it is spelled like `add_(...)`, or is given `inplace`."""
     name = syntax.last_name(call)
+    flag = syntax.argument(call, "inplace") if type(call) is cst.Call else None
     is_torch_spelling = name.endswith("_") and not name.endswith("__")
-    return name in _CHANGING or is_torch_spelling or syntax.argument(call, "inplace") is not None
+    return is_torch_spelling or (flag is not None and syntax.dotted(flag) != "False")

@@ -26,6 +26,7 @@ _PURE = frozenset(
     }
 )
 _SCANS = ("list", "enumerate", "islice")
+_LIVE = ("/proc/", "/sys/", "/dev/urandom", "/dev/random", "/dev/stdin")
 _DEEPEST = 12
 
 
@@ -71,6 +72,8 @@ class Reloads:
             return None
         if not all(self._is_fixed(each, route) for each in (read.source or given[0], *given)):
             return None
+        if self._is_live(read.source or call, route):
+            return None
         if read.content is Content.MODEL:
             is_tokenizer = "token" in syntax.dotted(call.func).lower()
             return Reload(call, "tokenizer" if is_tokenizer else "model")
@@ -79,6 +82,11 @@ class Reloads:
         tests = naming.words(*(test for test, holds in syntax.conditions(call) if holds))
         is_certain = not tests & {"val", "valid", "test", "eval"}
         return Reload(call, "file", is_certain, is_cacheable=not read.name.startswith("csv."))
+
+    def _is_live(self, source: cst.CSTNode, route: Route) -> bool:
+        """Whether it is one of the kernel's files, which give something new at each read."""
+        files = self._facts.storage.files.named_by(source, route.frame, source)
+        return any(each.spelled.startswith(_LIVE) for each in files)
 
     def _is_scanned(self, read: reads.Read, route: Route) -> bool:
         """Whether a text file is opened and gone through from its first line."""

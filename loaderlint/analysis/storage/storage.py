@@ -13,9 +13,14 @@ from loaderlint.analysis.language.tree import module_of
 from loaderlint.analysis.language.values import Frame
 from loaderlint.analysis.pipeline.reach import Route
 from loaderlint.analysis.storage import carriers, reads
+from loaderlint.analysis.storage.aliasing import Aliasing
+from loaderlint.analysis.storage.attribute_uses import AttributeUses
 from loaderlint.analysis.storage.bulk import Bulk
+from loaderlint.analysis.storage.call_chains import CallChains
+from loaderlint.analysis.storage.changes import Changes
 from loaderlint.analysis.storage.data_files import DataFiles
 from loaderlint.analysis.storage.destinations import Carries, Flow, Held, Kept, chain
+from loaderlint.analysis.storage.file_writes import FileWrites
 from loaderlint.analysis.storage.growth import Growths
 from loaderlint.analysis.storage.handles import Handles
 from loaderlint.analysis.storage.preloads import Preloads
@@ -38,6 +43,11 @@ class Storage:
         self.growth = Growths(facts)
         self.handles = Handles(facts)
         self.reloads = Reloads(facts)
+        self.aliasing = Aliasing(facts)
+        self.attributes = AttributeUses(facts)
+        self.chains = CallChains(facts)
+        self.changes = Changes(facts)
+        self.file_writes = FileWrites(facts)
         self._construction: dict[cst.ClassDef, list[Route]] = {}
 
     def read_by(self, call: cst.Call, frame: Frame | None = None) -> Read | None:
@@ -66,12 +76,27 @@ class Storage:
         cls = start.route.dataset
         return Flow(self._facts, start, shares, self.construction(cls) if cls else ())
 
-    def may_be_changed(self, start: Held, *, is_nested: bool = False) -> bool:
-        """Whether anything writes to the value, or to what may share its memory."""
+    def write_to(self, start: Held, *, is_nested: bool = False) -> cst.CSTNode | None:
+        """A use that is seen to write to the value, or to what may share its memory."""
         views = self.views_of(
             start, carriers.may_keep_items if is_nested else carriers.may_keep_memory
         )
-        return any(map(carriers.is_changed_in_place, views.nodes))
+        writes = (
+            e
+            for e in views.holders
+            if carriers.is_changed_in_place(e.node) or self._is_given_in_place(e)
+        )
+        return next((each.node for each in writes), None)
+
+    def _is_given_in_place(self, held: Held) -> bool:
+        """Whether it is passed to a transform or layer that was built with `inplace=True`."""
+        arg = syntax.parent(held.node)
+        call = syntax.parent(arg) if type(arg) is cst.Arg else None
+        callees = self._facts.values.of(call.func) if type(call) is cst.Call else ()
+        built = (
+            each for callee in callees if callee.call for each in syntax.walk(callee.call, cst.Call)
+        )
+        return any(map(carriers.is_in_place, built))
 
     def construction(self, cls: cst.ClassDef) -> list[Route]:
         """The constructor and what it calls, with a route for each call of a helper."""
@@ -144,16 +169,3 @@ class Storage:
                 if is_after and set(syntax.conditions(later)) <= set(syntax.conditions(kept.place)):
                     return True
         return False
-
-    def is_used_outside(self, cls: cst.ClassDef, name: str) -> bool:
-        """Whether code that can see the class, other than its own methods, has an `x.name`."""
-        classes = self._facts.classes
-        related = {*classes.lineage(cls)[1:], *classes.subclasses(cls)}
-        return any(classes.accesses(base, name) for base in classes.lineage(cls)[1:]) or any(
-            syntax.enclosing_class(use) in related
-            or not (classes.is_self(use.value) or self._facts.values.library_name(use))
-            for module in self._facts.project.dependents(module_of(cls), name)
-            for block in module.parts_with(name)
-            if f".{name}" in block.text
-            for use in module.parse(block).attributes.get(name, ())
-        )

@@ -1,0 +1,85 @@
+"""Every use of a class's attribute: in the class, in its family, and from outside."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from loaderlint.analysis.files.module import Module
+from loaderlint.analysis.language import syntax
+from loaderlint.analysis.language.tree import module_of
+from loaderlint.analysis.language.values import Kind
+from loaderlint.analysis.storage import naming
+
+if TYPE_CHECKING:
+    from loaderlint.analysis.facts import Facts
+
+_MOST_FILES = 300
+_SETTINGS = naming.words_in("args opt opts options cfg conf config hparams flags")
+_DATASETS = re.compile(r"\w*sets?|ds|dset|subset|split|train|val|valid|test")
+_MEMBERS_OF_TENSORS = ("data", "values", "x", "y")
+
+
+class AttributeUses:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+
+    def of(self, cls: cst.ClassDef, name: str) -> list[cst.CSTNode]:
+        """Each `x.name` and `getattr(x, "name")` in which `x` may be an instance of the class."""
+        classes = self._facts.classes
+        family = (cls, *classes.subclasses(cls))
+        found: list[cst.CSTNode] = [use for each in family for use in classes.accesses(each, name)]
+        spelled = re.compile(rf"""(?<!\bself)\.{name}\b|attr\(.*['"]{name}['"]""")
+        for module in self.programs_with(cls):
+            if module.holds(name) and spelled.search(module.document.text):
+                found += (e for e, on in _uses(module, name) if self._may_be_one(on, cls, name))
+        return list(dict.fromkeys(found))
+
+    def programs_with(self, node: cst.CSTNode) -> list[Module]:
+        """The files that may run in one process with this node's, nearest first."""
+        project, escapes = self._facts.project, self._facts.values.escapes
+        index, own = project.index, module_of(node)
+        made_by = (
+            self._facts.classes.method(node, "__init__") if type(node) is cst.ClassDef else None
+        )
+        paths = dict.fromkeys(index.dependents(own.path)[:_MOST_FILES])
+        if made_by and len(index.entries) < _MOST_FILES and escapes.has_unseen_callers(made_by):
+            paths.update(
+                dict.fromkeys(p for p, e in index.entries.items() if "import" in e.imports)
+            )
+        pending = deque(paths)
+        while pending and len(paths) < _MOST_FILES:
+            new = sorted(index.imported_by(pending.popleft()) - paths.keys())
+            paths.update(dict.fromkeys(new))
+            pending += new
+        others = (project.module(p) for p in paths if p != own.path and p in index.entries)
+        return [own, *filter(None, others)]
+
+    def _may_be_one(self, node: cst.CSTNode, cls: cst.ClassDef, name: str) -> bool:
+        classes = self._facts.classes
+        found = self._facts.values.of(node)
+        owners = (each.owner for each in found if isinstance(each.owner, cst.ClassDef))
+        if any(each in classes.lineage(cls) or cls in classes.lineage(each) for each in owners):
+            return True
+        words = naming.words_in(syntax.last_name(node))
+        if not found.may_be(Kind.UNKNOWN) or words & _SETTINGS:
+            return False
+        # Nearly every `x.data` is a tensor's.
+        return name not in _MEMBERS_OF_TENSORS or naming.mention(words, _DATASETS)
+
+
+def _uses(module: Module, name: str) -> Iterator[tuple[cst.CSTNode, cst.CSTNode]]:
+    """Each use of such an attribute, with the object that has it."""
+    for tree in map(module.parse, module.parts_with(name)):
+        yield from ((each, each.value) for each in tree.attributes.get(name, ()))
+    for word in ("getattr", "hasattr"):
+        for tree in map(module.parse, module.parts_with(word)):
+            for call in map(syntax.parent, tree.names.get(word, ())):
+                match call:
+                    case cst.Call(args=[owner, cst.Arg(cst.SimpleString() as key), *_]):
+                        if key.raw_value == name:
+                            yield call, owner.value

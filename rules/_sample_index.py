@@ -1,0 +1,61 @@
+"""Whether an index picks one row, as that of `__getitem__` does unless a program passes many."""
+
+import re
+
+import libcst as cst
+
+from loaderlint import Context, Kind, bindings, require, syntax
+from loaderlint.provisional import reads_of
+
+_MANY = (Kind.LIST, Kind.TUPLE, Kind.RANGE, Kind.SERIES, Kind.FRAME)
+_UNBATCHED = re.compile(r"\bbatch_size\s*=\s*None[^()]*sampler|sampler[^\n]*batch_size\s*=\s*None")
+_DEEPEST = 6
+
+
+def is_one_position(ctx: Context, index: cst.CSTNode, depth: int = 0) -> bool:
+    """True if the source shows an integer. Withholds the fix if it shows several."""
+    found = ctx.value(index)
+    if found.surely(Kind.INT) or depth > _DEEPEST:
+        return depth <= _DEEPEST
+    match index:
+        # `if torch.is_tensor(index): index = index.tolist()` gives a number.
+        case cst.Call(cst.Attribute(cst.Name() as whole, cst.Name("tolist" | "item")), []):
+            return is_one_position(ctx, whole, depth + 1)
+        case cst.BinaryOperation(left=left, right=right):
+            return is_one_position(ctx, left, depth + 1) & is_one_position(ctx, right, depth + 1)
+        case cst.Name() if targets := bindings.reaching(index):
+            if False not in [_is_given_one(ctx, each, depth + 1) for each in targets]:
+                return True
+    is_many = found.may_be(*_MANY) and not (type(index) is cst.Name and found.may_be(Kind.UNKNOWN))
+    is_many |= bool(ctx.arrays.layout(index).rank) or syntax.last_name(index) == "slice"
+    require(not is_many, f"{syntax.quote(index)} picks several rows")
+    return False
+
+
+def _is_given_one(ctx: Context, target: cst.Name, depth: int) -> bool:
+    if value := syntax.assigned_value(target):
+        return is_one_position(ctx, value, depth)
+    function, cls = syntax.enclosing_function(target), syntax.enclosing_class(target)
+    if not (function and cls) or syntax.function_name(function) != "__getitem__":
+        return False
+    if type(syntax.parent(target)) is not cst.Param:
+        return False
+    tested = (syntax.parent(syntax.parent(use) or use) or use for use in reads_of(target))
+    return _is_indexed_by_integers(ctx, cls) and "isinstance" not in map(syntax.last_name, tested)
+
+
+def _is_indexed_by_integers(ctx: Context, cls: cst.ClassDef) -> bool:
+    many = f"`{cls.name.value}` is indexed with several rows at once"
+    for loader in ctx.workers.loaders_over(cls):
+        is_unbatched = ctx.loaders.argument(loader, "batch_size").surely(Kind.NONE)
+        require(not is_unbatched or ctx.loaders.argument(loader, "sampler").surely(Kind.NONE), many)
+    instances = ctx.storage.chains.mentions(cls)
+    uses = [use for made in instances for t in syntax.targets_of(made) for use in reads_of(t)]
+    selves = (e for m in ctx.classes.methods(cls, "self[") for e in syntax.walk(m, cst.Name))
+    for use in (*instances, *uses, *filter(ctx.classes.is_self, selves)):
+        if type(above := syntax.parent(use)) is cst.Subscript:
+            index = syntax.single_index(above)
+            is_plain = index is not None and not ctx.value(index).may_be(*_MANY)
+            require(index and is_plain and not ctx.arrays.layout(index).rank, many)
+    texts = (module.document.masked for module in ctx.storage.attributes.programs_with(cls))
+    return not ctx.classes.defines(cls, "__getitems__") and not any(map(_UNBATCHED.search, texts))
