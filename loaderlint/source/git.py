@@ -1,6 +1,7 @@
 """Asks git which scripts and notebooks a work tree tracks."""
 
 import os
+from functools import lru_cache
 
 from loaderlint.source.lazy import lazy, regex
 
@@ -48,24 +49,11 @@ class WorkTree:
     @lazy
     def _listed(self) -> list[str] | None:
         """None where git is not installed, or refuses a checkout that another user owns."""
-        if not os.path.isfile(os.path.join(self._git_folder, "index")):
-            return []
-        import subprocess
-
-        environment = {k: v for k, v in os.environ.items() if k not in _LOCATING} | _NO_FETCHING
         try:
-            output = subprocess.run(
-                ["git", "-C", self.top, *_ARGUMENTS],
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                check=True,
-                timeout=_TIMEOUT_SECONDS,
-            ).stdout
-        except (OSError, subprocess.SubprocessError):
-            return None
-        rows = _ROW.findall(os.fsdecode(output))
-        return [name for mode, name in rows if is_source(name) or mode == _SUBMODULE_MODE]
+            index = os.stat(os.path.join(self._git_folder, "index"))
+        except (OSError, ValueError):
+            return []
+        return _ask_git(self.top, (index.st_ino, index.st_ctime_ns, index.st_size))
 
     @lazy
     def _with_folders(self) -> set[str]:
@@ -102,3 +90,24 @@ class WorkTree:
         except OSError:
             return path
         return os.path.join(self.top, named)
+
+
+@lru_cache(64)
+def _ask_git(top: str, index_stamp: tuple[int, ...]) -> list[str] | None:
+    """Git replaces its index whenever that changes, so the answer holds as long as the stamp."""
+    import subprocess
+
+    environment = {k: v for k, v in os.environ.items() if k not in _LOCATING} | _NO_FETCHING
+    try:
+        output = subprocess.run(
+            ["git", "-C", top, *_ARGUMENTS],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
+            timeout=_TIMEOUT_SECONDS,
+        ).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None
+    rows = _ROW.findall(os.fsdecode(output))
+    return [name for mode, name in rows if is_source(name) or mode == _SUBMODULE_MODE]
