@@ -1,5 +1,6 @@
 """Helps a fix to move an expression into a function of its own."""
 
+import re
 from collections.abc import Iterable, Mapping
 from textwrap import indent
 from typing import NamedTuple
@@ -26,8 +27,8 @@ def variables(node: cst.CSTNode) -> list[cst.Name]:
 
 def require_no_local_import(nodes: Iterable[cst.CSTNode], function: cst.CSTNode) -> None:
     """Code that moves out of a function cannot use what that function imports for itself."""
-    aliases = syntax.walk(function, cst.ImportAlias)
-    imported = {name.value for alias in aliases for name in syntax.walk(alias, cst.Name)}
+    statements = (*syntax.walk(function, cst.Import), *syntax.walk(function, cst.ImportFrom))
+    imported = {word for each in statements for word in re.findall(r"\w+", syntax.text(each))}
     for name in (each for node in nodes for each in variables(node)):
         require(name.value not in imported, f"`{name.value}` is imported within the function")
 

@@ -49,13 +49,8 @@ def _is_indexed_by_integers(ctx: Context, cls: cst.ClassDef) -> bool:
     for loader in ctx.workers.loaders_over(cls):
         is_unbatched = ctx.loaders.argument(loader, "batch_size").surely(Kind.NONE)
         require(not is_unbatched or ctx.loaders.argument(loader, "sampler").surely(Kind.NONE), many)
-    instances = ctx.storage.chains.mentions(cls)
-    uses = [use for made in instances for t in syntax.targets_of(made) for use in reads_of(t)]
-    selves = (e for m in ctx.classes.methods(cls, "self[") for e in syntax.walk(m, cst.Name))
-    for use in (*instances, *uses, *filter(ctx.classes.is_self, selves)):
-        if type(above := syntax.parent(use)) is cst.Subscript:
-            index = syntax.single_index(above)
-            is_plain = index is not None and not ctx.value(index).may_be(*_MANY)
-            require(index and is_plain and not ctx.arrays.layout(index).rank, many)
+    for index in map(syntax.single_index, ctx.storage.attributes.subscripts_of(cls)):
+        is_plain = index is not None and not ctx.value(index).may_be(*_MANY)
+        require(index and is_plain and not ctx.arrays.layout(index).rank, many)
     texts = (module.document.masked for module in ctx.storage.attributes.programs_with(cls))
     return not ctx.classes.defines(cls, "__getitems__") and not any(map(_UNBATCHED.search, texts))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import libcst as cst
 
 from loaderlint import Context, Fix, Kind, Patch, Values, bindings, syntax
-from loaderlint.provisional import Kept, reads_of
+from loaderlint.provisional import Kept, carriers, reads_of
 
 from .._reasons import forbid
 
@@ -79,7 +79,7 @@ def _later_exposure(
         use
         for variable, target in zip(variables, targets, strict=True)
         for use in reads_of(target)
-        if is_stock and (use is variable or _is_other_member(use, variable))
+        if is_stock and (use is variable or carriers.are_other_members(use, variable))
     ]
     loops = syntax.enclosing_loops(kept.node)
     for target in targets:
@@ -89,14 +89,6 @@ def _later_exposure(
             if (is_later or is_repeated) and not _is_kept_too(use):
                 return use
     return None
-
-
-def _is_other_member(use: cst.Name, variable: cst.Name) -> bool:
-    """`batch["x"]` beside `batch["y"]`."""
-    subscripts = [syntax.parent(each) for each in (use, variable)]
-    keys = [syntax.single_index(e) if type(e) is cst.Subscript else None for e in subscripts]
-    literals = {e.evaluated_value for e in keys if isinstance(e, (cst.Integer, cst.SimpleString))}
-    return len(literals) == 2
 
 
 def _is_kept_too(use: cst.CSTNode) -> bool:

@@ -8,6 +8,7 @@ from loaderlint.provisional import Growth, spelled_like
 from .._reasons import forbid
 from . import _first_pass
 
+_BY_NAME = ("locals", "globals", "eval", "exec")
 _OPTIONS = ("dim", "axis", "ignore_index", "sort", "join", "copy", "dtype", "format")
 
 
@@ -44,6 +45,9 @@ def _indirect_use(ctx: Context, growth: Growth) -> cst.CSTNode | None:
     loop, target, root = growth.loops[-1], growth.target, syntax.root_name(growth.target)
     if root is None:
         return target
+    calls = syntax.walk(loop, cst.Call)
+    if reflective := [each for each in calls if ctx.library_name(each) in _BY_NAME]:
+        return reflective[0]
     uses = bindings.occurrences(root)
     others = [each for each in uses if syntax.scope_of(each) is not syntax.scope_of(root)]
     if type(target) is cst.Name:

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, Patch, Withheld, bindings, require, syntax
+from loaderlint import Context, Fix, Kind, Patch, Span, Withheld, bindings, require, syntax
 from loaderlint.provisional import Growth, spelled_like
 
 from .. import _moved_code
@@ -10,6 +10,7 @@ from . import _first_pass
 from ._deferral import require_deferrable
 from ._piece_dtypes import dtype_key
 
+_COMPUTED = (cst.Name, cst.BinaryOperation, cst.Subscript)
 _PRIMARIES = (cst.Name, cst.Attribute, cst.Subscript, cst.Call)
 
 
@@ -33,7 +34,11 @@ def join_once(ctx: Context, growth: Growth, *, over_batches: bool) -> Fix:
     added = [
         f"{parts}.append({syntax.text(piece) if is_fresh else _copy(ctx, patch, growth, piece)})"
     ]
-    if not all(each and aliasing.is_fresh(each, joined) for each in firsts):
+    # Within `no_grad`, the join also cut them off from their gradients.
+    is_attached = is_in_context and any(
+        type(e) in _COMPUTED and syntax.text(e) != "None" for e in firsts if e
+    )
+    if is_attached or not all(each and aliasing.is_fresh(each, joined) for each in firsts):
         own = _copy(ctx, patch, growth, growth.parts[0])
         added.append(f"if len({parts}) == 1:\n    {target} = {own}")
     code = "\n".join([added[0].replace("\n" + patch.indent_of(piece), "\n"), *added[1:]])
@@ -53,7 +58,9 @@ def join_once(ctx: Context, growth: Growth, *, over_batches: bool) -> Fix:
         _require_own_line(growth.statement)
         patch.replace_statement(growth.statement, code)
     else:
-        patch.replace(growth.statement, added[0])
+        # The statement's own span would take in a semicolon.
+        own_span = Span(syntax.span(growth.target).start, syntax.span(growth.join).end)
+        patch.replace(own_span, added[0])
     patch.insert_before(loop, f"{parts} = []")
     patch.insert_after(loop, _joined(ctx, patch, growth, parts, over_batches=over_batches))
     return patch.fix("Collect the pieces and join them after the loop", safe=False)
@@ -97,12 +104,14 @@ def _copy(ctx: Context, patch: Patch, growth: Growth, part: cst.BaseExpression) 
     if package == "torch":
         return f"{primary}.clone()"
     if package != "numpy":
+        is_lent = any(syntax.argument(each, "copy") for each in syntax.walk(part, cst.Call))
+        require(not is_lent, f"{syntax.quote(part)} shares memory, which pandas may go on sharing")
         # pandas passes over a piece that is None.
         is_frame = ctx.value(part).surely(Kind.FRAME, Kind.SERIES)
         return (
             f"{primary}.copy()" if is_frame else f"{patch.library('copy.deepcopy', part)}({text})"
         )
-    if not ctx.value(part).surely(Kind.ARRAY):
+    if not ctx.value(part).surely(Kind.ARRAY, Kind.NONE):
         primary = f"{patch.library('numpy', part, alias='np')}.asanyarray({text})"
     return f'{primary}.copy("K")'
 

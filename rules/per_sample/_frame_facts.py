@@ -15,15 +15,13 @@ _KEEPING_DTYPES = library.names(".copy .dropna .head .tail .sample .sort_values"
 _NUMBERS = ("int", "uint", "float")
 
 
-def has_plain_columns(frames: Values) -> bool:
+def has_plain_columns(ctx: Context, frames: Values) -> bool:
     """Whether each column has one name of its own."""
     for step in _steps(frames):
         call = step.call
         if step.name == "pandas.DataFrame" and call:
             names = syntax.argument(call, "columns", 2)
-            texts = [syntax.text(e.value) for e in getattr(names, "elements", ())]
-            is_plain = len(set(texts)) == len(texts)
-            is_plain &= not (names and "MultiIndex" in syntax.text(names))
+            is_plain = names is None or _are_distinct(names)
         elif step.name.startswith("pandas.read_") and call:
             is_plain = type(syntax.argument(call, "header")) is not cst.List
         elif step.name == "pandas.concat" and call:
@@ -32,7 +30,14 @@ def has_plain_columns(frames: Values) -> bool:
             is_plain = step.name in (*_KEEPING_LABELS, "", ".merge", "pandas.merge", ".rename")
         if not is_plain:
             return False
-    return True
+    members = filter(None, map(syntax.parent, _writes(ctx, frames)))
+    named = (syntax.assigned_value(e) for e in members if syntax.last_name(e) == "columns")
+    return all(map(_are_distinct, filter(None, named)))
+
+
+def _are_distinct(names: cst.CSTNode) -> bool:
+    texts = [syntax.text(each.value) for each in getattr(names, "elements", ())]
+    return len(set(texts)) == len(texts) and "MultiIndex" not in syntax.text(names)
 
 
 def has_unique_labels(ctx: Context, frames: Values) -> bool:
@@ -59,7 +64,7 @@ def has_unique_labels(ctx: Context, frames: Values) -> bool:
         is_kept = step.name in _KEEPING_LABELS and step.name != ".set_index"
         return is_kept and "replace" not in options and bool(step.source and is_unique(step.source))
 
-    return all(map(is_unique, frames)) and _is_untouched(ctx, frames)
+    return all(map(is_unique, frames)) and not any(_writes(ctx, frames))
 
 
 def holds_numbers(ctx: Context, frames: Values) -> bool:
@@ -72,11 +77,12 @@ def holds_numbers(ctx: Context, frames: Values) -> bool:
                 return False
         elif step.name not in _KEEPING_DTYPES:
             return False
-    return _is_untouched(ctx, frames)
+    return not any(_writes(ctx, frames))
 
 
-def _is_untouched(ctx: Context, frames: Values) -> bool:
-    return not any(each.node and ctx.storage.changes.of(each.node) for each in _steps(frames))
+def _writes(ctx: Context, frames: Values) -> Iterator[cst.CSTNode]:
+    for step in _steps(frames):
+        yield from ctx.storage.changes.of(step.node) if step.node else ()
 
 
 def _steps(frames: Values) -> Iterator[Value]:

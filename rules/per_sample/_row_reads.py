@@ -202,7 +202,9 @@ class RowReads:
         return Cell(node, Source(name, code), selector)
 
     def _assume_plain_columns(self) -> None:
-        if self._found.surely(Kind.FRAME) and not _frame_facts.has_plain_columns(self._found):
+        if self._found.surely(Kind.FRAME) and not _frame_facts.has_plain_columns(
+            self._ctx, self._found
+        ):
             self.conditions.append(f"each column of `{self._text}` has one name of its own")
 
     def _block(self, node: cst.CSTNode, selection: str, dtype: str = "") -> Cell:
@@ -213,7 +215,7 @@ class RowReads:
             require(is_always, "its columns are not always read, and so may be missing")
         if not _frame_facts.holds_numbers(ctx, self._found):
             self.conditions.append(f"the columns read from `{self._text}` are NumPy numbers")
-        forbid(ctx.storage.changes.of(node), "may write through to the frame")
+        forbid(next(ctx.storage.changes.of(node), None), "may write through to the frame")
         code = f"{self._text}{selection}.to_numpy({dtype})"
         suffix = '.copy("K")' if self._is_by_label else ".copy()"
         return Cell(node, Source(f"{self._name}_rows", code), suffix=suffix)

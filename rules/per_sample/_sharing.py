@@ -13,6 +13,7 @@ _OF_SCALARS = ("pandas.read_csv", "pandas.read_table", "pandas.read_excel")
 _OF_TENSORS = ("torch.", "torchaudio.", "torchvision.", "safetensors.torch.")
 _OF_CONTAINERS = ("torch.", "scipy.io.", "mat73.", "hdf5storage.", "safetensors.", "trimesh.")
 _NOT_RANDOM = ("cv2.", "dlib.", "spacy.", "fasttext.", "gensim.", "sentencepiece.", "tokenizers.")
+_MOST_ALIASES = 4
 _CHAINING = ("eval", "to", "cuda", "cpu", "half", "float")
 _ASKING = (
     *("encode", "decode", "tokenize", "convert", "batch", "pad", "apply_chat", "predict", "detect"),
@@ -56,6 +57,8 @@ def of(ctx: Context, reload: Reload, load: Held) -> Sharing:
     if is_text and not is_parsed:
         # A line is a string, and a slice is a new list.
         return Sharing([each for each in parts if each is load.node])
+    if any(_is_read_again(ctx, each, is_nested=is_nested) for each in parts):
+        parts = [load.node]
     for part in parts:
         is_whole = type(part) is not cst.Subscript or part is load.node
         is_frame = is_whole and name.startswith("pandas.")
@@ -71,7 +74,19 @@ def of(ctx: Context, reload: Reload, load: Held) -> Sharing:
     return Sharing(parts, True, tuple(f"{syntax.quote(each)} is a tensor" for each in parts))
 
 
-def _other_than_asked(node: cst.CSTNode) -> cst.CSTNode | None:
+def _is_read_again(ctx: Context, part: cst.CSTNode, *, is_nested: bool) -> bool:
+    """Whether other code gets the part, and what it writes there could show in a later read."""
+    root = syntax.root_name(part)
+    if type(part) is not cst.Subscript or root is None or syntax.walk(part.value, cst.Call):
+        return False
+    exposures = ctx.storage.aliasing.exposures(part, is_nested=is_nested)
+    if all(type(syntax.parent(each)) in (cst.Return, cst.Yield) for each in exposures):
+        return False
+    later = (e for e in bindings.occurrences(root) if syntax.order(e) > syntax.order(root))
+    return not all(carriers.are_other_members(each, root) for each in later)
+
+
+def _other_than_asked(node: cst.CSTNode, aliases: int = 0) -> cst.CSTNode | None:
     """A use of a model or tokenizer that does more than call it, or read from it."""
     above = syntax.parent(node)
     if getattr(above, "func", None) is node or type(above) is cst.Expr:
@@ -81,10 +96,11 @@ def _other_than_asked(node: cst.CSTNode) -> cst.CSTNode | None:
         if type(call) is not cst.Call or call.func is not above:
             return None if name.endswith(("_id", "_token", "_size", "_length")) else node
         if name in _CHAINING and not syntax.conditions(call):
-            return _other_than_asked(call)
+            return _other_than_asked(call, aliases)
         return None if name.startswith(_ASKING) else node
     match syntax.targets_of(node):
         case [cst.Name() as target] if type(bindings.defining_scope(target)) is not cst.Module:
             later = (use for use in reads_of(target) if not syntax.contains(node, use))
-            return next(filter(None, map(_other_than_asked, later)), None)
+            found = (_other_than_asked(use, aliases + 1) for use in later)
+            return next(filter(None, found), None) if aliases < _MOST_ALIASES else node
     return node

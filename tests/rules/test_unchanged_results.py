@@ -124,3 +124,107 @@ CASES = {
 def test_the_result_is_the_same(name):
     code, outcome, program = CASES[name]
     assert compare(IMPORTS + program, code) == outcome
+
+
+CHANGES = [
+    "df.x *= 2",
+    "df.iat[0, 0] = 9",
+    "df.columns = ['y', 'x', 'kind']",
+    "df.update(df.head(2) * 2)",
+    "df.isetitem(0, 7)",
+    "data.df *= 2",
+    "def later():\n    df['x'] = 3\nlater()",
+    "torch.utils.data.Subset(data, [0]).dataset.df = df[::-1]",
+    "getattr(data, 'df')['x'] = 3",
+    "vars(data)['df']['x'] = 3",
+    "def peek(rows):\n    return rows[1:3]\nsee(peek(data))",
+]
+BUILDS = ["{'t': Table}['t'](df)", "partial(Table, df)()", "Table(**{'df': df})", "make(df)"]
+
+
+@pytest.mark.parametrize(
+    ("build", "change"),
+    [*(("Table(df)", each) for each in CHANGES), *((each, "df['x'] = 3") for each in BUILDS)],
+)
+def test_a_frame_that_may_change_is_not_cached(build, change):
+    start = "from functools import partial\nmake = lambda frame: Table(frame)\n"
+    use = f"{start if 'Table(df)' not in build else ''}data = {build}\n{change}\nsee(data[0])"
+    assert compare(IMPORTS + TABLE.format(body=FIELDS, use=use), "LL203") == "withheld"
+
+
+FILE = """
+class Rows(Dataset):
+    def __init__(self, path):
+        self.path = path
+        {init}
+
+    def __getitem__(self, i):
+        return {sample}
+
+np.save("a.npy", np.zeros((4, 3)))
+np.save("b.npy", np.ones((4, 3)))
+data = Rows("a.npy")
+see(data[0])
+{later}
+see(data[0])
+"""
+REWRITES = [
+    "with open('a.npy', 'wb') as file:\n    np.save(file, np.ones((4, 3)))",
+    "np.save(file='a', arr=np.ones((4, 3)))",
+    "from numpy import save as dump\ndump('a', np.ones((4, 3)))",
+    "np.load('a.npy', mmap_mode='r+')[0] = 1",
+    "os.system('cp b.npy a.npy')",
+    "predictions = np.ones((4, 3))\nnp.save(data.path, predictions)",
+]
+OTHER_WRITES = [
+    "np.save('b.npy', np.ones(3))",
+    "torch.save(torch.nn.Linear(1, 1).state_dict(), unknown.same('last.pt'))",
+    "log_path = unknown.same('out.txt')\nopen(log_path, 'w').close()",
+    "if not os.path.exists('a.npy'):\n    np.save('a.npy', np.ones(3))",
+]
+
+
+@pytest.mark.parametrize("later", [*REWRITES, *OTHER_WRITES])
+@pytest.mark.parametrize(
+    ("code", "init", "sample"),
+    [
+        ("LL301", "self.rows = np.load(path)", "self.rows[i]"),
+        ("LL202", "", "np.load(self.path)[i]"),
+    ],
+)
+def test_only_a_write_to_its_own_file_withholds_a_fix(code, init, sample, later):
+    program = IMPORTS + FILE.format(init=init, sample=sample, later=later)
+    assert compare(program, code) == ("withheld" if later in REWRITES else "unsafe")
+
+
+GROWING = """
+class Average:
+    total = torch.zeros(2)
+
+    def mean(self):
+        return self.total
+
+average, buffer, weight = Average(), np.zeros(2), torch.ones(2, requires_grad=True)
+out = {}
+for x in DataLoader(torch.arange(20.0), 2):
+    {}
+see(out)
+"""
+
+
+@pytest.mark.parametrize(
+    ("start", "body"),
+    [
+        ("np.empty(0)", "out = np.concatenate([out, np.sqrt(x.numpy(), buffer)])"),
+        ("np.empty(0)", "out = np.concatenate([out, x.numpy().clip(0, 50, buffer)])"),
+        ("torch.empty(0)", "average.total += x\n    out = torch.cat([out, average.mean()])"),
+        ("torch.empty(0)", "out = torch.cat([out, x * 2]); step = 1"),
+        (
+            "torch.empty(0)",
+            "y = x * weight\n    with torch.no_grad():\n        out = torch.cat([out, y])",
+        ),
+        ("weight * 2", "with torch.no_grad():\n        out = torch.cat([out, x * weight])"),
+    ],
+)
+def test_what_the_join_copied_is_still_copied(start, body):
+    assert compare(IMPORTS + GROWING.format(start, body), "LL302") == "unsafe"

@@ -80,29 +80,35 @@ class Aliasing:
 
     def is_fresh(self, node: cst.CSTNode, ignored: Collection[cst.CSTNode] = ()) -> bool:
         """Whether its memory was allocated for it, and nothing else can write there."""
-        budget = iter(range(_MOST_STEPS))
-
-        def fresh(node: cst.CSTNode | None, depth: int) -> bool:
-            if node is None or depth > _DEEPEST or next(budget, None) is None:
-                return False
-            sources = self._sources(node, {*ignored, node})
-            return sources is not None and all(fresh(each, depth + 1) for each in sources)
-
-        return fresh(node, 0)
+        pending: list[cst.CSTNode | None] = [node]
+        seen: set[cst.CSTNode | None] = set()
+        while pending:
+            if (each := pending.pop()) not in seen:
+                seen.add(each)
+                is_followed = each is not None and len(seen) < _MOST_STEPS
+                sources = self._sources(each, {*ignored, each}) if each and is_followed else None
+                if sources is None:
+                    return False
+                pending += sources
+        return True
 
     def parts_to_copy(
-        self, node: cst.CSTNode, *, is_nested: bool = False, ignored: Collection[cst.CSTNode] = ()
+        self,
+        node: cst.CSTNode,
+        depth: int = 0,
+        *,
+        is_nested: bool = False,
+        ignored: Collection[cst.CSTNode] = (),
     ) -> list[cst.CSTNode]:
         """Where copies keep a value from being exposed: at its smallest parts, else at itself."""
-
-        def parts(node: cst.CSTNode, depth: int) -> list[cst.CSTNode]:
-            if not any(self.exposures(node, is_nested=is_nested, ignored=ignored)):
-                return []
-            uses = _narrower(node) if depth < _DEEPEST else []
-            found = [part for use in uses for part in parts(use, depth + 1)]
-            return found if found and all(type(e) is cst.Subscript for e in found) else [node]
-
-        return parts(node, 0)
+        if not any(self.exposures(node, is_nested=is_nested, ignored=ignored)):
+            return []
+        found = [
+            part
+            for use in (_narrower(node) if depth < _DEEPEST else ())
+            for part in self.parts_to_copy(use, depth + 1, is_nested=is_nested, ignored=ignored)
+        ]
+        return found if found and all(type(each) is cst.Subscript for each in found) else [node]
 
     def _following(self, alias: _Alias) -> list[_Alias] | None:
         """The aliases that this use makes; None if it writes, or cannot be followed."""
@@ -120,7 +126,7 @@ class Aliasing:
             case cst.Attribute():
                 return self._member(above, is_nested)
             case cst.Arg() if type(call := syntax.parent(above)) is cst.Call:
-                return self._passed(above, call, is_nested)
+                return self._passed(call, is_nested)
             case cst.IfExp() if node is above.test:
                 return []
             case cst.Subscript() | cst.IfExp() | cst.BooleanOperation():
@@ -145,15 +151,13 @@ class Aliasing:
         is_statement = type(syntax.parent(call)) is cst.Expr and name != "backward"
         return None if is_statement or (is_nested and not is_known) else [_Alias(call, is_nested)]
 
-    def _passed(self, arg: cst.Arg, call: cst.Call, is_nested: bool) -> list[_Alias] | None:
+    def _passed(self, call: cst.Call, is_nested: bool) -> list[_Alias] | None:
         name = self._facts.values.library_name(call)
         if name in _INSPECTING:
             return []
         if name in _LISTING:
             return [_Alias(call, True)]
-        # NumPy takes a later argument for the output, as in `np.exp(x, x)`.
-        is_input = arg is call.args[0] or not name.startswith("numpy") or name == "numpy.append"
-        if name.partition(".")[0] not in _PACKAGES or not is_input:
+        if name.partition(".")[0] not in _PACKAGES:
             return None
         if _copies(call, _COPYING_FUNCTIONS):
             return []
@@ -198,7 +202,7 @@ class Aliasing:
                 return []
             is_view = is_known and syntax.last_name(call) in _VIEWING_FUNCTIONS
             return [arg.value for arg in call.args[:1]] if is_view else None
-        if on is not None and not facts.classes.is_self(on):
+        if on is not None and not any(each.instance_of for each in facts.values.of(on)):
             if _copies(call, _COPYING_METHODS):
                 return []
             name = syntax.last_name(call)
@@ -232,8 +236,8 @@ def _bound(targets: list[cst.BaseExpression], is_nested: bool) -> list[_Alias] |
 
 
 def _copies(call: cst.Call, names: frozenset[str]) -> bool:
-    options = {arg.keyword.value for arg in call.args if arg.keyword}
-    return syntax.last_name(call) in names and not options & {"copy", "out", "dst", "inplace"}
+    is_optional = syntax.argument(call, "copy") or carriers.is_in_place(call)
+    return syntax.last_name(call) in names and not is_optional and not carriers.output_of(call)
 
 
 def _narrower(node: cst.CSTNode) -> list[cst.CSTNode]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import libcst as cst
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
 _MOST_FILES = 300
+_MOST_SEARCHED = 20
 _SETTINGS = naming.words_in("args opt opts options cfg conf config hparams flags")
 _DATASETS = re.compile(r"\w*sets?|ds|dset|subset|split|train|val|valid|test")
 _MEMBERS_OF_TENSORS = ("data", "values", "x", "y")
@@ -27,20 +29,51 @@ _MEMBERS_OF_TENSORS = ("data", "values", "x", "y")
 class AttributeUses:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
+        self._programs: dict[cst.CSTNode, list[Module]] = {}
+        self._subscripts: dict[cst.ClassDef, list[cst.Subscript]] = {}
 
     def of(self, cls: cst.ClassDef, name: str) -> list[cst.CSTNode]:
         """Each `x.name` and `getattr(x, "name")` in which `x` may be an instance of the class."""
         classes = self._facts.classes
         family = (cls, *classes.subclasses(cls))
         found: list[cst.CSTNode] = [use for each in family for use in classes.accesses(each, name)]
-        spelled = re.compile(rf"""(?<!\bself)\.{name}\b|attr\(.*['"]{name}['"]""")
+        spelled = re.compile(rf"""(?<!\bself)\.{name}\b|(?:attr\(.*|[_)]\[)['"]{name}['"]""")
         for module in self.programs_with(cls):
             if module.holds(name) and spelled.search(module.document.text):
                 found += (e for e, on in _uses(module, name) if self._may_be_one(on, cls, name))
         return list(dict.fromkeys(found))
 
+    def near(self, cls: cst.ClassDef, kind: type[syntax.N]) -> Iterator[syntax.N]:
+        """The nodes of a type in the class's file, and in those that mention it."""
+        places = (cls, *self._facts.storage.chains.mentions(cls))
+        for module in islice(dict.fromkeys(map(module_of, places)), _MOST_SEARCHED):
+            for block in (part for each in module.statements for part in each.parts):
+                yield from module.parse(block).all(kind)
+
+    def subscripts_of(self, cls: cst.ClassDef) -> list[cst.Subscript]:
+        """Where an instance, or a `Subset` of one, is indexed by other than a literal."""
+        if cls not in self._subscripts:
+            self._subscripts[cls] = self._find_subscripts(cls)
+        return self._subscripts[cls]
+
     def programs_with(self, node: cst.CSTNode) -> list[Module]:
         """The files that may run in one process with this node's, nearest first."""
+        if node not in self._programs:
+            self._programs[node] = self._find_programs(node)
+        return self._programs[node]
+
+    def _find_subscripts(self, cls: cst.ClassDef) -> list[cst.Subscript]:
+        facts = self._facts
+        return [
+            each
+            for each in self.near(cls, cst.Subscript)
+            if len(each.slice) == 1
+            and type(syntax.single_index(each)) not in (cst.Integer, cst.SimpleString)
+            for whole in facts.datasets.unwrapped(facts.values.of(each.value))
+            if whole.instance_of and cls in facts.classes.lineage(whole.instance_of)
+        ]
+
+    def _find_programs(self, node: cst.CSTNode) -> list[Module]:
         project, escapes = self._facts.project, self._facts.values.escapes
         index, own = project.index, module_of(node)
         made_by = (
@@ -76,10 +109,17 @@ def _uses(module: Module, name: str) -> Iterator[tuple[cst.CSTNode, cst.CSTNode]
     """Each use of such an attribute, with the object that has it."""
     for tree in map(module.parse, module.parts_with(name)):
         yield from ((each, each.value) for each in tree.attributes.get(name, ()))
-    for word in ("getattr", "hasattr"):
+    for word in ("getattr", "hasattr", "vars", "__dict__"):
         for tree in map(module.parse, module.parts_with(word)):
-            for call in map(syntax.parent, tree.names.get(word, ())):
-                match call:
-                    case cst.Call(args=[owner, cst.Arg(cst.SimpleString() as key), *_]):
-                        if key.raw_value == name:
-                            yield call, owner.value
+            for node in (*tree.names.get(word, ()), *tree.attributes.get(word, ())):
+                use = (
+                    syntax.parent(syntax.parent(node) or node)
+                    if word == "vars"
+                    else syntax.parent(node)
+                )
+                match use:
+                    case cst.Call(args=[cst.Arg(owner), cst.Arg(key), *_]) | cst.Subscript(
+                        cst.Call(args=[cst.Arg(owner)]) | cst.Attribute(owner),
+                        [cst.SubscriptElement(cst.Index(key))],
+                    ) if type(key) is cst.SimpleString and key.raw_value == name:
+                        yield use, owner

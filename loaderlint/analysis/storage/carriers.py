@@ -34,9 +34,16 @@ _CHANGING = frozenset(
     {
         *("pop", "popitem", "sort", "reverse", "remove", "clear", "update", "append", "extend"),
         *("insert", "setdefault", "fill", "paste", "putalpha", "putpixel", "thumbnail", "close"),
-        *("put", "itemset", "partition", "setflags", "__setitem__"),
+        *("put", "itemset", "partition", "setflags", "isetitem"),
     }
 )
+_IN_PLACE = regex(r"\w*[^_]_|__(?:i(?:add|sub|mul|truediv|floordiv|pow)|setitem|delitem)__")
+_OUTPUT_POSITIONS = {
+    **dict.fromkeys(("sqrt", "exp", "log", "log1p", "abs", "negative", "tanh", "floor"), 1),
+    **dict.fromkeys(("add", "subtract", "multiply", "divide", "power", "maximum", "minimum"), 2),
+    **dict.fromkeys(("dot", "matmul", "concatenate", "stack", "round"), 2),
+    **dict.fromkeys(("clip", "sum", "mean", "cumsum"), 3),
+}
 _WRITING_TO_FIRST = frozenset(
     {
         *("shuffle", "Draw", "copyto", "put", "place", "putmask", "put_along_axis"),
@@ -92,7 +99,7 @@ def is_changed_in_place(node: cst.CSTNode) -> bool:
     if type(above) is cst.AugAssign:
         return above.target is node
     if type(above) is cst.Arg and call:
-        if above.keyword is not None and above.keyword.value in ("out", "dst"):
+        if type(call) is cst.Call and output_of(call) is node:
             return True
         is_first = type(call) is cst.Call and above is call.args[0]
         return is_first and (syntax.last_name(call) in _WRITING_TO_FIRST or is_in_place(call))
@@ -105,9 +112,25 @@ def is_changed_in_place(node: cst.CSTNode) -> bool:
     return syntax.last_name(call) in _CHANGING or is_in_place(call)
 
 
+def output_of(call: cst.Call) -> cst.BaseExpression | None:
+    """The array that it is told to write to: `np.add(a, b, out=c)`, or `np.add(a, b, c)`."""
+    name, on = syntax.last_name(call), syntax.receiver(call)
+    position = _OUTPUT_POSITIONS.get(name)
+    if on is None or syntax.dotted(on) not in ("np", "numpy"):
+        position = 2 if name == "clip" and on and syntax.dotted(on) != "torch" else None
+    return syntax.argument(call, "out", position) or syntax.argument(call, "dst")
+
+
 def is_in_place(call: cst.CSTNode) -> bool:
     """Whether it is spelled like `add_(...)`, or is given `inplace`."""
     name = syntax.last_name(call)
     flag = syntax.argument(call, "inplace") if type(call) is cst.Call else None
-    is_torch_spelling = name.endswith("_") and not name.endswith("__")
-    return is_torch_spelling or (flag is not None and syntax.dotted(flag) != "False")
+    return bool(_IN_PLACE.fullmatch(name)) or (flag is not None and syntax.dotted(flag) != "False")
+
+
+def are_other_members(one: cst.CSTNode, another: cst.CSTNode) -> bool:
+    """Whether two uses of a container take different keys: `batch["x"]` and `batch["y"]`."""
+    subscripts = [syntax.parent(each) for each in (one, another)]
+    keys = [syntax.single_index(e) if type(e) is cst.Subscript else None for e in subscripts]
+    literals = {e.evaluated_value for e in keys if isinstance(e, (cst.Integer, cst.SimpleString))}
+    return len(literals) == 2

@@ -41,9 +41,15 @@ class _Origin(NamedTuple):
 class Changes:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
+        self._known: dict[tuple[cst.ClassDef, str], cst.CSTNode | None] = {}
 
     def after_construction(self, cls: cst.ClassDef, name: str) -> cst.CSTNode | None:
         """A place that may replace the attribute or write to it, also through an alias."""
+        if (cls, name) not in self._known:
+            self._known[cls, name] = self._first_change(cls, name)
+        return self._known[cls, name]
+
+    def _first_change(self, cls: cst.ClassDef, name: str) -> cst.CSTNode | None:
         classes, storage = self._facts.classes, self._facts.storage
         building = self.only_in_construction(cls)
         uses = storage.attributes.of(cls, name)
@@ -55,6 +61,9 @@ class Changes:
                     return each
         stored = ((syntax.assigned_value(each), each) for each in uses if syntax.is_target(each))
         origins = [_Origin(value, store) for value, store in stored if value]
+        origins += (
+            self._given_indirectly(cls) if any(type(e.node) is cst.Name for e in origins) else ()
+        )
         for starts, taken_at, since in self._aliases(origins):
             for each in self._writes(starts):
                 is_building = syntax.enclosing_function(each) in building
@@ -62,9 +71,9 @@ class Changes:
                     return each
         return None
 
-    def of(self, node: cst.CSTNode) -> cst.CSTNode | None:
-        """A place that may write to what an expression gives, at any time."""
-        return next(self._writes([node]), None)
+    def of(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+        """The places that may write to what an expression gives, at any time."""
+        return self._writes([node])
 
     def of_variable(self, target: cst.Name, after: cst.CSTNode) -> Iterator[cst.CSTNode]:
         """The places that may write to a variable's object, once `after` has run."""
@@ -83,6 +92,17 @@ class Changes:
                 if is_constructor or all(each in found for each in callers):
                     found.add(route.function)
         return found
+
+    def _given_indirectly(self, cls: cst.ClassDef) -> Iterator[_Origin]:
+        """The arguments of the calls that may build it through a registry or `partial`."""
+        storage, values = self._facts.storage, self._facts.values
+        handed = [each for each in storage.chains.mentions(cls) if type(each) is not cst.Call]
+        for call in storage.attributes.near(cls, cst.Call) if handed else ():
+            is_partial = any(arg.value in handed for arg in call.args)
+            if is_partial or any(
+                e.owner is cls and e.kind is Kind.CLASS for e in values.of(call.func)
+            ):
+                yield from (_Origin(arg.value, call) for arg in call.args)
 
     def _aliases(
         self, pending: list[_Origin]

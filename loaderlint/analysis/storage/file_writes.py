@@ -69,8 +69,15 @@ _OPENERS = {
 }
 _OPENED_BY = {"h5py.File": ("h5py",), "zipfile.ZipFile": ("zipfile", "numpy.load")}
 _TEMPORARY = ("TemporaryDirectory", "NamedTemporaryFile")
+_COMMANDS = (
+    "os.system",
+    *(f"subprocess.{name}" for name in ("run", "call", "check_call", "Popen")),
+)
 _WORDS = sorted(
-    {name.rpartition(".")[2] for name in (*_FUNCTIONS, *_METHODS, *_OPENERS, *_TEMPORARY)}
+    {
+        name.rpartition(".")[2]
+        for name in (*_FUNCTIONS, *_METHODS, *_OPENERS, *_TEMPORARY, *_COMMANDS)
+    }
     | {"chdir", "rename"}
 )
 _OUTPUTS = re.compile(
@@ -109,6 +116,9 @@ class FileWrites:
             return not all(map(os.path.isabs, read))
         if name.startswith("tempfile.") and syntax.last_name(call) in _TEMPORARY:
             return any(each.startswith(UNKNOWN_PART) for each in read)
+        if name in _COMMANDS:
+            names = (os.path.basename(each) for each in read if UNKNOWN_PART not in each)
+            return any(each in syntax.text(call) for each in names)
         writer = self._writer(call, name)
         if writer is None or not reader.startswith(writer.readers):
             return False
@@ -181,7 +191,11 @@ def _is_spelled_alike(one: str, other: str) -> bool:
 
 def _is_output(call: cst.Call, path: cst.CSTNode | None, read: list[str]) -> bool:
     """Whether its words say that it writes a log or a checkpoint, and the read's do not."""
-    words = naming.words(*call.args, *(naming.origins(path) if path else ()))
+    words = naming.words(*(naming.origins(path) if path else ()))
+    # What is saved may also show a checkpoint.
+    saved = [origin for arg in call.args for origin in naming.origins(arg.value, 1)]
+    words |= {"state"} & naming.words(*saved)
+    words |= naming.words_in("model net checkpoint ckpt") & set(map(syntax.dotted, saved))
     words -= naming.words_in(*read)
     return naming.mention(words, _OUTPUTS)
 
