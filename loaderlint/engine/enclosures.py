@@ -50,6 +50,18 @@ def enclosure_of(module: Module, node: cst.CSTNode) -> Enclosure | None:
     return shipped and Enclosure(_spans(shipped.body), shipped)
 
 
+def can_see(module: Module, node: cst.CSTNode, definition: cst.CSTNode) -> bool:
+    """Whether the code at `node` can use a function or class that stands higher up in the file."""
+    start, end = syntax.span(definition)
+    if end > syntax.span(node).start:
+        return False
+    if any(block.start < start < block.end for block in _setup_cells(module)):
+        return True
+    holder = syntax.enclosing_function(definition)
+    is_around = holder is None or syntax.contains(holder, node)
+    return is_around and enclosure_of(module, definition) == enclosure_of(module, node)
+
+
 def _marimo_enclosure(module: Module, top: cst.CSTNode) -> Enclosure | None:
     app = module.marimo_app
     setups = _setup_cells(module)
@@ -158,7 +170,15 @@ class EnclosedPreamble:
         return [Edit(at, at, f"{code}\n\n")]
 
     def _note_use(self, node: cst.CSTNode) -> None:
-        self._first_use = min(self._first_use, syntax.span(node).start)
+        start = syntax.span(node).start
+        if node is self._enclosure.function:
+            # Anywhere in it, so after no more than its opening imports.
+            starts = (each.start for each in self._enclosure.statements)
+            masked = self._document.masked
+            start = next(
+                (s for s in starts if not masked.startswith(("import ", "from "), s)), start
+            )
+        self._first_use = min(self._first_use, start)
 
     def _earlier(self) -> Sequence[Span]:
         return [each for each in self._enclosure.statements if each.end <= self._first_use]
@@ -167,7 +187,7 @@ class EnclosedPreamble:
         function, name = self._enclosure.function, statement.name
         if len({library.canonical(each.target) for each in self._module.imports[name]}) > 1:
             return False
-        scopes = (each for each in syntax.ancestors(used_at) if type(each) in syntax.FUNCTIONS)
+        scopes = (s for s in (used_at, *syntax.ancestors(used_at)) if type(s) in syntax.FUNCTIONS)
         bound = [each for scope in scopes for each in bindings.bindings_in(scope, name)]
         if self._module.marimo_app and function:
             # A cell's parameters are the names that it takes from other cells.

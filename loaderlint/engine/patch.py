@@ -6,7 +6,7 @@ import libcst as cst
 
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.language import syntax
-from loaderlint.engine.enclosures import EnclosedPreamble, Enclosure, enclosure_of
+from loaderlint.engine.enclosures import EnclosedPreamble, Enclosure, can_see, enclosure_of
 from loaderlint.engine.finding import Fix
 from loaderlint.engine.layout import Layout
 from loaderlint.engine.preamble import Preamble
@@ -146,6 +146,10 @@ class Patch:
         `code` calls it `name`; if the file uses that name for something else, it gets another.
         """
         return self._preamble_for(used_at).helper(name, code, used_at)
+
+    def is_in_reach(self, helper: cst.CSTNode, used_at: cst.CSTNode) -> bool:
+        """Whether a function or class that an earlier fix defined can be used at this place."""
+        return can_see(self._module, used_at, helper)
 
     def indent_of(self, node: cst.CSTNode) -> str:
         start = syntax.span(syntax.statement_of(node)).start

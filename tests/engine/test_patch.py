@@ -133,3 +133,29 @@ def test_a_replaced_statement_keeps_its_comments():
 def test_removing_a_suites_only_statement_leaves_it_valid():
     assert patched("if a:\n  f()\n", Patch.remove_statement) == "if a:\n  pass\n"
     assert patched("if a:\n  f()\n  b\n", Patch.remove_statement) == "if a:\n  b\n"
+
+
+SHIPPED = "@component\ndef {}():\n  import torch\n  {}\n"
+MARIMO = "import marimo\napp = marimo.App()\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("class H: pass\ndef g():\n  f()", True),
+        ("f()\nclass H: pass", False),
+        ("def g():\n  class H: pass\nf()", False),
+        ("class H: pass\n" + SHIPPED.format("g", "f()"), False),
+        (SHIPPED.format("g", "class H: pass\n  f()"), True),
+        (SHIPPED.format("g", "class H: pass") + SHIPPED.format("h", "f()"), False),
+        (MARIMO + "with app.setup:\n  class H: pass\n@app.cell\ndef _():\n  f()", True),
+        (MARIMO + "@app.cell\ndef _():\n  class H: pass\n@app.cell\ndef _():\n  f()", False),
+    ],
+)
+def test_whether_an_earlier_helper_is_in_reach(source, expected):
+    module = Module(Document("program.py", source.encode()))
+    nodes = [node for block in module.statements for node in module.parse(block).nodes]
+    [helper] = (node for node in nodes if type(node) is cst.ClassDef)
+    [call] = (n for n in nodes if type(n) is cst.Call and syntax.last_name(n) == "f")
+    assert Patch(module).is_in_reach(helper, call) == expected
+    module.release()
