@@ -80,20 +80,22 @@ def _first_values(growth: Growth, choice: cst.CSTNode | None) -> list[cst.CSTNod
         found.append(choice.orelse if growth.join is choice.body else choice.body)
     elif choice is not None:
         raise Withheld("the result of the join is converted at each pass")
-    scope = syntax.scope_of(loop)
+    uses: list[cst.CSTNode] = [
+        *spelled_like(growth.target, syntax.enclosing_function(loop) or loop)
+    ]
     if type(growth.target) is cst.Name:
-        stores: list[cst.CSTNode] = [*bindings.bindings_in(scope, growth.target.value)]
-    else:
-        region = loop if type(scope) is cst.Module else scope
-        stores = [*filter(syntax.is_target, spelled_like(growth.target, region))]
-    outside = [each for each in stores if not syntax.contains(loop, each)]
+        uses = [*bindings.occurrences(growth.target)]
+    outside = [each for each in uses if syntax.is_target(each) and not syntax.contains(loop, each)]
     before = bindings.visible_at(loop, outside)
     if type(growth.target) is not cst.Name and not bindings.is_always_bound(loop, before):
         found.append(None)
+    reads = (each for each in uses if not syntax.is_target(each))
+    early = [syntax.order(each) for each in reads if syntax.order(each) < syntax.order(loop)]
     for each in before:
         # Another name for the first value could be written to while the loop runs.
         value = syntax.assigned_value(each)
         is_shared = value is not None and len(syntax.targets_of(value)) > 1
+        is_shared |= any(order >= syntax.order_after(syntax.statement_of(each)) for order in early)
         found.append(None if is_shared and syntax.dotted(value or each) != "None" else value)
     return found
 

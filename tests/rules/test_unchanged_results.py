@@ -223,6 +223,7 @@ see(out)
             "torch.empty(0)",
             "y = x * weight\n    with torch.no_grad():\n        out = torch.cat([out, y])",
         ),
+        ("np.ones(2)\nalias = out", "out = np.append(out, x.numpy() * 2)\n    alias += 1"),
         ("weight * 2", "with torch.no_grad():\n        out = torch.cat([out, x * weight])"),
     ],
 )

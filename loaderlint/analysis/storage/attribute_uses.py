@@ -35,7 +35,9 @@ class AttributeUses:
     def of(self, cls: cst.ClassDef, name: str) -> list[cst.CSTNode]:
         """Each `x.name` and `getattr(x, "name")` in which `x` may be an instance of the class."""
         classes = self._facts.classes
-        family = (cls, *classes.subclasses(cls))
+        # What a base class does with the attribute, it does for all its heirs.
+        bases = [cls, *(each for each in classes.lineage(cls)[1:] if classes.accesses(each, name))]
+        family = [each for base in bases for each in (base, *classes.subclasses(base))]
         found: list[cst.CSTNode] = [use for each in family for use in classes.accesses(each, name)]
         spelled = re.compile(rf"""(?<!\bself)\.{name}\b|(?:attr\(.*|[_)]\[)['"]{name}['"]""")
         for module in self.programs_with(cls):

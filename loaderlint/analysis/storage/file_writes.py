@@ -21,7 +21,20 @@ if TYPE_CHECKING:
 _IMAGES = ("PIL.", "cv2.", "imageio.", "skimage.", "tifffile.", "matplotlib.", "torchvision.io.")
 _ARRAYS = ("numpy.load", "numpy.fromfile", "numpy.memmap")
 _SOUNDS = ("torchaudio.", "librosa.", "soundfile.", "scipy.io.wavfile.")
-_TEXTS = ("pandas.", "numpy.loadtxt", "numpy.genfromtxt", "json.", "yaml.", ".read")
+_TEXTS = (
+    "pandas.",
+    "numpy.loadtxt",
+    "numpy.genfromtxt",
+    "json.",
+    "yaml.",
+    ".read",
+    "open",
+    "csv.",
+    "toml",
+    "xml.",
+    "lxml.",
+    "pycocotools.",
+)
 _ANY = ("",)
 
 
@@ -120,7 +133,7 @@ class FileWrites:
             names = (os.path.basename(each) for each in read if UNKNOWN_PART not in each)
             return any(each in syntax.text(call) for each in names)
         writer = self._writer(call, name)
-        if writer is None or not reader.startswith(writer.readers):
+        if writer is None:
             return False
         paths = [syntax.argument(call, "", position) for position in writer.positions]
         for path in paths or [syntax.receiver(call)]:
@@ -133,7 +146,7 @@ class FileWrites:
             pairs = [(one, other) for one in read for other in written if _overlap(one, other)]
             if any(_is_spelled_alike(*pair) for pair in pairs):
                 return True
-            if pairs and not _is_output(call, path, read):
+            if pairs and reader.startswith(writer.readers) and not _is_output(call, path, read):
                 return True
         return False
 
@@ -146,7 +159,8 @@ class FileWrites:
             if not any(isinstance(each, str) and {*each} & {*"wax+"} for each in modes):
                 return None
             readers = _ARRAYS if name.startswith("numpy") else _OPENED_BY.get(name, _ANY)
-            return _Writer((0,) if name else (), readers)
+            is_text = readers is _ANY and not any("b" in str(each) for each in modes)
+            return _Writer((0,) if name else (), _TEXTS if is_text else readers)
         if short == "rename" and on and not name:
             return _Writer(()) if values.of(on).may_be(Kind.PATH) else None
         if name in _FUNCTIONS or short not in _METHODS:
