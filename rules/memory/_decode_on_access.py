@@ -38,7 +38,7 @@ def decode_on_access(ctx: Context, cls: cst.ClassDef, load: Preload, at: cst.CST
         each for each in ctx.classes.accesses(cls, name) if syntax.enclosing_class(each) is cls
     ]
     forbid(next((e for e in uses if e not in accesses), None), "uses the list outside its class")
-    require(not ctx.values.escapes.is_set_elsewhere(cls, name), f"other code may set `{name}`")
+    require(not ctx.storage.attributes.may_be_set_unseen(cls, name), f"other code may set `{name}`")
     decoding = _decoding(accesses, at)
     path = load.source if at is load.start.node else syntax.argument(at, "", 0)
     if path is None or ctx.value(path).may_be(Kind.FILE, Kind.OBJECT):

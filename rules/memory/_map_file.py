@@ -75,7 +75,7 @@ def map_file(ctx: Context, cls: cst.ClassDef, load: Preload) -> Fix:
             _mappable.numpy_conditions(ctx, call, load, path, [*views.nodes, *reads]) or conditions
         )
         for name in names:
-            is_set = ctx.values.escapes.is_set_elsewhere(cls, name)
+            is_set = ctx.storage.attributes.may_be_set_unseen(cls, name)
             require(not is_set, f"other code may set `{name}` to something that is no array")
         if conversion := _read_only.conversion_of(ctx, call, stores):
             replaced, is_copied = conversion, True

@@ -70,7 +70,7 @@ def _require_steady_attribute(
         forbid(None if is_before or is_only else each, "changes what the decoding depends on")
     if not ctx.value(attribute).seems(*_CONSTANTS):
         forbid(storage.changes.after_construction(cls, name), "may change what the decoding uses")
-    require(not ctx.values.escapes.is_set_elsewhere(cls, name), f"other code may set `{name}`")
+    require(not ctx.storage.attributes.may_be_set_unseen(cls, name), f"other code may set `{name}`")
 
 
 def _require_steady_variable(

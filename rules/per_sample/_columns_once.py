@@ -130,7 +130,7 @@ def _require_settled(
     forbid(
         ctx.storage.changes.after_construction(cls, name), f"may change {quoted} after `__init__`"
     )
-    is_set = ctx.values.escapes.is_set_elsewhere(cls, name)
+    is_set = ctx.storage.attributes.may_be_set_unseen(cls, name)
     require(not is_set, f"other code may set {quoted} after `__init__`")
     family = (cls, *ctx.classes.subclasses(cls))
     require(not any(ctx.classes.method(each, name) for each in family), f"{quoted} is a property")

@@ -241,12 +241,10 @@ def _copies(call: cst.Call, names: frozenset[str]) -> bool:
 
 
 def _narrower(node: cst.CSTNode) -> list[cst.CSTNode]:
-    """The subscript that takes a part of it, or the reads of the one variable that holds it."""
+    """What takes a part or a member of it, or the reads of the one variable that holds it."""
     above = syntax.parent(node)
-    if type(above) is cst.Attribute and above.attr.value == "values":
+    if type(above) is cst.Attribute and getattr(syntax.parent(above), "func", None) is not above:
         return [above]
-    if type(above) is cst.Attribute and above.attr.value in ("iloc", "loc"):
-        above = syntax.parent(above)
     if type(above) is cst.Subscript and not syntax.is_target(above):
         return [above]
     match syntax.targets_of(node):

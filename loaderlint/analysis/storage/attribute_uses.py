@@ -45,6 +45,16 @@ class AttributeUses:
                 found += (e for e, on in _uses(module, name) if self._may_be_one(on, cls, name))
         return list(dict.fromkeys(found))
 
+    def may_be_set_unseen(self, cls: cst.ClassDef, name: str) -> bool:
+        """Whether code may assign it where `of` does not show that, as `setattr` does."""
+        is_set = self._facts.values.escapes.is_set_elsewhere
+        if name not in _MEMBERS_OF_TENSORS:
+            return is_set(cls, name)
+        # That search takes `parameter.data = ...` for an assignment, so it gets another name.
+        setter = re.compile(rf"""setattr\w*\(.*['"]{name}['"]""")
+        texts = (each.document.text for each in self.programs_with(cls))
+        return is_set(cls, "any name") or any(map(setter.search, texts))
+
     def near(self, cls: cst.ClassDef, kind: type[syntax.N]) -> Iterator[syntax.N]:
         """The nodes of a type in the class's file, and in those that mention it."""
         places = (cls, *self._facts.storage.chains.mentions(cls))

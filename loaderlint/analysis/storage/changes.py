@@ -9,6 +9,7 @@ import libcst as cst
 
 from loaderlint.analysis.language import bindings, library, syntax
 from loaderlint.analysis.language.flow import parameter_for
+from loaderlint.analysis.language.tree import module_of
 from loaderlint.analysis.language.values import Kind
 from loaderlint.analysis.storage import carriers
 from loaderlint.analysis.storage.aliasing import reads_of
@@ -18,7 +19,10 @@ if TYPE_CHECKING:
 
 _INDEXERS = ("iloc", "loc", "at", "iat")
 _VIEWING = library.names("to_numpy asarray from_numpy DataFrame get items values enumerate zip")
-_READING = library.names("fit transform fit_transform predict merge join split isin format info")
+_READING = library.names(
+    """fit transform fit_transform predict merge join split isin format info drop fillna dropna
+    rename astype sample sort_values reset_index set_index"""
+)
 _HOLDERS = (cst.Element, cst.DictElement, cst.List, cst.Tuple, cst.Dict, cst.ListComp, cst.DictComp)
 _CHOICES = (cst.IfExp, cst.BooleanOperation)
 _MOST_STEPS = 2000
@@ -118,7 +122,7 @@ class Changes:
                 for target in bindings.reaching(node):
                     yield [*reads_of(target)], taken_at, target
                     pending += self._given(target, taken_at)
-                if not bindings.reaching(node):
+                if not bindings.reaching(node) and node.value in module_of(node).imports:
                     yield [*bindings.occurrences(node)], taken_at, None
             elif uses := self._attribute_uses(node):
                 yield [each for each in uses if not syntax.is_target(each)], taken_at, None

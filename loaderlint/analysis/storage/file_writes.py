@@ -95,7 +95,7 @@ _WORDS = sorted(
 )
 _OUTPUTS = re.compile(
     r"(?:log|ckpt|checkpoint|model|net|weight|result|metric|pred\w*|plot|fig\w*|best|snapshot"
-    r"|submission|report|config|exp|experiment|vis\w*|state|stat|score|loss|history)s?"
+    r"|submission|report|config|exp|experiment|vis\w*|state|stat|score|loss|history)(?:e?s)?"
 )
 _EXISTS = library.names("exists isfile is_file isdir is_dir")
 
