@@ -47,7 +47,7 @@ def enclosure_of(module: Module, node: cst.CSTNode) -> Enclosure | None:
         return found
     functions = (each for each in lineage if type(each) is cst.FunctionDef)
     shipped = next((each for each in functions if _is_shipped(module, each)), None)
-    return shipped and Enclosure(_spans(shipped.body), shipped)
+    return Enclosure(_spans(shipped.body), shipped) if shipped else None
 
 
 def can_see(module: Module, node: cst.CSTNode, definition: cst.CSTNode) -> bool:
