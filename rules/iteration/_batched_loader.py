@@ -49,7 +49,7 @@ _MACHINERY = '''
             if column.flags.c_contiguous:  #: numpy
                 return column.take(index.numpy(), 0)  #: numpy
             return column[index.numpy()].copy()  #: numpy
-        if column.device.type != "cpu":
+        if column.is_cuda:
             return column[index].contiguous()
         try:
             return column.index_select(0, index)

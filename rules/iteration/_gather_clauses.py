@@ -17,6 +17,7 @@ from loaderlint.provisional import (
 )
 
 _WIDEST_RETURN = 62
+_WIDEST_COLUMNS = 50
 
 
 class Clause(NamedTuple):
@@ -52,11 +53,14 @@ def _statements(outcome: Outcome) -> str:
         if field.columns
     )
     doubts = [f"any({d}{loops})" if loops else d for field, loops in gathered for d in field.doubts]
+    listed, lines = f"[{', '.join(columns)}]", []
+    if len(listed) > _WIDEST_COLUMNS:
+        listed, lines = "columns", [f"columns = {listed}"]
     if columns:
-        doubts.insert(0, f"not all(map(self.is_array, [{', '.join(columns)}]))")
+        doubts.insert(0, f"not all(map(self.is_array, {listed}))")
     is_long = len(_batch(outcome)) > _WIDEST_RETURN and isinstance(outcome, Group)
     guards = (str(Clause(doubt, "return None")) for doubt in dict.fromkeys(doubts))
-    return "\n".join([*guards, f"return lambda index: {_batch(outcome, spread=is_long)}"])
+    return "\n".join([*lines, *guards, f"return lambda index: {_batch(outcome, spread=is_long)}"])
 
 
 def _fields(sample: Field | Group, loops: str) -> Iterator[tuple[Field, str]]:

@@ -179,10 +179,25 @@ class _Tracer:
         found = self._facts.values.of(whole, frame)
         if (own := self.origin(whole, frame, depth)) is not Origin.FIXED:
             return own
+        if type(whole) is cst.Call and READERS.fullmatch(syntax.last_name(whole)):
+            return own
+        if found and all(type(each.node) in (cst.List, cst.Tuple, cst.ListComp) for each in found):
+            return max(self._worst(self._members(e), e.frame, depth) for e in found)
         is_read = not found.may_be(Kind.LIST, Kind.TUPLE, Kind.DICT) and not any(
             each.source or each.name in (*_OVER_ALL, *_OVER_FIRST) for each in found
         )
         return self._unless_divided(Origin.FIXED if is_read else Origin.COMPUTED, whole, frame)
+
+    def _members(self, listed: Value) -> Iterator[cst.CSTNode]:
+        if type(listed.node) is cst.ListComp:
+            yield listed.node.elt
+        for element in getattr(listed.node, "elements", ()):
+            yield element.value
+        for addition in self._facts.containers.additions(listed):
+            if type(addition) is cst.Call:
+                yield addition.args[-1].value
+            else:
+                yield syntax.assigned_value(addition) or addition
 
     def _of_call(self, call: cst.Call, frame: Frame | None, depth: int) -> Origin:
         if callees := self._facts.calls.callees(call, frame):
