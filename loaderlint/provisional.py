@@ -3,11 +3,14 @@
 Any rule may import these, but unlike `loaderlint.api` they can change between releases.
 """
 
+from loaderlint.analysis.arrays.aliasing import Overlap
 from loaderlint.analysis.arrays.element_loops import ElementLoop
 from loaderlint.analysis.arrays.frame_lookups import Lookup
+from loaderlint.analysis.arrays.intervals import EXACT_AS_FLOAT, INT64, Interval
 from loaderlint.analysis.arrays.layouts import Layout
 from loaderlint.analysis.arrays.loop_passes import origin_of
 from loaderlint.analysis.arrays.loop_signs import STACKERS, Work, consumer
+from loaderlint.analysis.arrays.numbers import OPERATORS, Number
 from loaderlint.analysis.batches.fields import Field, as_tensor, bare
 from loaderlint.analysis.batches.listings import Listing, Purpose
 from loaderlint.analysis.batches.retention import Holding, Kept
@@ -36,8 +39,11 @@ from loaderlint.analysis.workers.workers import WorkerUse
 
 __all__ = [
     "BY_POSITION",
+    "EXACT_AS_FLOAT",
     "GLOBAL_SEEDERS",
     "HDF5",
+    "INT64",
+    "OPERATORS",
     "STACKERS",
     "STOCK_SAMPLER",
     "Change",
@@ -54,12 +60,15 @@ __all__ = [
     "Handle",
     "Held",
     "Holding",
+    "Interval",
     "Kept",
     "Layout",
     "Listing",
     "Lookup",
+    "Number",
     "Origin",
     "Outcome",
+    "Overlap",
     "Preload",
     "Purpose",
     "Reload",

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Rule, Severity, syntax
+from loaderlint import Context, Finding, Fix, Route, Rule, Severity, Withheld, attempt, syntax
 from loaderlint.provisional import ElementLoop, Work
 
 _EFFECTS = {
@@ -82,14 +82,25 @@ class ElementLoopRule(Rule):
 
     The fix rewrites element-wise arithmetic, copies, gathers, padding, one-hot and constant fills,
     masks, look-ups, counts into bins and `stack([table[i] for i in ids])`, also in nested loops. It
-    keeps values and dtypes, by NumPy 2's rules of promotion. It is safe where the source proves the
-    types and ranks involved and that the target shares no memory with what is read, else unsafe.
-    Where a stacked table may be a list, the old code is kept for that case. An unsafe fix can
-    change values where an operand of unknown type is an integer tensor that is divided, or a
-    `uint8` tensor used as an index; `loaderlint validate` reports that as `broken`.
+    keeps the values, dtype and strides, and raises wherever the loop did. An index that is out of
+    range still gives an `IndexError`; a sample with several faults may raise for another of them,
+    and an integer beyond 64 bits may raise an `OverflowError` instead.
 
-    It is withheld where a pass reads what another wrote, draws random numbers, or leaves a variable
-    that is used after the loop, and where the array form would round differently, as sums do.
+    - It is **safe** where the source proves the types and ranks involved, and that the target
+      shares no memory with what is read.
+    - It is **unsafe** where the proof rests on what the project's calls pass, or where the message
+      names a difference: NumPy 1's wider scalars, the last digit of `np.exp` and its like, or a
+      float that overflows to `inf` where the loop raised.
+    - It is **measured** where a type or rank is not proven. The message names what must hold.
+
+    It is withheld, with the reason, where:
+
+    - a pass reads what another wrote, perhaps through a view, or draws random numbers;
+    - a variable of the loop is used after it;
+    - an error in the loop may be caught, there or in a caller;
+    - Python's own arithmetic may differ from an array's: an integer that may not fit in 64 bits, a
+      divisor that may be zero;
+    - the array form would round differently, as sums do.
 
     ## When to ignore it
 
@@ -117,20 +128,28 @@ class ElementLoopRule(Rule):
                 if route.function in counting:
                     continue
                 counting.add(route.function)
-            # The largest fix of all, which most checks would load for nothing.
-            from ._vectorize import vectorize
-
-            fix = None if found.is_random or found.is_carried else vectorize(ctx, loop)
+            fix = attempt(_fix, ctx, loop, found, routes)
             effect = _EFFECTS[found.work].format(syntax.quote(found.subject))
             remedy = _remedy(found)
             yield ctx.finding(
                 loop,
-                effect if fix else f"{effect}; {remedy}",
+                effect if isinstance(fix, Fix) else f"{effect}; {remedy}",
                 severity=Severity.WARNING if found.is_certain else Severity.NOTE,
                 help=f"{remedy[0].upper()}{remedy[1:]}.",
                 related=[(route.site, "runs for every sample from here")],
                 fix=fix,
             )
+
+
+def _fix(ctx: Context, loop: syntax.Loop, found: ElementLoop, routes: list[Route]) -> Fix:
+    if found.is_random:
+        raise Withheld("drawing all the numbers at once would change them")
+    if found.is_carried:
+        raise Withheld("a pass reads what an earlier one wrote")
+    # The largest fix of all, which most checks would load for nothing.
+    from ._vectorize import vectorize
+
+    return vectorize(ctx, loop, routes)
 
 
 def _remedy(found: ElementLoop) -> str:

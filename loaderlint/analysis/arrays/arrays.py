@@ -2,34 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import libcst as cst
 
+from loaderlint.analysis.arrays.aliasing import Aliasing
 from loaderlint.analysis.arrays.array_lists import ArrayLists
 from loaderlint.analysis.arrays.element_loops import ElementLoops
 from loaderlint.analysis.arrays.frame_lookups import FrameLookups
-from loaderlint.analysis.arrays.layouts import ALLOCATORS, LIKES, Layout, Layouts, dimensions
+from loaderlint.analysis.arrays.layouts import LIKES, Layout, Layouts
 from loaderlint.analysis.arrays.loop_passes import origin_of
+from loaderlint.analysis.arrays.numbers import Numbers
+from loaderlint.analysis.arrays.sizes import Sizes, measured, shaped
 from loaderlint.analysis.language import bindings, syntax
-from loaderlint.analysis.language.values import Frame, Kind
+from loaderlint.analysis.language.tree import module_of
+from loaderlint.analysis.language.values import Frame, Kind, Value
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
 ARRAYS = (Kind.ARRAY, Kind.TENSOR)
-_COPIES = frozenset({".copy", ".clone", ".astype", "numpy.array", "numpy.copy", "copy.deepcopy"})
-_RESIZING = frozenset({"append", "extend", "insert", "pop", "remove", "clear", "resize", "resize_"})
+_RESHAPING = frozenset({"resize", "resize_", "squeeze_", "unsqueeze_", "t_", "transpose_", "set_"})
+_ADDING = frozenset({"append", "extend", "insert"})
 _ARRAY_ATTRIBUTES = frozenset({"shape", "dtype", "ndim", "astype", "reshape"})
-_VIEWS = frozenset({"view", "reshape", "ravel", "numpy", "squeeze", "unsqueeze", "transpose"})
-_DEEPEST_SIZE = 8
+_UNBATCHED = regex(r"batch_size\s*=\s*None|(?<!batch_)sampler\s*=\s*[\w.]*BatchSampler")
 
 
 class Arrays:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
         self._layouts = Layouts(facts)
+        self.aliasing = Aliasing(facts)
+        self.numbers = Numbers(facts)
+        self.sizes = Sizes(facts)
         self.loops = ElementLoops(facts)
         self.lists = ArrayLists(facts, self._layouts)
         self.lookups = FrameLookups(facts)
@@ -60,111 +67,80 @@ class Arrays:
         found = self._facts.values.of(node, frame).of(*ARRAYS)
         if any(map(self._layouts.has_dimensions, found)):
             return True
-        return any(_shaped(syntax.parent(use) or use) is use for use in self._uses(node))
+        return any(shaped(syntax.parent(use) or use) is use for use in self._uses(node))
 
-    def is_fresh(self, node: cst.CSTNode) -> bool:
-        """Whether it is a variable whose memory was allocated for it, and so is no one's view."""
-        made = [syntax.assigned_value(each) for each in _reaching(node)]
-        return bool(made) and all(
-            value is not None
-            and type(value) in (cst.Call, cst.BinaryOperation)
-            and all(
-                each.name in _COPIES
-                or each.short_name in (*ALLOCATORS, *LIKES)
-                or type(each.node) is cst.BinaryOperation
-                for each in self._facts.values.of(value)
-            )
-            for value in made
-        )
-
-    def size(self, node: cst.CSTNode, depth: int = 0) -> Hashable:
-        """A key that is equal for two integer expressions only if they are equal."""
-        if type(node) is cst.Integer:
-            return node.evaluated_value
-        if depth < _DEEPEST_SIZE:
-            if measured := self.measured(node):
-                return self.extent(*measured, depth + 1)
-            value = origin_of(node)
-            if value and (type(value) is not cst.Call or self.measured(value)):
-                return self.size(value, depth + 1)
-        return self._identity(node)
-
-    def limits(self, node: cst.CSTNode) -> tuple[Hashable, ...]:
-        """The sizes that an integer is known not to exceed: its own, and those in a `min`."""
-        smallest_of = _arguments_of("min", node)
-        return self.size(node), *(size for each in smallest_of for size in self.limits(each))
-
-    def is_size(self, node: cst.CSTNode, known: Container[Hashable] = ()) -> bool:
-        """Whether an integer is surely not negative, given some sizes that are not."""
-        if (
-            type(node) is cst.Integer
-            or self.measured(origin_of(node) or node)
-            or self.size(node) in known
-        ):
-            return True
-        if smallest_of := _arguments_of("min", node):
-            return all(self.is_size(each, known) for each in smallest_of)
-        literal = self._facts.values.of(node).constant
-        return isinstance(literal, int) and literal >= 0
-
-    def may_share_memory(self, first: cst.CSTNode, second: cst.CSTNode) -> bool:
-        """Whether one is written as a view of the other, or both as views of a third."""
-        return bool(_viewed(first) & _viewed(second))
-
-    def extent(self, array: cst.CSTNode, axis: int, depth: int = 0) -> Hashable:
-        """The `size` of one axis of an array, or of a sequence."""
-        made = origin_of(array)
-        if any(syntax.last_name(syntax.parent(u) or u) in _RESIZING for u in self._uses(array)):
-            return array, axis
-        if isinstance(made, cst.Call) and depth < _DEEPEST_SIZE:
-            package, _, name = self._facts.values.library_name(made).rpartition(".")
-            is_allocated = package in ("numpy", "torch") and name in ALLOCATORS
-            listed = dimensions(made, package, name) if is_allocated else []
-            model = _shaped(listed[0]) if len(listed) == 1 else None
-            if name in LIKES or syntax.last_name(made) in ("copy", "clone", "deepcopy"):
-                is_reshaped = syntax.argument(made, "shape") is not None
-                copied = [*syntax.positional(made), syntax.receiver(made)][0]
-                model = None if is_reshaped else copied
-            if model is not None:
-                return self.extent(model, axis, depth + 1)
-            if axis < len(listed):
-                return self.size(listed[axis], depth + 1)
-        return self._identity(array), axis
+    def layout_of(self, value: Value) -> Layout:
+        return self._layouts.of_value(value)
 
     def measured(self, node: cst.CSTNode) -> tuple[cst.BaseExpression, int] | None:
-        """`(a, 1)` for `a.shape[1]`, `a.size(1)` and the `w` of `h, w = a.shape`; also `len(a)`."""
-        match node:
-            case cst.Call(func=cst.Name("len"), args=[cst.Arg(value=whole)]):
-                return whole, 0
-            case cst.Call(cst.Attribute(whole, cst.Name("size")), [cst.Arg(cst.Integer() as axis)]):
-                return whole, axis.evaluated_value
-            case cst.Subscript(shape, [cst.SubscriptElement(cst.Index(cst.Integer() as axis))]):
-                shaped = _shaped(shape)
-                return (shaped, axis.evaluated_value) if shaped else None
-        targets = _reaching(node)
-        element = syntax.parent(targets[0]) if len(targets) == 1 else None
-        names = syntax.parent(element) if type(element) is cst.Element else None
-        if isinstance(names, (cst.Tuple, cst.List)) and not syntax.walk(names, cst.StarredElement):
-            value = syntax.assigned_value(names)
-            match value:
-                case cst.Subscript(shape, [cst.SubscriptElement(cst.Slice(None, _, None))]):
-                    value = shape
-            if value and (shaped := _shaped(value)):
-                return shaped, next(n for n, each in enumerate(names.elements) if each is element)
-        return None
+        """The array and axis of which this is the length: `(a, 1)` for `a.shape[1]`."""
+        return measured(node)
 
-    def _identity(self, node: cst.CSTNode) -> Hashable:
-        variables = tuple(tuple(bindings.reaching(name)) for name in syntax.walk(node, cst.Name))
-        scope = syntax.scope_of(node)
-        is_reassigned = any(
-            syntax.is_target(each) and syntax.scope_of(each) is scope
-            for read in syntax.walk(node, cst.Attribute)
-            for each in syntax.attributes_named(read, read.attr.value)
+    def length(self, array: cst.CSTNode, axis: int) -> int | None:
+        """The length of an axis, where it is proven to be one number."""
+        if isinstance(extent := self.sizes.extent(array, axis), int):
+            return extent
+        layout = self._layouts.of(array, None)
+        is_sure = layout.is_proven and not self.is_reshaped_in_place(array)
+        return layout.shape[axis] if is_sure and axis < len(layout.shape) else None
+
+    def is_reshaped_in_place(self, array: cst.CSTNode) -> bool:
+        """Whether it, or what it is taken from, is the object of `resize_`, `t_` or the like."""
+        return any(
+            syntax.last_name(above) in _RESHAPING
+            or (syntax.last_name(above) in ("shape", "dtype", "data") and syntax.is_target(above))
+            for use in self._uses_behind(array)
+            if type(above := syntax.parent(use)) is cst.Attribute
         )
-        calls = {syntax.last_name(call) for call in syntax.walk(node, cst.Call)}
-        if is_reassigned or calls - {"len", "min", "max"}:
-            return node
-        return syntax.dotted(node) or "".join(syntax.text(node).split()), variables
+
+    def may_be_given_items(self, sequence: cst.CSTNode) -> bool:
+        """Whether a list may get items that inference does not see: by a helper, or an alias."""
+        values = self._facts.values
+        followed = {
+            syntax.receiver(each) if isinstance(each, cst.Call) else each.value
+            for whole in values.of(sequence)
+            for each in self._facts.containers.additions(whole)
+        }
+        behind = self._behind(sequence)
+        for use in self._uses_behind(sequence):
+            while type(above := syntax.parent(use)) is cst.Subscript and not syntax.is_target(
+                above
+            ):
+                use = above
+            if use in followed or use in behind or syntax.is_target(use):
+                continue
+            if not values.of(use).may_be(Kind.LIST):
+                continue
+            call = syntax.parent(above) if type(above) is cst.Arg else None
+            if call and not values.library_name(call):
+                return True
+            if above and (syntax.is_target(above) or syntax.last_name(above) in _ADDING):
+                return True
+            if syntax.targets_of(use):
+                return True
+        return False
+
+    def has_default_dtypes(self, node: cst.CSTNode) -> bool:
+        """False if the program may call `torch.set_default_dtype`."""
+        return not any(self._facts.project.dependents(module_of(node), "set_default_"))
+
+    def may_get_index_lists(self, node: cst.CSTNode) -> bool:
+        """Whether a loader may pass `__getitem__` a whole batch's indices."""
+        users = self._facts.project.dependents(module_of(node), "BatchSampler")
+        return any(_UNBATCHED.search(each.document.masked) for each in users)
+
+    def _behind(self, node: cst.CSTNode) -> list[cst.CSTNode]:
+        """The expression, and those that it is another name for, or an item of."""
+        found = [node]
+        for each in found:
+            behind = each.value if type(each) is cst.Subscript else origin_of(each)
+            if behind and behind not in found:
+                found.append(behind)
+        return found
+
+    def _uses_behind(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+        for each in self._behind(node):
+            yield from bindings.occurrences(each) if type(each) is cst.Name else self._uses(each)
 
     def _uses(self, node: cst.CSTNode) -> list[cst.CSTNode]:
         """The other reads of the same variable or `self` attribute."""
@@ -190,46 +166,12 @@ class Arrays:
 
     def _rank_by_use(self, node: cst.CSTNode) -> int | None:
         """`h, w = a.shape` would raise for any other rank."""
+        function = syntax.enclosing_function(node)
         for use in self._uses(node):
             shape = syntax.parent(use)
-            if shape and _shaped(shape) is use:
+            is_sure = syntax.parent(syntax.parent(syntax.statement_of(use)) or use) is function
+            if shape and shaped(shape) is use and is_sure:
                 for names in syntax.targets_of(shape):
                     if isinstance(names, cst.Tuple) and not syntax.walk(names, cst.StarredElement):
                         return len(names.elements)
         return None
-
-
-def _reaching(node: cst.CSTNode) -> list[cst.Name]:
-    return bindings.reaching(node) if type(node) is cst.Name else []
-
-
-def _arguments_of(builtin: str, node: cst.CSTNode) -> list[cst.BaseExpression]:
-    call = origin_of(node) or node
-    is_it = isinstance(call, cst.Call) and syntax.dotted(call.func) == builtin
-    return syntax.positional(call) if isinstance(call, cst.Call) and is_it and call.args[1:] else []
-
-
-def _viewed(node: cst.CSTNode, depth: int = 0) -> set[str]:
-    """The variables and attributes whose memory the expression may be."""
-    behind: list[cst.CSTNode | None] = [syntax.assigned_value(each) for each in _reaching(node)]
-    match node:
-        case cst.Subscript(whole) | cst.Attribute(whole, cst.Name("T" | "data" | "flat")):
-            behind = [whole] if syntax.dotted(whole) != "self" else []
-        case cst.Call(cst.Attribute(_, cst.Name("asarray" | "as_tensor" | "from_numpy")), [first]):
-            behind = [first.value]
-        case cst.Call(cst.Attribute(whole, cst.Name(method))) if method in _VIEWS:
-            behind = [whole]
-    further = (_viewed(each, depth + 1) for each in behind if each and depth < _DEEPEST_SIZE)
-    return {syntax.dotted(node)}.union(*further) - {""}
-
-
-def _shaped(shape: cst.CSTNode) -> cst.BaseExpression | None:
-    """`a` in `a.shape`, `a.size()` and `np.shape(a)`."""
-    match shape:
-        case cst.Attribute(whole, cst.Name("shape")):
-            return whole
-        case cst.Call(cst.Attribute(whole, cst.Name("size")), []):
-            return whole
-        case cst.Call(cst.Attribute(_, cst.Name("shape")), [cst.Arg(whole)]):
-            return whole
-    return None

@@ -142,7 +142,7 @@ class LoopPasses:
             if name not in ("split", "ndindex", "nditer", "tokenize", "encode"):
                 if not found.may_be(Kind.ARRAY, Kind.TENSOR, Kind.LIST, Kind.STRING):
                     return Passes.OBJECTS
-        if isinstance(size := facts.arrays.extent(iterable, 0), int):
+        if isinstance(size := facts.arrays.sizes.extent(iterable, 0), int):
             return _counted(size)
         named = _by_name(iterable)
         origin = origin_of(iterable)
@@ -173,7 +173,7 @@ class LoopPasses:
         named = _by_name(bound)
         if measured := arrays.measured(bound):
             whole, axis = measured
-            if isinstance(size := arrays.extent(whole, axis), int):
+            if isinstance(size := arrays.sizes.extent(whole, axis), int):
                 return _counted(size)
             if named is not Passes.UNKNOWN:
                 return named

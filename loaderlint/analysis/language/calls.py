@@ -12,6 +12,7 @@ import libcst as cst
 from loaderlint.analysis.files.module import Module
 from loaderlint.analysis.language import bindings, library, syntax
 from loaderlint.analysis.language.classes import MOST_HEIRS
+from loaderlint.analysis.language.handlers import Handlers
 from loaderlint.analysis.language.syntax import Function
 from loaderlint.analysis.language.tree import module_of, place_of
 from loaderlint.analysis.language.values import NOTHING, UNKNOWN, Frame, Kind, Value, Values, just
@@ -36,6 +37,7 @@ class CallSite(NamedTuple):
 class Calls:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
+        self.handlers = Handlers(facts)
         self.searches_left: float = math.inf
         """How many more functions' callers may be looked for. Each search may parse many blocks."""
         self._frames: dict[tuple[object, ...], Frame] = {}

@@ -35,7 +35,8 @@ _LITERALS: dict[type, Values] = {
 class Containers:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
-        self._open: set[tuple[Value, object]] = set()
+        self._open: dict[tuple[Value, object], Values] = {}
+        self._lengths: dict[tuple[Value, int, bool], int | None] = {}
 
     def elements(self, wholes: Values) -> Values:
         """What iterating gives."""
@@ -91,6 +92,12 @@ class Containers:
 
     def length(self, whole: Value, depth: int = 0) -> int | None:
         """The length of a literal that is never added to, or of a range with known bounds."""
+        key = (whole, depth, self._facts.values.stays_in_frames)
+        if key not in self._lengths:
+            self._lengths[key] = self._length(whole, depth)
+        return self._lengths[key]
+
+    def _length(self, whole: Value, depth: int) -> int | None:
         node = whole.node
         if depth > _MOST_WRAPPERS:
             return None
@@ -193,7 +200,7 @@ class Containers:
         if kind in (Kind.TENSOR, Kind.ARRAY):
             return just(Value(kind, name="[]", source=whole))
         if kind is Kind.RANGE or whole.name in (".shape", ".size"):
-            return _INT
+            return just(Value(Kind.INT, source=whole))
         if kind in (Kind.STRING, Kind.FILE):
             return just(Value(Kind.STRING))
         if kind not in _COLLECTIONS or kind is Kind.DICT:
@@ -217,6 +224,8 @@ class Containers:
             return self.item(whole.source, None)
         if whole.source and whole.name in ("[:]", ".__iter__"):
             return self.elements(just(whole.source))
+        if whole.source and whole.name == ".tolist":
+            return self._listed(whole.source)
         if whole.name in _SAME_ELEMENTS and whole.call:
             return self.elements(values.of(given[0], frame)) if given else NOTHING
         if whole.name == "torch.utils.data.random_split":
@@ -248,15 +257,31 @@ class Containers:
                 return values.annotated(getattr(parts[0].slice, "value", node))
         return UNKNOWN
 
+    def _listed(self, array: Value) -> Values:
+        """The items of `array.tolist()`."""
+        layout = self._facts.arrays.layout_of(array)
+        if not (layout.is_array and layout.rank and layout.dtype):
+            return UNKNOWN
+        if layout.rank > 1:
+            row = Value(array.kind, name="[]", source=array)
+            item = Value(Kind.LIST, name=".tolist", source=row)
+        else:
+            kind = Kind.INT if "int" in layout.dtype else Kind.FLOAT
+            item = Value(Kind.BOOL if layout.dtype == "bool" else kind, name=".item", source=array)
+        return just(item) if layout.is_proven else Values([item, *UNKNOWN])
+
     def _entries(self, whole: Value, key: object) -> Values:
-        # `options = {**options}` in a loop, or through `self`, leads back to the same dict.
+        """Each dict is read once, however many `{**options}` lead to it, or back to it."""
         if (whole, key) in self._open:
-            return NOTHING
-        self._open.add((whole, key))
+            return self._open[whole, key]
+        is_outermost = not self._open
+        self._open[whole, key] = NOTHING
         try:
-            return Values.union(self._mapped(whole, key))
+            found = self._open[whole, key] = Values.union(self._mapped(whole, key))
+            return found
         finally:
-            self._open.remove((whole, key))
+            if is_outermost:
+                self._open.clear()
 
     def _mapped(self, whole: Value, key: object) -> Iterator[Values]:
         """The values that a dict may have under a key, or under any key."""
@@ -301,7 +326,11 @@ class Containers:
             )
             if isinstance(addition, cst.Subscript):
                 index = syntax.single_index(addition)
-                if key is None or index is None or values.of(index, frame).constant in (None, key):
+                if index is None and whole.kind is Kind.LIST:
+                    yield self.elements(values.assigned(addition, frame))
+                elif (
+                    key is None or index is None or values.of(index, frame).constant in (None, key)
+                ):
                     yield values.assigned(addition, frame)
             elif whole.kind is Kind.DICT:
                 yield from self._from_arguments(addition, key, frame)

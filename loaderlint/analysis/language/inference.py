@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import libcst as cst
@@ -48,7 +49,7 @@ class Inference:
         self._answers: dict[Hashable, Values] = {}
         self._open: dict[Hashable, int] = {}
         self._within_frames: tuple[dict[Hashable, Values], dict[Hashable, int]] = ({}, {})
-        """The same two for `decide`, whose answers differ since it looks for no callers."""
+        """The same two for `without_callers`, whose answers differ."""
         self._outermost_cycle = _NO_CYCLE
         self._depth = self._steps = 0
         self.stays_in_frames = False
@@ -169,11 +170,17 @@ class Inference:
         if not (frame and (frame.call or frame.receiver) and operators.may_be_constant(test, self)):
             return None
         # What all callers pass is rarely one constant, and finding that out is costly.
+        with self.without_callers():
+            return self.of(test, frame).truth
+
+    @contextmanager
+    def without_callers(self) -> Iterator[None]:
+        """Within this, a parameter is unknown unless a frame says what it is."""
         outer = self.stays_in_frames, self._answers, self._open
         self.stays_in_frames = True
         self._answers, self._open = self._within_frames
         try:
-            return self.of(test, frame).truth
+            yield
         finally:
             self.stays_in_frames, self._answers, self._open = outer
 

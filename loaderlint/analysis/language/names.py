@@ -29,6 +29,8 @@ class Names:
         self._facts = facts
         self._project = facts.project
         self._open: set[tuple[str, str]] = set()
+        self._lacking: set[tuple[str, str]] = set()
+        """Where this lookup has been in vain. Star imports may lead to a file in many ways."""
         self._libraries: dict[tuple[Module, str], Values] = {}
         self._library_names: dict[tuple[Module, str], str] = {}
 
@@ -103,6 +105,8 @@ class Names:
         """A module-level name, as another file sees it. Empty if the module has none."""
         if (module.path, name) in self._open:
             return NOTHING
+        if not self._open:
+            self._lacking.clear()
         self._open.add((module.path, name))
         try:
             targets = bindings.final(bindings.global_bindings(module, name))
@@ -125,8 +129,11 @@ class Names:
             return Values.union([self._target(module, each) for each in module.imports[name]])
         for star in reversed(module.imports.get("*", ())):
             if path := self._project.index.resolve(module.path, star.module):
+                if self._open and (path, name) in self._lacking:
+                    continue
                 if (origin := self._project.module(path)) and (found := self.lookup(origin, name)):
                     return found
+                self._lacking.add((path, name))
             elif name.endswith(_STAR_EXPORTS.get(star.module, ())):
                 return library.named(f"{star.module}.{name}")
         return NOTHING

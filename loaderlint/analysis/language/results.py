@@ -103,7 +103,8 @@ class Results:
         if name in ("min", "max", "abs", "round") and given:
             kinds = {each.kind for arg in given for each in values.of(arg, frame)}
             if kinds == {Kind.INT} or kinds == {Kind.FLOAT}:
-                return just(Value(Kind.INT if name == "round" else kinds.pop(), call, frame, name))
+                is_whole = name == "round" and len(call.args) == 1
+                return just(Value(Kind.INT if is_whole else kinds.pop(), call, frame, name))
         if name == "os.path.join" and len(given) == len(call.args):
             parts = [values.of(each, frame).constant for each in given]
             if parts and all(isinstance(part, str) for part in parts):

@@ -12,6 +12,7 @@ import libcst as cst
 from loaderlint.analysis.language.syntax import Function
 
 _MOST_ALTERNATIVES = 24
+_LONGEST_LITERAL = 4096
 
 
 class Kind(IntEnum):
@@ -172,4 +173,8 @@ def just(value: Value) -> Values:
 
 def constant(literal: object) -> Values:
     kind = _LITERAL_KINDS.get(type(literal))
-    return just(Value(kind, literal=literal)) if kind else UNKNOWN
+    # Doubling a string, or squaring a number, line after line would take exponential memory.
+    size = len(literal) if type(literal) is str else getattr(literal, "bit_length", int)()
+    return (
+        just(Value(kind, literal=literal if size < _LONGEST_LITERAL else None)) if kind else UNKNOWN
+    )

@@ -1,23 +1,11 @@
-"""Combines lanes so that each element is computed in the dtype that the loop computed it in."""
+"""Combines lanes so that each element is computed in the type that the loop computed it in."""
 
-from loaderlint import Kind
+from loaderlint import Kind, require
+from loaderlint.provisional import EXACT_AS_FLOAT, INT64, Interval, Number
 
-from .._withheld import require
 from .lanes import Lane
-from .script import NP, TORCH, Script
+from .script import FLOAT_OVERFLOW, NP, TORCH, Script, operand
 
-OPERATORS = {
-    "Add": "+",
-    "Subtract": "-",
-    "Multiply": "*",
-    "Divide": "/",
-    "FloorDivide": "//",
-    "Modulo": "%",
-    "Power": "**",
-    "BitAnd": "&",
-    "BitOr": "|",
-    "BitXor": "^",
-}
 COMPARISONS = {
     "Equal": "==",
     "NotEqual": "!=",
@@ -26,124 +14,225 @@ COMPARISONS = {
     "GreaterThan": ">",
     "GreaterThanEqual": ">=",
 }
+_DIVISIONS = ("/", "//", "%")
+_BITWISE = ("&", "|", "^")
 _WIDE = ("int64", "float64")
+_BYTE = Interval(0, 255)
 
 
-def combined(left: Lane, operator: str, right: Lane, script: Script, rank: int | None) -> Lane:
-    """`rank` is that of the value that the result is a part of."""
-    left, right = aligned(left, right, script, rank)
-    is_test = operator in COMPARISONS.values()
-    if operator in ("+", "-", "*", "/", "//", "%", "**"):
-        # Python adds booleans as numbers, and arrays of them do not.
-        require(not any(each.is_weak and each.dtype == "bool" for each in (left, right)))
-        script.assume(not any(each.is_weak and not each.dtype for each in (left, right)))
-    require(is_test or not (left.is_mixed or right.is_mixed))
-    is_strong_tensor = left.family is Kind.TENSOR and not left.is_weak
-    if operator == "**" and not (right.text == "2" and ("int" in left.dtype or is_strong_tensor)):
-        return _power(*promoted(left, right, script))
-    if operator == "/" and left.axes and left.is_weak:
-        # torch divides a number by a tensor through the reciprocal.
-        require(right.family is not Kind.TENSOR or right.is_weak)
-    if operator in ("//", "%") and Kind.TENSOR in (left.family, right.family):
-        script.assume("int" in left.dtype and "int" in right.dtype)
-    left, right = promoted(left, right, script)
-    dtype = "bool" if is_test else _result_dtype(left, operator, right)
-    if not is_test and Kind.ARRAY in (left.family, right.family):
-        # NumPy 1 widened a small integer scalar, but not an array of them.
-        script.assume(dtype in _WIDE or "float" in dtype)
-    text = f"{_operand(left, operator, True)} {operator} {_operand(right, operator, False)}"
-    return joined(text, dtype, left, right)
-
-
-def _power(base: Lane, exponent: Lane) -> Lane:
-    """`**` on an array takes short cuts that round differently from a number's `pow`."""
-    require(base.is_weak or (base.family, base.dtype) == (Kind.ARRAY, "float64"))
-    require(exponent.is_weak is not False)
-    return joined(f"{NP}.float_power({base.text}, {exponent.text})", "float64", base, exponent)
+def combined(left: Lane, sign: str, right: Lane, script: Script, subject: str) -> Lane:
+    """`left <sign> right`, of which at least one varies. `subject` names the result."""
+    is_test = sign in COMPARISONS.values()
+    for each in (left, right):
+        require(is_test or not each.is_mixed, f"{each.subject} is not of one type in all passes")
+    left, right = aligned(
+        _typed(left, sign, right, script), _typed(right, sign, left, script), script
+    )
+    if left.is_weak and right.is_weak:
+        result = _as_python(left.in_numpy(), sign, right.in_numpy(), script, subject)
+    else:
+        result = _as_library(left, sign, right, script, subject)
+    if is_test:
+        result = result.derived(result.text, "bool")._replace(bounds=Interval(0, 1), is_mixed=False)
+    return result._replace(subject=subject)
 
 
 def joined(text: str, dtype: str, *operands: Lane) -> Lane:
-    """The result of an element-wise operation on lanes that are aligned and promoted."""
-    varying = [each for each in operands if each.axes]
-    axes = frozenset(axis for each in operands for axis in each.axes)
-    weakness = {each.is_weak for each in operands if each.axes or each.is_weak is not None}
-    is_weak = False if False in weakness else None if None in weakness else True
-    return varying[0].derived(text, dtype)._replace(axes=axes, is_weak=is_weak)
+    """The result of an element-wise operation on lanes that are aligned and of one library."""
+    first = min(operands, key=lambda each: (not each.axes, each.is_weak))
+    return first.derived(text, dtype)._replace(
+        axes=frozenset(axis for each in operands for axis in each.axes),
+        is_weak=all(each.is_weak for each in operands),
+        bounds=Interval.of_dtype(dtype),
+    )
 
 
-def aligned(left: Lane, right: Lane, script: Script, rank: int | None) -> tuple[Lane, Lane]:
+def aligned(left: Lane, right: Lane, script: Script) -> tuple[Lane, Lane]:
     """Broadcasting aligns the last dimensions, but the passes are the first."""
     if not left.axes:
-        return aligned(right, left, script, rank)[::-1]
-    if right.axes and left.origin and left.origin == right.origin:
+        return aligned(right, left, script)[::-1]
+    if (left.rank_key and left.rank_key == right.rank_key) or (right.rank == 0 and not right.axes):
         return left, right
-    if right.axes:
-        require(left.rank is not None and right.rank is not None)
-        if (left.rank, right.rank) == (1, 0):
-            return left, right.widened()
-    elif right.rank is None:
-        script.assume()
-        require(rank is None or left.rank in (None, rank))
+    if left.rank is None and right.rank is None:
+        script.assume(f"{left.subject} and {right.subject} have the same shape")
         return left, right
+    left = left.ranked(right.rank or 0, script)
+    right = right.ranked(left.rank or 0, script)
     if (left.rank, right.rank) == (0, 1):
         return left.widened(), right
-    script.assume(left.rank is not None or right.rank == 0)
-    is_below = not right.axes and (left.rank is None or (right.rank or 0) <= left.rank)
-    require(left.rank == right.rank or is_below)
+    if (left.rank, right.rank) == (1, 0) and right.axes:
+        return left, right.widened()
+    is_below = not right.axes and (right.rank or 0) <= (left.rank or 0)
+    require(
+        left.rank == right.rank or is_below, f"{left.subject} and {right.subject} differ in rank"
+    )
     return left, right
 
 
-def promoted(left: Lane, right: Lane, script: Script) -> tuple[Lane, Lane]:
-    """Brings both into one library, and a lane of Python numbers to the other's dtype."""
-    if not left.axes or (right.axes and right.is_weak and not left.is_weak):
-        return promoted(right, left, script)[::-1]
-    left, right = (each.in_numpy() if each.is_weak else each for each in (left, right))
-    if not right.axes and right.family not in (Kind.ARRAY, Kind.TENSOR):
-        return left, right
-    if left.is_weak and right.is_weak is False:
-        if right.family is Kind.TENSOR:
-            require(right.axes and right.dtype in ("float32", "float64"))
-            return left.in_torch(f"{TORCH}.{right.dtype}")._replace(dtype=right.dtype), right
-        require(right.dtype in (*_WIDE, "float32"))
-        return (left.cast("float32") if right.dtype == "float32" else left), right
-    if left.family is not right.family:
-        require(None in (left.is_weak, right.is_weak))
-        return left.in_torch(), right.in_torch()
-    if left.family is Kind.TENSOR and left.dtype != right.dtype and left.dtype and right.dtype:
-        # A 0-d tensor gives way to one that has dimensions.
-        require(left.rank == right.rank and right.axes)
-    script.assume(left.dtype and right.dtype)
-    return left, right
+def with_dtype(lane: Lane, kind: str, script: Script) -> Lane:
+    """The lane, on the condition that it holds `integers` or `floats` if its dtype is not known."""
+    if not lane.dtype:
+        script.assume(f"{lane.subject} is {'an integer' if kind == 'int' else 'a float'}")
+    return lane
 
 
-def _result_dtype(left: Lane, operator: str, right: Lane) -> str:
-    lanes = [each for each in (left, right) if each.family in (Kind.ARRAY, Kind.TENSOR)]
-    dtypes = {each.dtype for each in lanes}
-    if dtypes == set(_WIDE):
-        return "float64"
-    dtype = dtypes.pop() if len(dtypes) == 1 else ""
+def _typed(lane: Lane, sign: str, other: Lane, script: Script) -> Lane:
+    """Settles what a fixed value of unknown type must be."""
+    if lane.family is not Kind.UNKNOWN:
+        return lane
+    dtype, noun = "", "a Python number"
+    if other.is_weak and (sign in ("//", "%", *_BITWISE) or script.wants_integers):
+        dtype, noun = "int64", "an integer"
+    elif other.is_weak and sign not in COMPARISONS.values():
+        dtype, noun = "float64", "a Python float"
+    script.assume(f"{lane.subject} is {noun}")
+    return lane._replace(family=Kind.FLOAT, dtype=dtype, rank=0, is_weak=True)
+
+
+def _as_python(left: Lane, sign: str, right: Lane, script: Script, subject: str) -> Lane:
+    """Python's own numbers: integers never overflow, booleans add, and a zero divisor raises."""
+    is_test = sign in COMPARISONS.values()
+    if not is_test and not (sign in _BITWISE and left.dtype == right.dtype):
+        left, right = (
+            e.cast("int64") if e.axes and e.dtype == "bool" else e for e in (left, right)
+        )
+    are_integers = {left.dtype, right.dtype} <= {"bool", "int64"}
+    for each, other in ((left, right), (right, left)):
+        # Sums and products are right modulo 2**64, so only their result has to fit.
+        if not (are_integers and sign in "+-*" and (each.axes or not each.bounds.is_finite)):
+            if each.axes or not (is_test or other.dtype == "float64"):
+                each.exact()
+        is_rounded = (sign == "/" and are_integers) or (
+            is_test and not are_integers and not abs(other.bounds).high < 2**53
+        )
+        if is_rounded and each.dtype == "int64" and (each.axes or other.dtype):
+            reason = f"{each.subject} may be an integer that no float holds exactly"
+            require(each.bounds.within(EXACT_AS_FLOAT), reason)
+        is_one_type = each.dtype or is_test or (other.dtype == "float64" and sign != "**")
+        require(is_one_type, f"{each.subject} may be an integer or a float")
+    if is_test:
+        return joined(_text(left, sign, right), "bool", left, right)
+    if sign in _DIVISIONS:
+        require(not right.bounds.may_be_zero, f"{right.subject} may be zero, where the loop raises")
+    result = Number(left.dtype, left.bounds).combined(sign, Number(right.dtype, right.bounds))
+    require(result and result.dtype, f"{subject} is not of one type in all passes")
+    assert result is not None
+    text = _text(left, sign, right)
+    if sign == "**" and result.dtype == "float64":
+        is_defined = not left.bounds.may_be_zero or right.bounds.low >= 0
+        require(is_defined, f"{left.subject} may be zero, where the loop raises")
+        if not result.bounds.is_finite:
+            script.changes.append(FLOAT_OVERFLOW)
+        text = _power(left, right)
+    return joined(text, result.dtype, left, right)._replace(bounds=result.bounds)
+
+
+def _as_library(left: Lane, sign: str, right: Lane, script: Script, subject: str) -> Lane:
+    """NumPy's or torch's arithmetic, in which a Python number takes on the other's dtype."""
+    strong, other = (right, left) if left.is_weak else (left, right)
+    is_test = sign in COMPARISONS.values()
+    is_tensor = strong.family is Kind.TENSOR
+    rounds = f"{subject} may round differently on a whole array"
+    if is_tensor and sign in ("//", "%"):
+        for each in (left, right):
+            require("int" in (with_dtype(each, "int", script).dtype or "int"), rounds)
+    dtype = _result_dtype(strong, sign, other)
+    if not is_tensor and strong.rank != 1 and (other.is_weak or not (left.axes and right.axes)):
+        is_alike = strong.dtype in _WIDE or ("int" in strong.dtype and (is_test or dtype in _WIDE))
+        if not is_alike and not (other.dtype == strong.dtype and not other.is_weak):
+            script.needs_numpy_2()
+    if not other.is_weak:
+        require(left.family is right.family, f"{subject} mixes an array with a tensor")
+        if is_tensor:
+            _require_like_promotion(left, right, script, subject)
+    elif other.axes:
+        # torch divides a number by a tensor through the reciprocal.
+        require(not (is_tensor and sign == "/" and other is left), rounds)
+        adopted = _adopted(other, sign, strong, script)
+        left, right = (adopted, right) if other is left else (left, adopted)
+    elif other.dtype != "float64" and "float" not in strong.dtype:
+        # It raises for a number that the dtype cannot hold, even if there is no element.
+        fits = other.bounds.within(Interval.of_dtype(strong.dtype) if strong.dtype else _BYTE)
+        script.needs_guard |= not fits and not is_test
+    text = _text(left, sign, right)
+    if sign == "**" and not (right.text == "2" and ("int" in left.dtype or is_tensor)):
+        require((left.family, left.dtype, left.rank) == (Kind.ARRAY, "float64", 0), rounds)
+        text = _power(left, right)
+    result = joined(text, dtype, left, right)
+    if dtype == "float64" and not is_tensor:
+        result = result._replace(
+            bounds=left.bounds.combined(sign, right.bounds, are_integers=False)
+        )
+    is_kept = other.dtype_key == strong.dtype_key or (other.is_weak and other.dtype == "int64")
+    return result._replace(
+        is_weak=False,
+        rank_key=strong.rank_key if other.rank == 0 or other.rank_key == strong.rank_key else None,
+        dtype_key=strong.dtype_key if is_kept and sign != "/" else None,
+        dtype_text=strong.dtype_text if is_kept and sign != "/" else "",
+    )
+
+
+def _require_like_promotion(left: Lane, right: Lane, script: Script, subject: str) -> None:
+    """A 0-d tensor gives way to one that has dimensions, and each pass's element was 0-d."""
+    if left.dtype and right.dtype:
+        is_alike = left.axes and right.axes and "[..., None]" not in left.text + right.text
+        is_alike = is_alike and "float16" not in (left.dtype, right.dtype)
+        require(left.dtype == right.dtype or is_alike, f"{subject} mixes tensors of two dtypes")
+    elif not left.dtype_key or left.dtype_key != right.dtype_key:
+        script.assume(f"{left.subject} and {right.subject} have the same dtype")
+
+
+def _adopted(numbers: Lane, sign: str, strong: Lane, script: Script) -> Lane:
+    """A lane of Python numbers, in the dtype that each of them took on beside the other operand."""
+    numbers = numbers.exact().in_numpy()
+    dtype, is_tensor = strong.dtype, strong.family is Kind.TENSOR
+    reason = f"{numbers.subject} would not take on the dtype of {strong.subject}"
+    if "float" in (dtype or "float") and numbers.dtype == "int64":
+        require(numbers.bounds.within(EXACT_AS_FLOAT), reason)
+    if not dtype:
+        require(strong.dtype_text and (strong.axes or not is_tensor), reason)
+        script.assume(f"{strong.subject} is a float32 or float64")
+        if is_tensor:
+            return numbers.in_torch(strong.dtype_text)
+        return numbers.derived(f"{numbers.atom}.astype({strong.dtype_text})", "")
+    if is_tensor:
+        is_whole = dtype == numbers.dtype == "int64" and sign != "/"
+        require(is_whole or dtype in ("float32", "float64"), reason)
+        return numbers.in_torch(f"{TORCH}.{dtype}")._replace(dtype=dtype)
+    if "float" in dtype:
+        return numbers if dtype == "float64" else numbers.cast(dtype)
+    if numbers.dtype != "int64" or dtype == "bool" or sign in COMPARISONS.values():
+        return numbers
+    require(numbers.bounds.within(Interval.of_dtype(dtype)), reason)
+    return numbers.cast(dtype)
+
+
+def _result_dtype(strong: Lane, sign: str, other: Lane) -> str:
+    """Empty where it is not known."""
+    dtype, is_tensor = strong.dtype, strong.family is Kind.TENSOR
+    default = "float32" if is_tensor else "float64"
+    if not other.is_weak and other.dtype != dtype:
+        dtypes = {dtype, other.dtype}
+        if "float64" in dtypes and "" not in dtypes:
+            return "float64"
+        is_whole = "int64" in dtypes and dtypes <= {"int64", "int32", "int16", "int8", "uint8"}
+        return ("int64" if sign != "/" else default) if is_whole else ""
     if "float" in dtype or not dtype:
         return dtype
-    if operator == "/" or "float64" in (left.dtype, right.dtype):
-        return "float32" if lanes[0].family is Kind.TENSOR else "float64"
-    return dtype if left.dtype and right.dtype and dtype != "bool" else ""
+    if sign == "/" or other.dtype == "float64":
+        return default
+    if dtype == "bool":
+        return "int64" if other.dtype == "int64" else "bool" * (sign in (*_BITWISE, "+", "*"))
+    return dtype if other.dtype else ""
 
 
-def _operand(lane: Lane, operator: str, is_left: bool) -> str:
-    """In parentheses, unless it is plain that it needs none."""
-    inner = _outermost_operators(lane.text)
-    if operator in COMPARISONS.values():
-        return lane.text if inner and inner <= {*"+-*/%", "//", "**"} else lane.atom
-    tighter = {*"*/%", "//", "**"} if operator in "+-" else {"**"}
-    level = {*"+-"} if operator in "+-" else {*"*/%", "//"}
-    is_simple = operator in (*"+-*/%", "//") and inner <= tighter | (level if is_left else set())
-    return lane.text if inner and is_simple else lane.atom
+def _power(base: Lane, exponent: Lane) -> str:
+    """`**` on an array takes short cuts that round differently from a number's `pow`."""
+    for each in (base, exponent):
+        is_small = each.dtype != "int64" or each.bounds.within(INT64)
+        require(is_small, f"{each.subject} may not fit in 64 bits, as Python's integers need not")
+    return f"{NP}.float_power({base.text}, {exponent.text})"
 
 
-def _outermost_operators(text: str) -> set[str]:
-    depth, outline = 0, ""
-    for character in text:
-        depth += (character in "([{") - (character in ")]}")
-        outline += character if depth == 0 else "_"
-    words = outline.split()
-    return set(words[1::2]) if len(words) % 2 else {"?"}
+def _text(left: Lane, sign: str, right: Lane) -> str:
+    return f"{operand(left.text, sign, True)} {sign} {operand(right.text, sign, False)}"

@@ -2,235 +2,287 @@
 
 import libcst as cst
 
-from loaderlint import Context, Kind, syntax
-from loaderlint.provisional import origin_of
+from loaderlint import Context, Kind, Withheld, require, syntax
+from loaderlint.provisional import Interval, Layout, Number
 
-from .._withheld import WithheldError, require
-from .indexing import Access, Indexing, Rewrite
+from .indexing import Access, Indexing, Place, Rewrite
 from .lanes import Lane, Space
 from .nest import Axis, Item, Nest
-from .script import NP, Script
+from .operands import Operands
+from .script import NP, TORCH, Script
 
-_PURE = frozenset(
-    {
-        *("get", "index", "find", "lower", "upper", "strip", "split", "item", "tolist", "size"),
-        *("mean", "std", "float", "long"),
-    }
-)
-_NEVER_RAISE = ("len", "tensor", "array", "size")
-_SEQUENCES = (Kind.LIST, Kind.UNKNOWN)
+_NEVER_RAISE = ("len", "tensor", "array", "size", "abs")
+_NUMBER_KINDS = {"bool": Kind.BOOL, "int64": Kind.INT}
 
 
 class Reads:
     def __init__(
         self, ctx: Context, nest: Nest, script: Script, position: Rewrite, scalar: Rewrite
     ) -> None:
-        self._ctx, self.nest, self.script = ctx, nest, script
+        self._ctx, self._nest, self._script = ctx, nest, script
         self._scalar = scalar
-        self.indexing = Indexing(ctx, nest, script, position)
+        self.operands = Operands(ctx, nest, script)
+        self.indexing = Indexing(ctx, nest, script, position, self.require_fixed)
         self.accesses: list[Access] = []
+        self.others: list[cst.CSTNode] = []
+        """Whatever else is read that may be, or hold, an array."""
         self.written: set[str] = set()
         """The variables that the loop stores into."""
         self.stale: set[str] = set()
         """Those that this pass has already stored into."""
-        self.needs_guard = False
-        """The statement being rewritten could raise if there is no pass."""
+        self.fills_tensor = False
+        """Then an array of unknown library is taken for a tensor too."""
+        self.has_listed = False
+        """Some part stays in a comprehension."""
+        self.tables: dict[cst.CSTNode, Kind] = {}
+        """Tables of unknown type, each taken for an array of the library that stacks its rows."""
 
     def check_is_current(self, node: cst.BaseExpression) -> None:
         """A variable is written out where it is used, so its source must not have changed."""
-        if type(node) is cst.Name:
-            require(not self.nest.mentions(node) & self.stale)
+        is_at_risk = self.stale and type(node) is cst.Name
+        if is_at_risk and (changed := self._nest.mentions(node) & self.stale):
+            raise Withheld(f"`{node.value}` is read from `{min(changed)}` before a store into it")
 
     def check_indices_are_current(self, access: cst.CSTNode) -> None:
         for name in syntax.walk(access, cst.Name):
-            if self.nest.definition(name) or name is not syntax.root_name(access):
+            if self._nest.definition(name) or name is not syntax.root_name(access):
                 self.check_is_current(name)
 
-    def is_array(self, node: cst.BaseExpression) -> bool:
-        found = self._ctx.value(node).known
-        # What PIL's `load` gives is indexed like an array too.
-        is_indexer = syntax.last_name(origin_of(node) or node) in ("iloc", "loc", "at", "iat")
-        is_indexer |= not found and syntax.last_name(origin_of(node) or node) == "load"
-        if is_indexer or (found.may_be(Kind.ARRAY, Kind.TENSOR) and found.may_be(Kind.LIST)):
-            return False
-        return self._ctx.arrays.seems_array(node)
+    def require_fixed(self, node: cst.CSTNode) -> None:
+        """It must be free of effects, and give the same before the loop as within it."""
+        if changed := self._nest.mentions(node) & self.written:
+            raise Withheld(f"{syntax.quote(node)} reads `{min(changed)}`, which the loop changes")
+        self.operands.require_pure(node)
+        for part in self._nest.expanded(node):
+            self.others += self._nest.sequences_in(part)
+            self.others += (e for e in self._nest.outer_values(part) if e is not part)
 
-    def is_in_bounds(self, read: cst.Subscript) -> bool:
-        array, parts = self.indexing.access(read)
-        return all(
-            self._ctx.arrays.extent(array, number) in part.limits
-            if isinstance(part, Axis)
-            else not self.nest.axes_of(part)
-            for number, part in enumerate(parts)
-        )
+    def may_raise(self, node: cst.CSTNode) -> bool:
+        """As `1 / len(x)`, `max(x)` and `x[0]` do when `x` is empty."""
+        numbers = self._ctx.arrays.numbers
+        for part in self._nest.expanded(node):
+            for each in syntax.walk(part, cst.BinaryOperation):
+                if isinstance(each.operator, (cst.Divide, cst.FloorDivide, cst.Modulo)):
+                    divisor = numbers.of(each.right)
+                    if not divisor or divisor.bounds.may_be_zero:
+                        return True
+            if any(syntax.last_name(e) not in _NEVER_RAISE for e in syntax.walk(part, cst.Call)):
+                return True
+            if not all(map(self.indexing.is_in_bounds, syntax.walk(part, cst.Subscript))):
+                return True
+        return False
 
     def constant(self, node: cst.BaseExpression) -> Lane:
-        self.require_pure(node)
-        value = self.nest.resolved(node)
-        layout = self._ctx.arrays.layout(value)
-        self.script.assume(layout.is_proven)
-        self.needs_guard |= any(map(may_raise, self.nest.expanded(node)))
-        is_weak = True if layout.is_number else False if layout.is_array else None
-        return Lane(self.nest.spell(node), layout.kind, layout.dtype, layout.rank, is_weak=is_weak)
+        self.require_fixed(node)
+        self._script.needs_guard |= self.may_raise(node)
+        value, text, subject = self._nest.resolved(node), self._nest.spell(node), syntax.quote(node)
+        if number := self.operands.number(value):
+            kind, bounds = _NUMBER_KINDS.get(number.dtype, Kind.FLOAT), number.bounds
+            size = self._ctx.arrays.sizes.size(value, self._nest.loop)
+            if any(axis.is_plain and size in axis.limits for axis in self._nest.axes):
+                # There is no pass unless it is positive.
+                bounds = Interval(max(bounds.low, 1), max(bounds.high, 1))
+                self._script.needs_passes |= len(self._nest.axes) > 1
+            return Lane(text, kind, number.dtype, 0, is_weak=True, bounds=bounds, subject=subject)
+        if not self._ctx.arrays.layout(value).is_array:
+            known = self._ctx.value(value).known
+            is_number = all(e.kind in (Kind.BOOL, Kind.INT, Kind.FLOAT, Kind.OBJECT) for e in known)
+            require(is_number, f"{subject} is not a number or an array")
+            return Lane(text, Kind.UNKNOWN, subject=subject)
+        self.others += self._nest.outer_values(value)
+        layout = self.operands.array(value)
+        lane = Lane(text, layout.kind, layout.dtype, layout.rank, subject=subject)
+        return lane._replace(bounds=Interval.of_dtype(layout.dtype))
 
-    def element(self, node: cst.BaseExpression, space: Space, rank: int | None) -> Lane:
-        item = self.nest.variable(node)
+    def element(self, node: cst.BaseExpression, space: Space) -> Lane:
+        item = self._nest.variable(node)
         if isinstance(item, Item):
             access = Access(*item)
         else:
             access = self.indexing.access(cst.ensure_type(node, cst.Subscript))
             self.check_indices_are_current(node)
         array, parts = access
-        layout = self._ctx.arrays.layout(array)
-        self.require_pure(array, may_be_written=True)
-        are_counters = all(isinstance(each, Axis) for each in parts)
-        is_unknown = not self._ctx.value(array).known
-        is_sequence = are_counters and (layout.kind is Kind.LIST or is_unknown)
-        if not (self.is_array(array) or is_sequence):
-            return self.looked_up(node, space, rank)
+        self.operands.require_pure(array)
+        is_unknown = self.operands.is_unknown(array)
+        if not self.operands.is_array(array):
+            self.operands.require_plain_indexing(array)
+            are_counters = all(isinstance(each, Axis) for each in parts)
+            if isinstance(parts[0], Axis) and len(parts) == 1 and array not in self.tables:
+                return self._from_sequence(node, array, parts[0], space)
+            if not (is_unknown and (are_counters or array in self.tables)):
+                return self.looked_up(node, space)
         self.accesses.append(access)
-        self.script.assume(layout.is_proven)
-        origin = f"{self.nest.spell(array)} {sum(not isinstance(p, cst.Slice) for p in parts)}"
-        if not self.is_array(array) and isinstance(parts[0], Axis) and len(parts) == 1:
-            return self._from_list(array, parts[0], space, rank)._replace(origin=origin)
-        place = self.indexing.place(access, space)
-        lane = Lane(place.text, layout.kind, layout.dtype, place.rank, place.axes, origin=origin)
+        is_plain_copy = len(parts) == 1 and self.operands.is_array(array)
+        family = self.tables.get(array, Kind.UNKNOWN if is_plain_copy else Kind.ARRAY)
+        if self.fills_tensor and not self._script.wants_integers:
+            family = Kind.TENSOR
+        layout = self.operands.array(array, family)
+        place = self.indexing.place(access, layout, space)
+        lane = self.placed(node, access, layout, place)
         if layout.is_array:
-            return lane._replace(is_view=place.is_view)
-        self.script.assume()
-        if not self.is_array(array):
-            self.needs_guard = True
-            return lane._replace(family=Kind.ARRAY, is_weak=None, is_view=place.is_view)
-        text = f"{NP}.asarray({place.text})"
+            return lane
+        # The same index suits an array and a tensor.
         return lane._replace(
-            text=text, family=Kind.ARRAY, is_weak=None, raw=place.text, is_view=place.is_view
+            text=f"{NP}.asarray({place.text})",
+            family=Kind.ARRAY,
+            raw=place.text,
+            guess=syntax.quote(array),
+            is_view=True,
         )
 
-    def looked_up(self, node: cst.BaseExpression, space: Space, rank: int | None) -> Lane:
+    def placed(self, node: cst.CSTNode, access: Access, layout: Layout, place: Place) -> Lane:
+        """The lane of an array's elements."""
+        model = self._ctx.arrays.sizes.model(access.array, self._nest.loop)
+        return Lane(
+            place.text,
+            layout.kind,
+            layout.dtype,
+            place.rank,
+            place.axes,
+            bounds=Interval.of_dtype(layout.dtype),
+            subject=syntax.quote(node),
+            rank_key=(model, sum(not isinstance(each, cst.Slice) for each in access.parts)),
+            dtype_key=model,
+            dtype_text=f"{place.array}.dtype" if layout.is_array else "",
+            is_view=place.is_view,
+        )
+
+    def looked_up(self, node: cst.BaseExpression, space: Space) -> Lane:
         """`table[key]` or `table.get(key)` for a table that may be a dict or a list."""
-        self.needs_guard |= rank != 0
         match node:
-            case cst.Subscript(table, [cst.SubscriptElement(cst.Index(key))]) if self._is_remap(
-                table, key, space
+            case cst.Subscript(table, [cst.SubscriptElement(cst.Index(key))]):
+                before, after = "[", "]"
+            case cst.Call(cst.Attribute(table, cst.Name("get")), [cst.Arg(key), default]) if (
+                not self._nest.axes_of(default) and not default.keyword and not default.star
             ):
-                look_up = f"{self.constant(table).atom}[{{}}]"
-            case cst.Call(
-                cst.Attribute(table, cst.Name("get")), [cst.Arg(key), cst.Arg(default)]
-            ) if self._is_remap(table, key, space) and not self.nest.axes_of(default):
-                look_up = f"{self.constant(table).atom}.get({{}}, {self.constant(default).text})"
+                before, after = ".get(", f", {self._nest.spell(default.value)})"
+                self.require_fixed(default)
             case cst.Subscript(slice=[_, _, *_]):
-                # A frame or an image, whose reads would cost as much in a comprehension.
-                raise WithheldError
+                raise Withheld(f"{syntax.quote(node.value)} is not known to be an array")
             case _:
                 return self.listed(node, space)
-        require(look_up.count("{}") == 1)
-        self.script.assume()
-        keys = self._scalar(key, space).in_numpy()
-        [whole] = self.script.define(keys.text, "keys")
-        distinct, inverse = self.script.define(
+        if not self._has_keys_from_array(table, key, space):
+            return self.listed(node, space)
+        self.require_fixed(table)
+        self.others.append(table)
+        keys = self._scalar(key, space)
+        is_key = keys.is_weak or keys.family is Kind.ARRAY
+        require(is_key, f"{keys.subject} is a tensor, which a table does not take for its number")
+        if not self._ctx.value(table).surely(Kind.DICT, Kind.LIST, Kind.TUPLE):
+            self._script.assume(f"{syntax.quote(table)} is a plain dict or list")
+        [whole] = self._script.define(
+            (keys if keys.is_truncated else keys.exact()).in_numpy().text, "keys"
+        )
+        distinct, inverse = self._script.define(
             f"{NP}.unique({whole}, return_inverse=True)", "distinct", "inverse"
         )
-        each = self.script.patch.fresh_name("key", self.nest.loop)
-        values = f"{NP}.array([{look_up.replace('{}', each)} for {each} in {distinct}])"
-        text = f"{values}[{inverse}.reshape({whole}.shape)]"
-        return Lane(text, Kind.ARRAY, axes=keys.axes, is_weak=None)
+        each = self._script.patch.fresh_name("key", self._nest.loop)
+        look_up = f"{self._nest.spell(table, enclosed=True)}{before}{each}{after}"
+        raw = f"[{look_up} for {each} in {distinct}{'.tolist()' * keys.is_weak}]"
+        lane = self._of_list(node, raw, self.operands.number(node), keys.axes)
+        picks = f"[{inverse}.reshape({whole}.shape)]"
+        return lane._replace(text=lane.text and lane.text + picks, picks=picks)
 
-    def _is_remap(self, table: cst.CSTNode, key: cst.CSTNode, space: Space) -> bool:
-        """Keys that come from an array are looked up once for each distinct one."""
-        items = (v for v in map(self.nest.variable, self.nest.names_in(key)) if isinstance(v, Item))
-        reads = (e for part in self.nest.expanded(key) for e in syntax.walk(part, cst.Subscript))
-        wholes = (*(item.sequence for item in items), *(read.value for read in reads))
-        is_from_array = len(space.counters) > 1 or any(map(self.is_array, wholes))
-        is_fixed = not self.nest.axes_of(table) and not syntax.walk(key, cst.Tuple)
-        return is_from_array and is_fixed
+    def _has_keys_from_array(self, table: cst.CSTNode, key: cst.CSTNode, space: Space) -> bool:
+        """Such keys are looked up once for each distinct one."""
+        is_fixed = not self._nest.axes_of(table) and not syntax.walk(key, cst.Tuple)
+        return is_fixed and (len(space.counters) > 1 or self.has_array_reads(key))
 
-    def listed(self, node: cst.BaseExpression, space: Space, *, dtype: str = "") -> Lane:
+    def has_array_reads(self, node: cst.CSTNode) -> bool:
+        parts = self._nest.expanded(node)
+        wholes = [each for part in parts for each in self._nest.sequences_in(part)]
+        reads = (each for part in parts for each in syntax.walk(part, cst.Subscript))
+        wholes += (each.value for each in reads if self._nest.axes_of(each))
+        return any(map(self.operands.is_array, wholes))
+
+    def listed(self, node: cst.BaseExpression, space: Space, *, is_test: bool = False) -> Lane:
         """What only Python can work out stays in a comprehension."""
-        require(len(space.counters) == 1)
+        reason = f"{syntax.quote(node)} has no array form"
+        require(len(space.counters) == 1, reason)
+        self.require_fixed(node)
+        self.has_listed = True
         filters = ""
-        self.require_pure(node)
         for test, holds in space.tests:
-            self.require_pure(test)
-            filters += f" if {'' if holds else 'not '}{self.nest.spell(test, enclosed=not holds)}"
-        layout = self._ctx.arrays.layout(node)
-        self.script.assume(dtype or (layout.is_number and layout.is_proven))
-        text = self.nest.spell(node)
-        if dtype and not isinstance(node, cst.Comparison):
+            self.require_fixed(test)
+            filters += f" if {'' if holds else 'not '}{self._nest.spell(test, enclosed=not holds)}"
+        text = self._nest.spell(node)
+        if is_test and not isinstance(self._nest.resolved(node), cst.Comparison):
             text = f"bool({text})"
         raw = f"[{text} {self._loop_clause(node, space)}{filters}]"
         axes = frozenset(space.counters)
-        if dtype:
-            return Lane(f"{NP}.array({raw}, dtype=bool)", Kind.ARRAY, dtype, 0, axes, is_weak=True)
-        is_weak = layout.is_number or None
-        raw = self.script.shared(raw, "looked_up")
-        return Lane(f"{NP}.array({raw})", Kind.ARRAY, "", layout.rank, axes, is_weak, raw)
+        if is_test:
+            return self._of_list(node, raw, Number("bool", Interval(0, 1)), axes).derived(
+                f"{NP}.array({raw}, dtype=bool)"
+            )
+        raw = self._script.shared(raw, "looked_up")
+        return self._of_list(node, raw, self.operands.number(node), axes)
+
+    def _of_list(
+        self, node: cst.CSTNode, raw: str, item: Number | None, axes: frozenset[Axis]
+    ) -> Lane:
+        """A list of the passes' values. It is an array too if one holds them exactly."""
+        lane = Lane("", Kind.ARRAY, axes=axes, subject=syntax.quote(node), raw=raw)
+        if item is None:
+            return lane
+        lane = lane._replace(dtype=item.dtype, rank=0, is_weak=True, bounds=item.bounds)
+        if not item.dtype or not lane.is_exact:
+            return lane
+        dtype = {"bool": ", dtype=bool", "int64": f", dtype={NP}.int64"}.get(item.dtype, "")
+        return lane._replace(text=f"{NP}.asarray({raw}{dtype})")
 
     def _loop_clause(self, node: cst.BaseExpression, space: Space) -> str:
-        target: cst.CSTNode = self.nest.headers[0].target
-        iterable = self.nest.headers[0].iter
-        require(not self.nest.mentions(iterable) & self.written)
+        target: cst.CSTNode = self._nest.headers[0].target
+        iterable = self._nest.headers[0].iter
+        self.require_fixed(iterable)
         used = [node, *(test for test, _ in space.tests)]
-        meanings = (self.nest.variable(name) for each in used for name in self.nest.names_in(each))
+        names = (name for each in used for name in self._nest.names_in(each))
         [axis] = space.counters
-        if axis.cut:
-            return f"for {syntax.text(target)} in {self.nest.spell(iterable)} if {axis.cut}"
-        if not any(isinstance(each, Axis) for each in meanings):
+        if not axis.cut and not any(isinstance(self._nest.variable(e), Axis) for e in names):
             match target, iterable:
                 case cst.Tuple([_, item]), cst.Call(cst.Name("enumerate"), [sequence]):
                     target, iterable = item.value, sequence.value
-        return f"for {syntax.text(target)} in {self.nest.spell(iterable)}"
+        cut = f" if {axis.cut}" if axis.cut else ""
+        spelled = self._nest.spell(iterable, enclosed=True)
+        return f"for {self._nest.spell(target)} in {spelled}{cut}"
 
-    def _from_list(
-        self, sequence: cst.BaseExpression, axis: Axis, space: Space, rank: int | None
+    def _from_sequence(
+        self, node: cst.BaseExpression, sequence: cst.BaseExpression, axis: Axis, space: Space
     ) -> Lane:
-        layout = self._ctx.arrays.layout(sequence)
-        items = self._ctx.containers.elements(self._ctx.value(sequence))
-        require(not items.may_be(Kind.STRING, Kind.NONE, Kind.DICT, Kind.OBJECT))
-        are_numbers = layout.kind is Kind.LIST and bool(layout.dtype)
-        self.script.assume(are_numbers)
-        item_rank = None if layout.rank is None else layout.rank - 1
-        # An empty list of rows has lost its width.
-        self.needs_guard |= (rank if item_rank is None else item_rank) != 0
-        raw = self.nest.once(sequence, "items")
+        """The items of a list, or of a sequence of unknown type."""
+        self.require_fixed(sequence)
+        self.others.append(sequence)
+        found = self._ctx.value(sequence)
         part = self.indexing.slice_of(axis, sequence, 0)
         is_whole = part is not None and len(space.counters) == 1 and not space.tests
-        raw += f"[{part}]" if is_whole and part != ":" else ""
-        dtype = layout.dtype if are_numbers else ""
-        text = f"{NP}.asarray({raw}{f', dtype={NP}.int64' if dtype == 'int64' else ''})"
+        raw = self._nest.once(sequence, "items") + (f"[{part}]" * (is_whole and part != ":"))
         counter = space.counters[axis]
-        is_weak = layout.kind is Kind.LIST and not items.may_be(Kind.ARRAY, Kind.TENSOR)
-        is_weak &= (rank if item_rank is None else item_rank) == 0
-        lane = Lane(text, Kind.ARRAY, dtype, item_rank, counter.axes, is_weak or None)
+        lane = self._of_list(node, raw, self.operands.items(sequence), counter.axes)
+        if self.operands.is_unknown(sequence):
+            lane = lane._replace(text=f"{NP}.asarray({raw})", guess=syntax.quote(sequence))
+        elif is_whole and found.surely(Kind.LIST, Kind.TUPLE):
+            return self._rows(sequence, lane) or lane
+        elif not lane.text:
+            return self.listed(node, space)
         if is_whole:
-            return lane._replace(raw=raw, is_view=layout.kind is not Kind.LIST)
-        array = self.script.shared(text, f"{syntax.last_name(sequence) or 'items'}_array")
-        return lane._replace(text=f"{array}[{counter.as_index(Kind.ARRAY)}]")
+            return lane
+        picks = f"[{counter.as_index(Kind.ARRAY)}]"
+        array = self._script.shared(lane.text, f"{syntax.last_name(sequence) or 'items'}_array")
+        return lane._replace(text=array + picks, raw=raw * bool(lane.guess), picks=picks)
 
-    def require_pure(self, node: cst.CSTNode, *, may_be_written: bool = False) -> None:
-        """It must be free of effects, and give the same before the loop as within it."""
-        require(may_be_written or not self.nest.mentions(node) & self.written)
-        for part in self.nest.expanded(node):
-            require(not syntax.walk(part, cst.NamedExpr, cst.Lambda, *syntax.COMPREHENSIONS))
-            for call in syntax.walk(part, cst.Call):
-                name = self._ctx.library_name(call)
-                if name.rpartition(".")[0] in ("", "math", "itertools", "numpy", "torch") and name:
-                    require("rand" not in name and name != "next")
-                elif (returned := self.nest.inlined(call)) is not None:
-                    self.require_pure(returned)
-                else:
-                    require(syntax.last_name(call) in _PURE and not self._ctx.calls.callees(call))
-
-
-def may_raise(node: cst.CSTNode) -> bool:
-    """As `1 / len(x)`, `max(x)` and `x[0]` do when `x` is empty."""
-    divisors = (
-        each.right
-        for each in syntax.walk(node, cst.BinaryOperation)
-        if isinstance(each.operator, (cst.Divide, cst.FloorDivide, cst.Modulo))
-    )
-    reads = [each for each in syntax.walk(node, cst.Subscript) if syntax.last_name(each) != "shape"]
-    return (
-        any(type(each) not in (cst.Integer, cst.Float) for each in divisors)
-        or any(syntax.last_name(each) not in _NEVER_RAISE for each in syntax.walk(node, cst.Call))
-        or bool(reads)
-    )
+    def _rows(self, sequence: cst.BaseExpression, listed: Lane) -> Lane | None:
+        """A list of arrays or of tensors, stacked."""
+        items = self._ctx.containers.elements(self._ctx.value(sequence))
+        if not items.surely(Kind.ARRAY) and not items.surely(Kind.TENSOR):
+            return None
+        layouts = {self._ctx.arrays.layout_of(each) for each in items}
+        layout, name = layouts.pop(), syntax.quote(sequence)
+        if layouts or not layout.is_proven or self._ctx.arrays.may_be_given_items(sequence):
+            layout = Layout(layout.kind)
+        if not layout.dtype or layout.rank is None or None in (*layout.shape, None)[: layout.rank]:
+            self._script.assume(f"the items of {name} are of one shape and dtype", about=name)
+        self._script.needs_passes = True
+        text = f"{TORCH if layout.kind is Kind.TENSOR else NP}.stack({listed.raw})"
+        lane = listed.derived(text, layout.dtype)
+        return lane._replace(
+            family=layout.kind, rank=layout.rank, bounds=Interval.of_dtype(layout.dtype)
+        )

@@ -5,60 +5,80 @@ from itertools import repeat
 
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, bindings, syntax
+from loaderlint import Context, Kind, Withheld, bindings, require, syntax
+from loaderlint.provisional import OPERATORS, Layout, Overlap, origin_of
 
-from .._withheld import require
-from .arithmetic import OPERATORS, combined
+from .arithmetic import combined, with_dtype
+from .conversions import stored
 from .expressions import Expressions
 from .headers import Headers
 from .indexing import Access, Place
 from .lanes import Lane, Space
 from .nest import Axis, Nest, statements
-from .reads import may_raise
 from .script import NP, TORCH, Script
 
 _Assigned = Mapping[str, cst.Name]
 """The latest assignment to each variable, on one path through the body."""
-_MOST_STATEMENTS = 12
+_MOST_BRANCHES = 12
 
 
 class Stores:
     def __init__(self, ctx: Context, loop: cst.For) -> None:
         self._ctx, self._loop = ctx, loop
-        self._script = Script(ctx, loop)
+        self._script = Script(ctx, loop, "Replace the loop with array operations")
         self._nest = Nest(ctx, loop, self._script)
         self._expressions = Expressions(ctx, self._nest, self._script)
         self._reads = self._expressions.reads
         self._stores: list[Access] = []
-        self._is_reordered = False
+        self._branches = 0
+        self._unchecked: dict[tuple[cst.CSTNode, object], None] = {}
+        """Variables' values that may raise, until a statement uses them in the same passes."""
 
-    def fix(self) -> Fix:
-        nest, script, arrays = self._nest, self._script, self._ctx.arrays
+    def rewritten(self) -> Script:
+        nest, script = self._nest, self._script
         body = self._innermost_body(self._loop)
         targets = filter(syntax.is_target, syntax.walk(self._loop, cst.Subscript))
         stores = [self._reads.indexing.access(each) for each in targets]
-        for array, parts in stores:
-            is_shaped = self._reads.is_array(array) and arrays.has_dimensions(array)
-            require(syntax.dotted(array) and (arrays.layout(array).is_array or is_shaped))
-            self._reads.written.add(syntax.dotted(array))
-            self._reads.indexing.allocated |= {arrays.extent(array, n) for n in range(len(parts))}
+        layouts = [self._admit(each) for each in stores]
+        self._reads.fills_tensor = layouts[0].kind is Kind.TENSOR
         for header in nest.headers:
-            self._reads.require_pure(header.iter, may_be_written=True)
+            self._reads.operands.require_pure(header.iter)
         for bound in (each for axis in nest.axes for each in axis.bounds):
-            self._reads.require_pure(bound)
+            self._reads.require_fixed(bound)
         order = [part for part in stores[0].parts if isinstance(part, Axis)]
+        guard = " and ".join(axis.guard for axis in nest.axes if not axis.has_passes)
         if len(order) == len(nest.axes) == len(set(order)):
-            self._is_reordered, nest.axes = order != nest.axes, order
-        is_torch = arrays.layout(stores[0].array).kind is Kind.TENSOR
+            nest.axes = order
         names = (name for each in nest.headers for name in syntax.walk(each.target, cst.Name))
-        variables = {name.value: name for name in names}
         script.free_names = {axis.name for axis in nest.axes}
-        self._block(
-            body, Space.grid(nest, script, Kind.TENSOR if is_torch else Kind.ARRAY), variables
-        )
+        with script.guarded(lambda: guard * script.needs_passes):
+            grid = Space.grid(nest, script, layouts[0].kind)
+            self._block(body, grid, {name.value: name for name in names})
+        require(len(script), "the loop stores nothing")
+        for value, _ in self._unchecked:
+            raise Withheld(f"{syntax.quote(value)} may raise in a pass that does not use it")
         self._require_independent_passes()
         script.patch.replace_statement(self._loop, script.code())
-        return script.fix("Replace the loop with array operations")
+        return script
+
+    def _admit(self, store: Access) -> Layout:
+        """Check that what is stored into is an array, and note it."""
+        arrays, array, name = self._ctx.arrays, store.array, syntax.quote(store.array)
+        is_shaped = self._reads.operands.is_array(array) and arrays.has_dimensions(array)
+        require(arrays.layout(array).is_array or is_shaped, f"{name} is not known to be an array")
+        require(syntax.dotted(array), f"{name} is not a plain variable or attribute")
+        self._reads.operands.require_pure(array)
+        require(
+            not arrays.aliasing.may_overlap_itself(array), f"elements of {name} may share memory"
+        )
+        made = syntax.text(origin_of(array) or array)
+        is_plain = not any(word in made for word in ("device", "cuda", "requires_grad"))
+        require(is_plain, f"{name} may be on a GPU, or need gradients")
+        self._reads.written.add(syntax.dotted(array))
+        extents = (arrays.sizes.extent(array, n, self._loop) for n in range(len(store.parts)))
+        self._reads.indexing.allocated.update(extents)
+        self._script.writes_shared_memory |= not arrays.aliasing.is_private(array, self._loop)
+        return self._reads.operands.array(array, Kind.ARRAY)
 
     def _innermost_body(self, loop: cst.For) -> list[cst.CSTNode]:
         headers = Headers(self._ctx, self._nest, self._script)
@@ -66,17 +86,38 @@ class Stores:
         *before, last = body = statements(loop.body)
         if before and headers.cuts(body[0]):
             return body[1:]
-        if isinstance(last, cst.For) and all(map(self._is_definition, before)):
+        if isinstance(last, cst.For) and all(self._is_definition(each, ()) for each in before):
             return self._innermost_body(last)
         return body
 
-    def _is_definition(self, statement: cst.CSTNode) -> bool:
-        """An assignment to plain names. It is written out wherever they are used."""
-        if not isinstance(statement, cst.Assign) or syntax.walk(statement, cst.NamedExpr):
+    def _is_definition(self, statement: cst.CSTNode, tests: object) -> bool:
+        """An assignment to plain names. It is worked out where they are used."""
+        if not isinstance(statement, cst.Assign):
             return False
         names = [n for each in statement.targets for n in syntax.walk(each, cst.Name)]
-        self._reads.require_pure(statement.value, may_be_written=True)
-        return all(map(syntax.is_target, names))
+        if not all(map(syntax.is_target, names)):
+            return False
+        self._reads.operands.require_pure(statement.value)
+        # The variables that it uses are then worked out whenever it is.
+        is_simple = all(type(each.target) is cst.Name for each in statement.targets)
+        if not is_simple and isinstance(statement.value, cst.Tuple):
+            parts = [each.value for each in statement.value.elements]
+        else:
+            parts = [statement.value]
+        self._unchecked |= {(e, tests): None for e in parts if self._reads.may_raise(e)}
+        return True
+
+    def _note_evaluated(self, node: cst.CSTNode, space: Space) -> None:
+        """Strike the variables that the node uses in every pass that reaches it."""
+        pending, seen = [node], {node}
+        while pending:
+            whole = pending.pop()
+            self._unchecked.pop((whole, space.tests), None)
+            for name in syntax.walk(whole, cst.Name):
+                value = self._nest.definition(name)
+                if value and value not in seen and not _may_be_skipped(name, whole):
+                    seen.add(value)
+                    pending.append(value)
 
     def _block(self, body: Sequence[cst.CSTNode], space: Space, assigned: _Assigned) -> None:
         for number, statement in enumerate(body):
@@ -99,10 +140,12 @@ class Stores:
                     self._assign(target, "", value, space)
                 case cst.AugAssign(cst.Subscript() as target, operator, value):
                     sign = OPERATORS.get(type(operator).__name__.removesuffix("Assign"), "")
-                    require(sign)
+                    require(sign, f"{syntax.quote(statement)} has no array form")
                     self._assign(target, sign, value, space)
                 case _:
-                    require(type(statement) is cst.Pass or self._is_definition(statement))
+                    is_plain = type(statement) is cst.Pass
+                    is_plain = is_plain or self._is_definition(statement, space.tests)
+                    require(is_plain, f"{_first_line(statement)} has no array form")
                     names = filter(syntax.is_target, syntax.walk(statement, cst.Name))
                     assigned = {**assigned, **{name.value: name for name in names}}
 
@@ -113,122 +156,203 @@ class Stores:
         space: Space,
         assigned: _Assigned,
     ) -> None:
-        require(len(self._script) < _MOST_STATEMENTS)
         if self._nest.axes_of(test):
             spaces, headers = self._split(test, space), ["", ""]
         else:
-            self._reads.require_pure(test)
-            require(not any(map(may_raise, self._nest.expanded(test))))
+            self._count_branch()
+            self._reads.require_fixed(test)
+            self._reads.others += self._nest.outer_values(test)
+            require(not self._reads.may_raise(test), f"{syntax.quote(test)} may raise")
             spaces, headers = [space, space], [f"if {self._nest.spell(test)}:", "else:"]
+            if not bodies[0] or all(type(each) is cst.Pass for each in bodies[0]):
+                bodies, headers = (
+                    bodies[::-1],
+                    [f"if not {self._nest.spell(test, enclosed=True)}:", ""],
+                )
+        unchecked = dict(self._unchecked)
         before = after = self._reads.stale
         for body, picked, header in zip(bodies, spaces, headers, strict=True):
             self._reads.stale = before
             with self._script.block(header if body else ""):
                 count = len(self._script)
                 self._block(body, picked, assigned)
-                require(len(self._script) > count or not (header and body))
+                is_filled = len(self._script) > count or not (header and body)
+                require(is_filled, f"a branch on {syntax.quote(test)} stores nothing")
             after = after | self._reads.stale
         self._reads.stale = after
+        self._unchecked |= unchecked
+
+    def _count_branch(self) -> None:
+        self._branches += 1
+        require(self._branches <= _MOST_BRANCHES, "the loop has too many branches")
 
     def _split(self, test: cst.BaseExpression, space: Space) -> list[Space]:
-        self._reads.needs_guard = False
+        self._count_branch()
+        self._expressions.start_statement()
         mask = self._expressions.test(test, space)
-        require(not self._reads.needs_guard)
-        mask = mask.derived(self._script.define(mask.text, "mask")[0])
+        reason = f"{syntax.quote(test)} may raise if no pass reaches it"
+        require(not (self._script.needs_guard and space.tests), reason)
+        self._script.needs_passes |= self._script.needs_guard
+        self._note_evaluated(test, space)
+        text = f"{mask.atom}.clone()" if mask.family is Kind.TENSOR else f"{mask.atom}.copy()"
+        # A store must not change the mask.
+        mask = mask.derived(self._script.define(text if mask.is_view else mask.text, "mask")[0])
         return [space.picked(mask, test, holds, self._script) for holds in (True, False)]
 
     def _assign(
-        self, target: cst.Subscript, operator: str, value: cst.BaseExpression, space: Space
+        self, target: cst.Subscript, sign: str, value: cst.BaseExpression, space: Space
     ) -> None:
         choice = self._nest.resolved(value)
         if isinstance(choice, cst.IfExp) and self._nest.axes_of(choice.test):
             self._reads.check_is_current(value)
+            self._note_evaluated(value, space)
             before = self._reads.stale
             branches = (choice.body, choice.orelse)
             for branch, picked in zip(branches, self._split(choice.test, space), strict=True):
                 self._reads.stale = before
-                self._assign(target, operator, branch, picked)
+                self._assign(target, sign, branch, picked)
+            self._note_evaluated(target, space)
             return
-        self._reads.needs_guard = False
+        script = self._script
+        self._expressions.start_statement()
+        with script.guarded(lambda: space.guard if script.needs_guard and space.tests else ""):
+            script.add(self._store(target, sign, value, space))
+        script.needs_passes |= script.needs_guard and not space.tests
+        self._note_evaluated(target, space)
+        self._note_evaluated(value, space)
+
+    def _store(
+        self, target: cst.Subscript, sign: str, value: cst.BaseExpression, space: Space
+    ) -> str:
+        script = self._script
         self._reads.check_indices_are_current(target)
         access = self._reads.indexing.access(target)
-        layout = self._ctx.arrays.layout(access.array)
-        place = self._reads.indexing.place(access, space, is_store=True)
-        require(place.axes == set(space.counters))
-        lane = self._expressions.lane(value, space, place.rank)
-        self._script.assume(layout.is_proven)
-        if operator and not place.is_unique:
-            code = self._accumulated(access, place, operator, lane)
+        layout = self._reads.operands.array(access.array, Kind.ARRAY)
+        place = self._reads.indexing.place(access, layout, space)
+        old = self._reads.placed(target, access, layout, place)
+        require(place.axes == set(space.counters), f"several passes store into {old.subject}")
+        if sign and not place.is_unique:
+            code = self._accumulated(access, old, place, sign, self._expressions.lane(value, space))
         else:
-            if operator:
-                old = self._expressions.lane(target, space, place.rank)
-                lane = combined(old, operator, lane, self._script, place.rank)
+            if sign:
+                script.assumes_floats = True
+                lane = self._updated(old, sign, self._expressions.lane(value, space))
+            else:
+                lane = self._expressions.value(value, space, may_list=layout.kind is Kind.TENSOR)
             if lane.axes and not place.is_unique:
                 # NumPy keeps the last of several values for one place; torch keeps any.
-                require(layout.kind is not Kind.TENSOR and not self._is_reordered)
+                is_ordered = layout.kind is Kind.ARRAY and len(space.counters) == 1
+                require(is_ordered, f"several passes may store into {old.subject}")
             whole = place.text if place.text != place.array else f"{place.array}[:]"
-            code = f"{whole} = {self._stored(lane, access, place)}"
-        self._script.add(code, space.guard if self._reads.needs_guard else "")
+            slices = sum(isinstance(part, cst.Slice) for part in access.parts)
+            if lane.axes or lane.rank is None or lane.rank > slices:
+                lane = self._ranked(lane, old)
+            code = f"{whole} = {stored(lane, old, space, script)}"
         self._stores.append(access)
         self._reads.stale = self._reads.stale | {syntax.dotted(access.array)}
+        return code
 
-    def _stored(self, lane: Lane, access: Access, place: Place) -> str:
-        layout = self._ctx.arrays.layout(access.array)
-        if lane.axes:
-            self._script.assume(None not in (lane.rank, place.rank))
-            if (lane.rank, place.rank) == (0, 1):
-                lane = lane.widened()
-            require(None in (lane.rank, place.rank) or lane.rank == place.rank)
-        elif lane.is_weak:
-            return lane.text
-        if layout.kind is not Kind.TENSOR:
-            return (lane.raw or lane.in_numpy().text) if lane.axes else lane.text
-        # Through a slice torch converts a tensor's dtype, and through an index array it does not.
-        is_same = place.is_view or (layout.dtype and lane.dtype == layout.dtype)
-        if lane.family is Kind.TENSOR and is_same:
-            return lane.text
-        return lane.in_torch(f"{syntax.dotted(access.array)}.dtype").text
+    def _ranked(self, lane: Lane, old: Lane) -> Lane:
+        """The lane with as many dimensions as the places that it is stored in."""
+        script = self._script
+        if lane.family is Kind.UNKNOWN:
+            return lane
+        if old.family is Kind.TENSOR and not lane.text and not lane.is_weak:
+            script.assume(f"{lane.subject} is a Python number")
+            lane = lane._replace(rank=0)
+        if lane.rank is None and old.rank is None:
+            if lane.rank_key != old.rank_key:
+                script.assume(f"{lane.subject} has the shape of {old.subject}")
+        else:
+            old = old.ranked(lane.rank or 0, script)
+            lane = lane.ranked(old.rank or 0, script)
+        # An empty list of rows has lost its width.
+        script.needs_guard |= bool(lane.raw) and lane.rank != 0
+        if lane.axes and (lane.rank, old.rank) == (0, 1) and lane.text:
+            return lane.widened()
+        is_below = not lane.axes and (lane.rank or 0) < (old.rank or 0)
+        require(
+            lane.rank == old.rank or is_below, f"{lane.subject} and {old.subject} differ in rank"
+        )
+        return lane
 
-    def _accumulated(self, access: Access, place: Place, operator: str, lane: Lane) -> str:
+    def _updated(self, old: Lane, sign: str, change: Lane) -> Lane:
+        """`old += change` and the like. On a tensor or row, it cannot widen the dtype."""
+        subject = f"`{old.subject[1:-1]} {sign} {change.subject[1:-1]}`"
+        lane = combined(old, sign, change, self._script, subject)
+        if (old.family is Kind.TENSOR or old.rank != 0) and lane.dtype_key != old.dtype_key:
+            is_float = "float" in (with_dtype(old, "float", self._script).dtype or "float")
+            require(is_float or lane.dtype == old.dtype, f"{subject} has another dtype")
+        return lane
+
+    def _accumulated(self, access: Access, old: Lane, place: Place, sign: str, lane: Lane) -> str:
         """`bins[ids] += 1` would count a repeated index once."""
-        layout = self._ctx.arrays.layout(access.array)
-        require(operator == "+" and not lane.axes and lane.text.isdigit())
-        require(not any(isinstance(part, cst.Slice) for part in access.parts))
+        is_count = sign == "+" and not lane.axes and lane.text.isdigit() and int(lane.text) < 128
+        is_count &= not any(isinstance(part, cst.Slice) for part in access.parts)
+        is_count &= old.family is Kind.ARRAY or (len(place.indices) == 1 and old.dtype != "bool")
+        require(is_count, f"several passes may update {old.subject}")
         indices = ", ".join(place.indices)
-        if layout.kind is not Kind.TENSOR:
+        if old.family is Kind.ARRAY:
             indices = f"({indices})" if place.indices[1:] else indices
             return f"{NP}.add.at({place.array}, {indices}, {lane.text})"
-        require(len(place.indices) == 1)
-        indices = f"({TORCH}.as_tensor({indices}),)" if TORCH not in indices else f"({indices},)"
         amount = f"{place.array}.new_tensor({lane.text})"
-        return f"{place.array}.index_put_({indices}, {amount}, accumulate=True)"
+        indices = indices if indices.startswith(TORCH) else f"{TORCH}.as_tensor({indices})"
+        return f"{place.array}.index_put_(({indices},), {amount}, accumulate=True)"
 
     def _require_independent_passes(self) -> None:
         """Whatever is stored into is touched by each pass only in a place of its own."""
-        arrays = self._ctx.arrays
         everything = [*self._stores, *self._reads.accesses]
         for store in self._stores:
             own = [each for each in everything if syntax.same(each.array, store.array)]
+            name = syntax.quote(store.array)
             for axis in self._nest.axes if len(own) > 1 else ():
                 columns = zip(*(each.parts for each in own), strict=False)
-                require(any(all(part is axis for part in column) for column in columns))
+                is_own = any(all(part is axis for part in column) for column in columns)
+                require(
+                    is_own and axis.values.low >= 0, f"a pass may touch another's part of {name}"
+                )
             others = [each.array for each in everything if each not in own]
-            self._require_no_alias(store.array, others)
-            self._script.assume(arrays.is_fresh(store.array) or not others)
+            for other in dict.fromkeys([*others, *self._reads.others]):
+                self._require_apart(store.array, other)
 
-    def _require_no_alias(
-        self, array: cst.BaseExpression, others: list[cst.BaseExpression]
-    ) -> None:
-        name = syntax.dotted(array)
-        require(not any(name in self._nest.mentions(each) for each in others))
-        variables = [
-            each
-            for each in syntax.walk(self._loop, cst.Name)
-            if each.value != name.partition(".")[0]
-            and not any(syntax.contains(self._loop, t) for t in bindings.reaching(each))
-        ]
-        shares = self._ctx.arrays.may_share_memory
-        require(not any(shares(array, each) for each in (*others, *variables)))
+    def _require_apart(self, array: cst.CSTNode, other: cst.CSTNode) -> None:
+        arrays = self._ctx.arrays
+        if arrays.numbers.of(other) or self._holds_only_scalars(other):
+            return
+        both = " and ".join(sorted(map(syntax.quote, (array, other))))
+        overlap = arrays.aliasing.overlap(array, other, self._loop)
+        require(overlap is not Overlap.LIKELY, f"{both} may share memory")
+        if overlap is Overlap.UNKNOWN:
+            self._script.assume(f"{both} share no memory")
+
+    def _holds_only_scalars(self, node: cst.CSTNode) -> bool:
+        found = self._ctx.value(node)
+        if found.surely(Kind.STRING, Kind.RANGE, Kind.SET, Kind.FUNCTION, Kind.NONE, Kind.LIBRARY):
+            return True
+        items = (self._ctx.containers.item(each, None) for each in found)
+        is_collection = found.surely(Kind.LIST, Kind.TUPLE, Kind.DICT)
+        return is_collection and all(
+            e.surely(Kind.BOOL, Kind.INT, Kind.FLOAT, Kind.STRING) for e in items
+        )
+
+
+def _first_line(statement: cst.CSTNode) -> str:
+    line = syntax.text(statement).partition("\n")[0].strip().removesuffix(":")
+    return f"`{line}`" if len(line) <= 48 else f"`{line[:45]}...`"
+
+
+def _may_be_skipped(name: cst.Name, whole: cst.CSTNode) -> bool:
+    """Whether `and`, `or`, `if ... else` or a chained comparison may leave it out."""
+    for child, above in syntax.lineage(name):
+        if child is whole:
+            break
+        if (
+            (type(above) is cst.BooleanOperation and child is above.right)
+            or (type(above) is cst.IfExp and child is not above.test)
+            or (type(above) is cst.Comparison and child in above.comparisons[1:])
+        ):
+            return True
+    return False
 
 
 def _is_used_after(name: cst.Name, statement: cst.CSTNode) -> bool:

@@ -1,0 +1,176 @@
+"""Random loops give the same values, dtypes, strides, errors and random state once fixed.
+
+A measured fix is compared if its conditions hold. LOADERLINT_TEST_ROUNDS multiplies the programs.
+"""
+
+import os
+import random
+import re
+import sys
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from support import check, fix, run
+from support.random_loops import EXTREMES, generate, inputs
+
+PROGRAMS = 360 * int(os.environ.get("LOADERLINT_TEST_ROUNDS", "1"))
+BEYOND_64_BITS = re.compile("too large to convert to C long|unpacking long")
+KINDS = {"list": list, "tensor": torch.Tensor, "NumPy array": np.ndarray}
+
+
+def outcome(module, given):
+    """What one sample gives or raises, the random state after it, and its variables."""
+    variables = {}
+
+    def note(frame, event, _):
+        if event == "return" and frame.f_code.co_name == "sample":
+            variables.update(frame.f_locals)
+
+    data = module.Data()
+    data.given = given
+    random.seed(0)
+    sys.setprofile(note)
+    try:
+        result = data[0]
+    except Exception as error:
+        result = error
+    finally:
+        sys.setprofile(None)
+    states = random.getstate(), np.random.get_state()[2], torch.get_rng_state()[:64].tolist()
+    return result, states, {**vars(module), **variables}
+
+
+def errors_of_all_passes(program, given):
+    """A sample with several faults may raise for any of them, so this lets the loop go on."""
+    errors = set()
+    text = re.sub(
+        r"(?m)^( {12,})((?:out|y|t)\b.*)",
+        r"\1try: \2\n\1except Exception as error: errors.add(type(error))",
+        program.text,
+    )
+    outcome(run(text, errors=errors), given)
+    return errors
+
+
+def described(value, digits):
+    if isinstance(value, pd.Series):
+        return described(value.to_numpy(), digits)
+    if not isinstance(value, (np.ndarray, torch.Tensor)):
+        return repr(value)
+    strides = value.strides if isinstance(value, np.ndarray) else value.stride()
+    used = [stride for stride, size in zip(strides, value.shape, strict=True) if size > 1]
+    items = [f"{e:.{digits}g}" if type(e) is float else e for e in value.reshape(-1).tolist()]
+    return type(value), value.dtype, value.shape, used * bool(items), items
+
+
+def dtype_of(value):
+    return str(value.dtype).removeprefix("torch.") if hasattr(value, "dtype") else ""
+
+
+def numeric(value):
+    return np.asarray(value).dtype.kind
+
+
+def holds(condition, variables):
+    """Whether a measured fix's condition is true of the variables that the loop left."""
+    try:
+        a, *others = (eval(each, variables) for each in re.findall("`(.*?)`", condition))
+    except Exception:
+        return False
+    b = others[0] if others else None
+    claim = re.sub("`.*?`", "_", condition)
+    if found := re.fullmatch(r"_ is an? (?:(\d)-d )?(?:(\w+) )??(NumPy array|tensor)", claim):
+        rank, dtype, kind = found.groups()
+        is_kind = isinstance(a, KINDS[kind]) or (kind != "tensor" and isinstance(a, np.generic))
+        return is_kind and rank in (None, str(a.ndim)) and dtype in (None, dtype_of(a))
+    if found := re.fullmatch(r"_ is a (flat )?(.*) of (numbers|signed integers)", claim):
+        if not isinstance(a, tuple(KINDS[each] for each in re.split(", | or ", found[2]))):
+            return False
+        is_flat = not found[1] or np.ndim(a) == 1
+        return is_flat and numeric(a) in ("biuf" if found[3] == "numbers" else "i")
+    return {
+        "_ is a sequence": lambda: isinstance(a, (*KINDS.values(), tuple, str)),
+        "_ is a single number": lambda: np.ndim(a) == 0 and numeric(a) in "biuf",
+        "_ is a single integer": lambda: np.ndim(a) == 0 and numeric(a) in "iu",
+        "_ is a single signed integer": lambda: np.ndim(a) == 0 and numeric(a) == "i",
+        "_ is an integer": lambda: numeric(a) in "iu",
+        "_ is a float": lambda: numeric(a) == "f",
+        "_ is a float32 or float64": lambda: dtype_of(a) in ("float32", "float64"),
+        "_ is a float or an unsigned integer": lambda: numeric(a) in "fu",
+        "_ is a Python number": lambda: type(a) in (bool, int, float),
+        "_ is a Python float": lambda: type(a) is float,
+        "_ is not a boolean or an int8": lambda: numeric(a) != "b",
+        "_ is a plain dict or list": lambda: type(a) in (dict, list),
+        "_ has one dimension": lambda: np.ndim(a) == 1,
+        "_ has at most two dimensions": lambda: np.ndim(a) <= 2,
+        "_ has the shape of _": lambda: np.shape(a) == np.shape(b),
+        "_ and _ have the same shape": lambda: np.shape(a) == np.shape(b),
+        "_ and _ have the same dtype": lambda: dtype_of(a) == dtype_of(b),
+        "_ and _ share no memory": lambda: not np.shares_memory(np.asarray(a), np.asarray(b)),
+    }[claim]()
+
+
+def compare(seed, counts):
+    """Fix one program, and run both versions on each kind of input."""
+    program = generate(seed)
+    before = run(program.text)
+    first, _, variables = outcome(before, inputs(program, seed, "none"))
+    if isinstance(first, Exception) and not isinstance(first, IndexError):
+        counts["never runs"] += 1
+        return
+    findings = check(program.text, "LL201")
+    if not findings:
+        counts["not reported"] += 1
+        return
+    [finding] = findings
+    if not finding.fix:
+        assert finding.fix_withheld
+        counts["withheld"] += 1
+        return
+    message = finding.fix.message
+    if finding.fix.is_measured:
+        text = re.sub("(of `[^`]*`) and ", r"\1;", message.rpartition(", if ")[2])
+        if not all(holds(each, variables) for each in re.split(r";|(?<!`) and (?=`)", text)):
+            counts["measured, condition false"] += 1
+            return
+    counts[
+        "measured" if finding.fix.is_measured else "safe" if finding.fix.is_safe else "unsafe"
+    ] += 1
+    fixed = fix(program.text, "LL201", measured=True)
+    after = run(fixed)
+    digits = 3 if "last digit" in message else 17
+    for extreme in EXTREMES:
+        wanted, state, _ = outcome(before, inputs(program, seed, extreme))
+        got, new_state, _ = outcome(after, inputs(program, seed, extreme))
+        report = f"seed {seed}, {extreme}: {message}\n{program.text}\n{fixed}\n{program.sources}"
+        counts["runs"] += 1
+        if not isinstance(wanted, Exception):
+            assert not isinstance(got, Exception), f"{got!r}: {report}"
+            assert [described(e, digits) for e in got] == [described(e, digits) for e in wanted], (
+                report
+            )
+            assert new_state == state, report
+        elif not ("overflows" in message and re.search("overflow|out of range'", str(wanted))):
+            counts["runs that raise"] += 1
+            assert isinstance(got, Exception), f"{wanted!r} is lost: {report}"
+            if type(got) is not type(wanted) and not BEYOND_64_BITS.search(str(got)):
+                errors = errors_of_all_passes(program, inputs(program, seed, extreme))
+                assert type(got) in errors, f"{wanted!r} became {got!r}: {report}"
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("part", range(2))
+def test_a_fix_changes_nothing_but_what_it_says(part):
+    counts = Counter()
+    for seed in range(part, PROGRAMS, 2):
+        compare(seed, counts)
+    print(dict(counts))
+    fixed = counts["safe"] + counts["unsafe"] + counts["measured"]
+    reported = fixed + counts["withheld"] + counts["measured, condition false"]
+    assert fixed > 0.35 * reported
+    assert counts["safe"] > 0.1 * reported
+    assert counts["runs that raise"] > 0.05 * counts["runs"]
