@@ -39,9 +39,11 @@ class Reads:
 
     def check_is_current(self, node: cst.BaseExpression) -> None:
         """A variable is written out where it is used, so its source must not have changed."""
-        is_at_risk = self.stale and type(node) is cst.Name
-        if is_at_risk and (changed := self._nest.mentions(node) & self.stale):
-            raise Withheld(f"`{node.value}` is read from `{min(changed)}` before a store into it")
+        if self.stale and type(node) is cst.Name:
+            if changed := self._nest.mentions(node) & self.stale:
+                raise Withheld(
+                    f"`{node.value}` is read from `{min(changed)}` before a store into it"
+                )
 
     def check_indices_are_current(self, access: cst.CSTNode) -> None:
         for name in syntax.walk(access, cst.Name):
