@@ -69,9 +69,11 @@ _MACHINERY = '''
         ):
             self._warn()
             return super().__iter__()
-        if not (self.persistent_workers and hasattr(self, "_base_seed")):  #: persistent
-            self._base_seed = self._draw_seed(self.generator)  #: persistent
-        self._draw_seed(self.generator)  # As every pass does, for its workers.  #: not persistent
+        # Every pass draws a seed for its workers.
+        if not (self.persistent_workers and hasattr(self, "_has_seed")):  #: persistent
+            $torch.empty((), dtype=$torch.int64).random_(generator=self.generator)  #: persistent
+        self._has_seed = True  #: persistent
+        $torch.empty((), dtype=$torch.int64).random_(generator=self.generator)  #: not persistent
         # No workers start, but rows are drawn as far ahead as for them.  #: workers
         now, ahead = $tee(self._rows())  #: workers
         list($islice(ahead, self.num_workers * (self.prefetch_factor or 0)))  #: workers
@@ -109,7 +111,8 @@ _MACHINERY = '''
             and not (sampler.generator or sampler.replacement)  #: shuffle
             and len(sampler) == len(sampler.data_source)  #: shuffle
         ):  #: shuffle
-            generator = $torch.Generator().manual_seed(self._draw_seed())  #: shuffle
+            seed = int($torch.empty((), dtype=$torch.int64).random_())  #: shuffle
+            generator = $torch.Generator().manual_seed(seed)  #: shuffle
             order = $torch.randperm(len(sampler), generator=generator)  #: shuffle
         elif type(sampler) is $SubsetRandomSampler:  #: listed
             order = self._as_index(sampler.indices)  #: listed
@@ -119,10 +122,6 @@ _MACHINERY = '''
             yield from self.batch_sampler
         else:
             yield from (order[n * size : (n + 1) * size] for n in range(len(self)))
-
-    @staticmethod
-    def _draw_seed(generator=None):
-        return int($torch.empty((), dtype=$torch.int64).random_(generator=generator))
 
     @staticmethod
     def _as_index(rows):

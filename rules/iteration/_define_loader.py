@@ -1,7 +1,7 @@
 """Puts `BatchedLoader` into a file, or extends the one that an earlier fix put there."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from textwrap import indent
 
 import libcst as cst
@@ -19,29 +19,26 @@ _ELSEWHERE = {
 
 
 def define_loader(
-    ctx: Context, patch: Patch, clauses: Collection[str], features: set[str], first_use: cst.Call
+    ctx: Context, patch: Patch, clauses: Collection[str], features: set[str], call: cst.Call
 ) -> str:
     """The name of a class with these clauses in `gatherer`, and these features."""
-    *_, top, _ = first_use, *syntax.ancestors(first_use)
     body = indent("\n".join([*clauses, "return None"]), " " * 8)
     code = f"{template.HEAD}{body}\n\n{template.machinery(features)}"
-    require_builtins(code, first_use, is_helper=True)
-    if (earlier := _earlier_class(ctx)) is None:
-        return patch.helper(template.NAME, _spelled(patch, code, top), first_use)
-    cls, gatherer = earlier
-    name = cls.name.value
-    require(syntax.order(cls) < syntax.order(first_use), f"`{name}` is defined further down")
+    require_builtins(code, call, is_helper=True)
+    earlier = (pair for pair in _earlier_classes(ctx) if patch.is_in_reach(pair[0], call))
+    if (found := next(earlier, None)) is None:
+        return patch.helper(template.NAME, _spelled(patch, code, call), call)
+    cls, gatherer = found
     _add_features(ctx, patch, cls, gatherer, features)
     _add_clauses(ctx, patch, cls, gatherer, clauses)
-    return name
+    return cls.name.value
 
 
-def _earlier_class(ctx: Context) -> tuple[cst.ClassDef, cst.FunctionDef] | None:
+def _earlier_classes(ctx: Context) -> Iterator[tuple[cst.ClassDef, cst.FunctionDef]]:
     for function in ctx.nodes(cst.FunctionDef):
         cls = syntax.owner_class(function) if function.name.value == "gatherer" else None
         if cls and ctx.classes.defines(cls, "_one_by_one"):
-            return cls, function
-    return None
+            yield cls, function
 
 
 def _add_features(

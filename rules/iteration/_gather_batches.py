@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-import libcst as cst
-
-from loaderlint import Context, Fix, Kind, Withheld, attempt, require, syntax
+from loaderlint import Context, Fix, Kind, Withheld, attempt, require
 from loaderlint.provisional import Fetch, fields_in
 
 from ._batched_loader import SUBSET_CLAUSE
@@ -27,8 +25,7 @@ def gather_batches(ctx: Context, fetches: Sequence[Fetch]) -> Iterator[Fix | Wit
 
     def switch_over(fetch: Fetch) -> Fix:
         patch = ctx.patch()
-        first_use: cst.Call = min((each.call for each in fixable), key=syntax.order)
-        name = define_loader(ctx, patch, dict.fromkeys(clauses), features, first_use)
+        name = define_loader(ctx, patch, dict.fromkeys(clauses), features, fetch.call)
         patch.replace(fetch.call.func, name)
         message = f"Gather whole batches with `{name}`"
         if ctx.loaders.has_workers(fetch.loader) is not False:

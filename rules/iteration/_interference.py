@@ -1,4 +1,4 @@
-"""What else may happen while a pass over a loader is under way."""
+"""Whether a loader's data may change while a pass over it is under way."""
 
 from collections.abc import Iterator
 
@@ -12,19 +12,6 @@ _MUTATORS = frozenset(
     {"append", "appendleft", "extend", "insert", "add", "update", "sort", "reverse", "fill"}
     | {"pop", "popleft", "popitem", "remove", "discard", "clear"}
 )
-
-
-def is_caught(node: cst.CSTNode, within: cst.CSTNode | None = None) -> bool:
-    """Whether a handler, up to `within` or the function, may catch what the node raises."""
-    for child, above in syntax.lineage(node):
-        if above is within:
-            break
-        if isinstance(above, (cst.Try, cst.TryStar)) and child is above.body and above.handlers:
-            return True
-        managers = above.items if type(above) is cst.With and child is above.body else ()
-        if any(syntax.last_name(each.item) in ("suppress", "raises") for each in managers):
-            return True
-    return False
 
 
 def is_changed_in(

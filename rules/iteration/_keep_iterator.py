@@ -21,7 +21,7 @@ from loaderlint import (
 from .._builtins import require_builtins
 from . import _full_batches
 from ._full_batches import Ending
-from ._interference import is_caught, is_changed_in
+from ._interference import is_changed_in
 
 
 def keep_iterator(
@@ -135,7 +135,8 @@ def _outermost_steady_loop(
         if not _exists_before(draw.iterable, loop) or _is_rebound_in(ctx, loop, draw.iterable):
             break
         # A generator that has raised is finished, whereas the steps may go on.
-        if any(is_caught(take, loop) for take in draw.takes):
+        handlers = filter(None, map(ctx.storage.chains.handler_of, draw.takes))
+        if any(syntax.contains(loop, each) for each in handlers):
             break
         if is_changed_in(ctx, loop, draw.iterable, loaders):
             break

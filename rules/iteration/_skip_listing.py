@@ -6,7 +6,7 @@ from loaderlint import Context, Fix, Kind, Value, Values, Withheld, require, syn
 from loaderlint.provisional import Listing, Purpose
 
 from .._builtins import require_builtins
-from ._interference import is_caught, is_changed_in
+from ._interference import is_changed_in
 
 
 def skip_listing(ctx: Context, listing: Listing, loaders: Values) -> Fix:
@@ -19,9 +19,8 @@ def skip_listing(ctx: Context, listing: Listing, loaders: Values) -> Fix:
     loader = ctx.batches.loader_in(iterable)
     if loader is None:
         raise Withheld(f"{syntax.quote(iterable)} is an iterator, not the loader itself")
-    chains = ctx.workers.passes.chains(listing.node)
     require(
-        not any(is_caught(node) for chain in chains for node in chain),
+        not ctx.storage.chains.handler_of(listing.node),
         "an error in loading any of the batches is caught",
     )
     _require_plain_elements(listing)

@@ -450,6 +450,25 @@ def test_a_later_fix_extends_the_class(step):
         assert gathers(module.other)
 
 
+CELL = """
+@app.cell
+def _():
+    import torch as _torch
+
+    {name} = [batch.tolist() for batch in _torch.utils.data.DataLoader(_torch.arange(4), 2)]
+    return ({name},)
+"""
+
+
+def test_each_marimo_cell_can_reach_a_class():
+    pytest.importorskip("marimo")
+    cells = CELL.format(name="first") + CELL.format(name="second")
+    fixed = fix(f"import marimo\n\napp = marimo.App()\n{cells}", "LL104")
+    assert fixed.count("in BatchedLoader") == 2
+    _, names = run(fixed).app.run()
+    assert names["first"] == names["second"] == [[0, 1], [2, 3]]
+
+
 def test_a_class_that_was_edited_by_hand_is_not_rewritten():
     edited = fix(rows(), "LL104").replace("[:32]", "[:7]")
     assert [finding.fix for finding in check(edited + OTHER, "LL104")] == [None]
