@@ -33,7 +33,7 @@ class CompositionError(Exception):
 
 def program_findings(session: Session, loaded: Iterable[str]) -> tuple[list[Finding], list[str]]:
     """The findings in these files and in what they may import, and loaderlint's own errors."""
-    results = [each.result for each in runner.run(session, _with_imports(session, loaded))]
+    results = [each.result for each in runner.run(session, with_imports(session, loaded))]
     findings = (finding for result in results for finding in result.findings)
     return (
         [finding for finding in findings if not finding.code.startswith(_GENERAL_RULES)],
@@ -41,7 +41,7 @@ def program_findings(session: Session, loaded: Iterable[str]) -> tuple[list[Find
     )
 
 
-def _with_imports(session: Session, loaded: Iterable[str]) -> list[str]:
+def with_imports(session: Session, loaded: Iterable[str]) -> list[str]:
     """A run that stops early has not loaded what is imported later."""
     pending = sorted(loaded)
     seen: dict[str, str] = {}

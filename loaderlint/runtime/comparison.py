@@ -5,9 +5,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from loaderlint.runtime.probe.digests import Field
-from loaderlint.runtime.recording import Batch, Ending, Fingerprint, Recording, Trace
-
-Fields = tuple[Field, ...]
+from loaderlint.runtime.recording import Ending, Recording, Trace
+from loaderlint.runtime.visits import Fields
 
 
 class Data(StrEnum):
@@ -42,7 +41,7 @@ def first_difference(before: Recording, after: Recording) -> str:
     for old, new in zip(before.traces, after.traces, strict=True):
         on_rank = f" on rank {old.rank}" if before.ranks > 1 else ""
         for number, (one, other) in enumerate(zip(old.batches, new.batches, strict=False), 1):
-            if change := _change(one.fields, other.fields):
+            if change := field_change(one.fields, other.fields):
                 return f"in batch {number}{on_rank}, {change}"
         if len(old.batches) != len(new.batches):
             shorter = before if len(old.batches) < len(new.batches) else after
@@ -51,7 +50,7 @@ def first_difference(before: Recording, after: Recording) -> str:
     return ""
 
 
-def _change(before: Fields, after: Fields) -> str:
+def field_change(before: Fields, after: Fields) -> str:
     for old, new in zip(before, after, strict=False):
         name = f"batch{old.path}"
         if old.path != new.path:
@@ -71,26 +70,16 @@ def _changes_of_kind(before: Recording, after: Recording) -> Iterator[str]:
         yield "it drew no batch"
     for old, new in zip(before.traces, after.traces, strict=False):
         for number in range(len(old.loaders)):
-            yield from _structure_changes(_batches_of(old, number), _batches_of(new, number))
+            yield from structure_changes(_batches_of(old, number), _batches_of(new, number))
 
 
-def dataset_difference(before: Recording, after: Recording) -> str:
-    """In words, or nothing if the loaders of two runs with fingerprints hold the same data."""
-    for old, new in zip(before.traces, after.traces, strict=False):
-        for one, other in zip(old.loaders, new.loaders, strict=False):
-            if one.fingerprint and other.fingerprint:
-                for change in _dataset_changes(one.fingerprint, other.fingerprint):
-                    return change
-    return ""
+def _batches_of(trace: Trace, loader: int) -> list[Fields]:
+    return [batch.fields for batch in trace.batches if batch.loader == loader]
 
 
-def _batches_of(trace: Trace, loader: int) -> list[Batch]:
-    return [batch for batch in trace.batches if batch.loader == loader]
-
-
-def _structure_changes(before: Sequence[Batch], after: Sequence[Batch]) -> Iterator[str]:
+def structure_changes(before: Sequence[Fields], after: Sequence[Fields]) -> Iterator[str]:
     """Sizes may vary from batch to batch. What every batch of one run has, the other must show."""
-    old, new = ([_structure(batch.fields) for batch in each] for each in (before, after))
+    old, new = ([_structure(fields) for fields in each] for each in (before, after))
     if old and new:
         for path, kind, rank in sorted(set.intersection(*old) - set.union(*new)):
             yield f"batch{path} is no longer {kind} with {rank} dimensions"
@@ -100,23 +89,3 @@ def _structure_changes(before: Sequence[Batch], after: Sequence[Batch]) -> Itera
 
 def _structure(fields: Iterable[Field]) -> set[tuple[str, str, int]]:
     return {(each.path, each.kind, len(each.shape)) for each in fields}
-
-
-def _dataset_changes(before: Fingerprint, after: Fingerprint) -> Iterator[str]:
-    if before.length != after.length:
-        yield f"the dataset has {after.length} samples, not {before.length}"
-    varying = _varying(before) | _varying(after)
-    for old, new in zip(before.first, after.first, strict=False):
-        steady = (tuple(f for f in fields if f.path not in varying) for fields in (old, new))
-        if change := _change(*steady):
-            yield f"the samples come from other data: {change}"
-
-
-def _varying(fingerprint: Fingerprint) -> set[str]:
-    """The fields that differ when a sample is read again, as augmented ones do."""
-    return {
-        each.path
-        for first, second in zip(fingerprint.first, fingerprint.second, strict=False)
-        for each in (*first, *second)
-        if each not in first or each not in second
-    }

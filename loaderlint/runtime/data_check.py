@@ -1,34 +1,46 @@
 """Runs the program with some fixes, and compares its batches and memory with the original's."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 
 from loaderlint.engine.session import Session
 from loaderlint.runtime import candidates as patches
-from loaderlint.runtime.candidates import CompositionError
-from loaderlint.runtime.comparison import Data, compare, dataset_difference, first_difference
+from loaderlint.runtime.candidates import Candidate, CompositionError
+from loaderlint.runtime.comparison import Data, compare, first_difference
+from loaderlint.runtime.outline import Outline
 from loaderlint.runtime.probe.plan import Plan
 from loaderlint.runtime.processes import Footprint
 from loaderlint.runtime.recording import Ending, Recording
-from loaderlint.runtime.results import Measurement, Verdict
+from loaderlint.runtime.results import OUT_OF_TIME, Measurement, Verdict
+from loaderlint.runtime.tour_check import TourCheck
 from loaderlint.runtime.trials import Trials, failure
 
 Version = tuple[str, ...]
 """The names of the candidates that are applied."""
 
-_OUT_OF_TIME = "--timeout came before it could be run"
+_NONDETERMINISTIC = "its batches cannot be compared: the program is nondeterministic"
 
 
 class DataCheck:
-    def __init__(self, session: Session, trials: Trials, batches: int) -> None:
+    def __init__(
+        self, session: Session, trials: Trials, candidates: Collection[Candidate], batches: int
+    ) -> None:
         self.sources: dict[Version, dict[str, str]] = {(): {}}
         self.self_difference = ""
         """How the program was seen to differ from itself."""
         self._session = session
         self._trials = trials
         self._plan = Plan(batches=batches, digests=True)
+        self._candidates = candidates
+        self._toured: set[Version] = set()
+
+    @property
+    def notes(self) -> list[str]:
+        return self._tours.notes if self._toured else []
 
     def check(self, measurement: Measurement) -> None:
+        """Compare the first batches, of the program as it is."""
         chosen = measurement.candidates
         try:
             documents = patches.fixed_documents(self._session, chosen)
@@ -42,11 +54,11 @@ class DataCheck:
         self._trials.progress(f"Comparing batches: {' + '.join(c.finding.code for c in chosen)}")
         recording = self._trials.run(plan) if self._reference.is_complete else self._reference
         if recording.ending is Ending.TIMED_OUT:
-            measurement.rule(Verdict.INCONCLUSIVE, _OUT_OF_TIME)
+            measurement.rule(Verdict.INCONCLUSIVE, OUT_OF_TIME)
         elif not recording.is_complete:
             rule_failed(measurement, recording)
         else:
-            self._compare(measurement, recording, sources)
+            self._compare(measurement, recording)
         if measurement.ruling:
             return
         if watches and not recording.has_reached(chosen[0].name):
@@ -54,10 +66,24 @@ class DataCheck:
             measurement.rule(Verdict.NOT_REACHED, "the code that the fix adds did not run")
             return
         self._weigh(measurement, plan, recording)
-        corrects = all(each.fix.corrects_data for each in chosen)
-        measurement.duel.decides = bool(measurement.data) and not (
-            corrects or measurement.is_leaner
-        )
+
+    def check_fully(self, measurement: Measurement) -> None:
+        """After `check`, compare every loader. Only what has passed this may be written."""
+        version = tuple(each.name for each in measurement.candidates)
+        if version not in self._toured and measurement.data and not measurement.ruling:
+            self._toured.add(version)
+            self._tours.check(measurement, self.sources[version])
+            if not (measurement.data or measurement.ruling):
+                self.self_difference = self.self_difference or self._tours.self_difference
+                measurement.reason = _NONDETERMINISTIC
+        is_settled = measurement.evidence or measurement.is_leaner
+        measurement.duel.decides = bool(measurement.data) and not is_settled
+
+    @cached_property
+    def _tours(self) -> TourCheck:
+        plain = self._reference
+        files = {*patches.with_imports(self._session, plain.files), *plain.files}
+        return TourCheck(self._trials, Outline(files), self._candidates, plain)
 
     @cached_property
     def _reference(self) -> Recording:
@@ -71,21 +97,9 @@ class DataCheck:
             self.self_difference = first_difference(self._reference, again)
         return again
 
-    @cached_property
-    def _datasets(self) -> Recording:
-        return self._describe_datasets({})
-
-    def _describe_datasets(self, sources: dict[str, str]) -> Recording:
-        """A run that goes only as far as the first batch of the last loader."""
-        loaders = [batch.loader for batch in self._reference.traces[0].batches]
-        batches = max(map(loaders.index, set(loaders)), default=0) + 1
-        return self._trials.run(Plan(batches=batches, sources=sources, fingerprints=True))
-
-    def _compare(
-        self, measurement: Measurement, recording: Recording, sources: dict[str, str]
-    ) -> None:
+    def _compare(self, measurement: Measurement, recording: Recording) -> None:
         if first_difference(self._reference, recording) and not self._repeat.is_complete:
-            measurement.rule(Verdict.INCONCLUSIVE, _OUT_OF_TIME)
+            measurement.rule(Verdict.INCONCLUSIVE, OUT_OF_TIME)
             return
         measurement.data, reason = compare(
             self._reference,
@@ -93,14 +107,10 @@ class DataCheck:
             may_resample=any(each.fix.resamples for each in measurement.candidates),
             is_deterministic=not self.self_difference,
         )
-        is_single = len(measurement.candidates) == 1
-        if measurement.data is Data.RESAMPLED and is_single and not self.self_difference:
-            if reason := dataset_difference(self._datasets, self._describe_datasets(sources)):
-                measurement.data = Data.DIFFERENT
         if measurement.data is Data.DIFFERENT:
             measurement.rule(Verdict.BROKEN, reason)
         elif measurement.data is None:
-            measurement.reason = "its batches cannot be compared: the program is nondeterministic"
+            measurement.reason = _NONDETERMINISTIC
 
     def _weigh(self, measurement: Measurement, plan: Plan, recording: Recording) -> None:
         """Memory varies with what workers have in hand, so a saving must be seen twice."""

@@ -6,18 +6,20 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from loaderlint.engine.session import Session
+from loaderlint.report.terminal import counted
 from loaderlint.runtime import costs, running
 from loaderlint.runtime.candidates import program_findings
 from loaderlint.runtime.costs import Cost
 from loaderlint.runtime.hardware import Hardware
 from loaderlint.runtime.launcher import Launcher, Output
-from loaderlint.runtime.probe.plan import Plan
+from loaderlint.runtime.probe.plan import BATCH, Plan
 from loaderlint.runtime.processes import written_bytes
 from loaderlint.runtime.ratios import WORTHWHILE
 from loaderlint.runtime.recording import Ending, Recording
 from loaderlint.runtime.timing import Timing
 from loaderlint.runtime.trials import Trials, failure, require_probe
 from loaderlint.runtime.usage import Usage, usages_in
+from loaderlint.runtime.wording import at
 
 _FUNCTION_BATCHES = 200
 _WORKER_ROUNDS = 3
@@ -125,7 +127,9 @@ def try_workers(trials: Trials, counts: Sequence[int], batches: int | None) -> l
                 continue
             trials.progress(f"Timing num_workers={count}, round {number + 1} of {_WORKER_ROUNDS}")
             recording = trials.run(Plan(batches=batches or least, workers=count))
-            if recording.is_complete and recording.drawn:
+            if recording.is_complete and (problem := _other_workers(recording, count)):
+                problems[count] = problem
+            elif recording.is_complete and recording.drawn:
                 timings[count].append(Timing.of(recording))
                 drawn[count] = recording.drawn
             elif recording.ending is not Ending.TIMED_OUT or not timings[count]:
@@ -137,3 +141,15 @@ def try_workers(trials: Trials, counts: Sequence[int], batches: int | None) -> l
         else WorkerTrial(count, Timing.median(timings[count]), drawn[count])
         for count in counts
     ]
+
+
+def _other_workers(recording: Recording, count: int) -> str:
+    """In words, if some loader was not seen to run with that many workers."""
+    for trace in recording.traces:
+        for number in sorted({wait.loader for wait in trace.waits if wait.kind == BATCH}):
+            loader = trace.loaders[number]
+            seen = loader.worker_counts or trace.other_worker_counts or {0}
+            if seen != {count}:
+                ran = counted(max(seen - {count}), "worker")
+                return f"could not be set: the loader at {at(loader.place)} ran with {ran}"
+    return ""

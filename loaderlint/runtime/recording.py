@@ -9,9 +9,9 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from loaderlint.engine.finding import Location
-from loaderlint.runtime.probe.digests import Field
 from loaderlint.runtime.probe.plan import BATCH, START
 from loaderlint.runtime.processes import Footprint
+from loaderlint.runtime.visits import Fields, Itinerary, Stack, fields_of, stack_of
 
 
 class Ending(Enum):
@@ -55,14 +55,7 @@ class Wait(NamedTuple):
 
 class Batch(NamedTuple):
     loader: int
-    fields: tuple[Field, ...]
-
-
-class Fingerprint(NamedTuple):
-    length: int | None
-    first: list[tuple[Field, ...]]
-    second: list[tuple[Field, ...]]
-    """The same samples again, under another seed."""
+    fields: Fields
 
 
 class Sample(NamedTuple):
@@ -79,10 +72,11 @@ class Loader:
     place: Place
     workers: int = 0
     worker_pids: list[int] = field(default_factory=list)
+    worker_counts: set[int] = field(default_factory=set)
+    """The numbers of workers that were seen to run."""
     starters: list[Place] = field(default_factory=list)
     """The lines that start passes over it."""
     dataset_code: list[Method] = field(default_factory=list)
-    fingerprint: Fingerprint | None = None
 
     def started_at(self, location: Location, waits: Iterable[Wait]) -> Iterator[Wait]:
         """Of this loader's waits, those in the passes that the code there began."""
@@ -106,6 +100,11 @@ class Trace:
     batches: list[Batch] = field(default_factory=list)
     sampled: dict[tuple[int | None, int, tuple[Place, ...]], float] = field(default_factory=dict)
     is_halted: bool = False
+    itinerary: Itinerary = field(default_factory=Itinerary)
+    streamed: list[dict[str, str]] = field(default_factory=list)
+    """In a worker: the digests of the samples that it took from a stream."""
+    other_worker_counts: set[int] = field(default_factory=set)
+    """Of iterators that a loader ran in a thread of its own."""
 
     @property
     def samples(self) -> list[Sample]:
@@ -124,6 +123,8 @@ class Recording:
     processes: dict[int, Trace] = field(default_factory=dict)
     ranks: int = 1
     files: set[str] = field(default_factory=set)
+    stacks: set[Stack] = field(default_factory=set)
+    """Where batches were drawn, if they were described."""
     libraries: set[str] = field(default_factory=set)
     configures_libraries: bool = False
     platform: dict[str, Any] = field(default_factory=dict)
@@ -174,7 +175,13 @@ class Recording:
                 trace.waits += waits
                 trace.drawn += sum(wait.kind == BATCH for wait in waits)
             case "batch":
-                trace.batches.append(Batch(event["loader"], _fields(event["fields"])))
+                trace.batches.append(Batch(event["loader"], fields_of(event["fields"])))
+            case "stack":
+                self.stacks.add(stack_of(event["stack"]))
+            case "tour":
+                trace.itinerary.take(**event)
+            case "streamed":
+                trace.streamed += event["samples"]
             case "samples":
                 for loader, stage, stack, seconds in event["samples"]:
                     key = loader, stage, tuple(Place(*place) for place in stack)
@@ -183,8 +190,10 @@ class Recording:
                 trace.rank, self.ranks = event["rank"], event["ranks"]
             case "built":
                 trace.loaders.append(Loader(Place(event["path"], event["row"])))
-            case "drawn" | "starter" | "workers" | "fingerprint" if event["loader"] is not None:
+            case "drawn" | "starter" | "workers" if event["loader"] is not None:
                 self._describe(trace.loaders[event["loader"]], kind, event)
+            case "workers":
+                trace.other_worker_counts.add(len(event["pids"]))
             case "halted":
                 trace.is_halted = True
             case "platform":
@@ -209,15 +218,9 @@ class Recording:
                 loader.starters.append(Place(event["path"], event["row"]))
             case "workers":
                 loader.worker_pids += event["pids"]
+                loader.worker_counts.add(len(event["pids"]))
                 if event["start_method"]:
                     self.platform["start_method"] = event["start_method"]
-            case "fingerprint":
-                first, second = (list(map(_fields, reading)) for reading in event["readings"])
-                loader.fingerprint = Fingerprint(event["length"], first, second)
-
-
-def _fields(rows: list[list[Any]]) -> tuple[Field, ...]:
-    return tuple(Field(*row) for row in rows)
 
 
 def _device_in(platform: dict[str, Any]) -> dict[str, Any]:

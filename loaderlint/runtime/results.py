@@ -5,10 +5,13 @@ from enum import StrEnum
 
 from loaderlint.runtime.candidates import Candidate
 from loaderlint.runtime.comparison import Data
+from loaderlint.runtime.coverage import Coverage
 from loaderlint.runtime.hardware import Hardware
 from loaderlint.runtime.processes import Footprint
 from loaderlint.runtime.ratios import Change
 from loaderlint.runtime.timing import Duel
+
+OUT_OF_TIME = "--timeout came before it could be run"
 
 _LEAST_BYTES_SAVED = 16 << 20
 _LEAST_SHARE_SAVED = 0.05
@@ -46,6 +49,9 @@ class Measurement:
     reason: str = ""
     output: str = ""
     """What the program printed, if it failed."""
+    loaders: list[Coverage] = field(default_factory=list)
+    evidence: str = ""
+    """How the runs showed a fault before the fix, and none after it."""
 
     @property
     def memory(self) -> tuple[int, int] | None:
@@ -104,12 +110,20 @@ class FixResult:
         return is_faster and self.alone.data is not None and not self.alone.ruling
 
     @property
+    def lacks_evidence(self) -> bool:
+        """It changes the data in order to correct a fault, which the runs did not show."""
+        alone = self.alone
+        is_changed = alone.data is Data.RESAMPLED
+        return self.candidate.fix.corrects_data and is_changed and not alone.evidence
+
+    @property
     def gains(self) -> bool:
-        return not self.conflict and (self.alone.gains or self.pays_in_combination)
+        is_gain = self.alone.gains or self.pays_in_combination
+        return is_gain and not (self.conflict or self.lacks_evidence)
 
     @property
     def corrects_data(self) -> bool:
-        return self.candidate.fix.corrects_data and not self.alone.ruling
+        return bool(self.alone.evidence) and not self.alone.ruling
 
     @property
     def is_recommended(self) -> bool:

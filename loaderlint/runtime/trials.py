@@ -60,6 +60,7 @@ class Trials:
         self.launcher = launcher
         self.progress = progress
         self.runs = 0
+        self.timeout = timeout
         self._deadline = time.monotonic() + timeout
         self._patience = math.inf
         self._reserve = 0.0
@@ -103,7 +104,11 @@ class Trials:
         return recording
 
     def run(
-        self, plan: Plan, *, observe: running.Observer = lambda recording, quiet: False
+        self,
+        plan: Plan,
+        *,
+        observe: running.Observer = lambda recording, quiet: False,
+        least_patience: float = 0.0,
     ) -> Recording:
         if self.is_out_of_time:
             return Recording(Ending.TIMED_OUT)
@@ -112,7 +117,7 @@ class Trials:
             self.launcher,
             replace(plan, is_trial=True, device=self.launcher.program.device),
             deadline=self._deadline,
-            patience=self._patience,
+            patience=max(self._patience, least_patience),
             observe=observe,
         )
         if recording.ending is Ending.INTERRUPTED:

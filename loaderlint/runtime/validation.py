@@ -77,12 +77,13 @@ class _Judge:
         candidates = [each.candidate for each in validation.fixes]
         self._measurements = {_version([each]): each.alone for each in validation.fixes}
         self._survey = survey(trials, first, candidates, may_extend=may_extend)
-        self._data = DataCheck(session, trials, self._survey.compared)
+        self._data = DataCheck(session, trials, candidates, self._survey.compared)
 
     def judge(self) -> None:
         reached = self._find_reached()
         for result in reached:
             self._data.check(result.alone)
+            self._data.check_fully(result.alone)
         sound = [result for result in reached if not result.alone.ruling]
         self._time({((), _version([result])): result.alone.duel for result in sound})
         for result in sound:
@@ -90,6 +91,7 @@ class _Judge:
                 result.alone.reason = "it saves a whole pass, which counts for less in a longer run"
         self._try_among_others(sound)
         self._combine(sound)
+        self._validation.notes += self._data.notes
         if any(result.alone.data for result in reached) or self._data.self_difference:
             self._validation.is_deterministic = not self._data.self_difference
         if difference := self._data.self_difference:
@@ -108,12 +110,14 @@ class _Judge:
         reason = "this code never ran"
         if recording.ending is Ending.STOPPED:
             reason = f"this code did not run in the first {recording.drawn} batches"
-            validation.notes += _undrawn(recording)
         for result in validation.fixes:
             if not recording.has_reached(result.candidate.name):
                 result.alone.rule(Verdict.NOT_REACHED, reason)
             elif result.candidate.name in found.cut_short:
                 result.alone.rule(Verdict.INCONCLUSIVE, _STILL_LISTING)
+        is_missed = any(result.alone.ruling is Verdict.NOT_REACHED for result in validation.fixes)
+        if is_missed and recording.ending is Ending.STOPPED:
+            validation.notes += _undrawn(recording)
         return [result for result in validation.fixes if not result.alone.ruling]
 
     def _measurement(self, results: Sequence[FixResult]) -> Measurement:
@@ -123,6 +127,13 @@ class _Judge:
             self._measurements[version] = Measurement(tuple(each.candidate for each in results))
             self._data.check(self._measurements[version])
         return self._measurements[version]
+
+    def _fully_checked(self, results: Sequence[FixResult]) -> Measurement:
+        measurement = self._measurement(results)
+        self._data.check_fully(measurement)
+        if not (measurement.data or measurement.ruling):
+            measurement.rule(Verdict.INCONCLUSIVE, measurement.reason)
+        return measurement
 
     def _time(self, duels: dict[tuple[Version, Version], Duel]) -> None:
         plans = {
@@ -141,6 +152,7 @@ class _Judge:
         """A fix can hide behind another fault: leave it out of all the fixes, and compare."""
         harmless = (Verdict.NO_GAIN, Verdict.INCONCLUSIVE)
         pool = [r for r in sound if r.alone.data and (r.gains or r.alone.verdict in harmless)]
+        pool = [result for result in pool if not result.lacks_evidence]
         doubtful = [result for result in pool if not result.is_recommended]
         if len(pool) < 2 or not doubtful or self._measurement(pool).ruling:
             return
@@ -153,11 +165,11 @@ class _Judge:
 
     def _combine(self, sound: list[FixResult]) -> None:
         recommended = [result for result in sound if result.is_recommended]
-        if recommended[1:] and self._measurement(recommended).ruling:
+        if recommended[1:] and self._fully_checked(recommended).ruling:
             self._keep_compatible(recommended)
         gaining = [result for result in sound if result.gains]
         if gaining[1:]:
-            combined = self._validation.combined = self._measurement(gaining)
+            combined = self._validation.combined = self._fully_checked(gaining)
             if not combined.ruling:
                 self._time({((), _version(gaining)): combined.duel})
 
@@ -165,7 +177,7 @@ class _Judge:
         """Whatever `--apply` writes has been run as a whole."""
         kept = recommended[:1]
         for result in recommended[1:]:
-            together = self._measurement([*kept, result])
+            together = self._fully_checked([*kept, result])
             if together.ruling:
                 result.conflict = together
             else:

@@ -1,12 +1,15 @@
 """A validation as JSON, and as blocks for people."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from loaderlint.report.terminal import counted, place
+from loaderlint.runtime.coverage import Coverage
 from loaderlint.runtime.layout import Bar, BeforeAndAfter, Block, Line, Listing, Table, Tone
 from loaderlint.runtime.ratios import Ratio
+from loaderlint.runtime.recording import Place
 from loaderlint.runtime.results import FixResult, Measurement, Validation, Verdict
 from loaderlint.runtime.wording import duration, percent, size, times, with_interval
 from loaderlint.source.discovery import display_path
@@ -14,6 +17,12 @@ from loaderlint.source.discovery import display_path
 FORMAT_VERSION = 1
 
 _OUTPUT_LINES = 20
+_MOST_LOADERS = 6
+_HOW_TO_REACH = (
+    "Every loader that a fix touches must be compared. To get there, give the program fewer epochs"
+    " or steps, or raise --timeout."
+)
+_NO_EVIDENCE = "the runs did not show the fault before the fix and its absence after"
 _TONES: dict[Verdict, Tone] = {
     Verdict.FASTER: "good",
     Verdict.LEANER: "good",
@@ -49,6 +58,7 @@ def _fix_as_json(result: FixResult) -> dict[str, Any]:
         **_as_json(result.alone),
         "speedup_among_others": result.among_others and _ratio(result.among_others.wait),
         "corrects_data": fix.corrects_data,
+        "evidence": result.alone.evidence or None,
         "conflict": result.conflict and result.conflict.reason,
         "recommended": result.is_recommended,
         "applied": result.is_applied,
@@ -75,7 +85,38 @@ def _as_json(measurement: Measurement) -> dict[str, Any]:
         "seconds": seconds,
         "pairs": len(duel.pairs),
         "output": measurement.output or None,
+        "loaders": [_coverage_as_json(each) for each in measurement.loaders],
+        "advice": _HOW_TO_REACH if _is_incomplete(measurement) else None,
     }
+
+
+def _coverage_as_json(coverage: Coverage) -> dict[str, Any]:
+    return {
+        **_place_as_json(coverage.place),
+        "caller": coverage.caller and _place_as_json(coverage.caller),
+        "rank": coverage.rank,
+        "dataset": coverage.dataset,
+        "touched": coverage.is_touched,
+        "needed": coverage.is_needed,
+        "stream": coverage.is_stream,
+        "length": coverage.length,
+        "samples": coverage.samples,
+        "batches": coverage.batches,
+        "epochs": coverage.epochs,
+        "drawn": coverage.is_drawn,
+        "end": coverage.has_end,
+        "short_batch": coverage.has_short_batch,
+        "missing": coverage.missing or None,
+        "summary": str(coverage),
+    }
+
+
+def _place_as_json(where: Place) -> dict[str, Any]:
+    return {"filename": display_path(where.path), "location": {"row": where.row}}
+
+
+def _is_incomplete(measurement: Measurement) -> bool:
+    return any(each.is_needed and each.missing for each in measurement.loaders)
 
 
 def _sides(pair: tuple[float, float] | None) -> dict[str, float] | None:
@@ -98,8 +139,8 @@ def blocks(validation: Validation) -> Iterator[Block]:
     yield Line(str(validation.hardware), "quiet")
     if validation.timed_batches:
         yield Line(
-            f"{validation.runs} runs: {validation.compared_batches} batches compared,"
-            f" {validation.timed_batches} timed. Speed-ups are medians, with 99% intervals.",
+            f"{validation.runs} runs: {validation.timed_batches} batches timed."
+            " Speed-ups are medians, with 99% intervals.",
             "quiet",
         )
     if validation.fixes:
@@ -160,7 +201,28 @@ def _details(result: FixResult) -> Iterator[str]:
         )
     if result.conflict:
         yield f"Together with the other fixes, {result.conflict.reason}."
-    yield from _figures(result.alone)
+    alone = result.alone
+    if alone.evidence:
+        yield f"The fault was seen: {alone.evidence}."
+    elif result.candidate.fix.corrects_data and alone.data and not alone.ruling:
+        yield f"It is meant to correct the data, but {_NO_EVIDENCE}."
+    yield from _figures(alone)
+    yield from _coverage(alone)
+
+
+def _coverage(measurement: Measurement) -> Iterator[str]:
+    touched = (each for each in measurement.loaders if each.is_touched)
+    ordered = sorted(touched, key=lambda each: not each.missing)
+    alike = Counter((each.name, str(each)) for each in ordered)
+    lines = [
+        f"Loader {name}: {extent}" if count == 1 else f"{count} loaders {name}, each: {extent}"
+        for (name, extent), count in alike.items()
+    ]
+    yield from lines[:_MOST_LOADERS]
+    if lines[_MOST_LOADERS:]:
+        yield f"And {counted(len(lines) - _MOST_LOADERS, 'more loader')}."
+    if _is_incomplete(measurement):
+        yield _HOW_TO_REACH
 
 
 def _figures(measurement: Measurement) -> Iterator[str]:

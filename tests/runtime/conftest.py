@@ -5,6 +5,7 @@ import pytest
 
 from loaderlint.engine.finding import Finding, Fix, Location, Severity
 from loaderlint.runtime import candidates
+from loaderlint.runtime.launcher import Launcher
 from loaderlint.runtime.timing import Timing
 from loaderlint.runtime.trials import Trials
 from loaderlint.source.document import Document
@@ -25,21 +26,27 @@ def report(cli):
 
 @pytest.fixture
 def propose(workdir, monkeypatch):
-    """Adds a made-up finding, whose fix replaces `old` with `new`. The real rules are not asked."""
+    """Adds a made-up finding, whose fix replaces `old` with `new`. The real rules are not asked.
+
+    `also` has further pairs of old and new text.
+    """
     findings = []
     monkeypatch.setattr(candidates, "program_findings", lambda *_: (findings, []))
 
-    def add(name, old, new, *, helper="", file="train.py", **flags):
+    def add(name, old, new, *, helper="", file="train.py", also=(), code=None, **flags):
         document = Document.read(str(Path(workdir, file)))
         start = document.text.index(old)
         span = Span(start, start + len(old))
         edits = [Edit(*span, new)]
+        for other, replacement in also:
+            at = document.text.index(other)
+            edits.append(Edit(at, at + len(other), replacement))
         if helper:
             above = document.text.index("\n\n\n") + 3
             edits.append(Edit(above, above, helper))
         fix = Fix("Change it", tuple(edits), is_safe=False, **flags)
         location = Location.of(document, span)
-        code = f"XX{len(findings):03}"
+        code = code or f"XX{len(findings):03}"
         findings.append(Finding(code, name, Severity.WARNING, "", location, span, fix=fix))
 
     return add
@@ -62,3 +69,24 @@ def waits(monkeypatch):
         monkeypatch.setattr(Trials, "time", time)
 
     return use
+
+
+@pytest.fixture
+def judge(workdir, report, waits, monkeypatch):
+    """Validates `train.py` as if every fix were faster. Returns fixes by name, and the notes."""
+
+    prepare = Launcher.prepare_forking
+
+    def fork_from_the_start(launcher):
+        """It saves importing torch twice."""
+        prepare(launcher)
+        launcher.begin_forking([])
+
+    monkeypatch.setattr(Launcher, "prepare_forking", fork_from_the_start)
+
+    def run(*args, is_faster=True):
+        waits(lambda text, batches: 0.5 if text and is_faster else 1.0)
+        _, data = report("validate", *(args or ["train.py"]))
+        return {fix["name"]: fix for fix in data["fixes"]} | {"notes": data["notes"]}
+
+    return run

@@ -64,7 +64,7 @@ def test_each_kind_of_fix_gets_its_verdict(workdir, report, propose, waits):
         "crash": ("broken", None, False),
         "dead": ("not-reached", None, False),
         "idle-helper": ("not-reached", None, False),
-        "redraws": ("no-gain", "resampled", True),
+        "redraws": ("no-gain", "resampled", False),
         "other-data": ("broken", "different", False),
     }
     details = outcomes(data, "reason", "output")
@@ -97,7 +97,7 @@ def test_apply_writes_a_fix_that_pays_only_in_combination(workdir, report, waits
     assert data["fixes"][1]["speedup_among_others"]["median"] == 7.5
     assert (status, data["combined"]["speedup"]["median"]) == (0, 50)
     fixed = (workdir / "train.py").read_text()
-    assert "BatchedLoader(TensorDataset" in fixed and "next(batches)" in fixed
+    assert "BatchedLoader(TensorDataset" in fixed and "next(batches" in fixed
     assert "next(iter(loader))" in (workdir / "unrelated.py").read_text()
 
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import hashlib
+import operator
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+RAISED = "an exception,"
 _MOST_ITEMS = 16
 _DEEPEST_PATH = 4
 _DEEPEST_OBJECT = 24
@@ -23,6 +25,31 @@ class Field(NamedTuple):
 
 def describe(value: Any) -> list[Field]:
     return list(_Describer().fields(value, "", 0))
+
+
+def failure(error: Exception) -> list[Field]:
+    """What stands for a batch that could not be made."""
+    return [Field("", f"{RAISED} {type(error).__name__}", [], "")]
+
+
+def of_indices(indices: Any) -> str:
+    try:
+        return _hash(ascii(list(map(operator.index, indices))).encode())
+    except TypeError:
+        return _hash(ascii(describe(indices)).encode())
+
+
+def size_of(batch: Any) -> int:
+    """The length of the first array in a batch, or 0."""
+    for _ in range(4):
+        if isinstance(batch, (list, tuple)) and batch:
+            batch = batch[0]
+        elif isinstance(batch, Mapping) and batch:
+            batch = next(iter(batch.values()))
+        else:
+            break
+    shape = getattr(batch, "shape", None)
+    return int(shape[0]) if isinstance(shape, tuple) and shape else 0
 
 
 class _Describer:

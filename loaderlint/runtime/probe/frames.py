@@ -10,6 +10,8 @@ from types import FrameType
 PROBE_FOLDER = os.path.dirname(__file__) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
+Stack = tuple[tuple[str, int, str], ...]
+
 
 @cache
 def is_users(filename: str) -> bool:
@@ -43,3 +45,9 @@ def users_place(frame: FrameType | None) -> tuple[str, int]:
         if fallback is None and not filename.startswith(PROBE_FOLDER):
             fallback = place_of(each)
     return fallback or ("", 0)
+
+
+def users_stack(frame: FrameType | None) -> Stack:
+    """The file, row and function of each of the user's frames, innermost first."""
+    users = (each for each in outwards(frame) if is_users(each.f_code.co_filename))
+    return tuple((*place_of(each), each.f_code.co_name) for each in users)

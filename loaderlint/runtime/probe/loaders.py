@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import itertools
 import sys
+from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
+from . import passes, rounds, sites, streams
 from .plan import BATCH
 from .recorder import Recorder, is_worker
+
+_CONTEXT = "_loaderlint_context"
 
 
 class TimedIterator:
     """Stands in for a loader's iterator."""
 
-    def __init__(self, recorder: Recorder, number: int, iterator: Any) -> None:
-        vars(self).update(_recorder=recorder, _number=number, _inner=iterator)
+    def __init__(self, recorder: Recorder, number: int, iterator: Any, toured: Any = None) -> None:
+        source = iterator if toured is None else toured
+        vars(self).update(_recorder=recorder, _number=number, _inner=iterator, _source=source)
 
     def __iter__(self) -> TimedIterator:
         return self
@@ -23,10 +28,10 @@ class TimedIterator:
     def __next__(self) -> Any:
         if self._recorder.is_nested():
             return next(self._inner)
-        return self._recorder.timed(self._number, BATCH, self._inner.__next__)
+        return self._recorder.timed(self._number, BATCH, self._source.__next__)
 
     def __len__(self) -> int:
-        return len(self._inner)
+        return len(self._source)
 
     def __bool__(self) -> bool:
         return bool(self._inner)
@@ -45,80 +50,121 @@ class TimedIterator:
 def install(recorder: Recorder, module: Any) -> None:
     """`module` is `torch.utils.data.dataloader`."""
     loader_class = module.DataLoader
-    _hook_init(recorder, loader_class)
-    _hook_subclasses(recorder, loader_class)
-    _hook_workers(recorder, module._MultiProcessingDataLoaderIter)
+    hooks = [_hook_init, _hook_iter, *([_hook_len] if recorder.guide else [])]
+    _for_every_subclass(loader_class, [partial(hook, recorder) for hook in hooks])
+    _hook_workers(recorder, module._BaseDataLoaderIter)
     _hook_cycle(recorder, loader_class)
     if recorder.plan.lines:
         for fetcher in module._utils.fetch._BaseDatasetFetcher.__subclasses__():
             _hook_fetch(recorder, fetcher)
+    if tour := recorder.plan.tour:
+        passes.hook_index_sampler(loader_class)
+        if tour.inspects:
+            streams.hook_fetcher(module._utils.fetch._IterableDatasetFetcher, recorder.journal)
+        if tour.is_abridged and tour.skips_rounds:
+            rounds.limit_lightning(recorder.journal)
 
 
-def _hook_init(recorder: Recorder, loader_class: Any) -> None:
-    init = loader_class.__init__
-
-    @wraps(init)
-    def noting_init(loader: Any, *args: Any, **options: Any) -> None:
-        init(loader, *args, **options)
-        place = recorder.sites.note_built(loader, sys._getframe(1))
-        if not recorder.is_nested():
-            recorder.number(place)
-            if recorder.plan.workers is not None:
-                _set_workers(loader, recorder.plan.workers)
-
-    loader_class.__init__ = noting_init
-
-
-def _set_workers(loader: Any, workers: int) -> None:
-    # Through `vars`, as a loader refuses some assignments once it is built.
-    vars(loader).update(
-        num_workers=workers, prefetch_factor=(loader.prefetch_factor or 2) if workers else None
-    )
-    if not workers:
-        vars(loader).update(persistent_workers=False, timeout=0)
-
-
-def _hook_subclasses(recorder: Recorder, loader_class: Any) -> None:
-    def hook_iter(cls: Any) -> None:
-        start = cls.__iter__
-        if hasattr(start, "is_timed"):
-            return
-
-        @wraps(start)
-        def timed_iter(loader: Any) -> Any:
-            if recorder.is_nested():
-                return start(loader)
-            return TimedIterator(recorder, *recorder.start_pass(loader, partial(start, loader)))
-
-        vars(timed_iter)["is_timed"] = True
-        cls.__iter__ = timed_iter
-
+def _for_every_subclass(loader_class: Any, hooks: list[Callable[[Any], None]]) -> None:
     def init_subclass(cls: Any, /, **options: Any) -> None:
         super(loader_class, cls).__init_subclass__(**options)
-        hook_iter(cls)
+        for hook in hooks:
+            hook(cls)
 
     loader_class.__init_subclass__ = classmethod(init_subclass)
     pending = [loader_class]
     while pending:
-        hook_iter(pending[0])
+        for hook in hooks:
+            hook(pending[0])
         pending = pending[1:] + pending[0].__subclasses__()
 
 
-def _hook_workers(recorder: Recorder, iterator_class: Any) -> None:
-    init = iterator_class.__init__
+def _hook_init(recorder: Recorder, cls: Any) -> None:
+    """Subclasses too: torchdata's `StatefulDataLoader` never calls `DataLoader.__init__`."""
+    init = vars(cls).get("__init__")
+    if init is None:
+        return
 
     @wraps(init)
-    def noting_init(iterator: Any, loader: Any, *args: Any, **options: Any) -> None:
-        init(iterator, loader, *args, **options)
-        context = loader.multiprocessing_context
-        recorder.journal.write(
-            "workers",
-            loader=recorder.thread.waiting_for,
-            pids=[worker.pid for worker in iterator._workers],
-            start_method=context and context.get_start_method(),
-        )
+    def noting_init(loader: Any, *args: Any, **options: Any) -> None:
+        init(loader, *args, **options)
+        if sites.is_placed(loader) or "dataset" not in vars(loader):
+            return
+        builder = sites.builder_of(loader, sys._getframe(1))
+        place = recorder.sites.note_built(loader, builder)
+        if not recorder.is_nested():
+            recorder.number(place)
+            if recorder.guide:
+                recorder.guide.note_built(loader, builder)
+            if recorder.plan.workers is not None:
+                _set_workers(loader, recorder.plan.workers)
 
-    iterator_class.__init__ = noting_init
+    cls.__init__ = noting_init
+
+
+def _set_workers(loader: Any, workers: int) -> None:
+    prefetch = getattr(loader, "prefetch_factor", None) or 2
+    # Through `vars`, as a loader refuses some assignments once it is built.
+    vars(loader).update(num_workers=workers, prefetch_factor=prefetch if workers else None)
+    if not workers:
+        vars(loader).update(persistent_workers=False, timeout=0)
+
+
+def _hook_iter(recorder: Recorder, cls: Any) -> None:
+    start = cls.__iter__
+    if hasattr(start, "is_hooked"):
+        return
+
+    @wraps(start)
+    def timed_iter(loader: Any) -> Any:
+        if recorder.is_nested():
+            return start(loader)
+        if not recorder.guide:
+            return TimedIterator(recorder, *recorder.start_pass(loader, partial(start, loader)))
+        number, toured = recorder.start_pass(loader, partial(recorder.guide.begin, loader, start))
+        return TimedIterator(recorder, number, toured.iterator, toured)
+
+    vars(timed_iter)["is_hooked"] = True
+    cls.__iter__ = timed_iter
+
+
+def _hook_len(recorder: Recorder, cls: Any) -> None:
+    """Programs and frameworks count steps by `len(loader)`, so it must agree with the passes."""
+    measure = cls.__len__
+    if hasattr(measure, "is_hooked"):
+        return
+
+    @wraps(measure)
+    def abridged_len(loader: Any) -> int:
+        if recorder.is_nested() or not recorder.guide:
+            length: int = measure(loader)
+            return length
+        with recorder.nested():
+            return recorder.guide.length_of(loader, measure(loader))
+
+    vars(abridged_len)["is_hooked"] = True
+    cls.__len__ = abridged_len
+
+
+def _hook_workers(recorder: Recorder, iterator_class: Any) -> None:
+    """Reports the workers that really run. torchdata's iterators share only this base class."""
+    init, advance = iterator_class.__init__, iterator_class.__next__
+
+    @wraps(init)
+    def noting_context(iterator: Any, loader: Any, *args: Any, **options: Any) -> None:
+        vars(iterator)[_CONTEXT] = getattr(loader, "multiprocessing_context", None)
+        init(iterator, loader, *args, **options)
+
+    @wraps(advance)
+    def noting_next(iterator: Any) -> Any:
+        if _CONTEXT in vars(iterator):
+            context = vars(iterator).pop(_CONTEXT)
+            pids = [worker.pid for worker in getattr(iterator, "_workers", ())]
+            if pids or (recorder.plan.workers is not None and not is_worker()):
+                recorder.note_workers(pids, context and context.get_start_method())
+        return advance(iterator)
+
+    iterator_class.__init__, iterator_class.__next__ = noting_context, noting_next
 
 
 def _hook_cycle(recorder: Recorder, loader_class: Any) -> None:
@@ -128,11 +174,12 @@ def _hook_cycle(recorder: Recorder, loader_class: Any) -> None:
     class cycle(real):  # type: ignore[misc]
         def __new__(cls, iterable: Any) -> Any:
             if isinstance(iterable, loader_class) and not recorder.is_nested():
-                started = recorder.start_pass(iterable, partial(real, iterable))
-                return TimedIterator(recorder, *started)
-            if type(iterable) is TimedIterator:
-                return TimedIterator(recorder, iterable._number, real(iterable))
-            return real.__new__(cls, iterable)
+                iterable = iter(iterable)
+            if type(iterable) is not TimedIterator:
+                return real.__new__(cls, iterable)
+            source = iterable._source
+            cycled = source.cycled() if isinstance(source, passes.Pass) else real(iterable)
+            return TimedIterator(recorder, iterable._number, cycled)
 
     cycle.__module__, cycle.__qualname__ = "itertools", "cycle"
     vars(itertools)["cycle"] = cycle

@@ -13,7 +13,7 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
 
-from . import frames, marks
+from . import frames, marks, rounds
 from .journal import Journal
 from .plan import Plan
 
@@ -34,6 +34,7 @@ class Patcher:
             return self._code(filename) or compile(source, filename, *rest, **options)
 
         setattr(builtins, marks.MARK_FUNCTION, self._mark)
+        setattr(builtins, rounds.LOOP_FUNCTION, rounds.PROGRESS.abridged)
         # Imports and `-m`. No bytecode is read or written for a patched file.
         setattr(SourceFileLoader, "get_code", get_patched_code)  # noqa: B010
         # Spawned workers, which run the main file again through `runpy.run_path`.
@@ -60,6 +61,8 @@ class Patcher:
         for name, (row, changed) in self._plan.watches.get(path, {}).items():
             planted = marks.plant(tree, name, row, set(changed))
             self._journal.write("planted", name=name, marks=planted)
+        if self._plan.tour:
+            rounds.plant(tree, self._plan.tour.loops.get(path, ()))
         return compile(tree, filename, "exec", dont_inherit=True)
 
     def _mark(self, mark: str) -> None:

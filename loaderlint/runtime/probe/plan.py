@@ -15,6 +15,33 @@ START, BATCH, END = range(3)
 # Where a batch can be: in the sampler or iterator, in the dataset or collation, or just back from
 # `__getitem__`.
 ORDERING, FETCHING, RETURNING = range(3)
+# The parts of a dataset that are read directly.
+FIRST, SPREAD, LAST, SHORT = "first", "spread", "last", "short"
+# A pass that has gone on for this many batches is taken to go on in the same way.
+LONG_PASS = 64
+
+
+@dataclass(frozen=True)
+class Tour:
+    """A run that shortens the program to see all its loaders, and reads from them directly."""
+
+    is_abridged: bool = True
+    """If not, the program is left alone, and its loaders are read when the run ends."""
+    spread: float = 1.5
+    """The batches that an abridged pass gains each time that the loader's length doubles."""
+    whole: list[str] = field(default_factory=list)
+    """The roles of the loaders whose passes the program needs in full."""
+    loops: dict[str, list[str]] = field(default_factory=dict)
+    """By real path, the functions whose loops over a range may skip rounds."""
+    skips_rounds: bool = True
+    read_batches: int = 8
+    """How many batches of spread samples are read from each dataset."""
+    stream_seconds: float = 3.0
+    """How long a pass that cannot skip batches is followed."""
+    limits: dict[str, list[int | None]] = field(default_factory=dict)
+    """By loader and pass, the batches to follow instead, so as to stop where another run did."""
+    inspects: bool = False
+    """Also record what tells random values from wrong ones, and what shows a fault."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +56,7 @@ class Plan:
     """By real path and then by name: the row of a finding, and the rows that its fix changed."""
     digests: bool = False
     """Describe every batch, and pause now and then for memory to be measured."""
-    fingerprints: bool = False
-    """Describe some samples of each dataset before its first use. This disturbs the batches."""
+    tour: Tour | None = None
     lines: bool = False
     """Sample the lines that produce batches."""
     own_time: bool = False
@@ -46,4 +72,5 @@ class Plan:
     @classmethod
     def load(cls, folder: str) -> Plan:
         with open(os.path.join(folder, "plan.json"), encoding="utf-8") as file:
-            return cls(**json.load(file))
+            fields = json.load(file)
+        return cls(**{**fields, "tour": fields["tour"] and Tour(**fields["tour"])})

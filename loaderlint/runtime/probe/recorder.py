@@ -7,19 +7,20 @@ import contextlib
 import os
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 from multiprocessing.util import Finalize
 from time import perf_counter
 from typing import Any
 
 from . import devices, digests, frames, sites
 from .clock import OwnTime
-from .fingerprints import fingerprint
 from .journal import Journal
 from .plan import BATCH, END, START, Plan
 from .sampling import LineSampler
+from .tour import Guide
 
 _FLUSH_INTERVAL = 0.2
+_PROBE = -1
 
 
 class _Thread(threading.local):
@@ -46,6 +47,8 @@ class Recorder:
         self._waits: list[tuple[int, int, float, float, int]] = []
         self._batches = 0
         self._flushed = 0.0
+        self._stacks: set[frames.Stack] = set()
+        self.guide = self.plan.tour and Guide(self.plan.tour, self.journal)
         self.thread.waiting_for = None
         self.sampler.forget()
 
@@ -59,10 +62,21 @@ class Recorder:
             self.journal.write("built", path=place[0], row=place[1])
         return self._numbers[place]
 
+    def note_workers(self, pids: list[int], start_method: str | None) -> None:
+        """Of an iterator that is first drawn from. In a loader's own thread, no loader is known."""
+        if self.guide:
+            self.guide.note_workers(pids)
+        if self.thread.waiting_for != _PROBE:
+            loader = self.thread.waiting_for
+            self.journal.write("workers", loader=loader, pids=pids, start_method=start_method)
+
     def start_pass(self, loader: Any, start: Callable[[], Any]) -> tuple[int, Any]:
         number = self.number(self.sites.place_of(loader))
         if number not in self._has_workers:
             self._introduce(number, loader)
+        if self.guide:
+            with self.nested():
+                self.guide.prepare(loader)
         starter = frames.users_place(sys._getframe())
         starters = self._starters.setdefault(number, [])
         if starter not in starters:
@@ -92,7 +106,7 @@ class Recorder:
             self.sampler.stop()
             self.thread.waiting_for = None
         if plan.lines and kind == BATCH:
-            detail = _size_of(value)
+            detail = digests.size_of(value)
         self._waits.append((number, kind, start - self._began, end - self._began, detail))
         if kind == BATCH:
             self._count(number, value, end)
@@ -102,8 +116,13 @@ class Recorder:
         self._batches += 1
         if self.plan.digests:
             self.journal.write("batch", loader=number, fields=digests.describe(batch))
+            stack = frames.users_stack(sys._getframe())
+            if stack not in self._stacks:
+                self._stacks.add(stack)
+                self.journal.write("stack", stack=stack)
         is_power_of_two = self._batches & (self._batches - 1) == 0
-        if self.plan.watches or is_power_of_two or now - self._flushed > _FLUSH_INTERVAL:
+        is_followed = self.plan.watches or self.guide
+        if is_followed or is_power_of_two or now - self._flushed > _FLUSH_INTERVAL:
             self._flushed = now
             self._flush()
         is_last = self._batches == self.plan.batches
@@ -124,15 +143,21 @@ class Recorder:
         workers = getattr(loader, "num_workers", 0)
         self._has_workers[number] = bool(workers)
         rank, ranks = _rank()
+        if self.guide:
+            self.guide.rank = rank
         self.journal.write("process", rank=rank, ranks=ranks)
         self.journal.write("platform", **devices.platform_facts())
         code = list(sites.dataset_code(getattr(loader, "dataset", None))) if self.plan.lines else []
         self.journal.write("drawn", loader=number, workers=int(workers), dataset_code=code)
-        if self.plan.fingerprints:
-            self.thread.waiting_for = number
-            # A dataset that needs a worker, or takes no integers, goes undescribed.
-            with contextlib.suppress(Exception):
-                self.journal.write("fingerprint", loader=number, **fingerprint(loader))
+
+    @contextlib.contextmanager
+    def nested(self) -> Iterator[None]:
+        """What the probe itself draws is no wait of the program's."""
+        self.thread.waiting_for = _PROBE
+        try:
+            yield
+        finally:
+            self.thread.waiting_for = None
 
     def _flush(self) -> None:
         waits, self._waits = self._waits, []
@@ -143,6 +168,9 @@ class Recorder:
         if not self._has_workers:
             return
         self._flush()
+        if self.guide:
+            with self.nested():
+                self.guide.finish()
         if devices.active_device() != "cpu":
             self.journal.write("platform", **devices.platform_facts())
 
@@ -157,16 +185,3 @@ def _rank() -> tuple[int, int]:
         return distributed.get_rank(), distributed.get_world_size()
     rank, ranks = os.environ.get("RANK", ""), os.environ.get("LOCAL_WORLD_SIZE", "")
     return int(rank) if rank.isdecimal() else 0, int(ranks) if ranks.isdecimal() else 1
-
-
-def _size_of(batch: Any) -> int:
-    """The length of the first array in a batch, or 0."""
-    for _ in range(4):
-        if isinstance(batch, (list, tuple)) and batch:
-            batch = batch[0]
-        elif isinstance(batch, Mapping) and batch:
-            batch = next(iter(batch.values()))
-        else:
-            break
-    shape = getattr(batch, "shape", None)
-    return int(shape[0]) if isinstance(shape, tuple) and shape else 0

@@ -1,0 +1,130 @@
+"""How much of each loader two tours have compared, and what is missing."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from loaderlint.report.terminal import counted
+from loaderlint.runtime.probe.digests import RAISED
+from loaderlint.runtime.probe.plan import FIRST, LAST, SHORT, SPREAD
+from loaderlint.runtime.recording import Place
+from loaderlint.runtime.visits import Pass, ReadBatch, Visit
+from loaderlint.runtime.wording import at
+
+
+class Coverage(NamedTuple):
+    """Of one loader, on one rank."""
+
+    place: Place
+    caller: Place | None = None
+    """The line that called the function which built it."""
+    rank: int = 0
+    dataset: str | None = None
+    is_touched: bool = True
+    is_needed: bool = True
+    """The fix is not recommended without it."""
+    is_stream: bool | None = None
+    length: int | None = None
+    """The dataset's samples."""
+    samples: int = 0
+    """Those that were read directly, twice each. Of a stream, those of its longest pass."""
+    batches: int = 0
+    """Those of the passes."""
+    epochs: int = 0
+    is_drawn: bool = False
+    """The program itself drew from it."""
+    has_end: bool = False
+    has_short_batch: bool = False
+    missing: str = ""
+
+    @property
+    def name(self) -> str:
+        return at(self.place) + (f" (called from {at(self.caller)})" if self.caller else "")
+
+    def __str__(self) -> str:
+        if self.missing:
+            return f"not compared, as {self.missing}"
+        passes = f"{counted(self.batches, 'batch', 'batches')} of {counted(self.epochs, 'epoch')}"
+        if self.is_stream:
+            end = "its end" if self.has_end else "where time ran out"
+            extent = f"{counted(self.samples, 'sample')}, " if self.samples else ""
+            return f"a stream, followed to {end}: {extent}{passes}"
+        if self.length is not None and self.samples >= self.length:
+            read = f"all {counted(self.length, 'sample')}"
+        else:
+            of_all = f" of {self.length:,}" if self.length else ""
+            read = f"{self.samples:,}{of_all} samples (first, last and spread)"
+        short = " and the short last batch" if self.has_short_batch else ""
+        drawn = passes if self.is_drawn else "the program did not get to draw from it"
+        return f"{read}{short}, read twice; {drawn}" if self.samples else f"all of it: {drawn}"
+
+
+def place_of(visit: Visit) -> Place:
+    return Place(*visit.stack[0][:2]) if visit.stack else Place("", 0)
+
+
+def coverage_of(before: Visit, after: Visit | None, *, is_whole_run: bool) -> Coverage:
+    """`is_whole_run` if the program with the fix ran every round of its loops, to its end."""
+    caller = Place(*before.stack[1][:2]) if before.stack[1:] else None
+    known = Coverage(place_of(before), caller, dataset=before.dataset, is_stream=before.is_stream)
+    if after is None:
+        return known._replace(missing="the program with the fix did not get to build it")
+    common = min(len(before.batches), len(after.batches))
+    known = known._replace(
+        batches=common,
+        epochs=min(len({number for number, _ in v.batches[:common]}) for v in (before, after)),
+        is_drawn=bool(before.drawn_at and after.drawn_at),
+    )
+    if before.is_stream:
+        return _of_stream(known, before, after)
+    read = list(_read_by_both(before, after))
+    parts = {part for batch in read for part in batch.parts}
+    known = known._replace(
+        length=before.readings[0].length if before.readings else None,
+        samples=sum(batch.size for batch in read if batch.parts != [SHORT]),
+        has_end=LAST in parts,
+        has_short_batch=SHORT in parts,
+    )
+    if known.length is not None:
+        known = known._replace(samples=min(known.samples, known.length))
+    is_read = parts >= {FIRST, SPREAD, LAST} and not all(map(_has_raised, read))
+    if not is_read and known.length != 0:
+        if all(sum(map(_is_unabridged, visit.passes)) >= 2 for visit in (before, after)):
+            return known._replace(samples=0, has_end=True)
+        error = next((r.error for v in (before, after) for r in v.readings if r.error), "")
+        why = f"its samples cannot be read directly ({error})" if error else ""
+        return known._replace(missing=why or "the runs ended before its samples were read")
+    goes_further = _longest(after) > _longest(before)
+    if goes_further and not is_whole_run and not any(each.is_complete for each in after.passes):
+        why = "the fix takes the program further into a pass, and the run did not get to its end"
+        return known._replace(missing=why)
+    return known
+
+
+def _of_stream(known: Coverage, before: Visit, after: Visit) -> Coverage:
+    if error := before.error or after.error:
+        if not known.is_drawn:
+            return known._replace(missing=f"it cannot be read directly ({error})")
+    if not known.batches and not all(v.passes and v.passes[0].is_complete for v in (before, after)):
+        return known._replace(missing="the runs ended before it was read")
+    longest = [max(v.passes, key=lambda each: len(each.batches)) for v in (before, after)]
+    return known._replace(
+        samples=min(sum(batch.size for batch in each.batches) for each in longest),
+        has_end=all(each.is_complete for each in longest),
+    )
+
+
+def _read_by_both(before: Visit, after: Visit) -> Iterator[ReadBatch]:
+    for old, new in zip(before.readings[:1], after.readings, strict=False):
+        yield from (batch for indices, batch in old.batches.items() if indices in new.batches)
+
+
+def _has_raised(batch: ReadBatch) -> bool:
+    return batch.rounds[0][0].kind.startswith(RAISED)
+
+
+def _is_unabridged(toured: Pass) -> bool:
+    return toured.is_complete and len(toured.batches) == toured.length
+
+
+def _longest(visit: Visit) -> int:
+    return max((each.handed for each in visit.real_passes), default=0)

@@ -1,0 +1,288 @@
+"""Abridges a pass over a loader to its first, last and some spread batches.
+
+torch's iterators skip a batch's indices without fetching it. A stream, or a loader with an
+`__iter__` of its own, has to fetch the batches that the program is not handed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+import math
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sized
+from typing import Any
+
+from . import digests, frames, seeding
+from .plan import Tour
+from .rounds import PROGRESS
+
+_USUAL_LENGTH = 1000
+_MOST_SKIPPED = 2_000_000
+_MOST_COUNTED = 2_000_000
+_HEARTBEAT_SECONDS = 1.0
+_NOTHING: Any = object()
+
+
+class _Thread(threading.local):
+    active: Pass | None = None
+
+
+THREAD = _Thread()
+
+
+def is_stream(loader: Any) -> bool:
+    return isinstance(loader.dataset, sys.modules["torch.utils.data"].IterableDataset)
+
+
+def real_length(sized: Any) -> int | None:
+    try:
+        return len(sized)
+    except Exception:
+        return None
+
+
+def abridged_length(length: int, spread: float) -> int:
+    """It grows with the real length, so that the shorter of two zipped loaders stays shorter."""
+    return min(length, 3 + round(spread * math.log2(length or 1)))
+
+
+def kept_positions(length: int, spread: float) -> list[int]:
+    count = abridged_length(length, spread)
+    if count == length:
+        return list(range(length))
+    return [0, *(1 + (length - 2) * n // (count - 2) for n in range(count - 1))]
+
+
+class Pass:
+    """What the program draws from in a tour."""
+
+    def __init__(
+        self, loader: Any, role: str, tour: Tour, write: Callable[..., None], number: int
+    ) -> None:
+        self.dataset = loader.dataset
+        self.iterator: Any = None
+        self.is_ended = False
+        self.limit: int | None = None
+        """The batches to fetch before giving up. Without it, time decides."""
+        self.write = write
+        self._tour, self._role, self._number = tour, role, number
+        self._is_abridged = tour.is_abridged and role not in tour.whole
+        self._length = None if is_stream(loader) else real_length(loader)
+        self._size = abridged_length(real_length(loader) or _USUAL_LENGTH, tour.spread)
+        is_sized = self._length is not None and self._length <= _MOST_SKIPPED
+        self._kept = kept_positions(self._length or 0, tour.spread) if is_sized else None
+        self._indexed: deque[tuple[int, str]] | None = None
+        """The position and indices of the batches on their way, if torch's iterator makes them."""
+        self._is_skipping = False
+        self._fetched = self._handed = 0
+        self._last: dict[str, Any] = {}
+        self._seconds = tour.stream_seconds if number < 2 else 0.0
+        self._is_cut = False
+        write("pass", length=self._length)
+
+    def __len__(self) -> int:
+        return self._size if self._is_abridged else len(self.iterator)
+
+    def __iter__(self) -> Pass:
+        return self
+
+    def __next__(self) -> Any:
+        with self.active():
+            try:
+                batch = self._advance()
+            except StopIteration:
+                self._end()
+                raise
+        self._handed += 1
+        self._note_handed()
+        return batch
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        THREAD.active = self
+        try:
+            yield
+        finally:
+            THREAD.active = None
+
+    def follow(self) -> None:
+        """Draw as far as time allows, for no program."""
+        with self.active():
+            self._drain()
+        self._end()
+
+    def cycled(self) -> Iterator[Any]:
+        """As `itertools.cycle`, with each replay recorded as a pass."""
+        saved = []
+        for batch in self:
+            saved.append((batch, self._last))
+            yield batch
+        while saved:
+            PROGRESS.begun.append(self._role)
+            self.write("replay")
+            for batch, facts in saved:
+                self.write("replayed", **{**facts, "fields": digests.describe(batch)})
+                self._note_handed()
+                yield batch
+
+    def _note_handed(self) -> None:
+        PROGRESS.drawn.append(self._role)
+        self.write("handed", stack=frames.users_stack(sys._getframe()))
+
+    def _end(self) -> None:
+        if not self.is_ended:
+            self.is_ended = True
+            PROGRESS.ended[self._role] += 1
+            self.write("end", fetched=self._fetched, is_cut=self._is_cut)
+
+    def _advance(self) -> Any:
+        if self._is_cut:
+            raise StopIteration
+        if not self._is_abridged or self._is_skipping or not self._handed:
+            return self._fetch()
+        if self._kept is not None:
+            if self._handed < len(self._kept):
+                self._discard_until(self._kept[self._handed])
+            return self._fetch()
+        if self._handed + 1 != self._size:
+            return self._fetch()
+        last = self._drain()
+        if last is _NOTHING:
+            raise StopIteration
+        # A program that calls `next` itself may count on a stream that never ends.
+        self._is_cut = self._is_cut and not _is_explicit_next()
+        return last
+
+    def _fetch(self) -> Any:
+        batch = next(self.iterator)
+        position, indices = self._indexed.popleft() if self._indexed else (self._fetched, None)
+        self._fetched += 1
+        size, fields = digests.size_of(batch), digests.describe(batch)
+        self._last = {"position": position, "indices": indices, "size": size, "fields": fields}
+        self.write("batch", **self._last)
+        return batch
+
+    def _discard_until(self, position: int) -> None:
+        """Like skipping, it draws no random number, so that both ways give the same batches."""
+        began = beat = time.monotonic()
+        with seeding.preserved():
+            while self._fetched < position and not self._is_spent(began):
+                next(self.iterator)
+                self._fetched += 1
+                if time.monotonic() - beat > _HEARTBEAT_SECONDS:
+                    beat = time.monotonic()
+                    self.write("busy")
+        self._seconds -= time.monotonic() - began
+        if self._fetched < position:
+            self.write("cut", fetched=self._fetched)
+            self.limit, self._kept = self._fetched, None
+            self._size = max(self._size, self._handed + 2)
+
+    def _drain(self) -> Any:
+        """Returns the last batch that there was time for."""
+        began, last = time.monotonic(), _NOTHING
+        with contextlib.suppress(StopIteration):
+            while last is _NOTHING or not self._is_spent(began):
+                last = self._fetch()
+            self._is_cut = True
+            self.write("cut", fetched=self._fetched)
+        return last
+
+    def _is_spent(self, began: float) -> bool:
+        if self.limit is not None:
+            return self._fetched >= self.limit
+        return time.monotonic() - began >= self._seconds
+
+    def indices_of(self, sampler: Any) -> Iterator[Any]:
+        length = real_length(sampler)
+        self._is_skipping = self._is_abridged and length is not None and length <= _MOST_SKIPPED
+        kept = kept_positions(length or 0, self._tour.spread) if self._is_skipping else []
+        self._indexed = deque()
+        return self._select(iter(sampler), kept, self._indexed)
+
+    def _select(
+        self, batches: Iterator[Any], kept: list[int], indexed: deque[tuple[int, str]]
+    ) -> Iterator[Any]:
+        tally = _Tally(self._tour.inspects and not self._number)
+        position = 0
+        wanted = iter(kept)
+        while True:
+            gap = next(wanted, position) - position
+            with seeding.preserved() if gap else contextlib.nullcontext():
+                for _ in range(gap):
+                    tally.add(next(batches, _NOTHING))
+            position += gap
+            indices = next(batches, _NOTHING)
+            if indices is _NOTHING:
+                break
+            tally.add(indices)
+            indexed.append((position, digests.of_indices(indices)))
+            position += 1
+            yield indices
+        self.write("indices", count=tally.count, distinct=tally.distinct)
+
+
+class _Tally:
+    def __init__(self, tells_apart: bool) -> None:
+        self.count = 0
+        self._seen: set[int] | None = set() if tells_apart else None
+
+    @property
+    def distinct(self) -> int | None:
+        return None if self._seen is None else len(self._seen)
+
+    def add(self, indices: Any) -> None:
+        if indices is _NOTHING:
+            return
+        batch = indices if isinstance(indices, list) else [indices]
+        self.count += len(batch)
+        if (
+            self._seen is not None
+            and self.count < _MOST_COUNTED
+            and batch[:1]
+            and (type(batch[0]) is int)
+        ):
+            self._seen.update(batch)
+        else:
+            self._seen = None
+
+
+def _is_explicit_next() -> bool:
+    callers = frames.outwards(sys._getframe())
+    caller = next(f for f in callers if not f.f_code.co_filename.startswith(frames.PROBE_FOLDER))
+    operation = dis.opname[caller.f_code.co_code[caller.f_lasti]]
+    return frames.is_users(caller.f_code.co_filename) and "FOR_ITER" not in operation
+
+
+class _IndexSampler:
+    """Stands in for a loader's sampler. Persistent workers keep it from pass to pass."""
+
+    def __init__(self, sampler: Sized, dataset: Any) -> None:
+        self._sampler: Any = sampler
+        self._dataset = dataset
+
+    def __iter__(self) -> Iterator[Any]:
+        active = THREAD.active
+        if active is not None and active.dataset is self._dataset:
+            return active.indices_of(self._sampler)
+        batches: Iterator[Any] = iter(self._sampler)
+        return batches
+
+    def __len__(self) -> int:
+        return len(self._sampler)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_sampler"), name)
+
+
+def hook_index_sampler(loader_class: Any) -> None:
+    get = loader_class._index_sampler.fget
+
+    def index_sampler(loader: Any) -> Any:
+        return get(loader) if is_stream(loader) else _IndexSampler(get(loader), loader.dataset)
+
+    loader_class._index_sampler = property(index_sampler)
