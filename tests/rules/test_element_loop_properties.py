@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 import torch
 
-from support import check, fix, run
+from support import check, run
 from support.random_loops import EXTREMES, generate, inputs
 
 PROGRAMS = 360 * int(os.environ.get("LOADERLINT_TEST_ROUNDS", "1"))
@@ -23,25 +23,30 @@ KINDS = {"list": list, "tensor": torch.Tensor, "NumPy array": np.ndarray}
 
 
 def outcome(module, given):
-    """What one sample gives or raises, the random state after it, and its variables."""
-    variables = {}
+    """What one sample gives or raises, and the random state after it."""
+    data = module.Data()
+    data.given = given
+    random.seed(0)
+    try:
+        result = data[0]
+    except Exception as error:
+        result = error
+    return result, (random.random(), np.random.get_state()[2], torch.get_rng_state()[:64].tolist())
+
+
+def variables_after(module, given):
+    variables = dict(vars(module))
 
     def note(frame, event, _):
         if event == "return" and frame.f_code.co_name == "sample":
             variables.update(frame.f_locals)
 
-    data = module.Data()
-    data.given = given
-    random.seed(0)
     sys.setprofile(note)
     try:
-        result = data[0]
-    except Exception as error:
-        result = error
+        outcome(module, given)
     finally:
         sys.setprofile(None)
-    states = random.getstate(), np.random.get_state()[2], torch.get_rng_state()[:64].tolist()
-    return result, states, {**vars(module), **variables}
+    return variables
 
 
 def errors_of_all_passes(program, given):
@@ -118,7 +123,7 @@ def compare(seed, counts):
     """Fix one program, and run both versions on each kind of input."""
     program = generate(seed)
     before = run(program.text)
-    first, _, variables = outcome(before, inputs(program, seed, "none"))
+    first, _ = outcome(before, inputs(program, seed, "none"))
     if isinstance(first, Exception) and not isinstance(first, IndexError):
         counts["never runs"] += 1
         return
@@ -133,6 +138,7 @@ def compare(seed, counts):
         return
     message = finding.fix.message
     if finding.fix.is_measured:
+        variables = variables_after(before, inputs(program, seed, "none"))
         text = re.sub("(of `[^`]*`) and ", r"\1;", message.rpartition(", if ")[2])
         if not all(holds(each, variables) for each in re.split(r";|(?<!`) and (?=`)", text)):
             counts["measured, condition false"] += 1
@@ -140,12 +146,14 @@ def compare(seed, counts):
     counts[
         "measured" if finding.fix.is_measured else "safe" if finding.fix.is_safe else "unsafe"
     ] += 1
-    fixed = fix(program.text, "LL201", measured=True)
+    fixed = program.text
+    for start, end, text in sorted(finding.fix.edits, reverse=True):
+        fixed = fixed[:start] + text + fixed[end:]
     after = run(fixed)
     digits = 3 if "last digit" in message else 17
     for extreme in EXTREMES:
-        wanted, state, _ = outcome(before, inputs(program, seed, extreme))
-        got, new_state, _ = outcome(after, inputs(program, seed, extreme))
+        wanted, state = outcome(before, inputs(program, seed, extreme))
+        got, new_state = outcome(after, inputs(program, seed, extreme))
         report = f"seed {seed}, {extreme}: {message}\n{program.text}\n{fixed}\n{program.sources}"
         counts["runs"] += 1
         if not isinstance(wanted, Exception):

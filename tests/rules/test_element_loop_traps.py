@@ -245,6 +245,14 @@ def test_an_alias_is_not_taken_for_a_copy(view):
             """,
             "free of effects",
         ),
+        (
+            """
+            x, out = np.ma.masked_less(self.a[idx], 0.5), np.zeros(50)
+            for i in range(50):
+                out[i] = x[i] * 2
+            """,
+            "its own indexing",
+        ),
     ],
 )
 def test_withheld(body, words):
@@ -302,6 +310,12 @@ RIGHT = {
         for i in range(idx * 12):
             mask[i] = 1
         return mask
+    """,
+    "an index that would wrap around": """
+        table, out = np.arange(1000), np.zeros(100)
+        for i in range(100):
+            out[i] = table[i * 2**62 * 4]
+        return out
     """,
     "one item for many places": """
         x, out = self.a[idx][:1], np.zeros(64)

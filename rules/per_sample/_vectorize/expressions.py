@@ -76,7 +76,9 @@ class Expressions:
 
     def _value(self, node: cst.BaseExpression, space: Space) -> Lane:
         lane = self._lane(node, space)
-        is_checked_later = lane.raw or lane.is_truncated or self._script.wants_integers
+        # An index of which nothing is known is taken to be within 64 bits.
+        is_index = self._script.wants_integers and not lane.bounds.is_finite
+        is_checked_later = lane.raw or lane.is_truncated or is_index
         return lane if is_checked_later or not lane.axes else lane.exact()
 
     def position(self, node: cst.BaseExpression, space: Space) -> Lane:

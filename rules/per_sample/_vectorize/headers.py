@@ -114,7 +114,7 @@ class Headers:
                 is_simple = is_simple and not syntax.walk(each, cst.Subscript)
                 require(is_simple, f"the bound {syntax.quote(each)} may raise")
         stop = bounds[min(1, len(bounds) - 1)]
-        text = nest.once(stop, "count") if syntax.walk(stop, cst.Call) else nest.spell(stop)
+        text = nest.once(stop, "count", enclosed=False)
         size, limits = sizes.size(stop, nest.loop), sizes.limits(stop, nest.loop)
         axis = Axis(syntax.dotted(target), text, size, limits, (*bounds,), numbers.counted(bounds))
         first, last = (numbers.of(each) for each in (bounds[0], stop))

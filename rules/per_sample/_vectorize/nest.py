@@ -206,9 +206,9 @@ class Nest:
         is_bare = type(node) not in _ATOMS and not getattr(node, "lpar", None)
         return f"({text})" if enclosed and is_bare else text
 
-    def once(self, node: cst.CSTNode, preferred: str) -> str:
+    def once(self, node: cst.CSTNode, preferred: str, *, enclosed: bool = True) -> str:
         """Like `spell`, for a bound or sequence: a call in it is made only once."""
-        text = self.spell(node, enclosed=True)
+        text = self.spell(node, enclosed=enclosed)
         is_cheap = all(syntax.dotted(e.func) == "len" for e in syntax.walk(node, cst.Call))
         return text if is_cheap else self._script.shared(text, preferred)
 

@@ -31,6 +31,7 @@ _PURE_METHODS = frozenset(
     }
 )
 _WITH_OWN_INDEXING = (Kind.SERIES, Kind.FRAME, Kind.IMAGE, Kind.HDF5, Kind.DATASET)
+_WITH_OWN_ARITHMETIC = ("numpy.ma.", "numpy.matrix", "numpy.asmatrix", "scipy.sparse.", "xarray.")
 _NOUNS = {Kind.ARRAY: "NumPy array", Kind.TENSOR: "tensor"}
 
 
@@ -56,6 +57,8 @@ class Operands:
         arrays, name = self._ctx.arrays, syntax.quote(node)
         layout, found = arrays.layout(node), self._ctx.value(node)
         require(not arrays.is_reshaped_in_place(node), f"{name} is reshaped in place")
+        is_subclass = any(each.name.startswith(_WITH_OWN_ARITHMETIC) for each in found)
+        require(not is_subclass, f"{name} is no plain array, and has its own arithmetic")
         if not layout.is_array:
             layout = Layout(family, rank=layout.rank)
             if family is not Kind.UNKNOWN:
@@ -97,6 +100,7 @@ class Operands:
         found = self._ctx.value(table)
         name = syntax.last_name(origin_of(table) or table)
         is_special = found.may_be(*_WITH_OWN_INDEXING) or any(each.owner for each in found)
+        is_special |= any(each.name.startswith(_WITH_OWN_ARITHMETIC) for each in found)
         is_special |= name in ("iloc", "loc", "at", "iat")
         require(
             not is_special, f"{syntax.quote(table)} is no array or list, and has its own indexing"

@@ -6,10 +6,11 @@ from itertools import repeat
 import libcst as cst
 
 from loaderlint import Context, Kind, Withheld, bindings, require, syntax
-from loaderlint.provisional import OPERATORS, Layout, Overlap, origin_of
+from loaderlint.provisional import OPERATORS, Layout, origin_of
 
 from .arithmetic import combined, with_dtype
 from .conversions import stored
+from .dependences import require_independent_passes
 from .expressions import Expressions
 from .headers import Headers
 from .indexing import Access, Place
@@ -57,7 +58,7 @@ class Stores:
         require(len(script), "the loop stores nothing")
         for value, _ in self._unchecked:
             raise Withheld(f"{syntax.quote(value)} may raise in a pass that does not use it")
-        self._require_independent_passes()
+        require_independent_passes(self._ctx, nest, script, self._stores, self._reads)
         script.patch.replace_statement(self._loop, script.code())
         return script
 
@@ -260,6 +261,10 @@ class Stores:
         if old.family is Kind.TENSOR and not lane.text and not lane.is_weak:
             script.assume(f"{lane.subject} is a Python number")
             lane = lane._replace(rank=0)
+        if lane.rank is None and lane.raw and old.rank:
+            # The rows of a list are broadcast one by one, and so need not be alike.
+            script.assume(f"{lane.subject} has the shape of {old.subject}")
+            lane = lane._replace(rank=old.rank)
         if lane.rank is None and old.rank is None:
             if lane.rank_key != old.rank_key:
                 script.assume(f"{lane.subject} has the shape of {old.subject}")
@@ -298,42 +303,6 @@ class Stores:
         amount = f"{place.array}.new_tensor({lane.text})"
         indices = indices if indices.startswith(TORCH) else f"{TORCH}.as_tensor({indices})"
         return f"{place.array}.index_put_(({indices},), {amount}, accumulate=True)"
-
-    def _require_independent_passes(self) -> None:
-        """Whatever is stored into is touched by each pass only in a place of its own."""
-        everything = [*self._stores, *self._reads.accesses]
-        for store in self._stores:
-            own = [each for each in everything if syntax.same(each.array, store.array)]
-            name = syntax.quote(store.array)
-            for axis in self._nest.axes if len(own) > 1 else ():
-                columns = zip(*(each.parts for each in own), strict=False)
-                is_own = any(all(part is axis for part in column) for column in columns)
-                require(
-                    is_own and axis.values.low >= 0, f"a pass may touch another's part of {name}"
-                )
-            others = [each.array for each in everything if each not in own]
-            for other in dict.fromkeys([*others, *self._reads.others]):
-                self._require_apart(store.array, other)
-
-    def _require_apart(self, array: cst.CSTNode, other: cst.CSTNode) -> None:
-        arrays = self._ctx.arrays
-        if arrays.numbers.of(other) or self._holds_only_scalars(other):
-            return
-        both = " and ".join(sorted(map(syntax.quote, (array, other))))
-        overlap = arrays.aliasing.overlap(array, other, self._loop)
-        require(overlap is not Overlap.LIKELY, f"{both} may share memory")
-        if overlap is Overlap.UNKNOWN:
-            self._script.assume(f"{both} share no memory")
-
-    def _holds_only_scalars(self, node: cst.CSTNode) -> bool:
-        found = self._ctx.value(node)
-        if found.surely(Kind.STRING, Kind.RANGE, Kind.SET, Kind.FUNCTION, Kind.NONE, Kind.LIBRARY):
-            return True
-        items = (self._ctx.containers.item(each, None) for each in found)
-        is_collection = found.surely(Kind.LIST, Kind.TUPLE, Kind.DICT)
-        return is_collection and all(
-            e.surely(Kind.BOOL, Kind.INT, Kind.FLOAT, Kind.STRING) for e in items
-        )
 
 
 def _first_line(statement: cst.CSTNode) -> str:
