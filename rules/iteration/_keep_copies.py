@@ -111,6 +111,23 @@ def _can_rebind(ctx: Context, kept: Kept, variable: cst.Name, *, is_stock: bool)
     line = syntax.statement_of(kept.node)
     if kept.container is None or type(line) is not cst.SimpleStatementLine:
         return False
-    reads = reads_of(bindings.reaching(variable)[0])
+    target = bindings.reaching(variable)[0]
+    # A collate function may give one tensor twice, and both that are kept then see a change.
+    if not is_stock and any(map(_is_added, _uses_of_other_members(target))):
+        return False
+    reads = reads_of(target)
     own = [each for each in reads if syntax.order(each) > syntax.order(line)]
     return _later_exposure(ctx, kept, variable, is_stock=is_stock, ignored=own) is None
+
+
+def _uses_of_other_members(target: cst.Name) -> list[cst.Name]:
+    """Of `y`, for `x` in `x, y = batch`."""
+    whole: cst.CSTNode = target
+    while isinstance(above := syntax.parent(whole), (cst.Element, cst.Tuple, cst.List)):
+        whole = above
+    others = (each for each in syntax.walk(whole, cst.Name) if each is not target)
+    return [use for each in others for use in bindings.occurrences(each)]
+
+
+def _is_added(use: cst.Name) -> bool:
+    return any(type(each) is cst.Arg and _is_kept_too(each.value) for each in syntax.ancestors(use))

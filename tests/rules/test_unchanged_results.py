@@ -229,3 +229,21 @@ see(out)
 )
 def test_what_the_join_copied_is_still_copied(start, body):
     assert compare(IMPORTS + GROWING.format(start, body), "LL302") == "unsafe"
+
+
+TWICE = """
+def collate(samples):
+    x = torch.stack(samples)
+    return x, x
+
+kept = []
+for x, y in DataLoader(torch.ones(4, 2), 2, pin_memory=True, collate_fn=collate):
+    y += 1
+    kept.append((x, y))
+    unknown.bumped(x)
+see(kept)
+"""
+
+
+def test_members_of_a_batch_that_are_one_tensor_are_not_parted():
+    assert compare(IMPORTS + TWICE, "LL105") == "withheld"
