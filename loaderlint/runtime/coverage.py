@@ -1,13 +1,13 @@
 """How much of each loader two tours have compared, and what is missing."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from loaderlint.report.terminal import counted
 from loaderlint.runtime.probe.digests import RAISED
 from loaderlint.runtime.probe.plan import FIRST, LAST, SHORT, SPREAD
 from loaderlint.runtime.recording import Place
-from loaderlint.runtime.visits import Pass, ReadBatch, Visit
+from loaderlint.runtime.visits import Pass, ReadBatch, Stack, Visit
 from loaderlint.runtime.wording import at
 
 
@@ -16,7 +16,7 @@ class Coverage(NamedTuple):
 
     place: Place
     caller: Place | None = None
-    """The line that called the function which built it."""
+    """Where one line builds several loaders, the call that leads to this one."""
     rank: int = 0
     dataset: str | None = None
     is_touched: bool = True
@@ -54,7 +54,7 @@ class Coverage(NamedTuple):
             of_all = f" of {self.length:,}" if self.length else ""
             read = f"{self.samples:,}{of_all} samples (first, last and spread)"
         short = " and the short last batch" if self.has_short_batch else ""
-        drawn = passes if self.is_drawn else "the program did not get to draw from it"
+        drawn = passes if self.is_drawn else "the program did not draw from it"
         return f"{read}{short}, read twice; {drawn}" if self.samples else f"all of it: {drawn}"
 
 
@@ -62,10 +62,19 @@ def place_of(visit: Visit) -> Place:
     return Place(*visit.stack[0][:2]) if visit.stack else Place("", 0)
 
 
+def caller_of(visit: Visit, stacks: Collection[Stack]) -> Place | None:
+    """The nearest call that tells it from the other loaders that its line builds."""
+    for depth, frame in enumerate(visit.stack[1:], 2):
+        alike = [each for each in stacks if each[:depth] == visit.stack[:depth]]
+        if len(alike) == 1:
+            is_only = sum(each[:1] == visit.stack[:1] for each in stacks) == 1
+            return None if is_only else Place(frame.path, frame.row)
+    return None
+
+
 def coverage_of(before: Visit, after: Visit | None, *, is_whole_run: bool) -> Coverage:
     """`is_whole_run` if the program with the fix ran every round of its loops, to its end."""
-    caller = Place(*before.stack[1][:2]) if before.stack[1:] else None
-    known = Coverage(place_of(before), caller, dataset=before.dataset, is_stream=before.is_stream)
+    known = Coverage(place_of(before), dataset=before.dataset, is_stream=before.is_stream)
     if after is None:
         return known._replace(missing="the program with the fix did not get to build it")
     common = min(len(before.batches), len(after.batches))

@@ -7,12 +7,14 @@ from functools import cached_property
 
 from loaderlint.runtime.candidates import Candidate, Watches
 from loaderlint.runtime.outline import Outline, Statement, last_name, outermost_name, stores
+from loaderlint.runtime.probe.rounds import periodic_tests
 from loaderlint.runtime.recording import Ending, Place, Recording
 from loaderlint.runtime.visits import Itinerary, Stack, Visit
 
 _LOADER_CLASS = re.compile(r"Data_?[Ll]oader")
 # With these, Lightning and Transformers build or ask for a loader themselves.
 _TRAINER_METHODS = ("fit", "validate", "test", "evaluate", "predict")
+_COUNTERS = ("epoch", "current_epoch", "step", "global_step", "iter", "iteration")
 # A loop that builds a loader in each round need not be followed beyond so many.
 _EPOCH_ROUNDS, _OTHER_ROUNDS = 2, 12
 
@@ -45,10 +47,16 @@ class Reach:
         """The statements of which `unreached` must know whether they ran."""
         statements = self._to_any_loader | self._to_change
         entries = {_entry(each.function) for each in statements if each.function}
+        tests = {test for each in statements for test in _tests_around(each)}
         watches: Watches = {}
-        for each in statements | entries:
+        for each in statements | entries | tests:
             watches.setdefault(each.path, {})[_mark(each)] = (each.row, [])
         return watches
+
+    def periodic(self) -> set[tuple[str, str]]:
+        """The files and conditions of what is done with a loader only every so many steps."""
+        tests = (t for each in self._to_any_loader | self._to_change for t in _tests_around(each))
+        return {(t.path, ast.unparse(_test_of(t))) for t in tests if periodic_tests(_test_of(t))}
 
     def unreached(self, recording: Recording) -> list[Place]:
         """The lines that would bring the change to a loader, had the run not been shortened."""
@@ -255,25 +263,36 @@ class _Search:
         return False
 
     def _is_turned_off(self, statement: Statement, region: Statement) -> bool:
-        """Only settings, which the loop does not change, keep it from running."""
-        tests = [each for each in _tests_around(statement) if region in each.ancestors]
-        changed = {last_name(each) for part in (region, *region.runs) for each in stores(part)}
-        return bool(tests) and all(_is_setting(each, changed, region) for each in tests)
+        """A setting, which the loop does not change, has kept it from running."""
+        tests = (each for each in _tests_around(statement) if region in each.ancestors)
+        deciding = next(filter(self._has_run, tests), None)
+        return deciding is not None and _is_setting(_test_of(deciding), region)
 
 
 def _tests_around(statement: Statement) -> list[Statement]:
+    """Innermost first."""
     return [each for each in statement.enclosing[1:] if isinstance(each.node, ast.If)]
 
 
-def _is_setting(test: Statement, changed: set[str], region: Statement) -> bool:
-    varies = (ast.Call, ast.BinOp) if region.is_loop else (ast.Call, ast.BinOp, ast.Subscript)
-    if test.mentions & changed or any(isinstance(each, varies) for each in test.expressions):
-        return False
-    nodes = test.expressions
+def _test_of(statement: Statement) -> ast.expr:
+    assert isinstance(statement.node, ast.If)
+    return statement.node.test
+
+
+def _is_setting(test: ast.expr, region: Statement) -> bool:
+    """A tour makes the periodic parts of a condition come true, so those are not to blame."""
+    periodic = {node for part in periodic_tests(test) for node in ast.walk(part)}
+    nodes = [each for each in ast.walk(test) if each not in periodic]
+    names = set(filter(None, map(last_name, nodes)))
+    changed = {last_name(each) for part in (region, *region.runs) for each in stores(part)}
     owners = [each.value for each in nodes if isinstance(each, ast.Attribute)]
     parameters = {each.arg for each in region.expressions if isinstance(each, ast.arg)}
-    is_given = any(last_name(e) in parameters for e in nodes if e not in owners)
-    return not is_given and not any(re.search("epoch|step|iter", name) for name in test.mentions)
+    return bool(names) and not (
+        names & changed
+        or any(isinstance(each, ast.Call) for each in nodes)
+        or any(last_name(each) in parameters for each in nodes if each not in owners)
+        or not names.isdisjoint(_COUNTERS)
+    )
 
 
 def _statements(outline: Outline, stack: Stack) -> list[Statement]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from loaderlint.runtime import differences, faults
 from loaderlint.runtime.candidates import Candidate
 from loaderlint.runtime.comparison import Data
-from loaderlint.runtime.coverage import Coverage, coverage_of, place_of
+from loaderlint.runtime.coverage import Coverage, caller_of, coverage_of, place_of
 from loaderlint.runtime.differences import Allowance
 from loaderlint.runtime.faults import Side
 from loaderlint.runtime.outline import Outline
@@ -106,6 +106,7 @@ class TourCheck:
             measurement.rule(Verdict.INCONCLUSIVE, why, before.output)
             return True
         after = self._tours.follow(reference, sources, is_exact=is_exact)
+        self._trials.reserve(2 * after.seconds)
         if Ending.TIMED_OUT in (before.ending, after.ending):
             measurement.rule(Verdict.INCONCLUSIVE, OUT_OF_TIME)
             return True
@@ -152,10 +153,16 @@ class TourCheck:
         has_skipped = any(trace.itinerary.has_skipped_rounds for trace in after.traces)
         is_whole_run = after.ending is Ending.FINISHED and not has_skipped
         is_exact = not any(each.fix.resamples for each in chosen)
+        stacks = {pair.before.visit.stack for pair in pairs}
         measurement.loaders = [
             coverage_of(
                 pair.before.visit, pair.after and pair.after.visit, is_whole_run=is_whole_run
-            )._replace(rank=pair.rank, is_touched=pair.is_touched, is_needed=pair.is_touched)
+            )._replace(
+                caller=caller_of(pair.before.visit, stacks),
+                rank=pair.rank,
+                is_touched=pair.is_touched,
+                is_needed=pair.is_touched,
+            )
             for pair in pairs
             if pair.after or is_exact or pair.before.visit.is_first_of_role
         ]

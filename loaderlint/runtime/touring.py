@@ -70,6 +70,9 @@ class Tours:
             if os.path.realpath(path) in outline.texts:
                 loops[os.path.realpath(path)].add(function)
         self._watches: Watches = defaultdict(dict)
+        periodic = defaultdict(list)
+        for path, test in sorted({each for reach in reaches for each in reach.periodic()}):
+            periodic[path].append(test)
         for reach in reaches:
             for path, watches in reach.watches().items():
                 self._watches[path] |= watches
@@ -78,6 +81,7 @@ class Tours:
         self._tour = Tour(
             spread=1.5 if step < 0.1 else 0.5 if step < 1 else 0.0,
             loops={path: sorted(functions) for path, functions in loops.items()},
+            periodic=dict(periodic),
             read_batches=max(1, min(32, int(_READING_SECONDS / load))),
             stream_seconds=trials.timeout * _STREAM_SHARE,
             inspects=inspects,
@@ -101,7 +105,7 @@ class Tours:
         return replace(self.unabridged(), trouble=trouble)
 
     def unabridged(self) -> Reference:
-        return self._reference(replace(self._tour, is_abridged=False, loops={}))
+        return self._reference(replace(self._tour, is_abridged=False, loops={}, periodic={}))
 
     def _reference(self, tour: Tour) -> Reference:
         plan = Plan(sources=self._sources, watches=dict(self._watches), tour=tour)

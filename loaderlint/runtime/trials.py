@@ -63,7 +63,7 @@ class Trials:
         self.timeout = timeout
         self._deadline = time.monotonic() + timeout
         self._patience = math.inf
-        self._reserve = 0.0
+        self._reserve = self._tour_seconds = 0.0
         self._is_one_process = False
 
     @property
@@ -90,6 +90,10 @@ class Trials:
         left = self._deadline - time.monotonic()
         self._patience = max(3 * recording.seconds, min(_LEAST_PATIENCE, left / 3))
         return recording
+
+    def reserve(self, seconds: float) -> None:
+        """Timing must leave this long as well, for comparing the recommended fixes together."""
+        self._tour_seconds = max(self._tour_seconds, seconds)
 
     def run_original(
         self, plan: Plan, observe: running.Observer = lambda recording, quiet: False
@@ -142,7 +146,7 @@ class Trials:
             }
             # The last of the time is for running the recommended fixes together.
             left = self._deadline - time.monotonic() - spent / max(number, 1)
-            if not unclear or (number >= LEAST_PAIRS and left < self._reserve):
+            if not unclear or (number >= LEAST_PAIRS and left < self._reserve + self._tour_seconds):
                 break
             self.progress(f"Timing {counted(len(unclear), 'comparison')}, round {number + 1}")
             versions = list(dict.fromkeys(side for sides in unclear for side in sides))

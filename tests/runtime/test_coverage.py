@@ -203,11 +203,17 @@ def test_the_evaluation_loader_is_compared_in_the_state_that_it_has_by_then(
         main()
         """,
         """
-        batches = iter(DataLoader(Rows(10**6), sampler=iter(int, 1)))
+        def evaluate(start):
+            list(DataLoader(Rows(100, start), batch_size=8))
+
+        batches, done, is_verbose = iter(DataLoader(Rows(9), sampler=iter(int, 1))), 0, False
         for step in range(10**7):
             next(batches)
-            if step and step % 5000 == 0:
-                list(DataLoader(Rows(100, 7), batch_size=8))
+            done += 1
+            if done % 5000 == 0:
+                evaluate(7)
+                if is_verbose:
+                    evaluate(1)
         """,
         """
         for start in (0, 1, 7):

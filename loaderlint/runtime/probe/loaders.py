@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from typing import Any
 
@@ -28,6 +29,8 @@ class TimedIterator:
     def __next__(self) -> Any:
         if self._recorder.is_nested():
             return next(self._inner)
+        if self._recorder.guide:
+            self._recorder.last_drawn = weakref.ref(self)
         return self._recorder.timed(self._number, BATCH, self._source.__next__)
 
     def __len__(self) -> int:
@@ -173,13 +176,15 @@ def _hook_cycle(recorder: Recorder, loader_class: Any) -> None:
 
     class cycle(real):  # type: ignore[misc]
         def __new__(cls, iterable: Any) -> Any:
-            if isinstance(iterable, loader_class) and not recorder.is_nested():
-                iterable = iter(iterable)
-            if type(iterable) is not TimedIterator:
-                return real.__new__(cls, iterable)
-            source = iterable._source
-            cycled = source.cycled() if isinstance(source, passes.Pass) else real(iterable)
-            return TimedIterator(recorder, iterable._number, cycled)
+            is_loader = isinstance(iterable, loader_class) and not recorder.is_nested()
+            if recorder.guide and (is_loader or type(iterable) is TimedIterator):
+                return _toured_cycle(recorder, iter(iterable))
+            if is_loader:
+                started = recorder.start_pass(iterable, partial(real, iterable))
+                return TimedIterator(recorder, *started)
+            if type(iterable) is TimedIterator:
+                return TimedIterator(recorder, iterable._number, real(iterable))
+            return real.__new__(cls, iterable)
 
     cycle.__module__, cycle.__qualname__ = "itertools", "cycle"
     vars(itertools)["cycle"] = cycle
@@ -188,6 +193,19 @@ def _hook_cycle(recorder: Recorder, loader_class: Any) -> None:
         namespace = getattr(module, "__dict__", {})
         if namespace.get("cycle") is real:
             namespace["cycle"] = cycle
+
+
+def _toured_cycle(recorder: Recorder, batches: Iterator[Any]) -> Iterator[Any]:
+    saved, source = [], None
+    for batch in batches:
+        # Accelerate's iterator only wraps the one that is toured.
+        source = recorder.last_drawn() if source is None else source
+        saved.append(batch)
+        yield batch
+    if source is not None and isinstance(source._source, passes.Pass):
+        yield from TimedIterator(recorder, source._number, source._source.replayed(saved))
+    while saved:
+        yield from saved
 
 
 def _hook_fetch(recorder: Recorder, fetcher_class: Any) -> None:

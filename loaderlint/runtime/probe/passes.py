@@ -79,8 +79,10 @@ class Pass:
         """The position and indices of the batches on their way, if torch's iterator makes them."""
         self._is_skipping = False
         self._fetched = self._handed = 0
+        self._given: list[dict[str, Any]] = []
+        self._thread = threading.current_thread()
         self._last: dict[str, Any] = {}
-        self._seconds = tour.stream_seconds if number < 2 else 0.0
+        self._seconds = tour.stream_seconds if number < (2 if self._length is None else 3) else 0.0
         self._is_cut = False
         write("pass", length=self._length)
 
@@ -98,6 +100,7 @@ class Pass:
                 self._end()
                 raise
         self._handed += 1
+        self._given.append(self._last)
         self._note_handed()
         return batch
 
@@ -115,17 +118,14 @@ class Pass:
             self._drain()
         self._end()
 
-    def cycled(self) -> Iterator[Any]:
-        """As `itertools.cycle`, with each replay recorded as a pass."""
-        saved = []
-        for batch in self:
-            saved.append((batch, self._last))
-            yield batch
-        while saved:
+    def replayed(self, batches: list[Any]) -> Iterator[Any]:
+        """As `itertools.cycle` gives this pass's batches again, with each round as a pass."""
+        while True:
             PROGRESS.begun.append(self._role)
             self.write("replay")
-            for batch, facts in saved:
-                self.write("replayed", **{**facts, "fields": digests.describe(batch)})
+            for number, batch in enumerate(batches):
+                facts = self._given[number % len(self._given)]
+                self.write("replayed", **facts, fields=digests.describe(batch))
                 self._note_handed()
                 yield batch
 
@@ -161,9 +161,8 @@ class Pass:
         batch = next(self.iterator)
         position, indices = self._indexed.popleft() if self._indexed else (self._fetched, None)
         self._fetched += 1
-        size, fields = digests.size_of(batch), digests.describe(batch)
-        self._last = {"position": position, "indices": indices, "size": size, "fields": fields}
-        self.write("batch", **self._last)
+        self._last = {"position": position, "indices": indices, "size": digests.size_of(batch)}
+        self.write("batch", **self._last, fields=digests.describe(batch))
         return batch
 
     def _discard_until(self, position: int) -> None:
@@ -212,7 +211,9 @@ class Pass:
         wanted = iter(kept)
         while True:
             gap = next(wanted, position) - position
-            with seeding.preserved() if gap else contextlib.nullcontext():
+            # A prefetching thread would undo what the program draws meanwhile.
+            preserves = gap and threading.current_thread() is self._thread
+            with seeding.preserved() if preserves else contextlib.nullcontext():
                 for _ in range(gap):
                     tally.add(next(batches, _NOTHING))
             position += gap

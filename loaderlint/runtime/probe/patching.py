@@ -35,6 +35,7 @@ class Patcher:
 
         setattr(builtins, marks.MARK_FUNCTION, self._mark)
         setattr(builtins, rounds.LOOP_FUNCTION, rounds.PROGRESS.abridged)
+        setattr(builtins, rounds.DUE_FUNCTION, rounds.PROGRESS.is_due)
         # Imports and `-m`. No bytecode is read or written for a patched file.
         setattr(SourceFileLoader, "get_code", get_patched_code)  # noqa: B010
         # Spawned workers, which run the main file again through `runpy.run_path`.
@@ -63,6 +64,7 @@ class Patcher:
             self._journal.write("planted", name=name, marks=planted)
         if self._plan.tour:
             rounds.plant(tree, self._plan.tour.loops.get(path, ()))
+            rounds.hasten(tree, self._plan.tour.periodic.get(path, ()))
         return compile(tree, filename, "exec", dont_inherit=True)
 
     def _mark(self, mark: str) -> None:

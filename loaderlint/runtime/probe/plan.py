@@ -33,6 +33,8 @@ class Tour:
     """The roles of the loaders whose passes the program needs in full."""
     loops: dict[str, list[str]] = field(default_factory=dict)
     """By real path, the functions whose loops over a range may skip rounds."""
+    periodic: dict[str, list[str]] = field(default_factory=dict)
+    """By real path, conditions such as `step % 500 == 0` that come true early."""
     skips_rounds: bool = True
     read_batches: int = 8
     """How many batches of spread samples are read from each dataset."""

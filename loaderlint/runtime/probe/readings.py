@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import inspect
 import json
 import os
 import stat
@@ -68,9 +69,7 @@ class _Fetcher:
         self.dataset, self.collate = loader.dataset, loader.collate_fn
         self.error = ""
         self._is_batched = loader.batch_sampler is not None
-        own = getattr(type(loader).__iter__, "__wrapped__", None)
-        is_own = hasattr(own, "__code__") and frames.is_users(own.__code__.co_filename)  # type: ignore[union-attr]
-        is_usable = through_loader and is_own and self._is_batched and not loader.num_workers
+        is_usable = through_loader and self._is_batched and _makes_own_batches(loader)
         self._loader = copy.copy(loader) if is_usable else None
 
     def describe(self, indices: Any, seed: int) -> list[Field]:
@@ -103,6 +102,14 @@ class _Fetcher:
             seeding.seed_now(seed)
         fetcher = torch.utils.data._utils.fetch._MapDatasetFetcher
         return fetcher(self.dataset, self._is_batched, self.collate, False).fetch(indices)
+
+
+def _makes_own_batches(loader: Any) -> bool:
+    """With the user's `__iter__`, in this process, and from no iterator that it keeps going."""
+    code = getattr(inspect.unwrap(type(loader).__iter__), "__code__", None)
+    is_own = code is not None and frames.is_users(code.co_filename)
+    keeps_iterator = any(hasattr(type(each), "__next__") for each in vars(loader).values())
+    return is_own and not (loader.num_workers or keeps_iterator)
 
 
 class _Given:

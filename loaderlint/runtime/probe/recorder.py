@@ -48,6 +48,7 @@ class Recorder:
         self._batches = 0
         self._flushed = 0.0
         self._stacks: set[frames.Stack] = set()
+        self.last_drawn: Callable[[], Any] = lambda: None
         self.guide = self.plan.tour and Guide(self.plan.tour, self.journal)
         self.thread.waiting_for = None
         self.sampler.forget()

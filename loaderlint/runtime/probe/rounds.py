@@ -13,6 +13,7 @@ from .journal import Journal
 from .plan import LONG_PASS
 
 LOOP_FUNCTION = "__loaderlint_loop__"
+DUE_FUNCTION = "__loaderlint_due__"
 _LEAST_ROUNDS = 2
 # A loop of at most this many rounds that builds loaders may be over folds or tasks.
 _FEW_ROUNDS = 10
@@ -34,6 +35,36 @@ def plant(tree: ast.Module, functions: Collection[str]) -> None:
         visit(tree, "<module>")
 
 
+def periodic_tests(test: ast.expr) -> list[ast.expr]:
+    """The parts of a condition that are like `step % 500 == 0` or `not step % 500`."""
+    if isinstance(test, ast.BoolOp):
+        return [each for value in test.values for each in periodic_tests(value)]
+    operand = None
+    if isinstance(test, ast.Compare) and [type(each) for each in test.ops] == [ast.Eq]:
+        operand = test.left
+    elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        operand = test.operand
+    return [test] if isinstance(operand, ast.BinOp) and isinstance(operand.op, ast.Mod) else []
+
+
+def hasten(tree: ast.Module, tests: Collection[str]) -> None:
+    """Pass the periodic parts of these `if` statements' conditions through `Progress.is_due`."""
+
+    def hastened(test: ast.expr, name: str) -> ast.expr:
+        if isinstance(test, ast.BoolOp):
+            test.values = [hastened(value, name) for value in test.values]
+        elif periodic_tests(test):
+            call = ast.Call(ast.Name(DUE_FUNCTION, ast.Load()), [ast.Constant(name), test], [])
+            return ast.fix_missing_locations(ast.copy_location(call, test))
+        return test
+
+    # Parsed again here, as Python versions print conditions differently.
+    wanted = {ast.dump(ast.parse(each, mode="eval").body) for each in tests}
+    for node in list(ast.walk(tree)) if wanted else ():
+        if isinstance(node, ast.If) and ast.dump(node.test) in wanted:
+            node.test = hastened(node.test, f"{node.lineno}:{ast.dump(node.test)}")
+
+
 class Progress:
     """How far the program has got with each role's loaders. Only counts decide, never time."""
 
@@ -44,7 +75,13 @@ class Progress:
         """The role behind each pass."""
         self.ended: Counter[str] = Counter()
         self.built = 0
+        self._asked: Counter[str] = Counter()
         self.on_skip: Callable[[], None] = lambda: None
+
+    def is_due(self, name: str, is_really: object) -> bool:
+        """What the program does every so many steps, it also does at the second."""
+        self._asked[name] += 1
+        return bool(is_really) or self._asked[name] == _LEAST_ROUNDS
 
     def abridged(self, iterable: Any) -> Any:
         is_bar = any(cls.__name__ == "tqdm" for cls in type(iterable).__mro__)
