@@ -126,7 +126,7 @@ class TourCheck:
                 measurement.rule(Verdict.BROKEN, f"for {pair.name}, {found}")
                 return True
         if not after.is_complete and not self._fails_too(reference, after, is_exact=is_exact):
-            measurement.rule(Verdict.BROKEN, _how_it_failed(after), after.output)
+            measurement.rule(Verdict.BROKEN, _how_it_failed(after, pairs), after.output)
             return True
         if is_exact and (blurred := next((pair for pair, _ in harmed if pair.is_touched), None)):
             self.self_difference = f"for {blurred.name}, {erratic[blurred.key]}"
@@ -264,12 +264,12 @@ def _damage(pair: _Pair, allowance: Allowance) -> str:
     return next(differences.damage(before, after, allowance), "")
 
 
-def _how_it_failed(recording: Recording) -> str:
+def _how_it_failed(recording: Recording, pairs: list[_Pair]) -> str:
     text = f"the program {failure(recording)}"
-    for trace in recording.traces:
-        visit = trace.itinerary.latest
-        batches = visit.passes[-1].batches if visit else []
-        if visit and batches and batches[-1].size < batches[0].size:
-            place = at(place_of(visit))
-            return f"{text} after the short last batch of the loader at {place}"
+    latest = [trace.itinerary.latest for trace in recording.traces]
+    for pair in pairs:
+        if pair.after and any(pair.after.visit is each for each in latest):
+            batches = pair.after.visit.passes[-1].batches
+            if batches and batches[-1].size < batches[0].size:
+                return f"{text} after the short last batch of {pair.name}"
     return text

@@ -296,7 +296,8 @@ def test_a_fix_that_lets_a_short_batch_through_is_broken(workdir, judge, propose
     fixes = judge(*BRIEF, "train.py")
 
     assert outcome(fixes["short"]) == ("broken", None, False)
-    assert "after the short last batch" in fixes["short"]["reason"]
+    row = (workdir / "train.py").read_text().splitlines().index("real = torch.ones(64)")
+    assert fixes["short"]["reason"].endswith(f"short last batch of the loader at train.py:{row}")
     assert outcome(fixes["full"]) == ("faster", "resampled", True)
 
 

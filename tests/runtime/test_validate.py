@@ -154,7 +154,7 @@ def test_a_function_in_a_package_is_timed_and_weighed(workdir, cli, monkeypatch)
 
     result = cli("validate", "--select", "LL301", *options, "pkg.data:make_dataset")
 
-    assert "several times, side effects included" in result.stderr
+    assert "several times, and stops each run early" in result.stderr
     row = next(line for line in result.stdout.splitlines() if line.startswith("LL301")).split()
     assert row[1] == "pkg/data.py:6:22" and row[3] == "identical"
     memory = next(line for line in result.stdout.splitlines() if "Private memory" in line).split()
