@@ -82,6 +82,10 @@ def program_options(command: F) -> F:
 
 def take_program(given: dict[str, Any]) -> Program:
     """Takes the program out of a command's keyword arguments."""
+    try:
+        os.getcwd()
+    except OSError as error:
+        raise UsageError(f"the working directory cannot be used: {error.strerror}") from None
     options = {name: given.pop(name) for name in ("python", "batch_size", "device")}
     return parse_program(given.pop("words"), **options)
 
@@ -89,7 +93,7 @@ def take_program(given: dict[str, Any]) -> Program:
 def take_policy(given: dict[str, Any]) -> Policy:
     """Takes what concerns the program's writes out of a command's keyword arguments."""
     wanted = given.pop("protection")
-    return Policy(wanted and Protection(wanted), given.pop("allow_writes"), _ask, relay)
+    return Policy(wanted and Protection(wanted), given.pop("allow_writes"), _ask)
 
 
 def _ask(question: str) -> bool:
@@ -110,7 +114,7 @@ def checked_session(given: dict[str, Any], html: str | None) -> Session:
 @contextmanager
 def launching(program: Program, policy: Policy | None, what: str) -> Iterator[Launcher]:
     """`what` says what is done with the program. With no policy, it is the user's own run."""
-    with interrupting(), Launcher(program, policy) as launcher:
+    with interrupting(), Launcher(program, policy, relay) as launcher:
         if protection := launcher.protection:
             command = printable(shlex.join(program.typed))
             click.echo(f"This runs `{command}` {what}. {_FATES[protection]}", err=True)
@@ -121,7 +125,7 @@ def launching(program: Program, policy: Policy | None, what: str) -> Iterator[La
             raise UsageError(with_advice(str(error), launcher, error.output)) from error
 
 
-def with_advice(failure: str, launcher: Launcher, output: str) -> str:
+def with_advice(failure: str, launcher: Launcher, output: str | None = None) -> str:
     """Adds what to try if the protection may be why the program failed."""
     advice = launcher.protection and advice_on_failure(launcher.protection, output)
     return f"{failure}. {advice}" if advice else failure

@@ -78,10 +78,10 @@ def profile(
                 result.worker_trials = profiling.try_workers(trials, try_workers, max_batches)
     recording = result.recording
     errors = []
-    if recording.ending is Ending.CRASHED or (
-        recording.ending is Ending.TIMED_OUT and not result.usages
-    ):
-        errors.append(measuring.with_advice(f"the program {failure(recording)}", launcher, ""))
+    if recording.ending is Ending.CRASHED:
+        errors.append(measuring.with_advice(f"the program {failure(recording)}", launcher))
+    elif recording.ending is Ending.TIMED_OUT and not result.usages:
+        errors.append(f"the program {failure(recording)}")
     if result.usages or recording.is_complete:
         data, blocks = measuring.with_protection(
             launcher.protection, profile_report.as_json(result), profile_report.blocks(result)

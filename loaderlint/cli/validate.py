@@ -7,6 +7,7 @@ import click
 from loaderlint.cli import measuring
 from loaderlint.cli.options import settings_options
 from loaderlint.runtime import validation, validation_report
+from loaderlint.runtime.signals import uninterrupted
 from loaderlint.runtime.trials import Trials
 
 
@@ -51,7 +52,9 @@ def validate(
         measuring.showing_progress() as progress,
     ):
         result = validation.validate(session, Trials(launcher, timeout, progress), max_batches)
-    errors = validation.apply_recommended(session, result) if apply else []
+    # Fixes that were measured together are written together, and reported.
+    with uninterrupted():
+        errors = validation.apply_recommended(session, result) if apply else []
     if output_format == "json":
         measuring.relay(result.output)
     data, blocks = measuring.with_protection(

@@ -9,9 +9,11 @@ from collections.abc import Iterable
 import psutil
 
 # They remove semaphores and shared memory, and exit by themselves when the rest have gone.
-_CLEANERS = ("multiprocessing.resource_tracker", "torch_shm_manager")
+_CLEANERS = (".resource_tracker import main", "torch_shm_manager")
 _PATIENCE = 2.0
 _SHARED_MEMORY = "/dev/shm"
+# torch and OpenMP name their files there after the process.
+_BY_PID = ("torch", "__KMP_REGISTERED_LIB")
 
 
 class Family:
@@ -47,7 +49,7 @@ class Family:
         mapped = {path for process in members for path in _mapped_files(process)}
         for process in members:
             with contextlib.suppress(psutil.Error):
-                if not _is_cleaner(process):
+                if not is_cleaner(process):
                     process.kill()
         _await_exit(members)
         for process in members:
@@ -60,9 +62,9 @@ class Family:
                 if not is_reused:
                     os.killpg(group, signal.SIGKILL)
         _await_exit(members)
-        torchs = tuple(f"{_SHARED_MEMORY}/torch_{pid}_" for pid in self._known)
+        own = tuple(f"{_SHARED_MEMORY}/{name}_{pid}_" for name in _BY_PID for pid in self._known)
         for path in _shared_files() - self._earlier_shared:
-            if path in mapped or path.startswith(torchs):
+            if path in mapped or path.startswith(own):
                 with contextlib.suppress(OSError):
                     os.unlink(path)
 
@@ -74,7 +76,7 @@ class Family:
             for process in running:
                 frozen[process.pid] = process
                 with contextlib.suppress(psutil.Error):
-                    if not _is_cleaner(process):
+                    if not is_cleaner(process):
                         process.suspend()
         return list(frozen.values())
 
@@ -99,7 +101,7 @@ def _is_alive(process: psutil.Process) -> bool:
         return False
 
 
-def _is_cleaner(process: psutil.Process) -> bool:
+def is_cleaner(process: psutil.Process) -> bool:
     try:
         return any(name in word for word in process.cmdline() for name in _CLEANERS)
     except psutil.Error:

@@ -21,7 +21,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 import psutil
 
 from loaderlint.engine.errors import UsageError
-from loaderlint.runtime.family import Family
+from loaderlint.runtime.family import Family, is_cleaner
 from loaderlint.runtime.probe.isolation import libc
 from loaderlint.runtime.probe.isolation.entering import enter
 from loaderlint.runtime.probe.isolation.settings import Isolation
@@ -50,7 +50,7 @@ class Keeper:
         self._server: subprocess.Popen[bytes] | None = None
         self._folders: list[str] = []
 
-    def make_folder(self, parent: str | None = None) -> str:
+    def make_folder(self, parent: str | None) -> str:
         """A temporary folder that lasts as long as the keeper."""
         self._folders.append(os.path.realpath(tempfile.mkdtemp(prefix="loaderlint-", dir=parent)))
         return self._folders[-1]
@@ -90,9 +90,9 @@ class Keeper:
         return self._children[pid].poll()
 
     def alive(self) -> list[int]:
-        """The processes of the current run, with parents before their children."""
+        """The program's processes, with parents before their children."""
         self._adopt_orphans()
-        return [process.pid for process in self._family.alive()]
+        return [process.pid for process in self._family.alive() if not is_cleaner(process)]
 
     def end_run(self) -> None:
         self._adopt_orphans()
@@ -117,6 +117,8 @@ class Keeper:
                 stdin=stdin,
                 stdout=output,
                 stderr=output,
+                # Those that loaderlint was given, as by a shell's `<(...)`, are the program's.
+                close_fds=stdin is not None,
                 start_new_session=True,
                 preexec_fn=partial(enter, command.isolation) if psutil.POSIX else None,
             )
@@ -141,6 +143,7 @@ class KeeperProcess:
     """loaderlint's end of the connection."""
 
     def __init__(self) -> None:
+        self._folders: list[str] = []
         ours, theirs = socket.socketpair()
         with ours, theirs:
             theirs.set_inheritable(True)
@@ -164,11 +167,18 @@ class KeeperProcess:
             raise answer
         return answer
 
+    def make_folder(self, parent: str | None) -> str:
+        self._folders.append(self.ask(Keeper.make_folder, parent))
+        return self._folders[-1]
+
     def close(self) -> None:
         """Returns once no process or file is left."""
         with contextlib.suppress(OSError):
             self._connection.close()
-        self._process.wait()
+        if self._process.wait():
+            # It was killed before it could do this.
+            for folder in self._folders:
+                remove_tree(folder)
 
 
 def serve(descriptor: str) -> None:
@@ -177,7 +187,9 @@ def serve(descriptor: str) -> None:
         # A handler, since the program would inherit `SIG_IGN`.
         if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
-    connection = socket.socket(fileno=int(descriptor)).makefile("rwb")
+    ours = socket.socket(fileno=int(descriptor))
+    ours.set_inheritable(False)
+    connection = ours.makefile("rwb")
     with contextlib.closing(Keeper()) as keeper, contextlib.suppress(OSError, EOFError):
         while True:
             name, args, options = pickle.load(connection)

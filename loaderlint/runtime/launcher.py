@@ -3,11 +3,13 @@
 import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
+from loaderlint.engine.errors import UsageError
 from loaderlint.runtime import protection
+from loaderlint.runtime.family import Family
 from loaderlint.runtime.keeper import Command, Keeper, KeeperProcess, remove_tree
 from loaderlint.runtime.probe.isolation.settings import ISOLATION_VARIABLE, Isolation, Protection
 from loaderlint.runtime.probe.plan import RUN_VARIABLE, SERVE_VARIABLE, Plan
@@ -49,14 +51,22 @@ class Launch(NamedTuple):
 class Launcher:
     """Runs one at a time. On leaving its `with` block, no process or file of any run is left."""
 
-    def __init__(self, program: Program, policy: Policy | None = _BEST_PROTECTION) -> None:
+    def __init__(
+        self,
+        program: Program,
+        policy: Policy | None = _BEST_PROTECTION,
+        warn: Callable[[str], None] = lambda message: None,
+    ) -> None:
         """With no policy, a run is the user's own: it keeps its outputs, and trackers stay on."""
         self.program = program
+        self.warn = warn
         self.isolation: Isolation | None = None
         self._policy = policy
         self._has_drawn = self._wants_server = False
         self._server: int | None = None
         self._preloads: list[str] | None = None
+        self._family = Family()
+        """The current run's processes, in case the keeper is killed."""
 
     def __enter__(self) -> Self:
         self._keeper = KeeperProcess()
@@ -95,6 +105,7 @@ class Launcher:
 
     def launch(self, plan: Plan, output: Output = "captured") -> Launch:
         launch = Launch(self.scratch.new_run(), None)
+        self._family = Family()
         plan.save(launch.folder)
         variables = self.scratch.prepare_layer(self.isolation) if self.isolation else {}
         if self.is_forking:
@@ -109,7 +120,9 @@ class Launcher:
             self.isolation,
             outputs.get(output),
         )
-        return launch._replace(pid=self._keeper.ask(Keeper.start, command))
+        pid = self._keeper.ask(Keeper.start, command)
+        self._family.adopt([pid])
+        return launch._replace(pid=pid)
 
     def poll(self, launch: Launch) -> int | None:
         """The run's exit status, once there is one."""
@@ -122,7 +135,9 @@ class Launcher:
     def adopt(self, launch: Launch, probed: Iterable[int], workers: Iterable[int]) -> None:
         """Take note of the run's processes: those with the probe in them, and their workers."""
         pids = set(probed)
-        self._keeper.ask(Keeper.adopt, [*pids, *workers, *filter(None, [launch.leader])])
+        members = [*pids, *workers, *filter(None, [launch.leader])]
+        self._family.adopt(members)
+        self._keeper.ask(Keeper.adopt, members)
         # The server is not protected, so it waits for proof that the probe will hold it back.
         if self._wants_server and launch.pid in pids:
             self._wants_server = False
@@ -131,16 +146,16 @@ class Launcher:
 
     def note_first_batch(self) -> None:
         """Warn, once, if every run will repeat a download or rebuild a cache."""
-        if self._policy and self.isolation and not self._has_drawn:
+        if self.isolation and not self._has_drawn:
             self._has_drawn = True
             if (written := self.scratch.written_bytes(self.isolation)) > _LARGE_SET_UP:
-                self._policy.warn(
+                self.warn(
                     f"The program wrote {size(written)} by its first batch. If that is a download"
                     " or a cache, run it once yourself: each run here starts without it."
                 )
 
     def alive(self) -> list[int]:
-        """The processes of the current run, with parents before their children."""
+        """The program's processes, with parents before their children."""
         return self._keeper.ask(Keeper.alive)
 
     def end(self, launch: Launch) -> None:
@@ -148,7 +163,11 @@ class Launcher:
         if not launch.leader:
             # It is yet to be forked, and must not start once its folders are gone.
             self.stop_forking()
-        self._keeper.ask(Keeper.end_run)
+        try:
+            self._keeper.ask(Keeper.end_run)
+        except UsageError:
+            self._family.end()
+            raise
         remove_tree(launch.folder)
         if self.isolation:
             remove_tree(self.isolation.layer)

@@ -63,7 +63,7 @@ def parse_program(
         return Program((_interpreter(python), *words), typed)
     if python:
         raise UsageError(f"--python is for a script or a function; `{typed[0]}` is a command")
-    if typed[0] != first:
+    if "=" in first and not shutil.which(first):
         raise UsageError(f"{typed[0]}: there is no such command. To set a variable, use `env`")
     return Program((_executable(first), *words[1:]), typed)
 

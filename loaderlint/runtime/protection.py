@@ -35,16 +35,15 @@ class Policy(NamedTuple):
     allows_writes: bool = False
     ask: Callable[[str], bool] = lambda question: False
     """Asks for consent to write, where there is someone to ask."""
-    warn: Callable[[str], None] = lambda message: None
 
 
 def describe(protection: Protection) -> str:
     return f"Protection: {protection.value} ({_DESCRIPTIONS[protection]})."
 
 
-def advice_on_failure(protection: Protection, output: str) -> str:
-    """What to try if the protection may be why a program failed, given what it printed."""
-    if READ_ONLY_NOTICE in output:
+def advice_on_failure(protection: Protection, output: str | None) -> str:
+    """What to try if the protection may be why a program failed, given its output if known."""
+    if READ_ONLY_NOTICE in (output or ""):
         cause = "If it must write to the file that was opened read-only,"
         return f"{cause} `--protection none --allow-writes` lets it change your files."
     if protection is Protection.SANDBOX:
@@ -52,8 +51,15 @@ def advice_on_failure(protection: Protection, output: str) -> str:
             f"{_KERNEL_GUARD} refuses the writes that loaderlint cannot divert. If that is the"
             " cause, --allow-writes lets those reach your files."
         )
-    if protection is Protection.OVERLAY and _OVERLAY_ERRORS.search(output):
-        return "The overlay may have refused a write: try `--protection sandbox`."
+    if protection is Protection.REDIRECT:
+        return (
+            "A command or native code may not see what Python wrote. If that is the cause,"
+            " `--protection none --allow-writes` lets all writes reach your files."
+        )
+    if protection is Protection.OVERLAY and (
+        not overlay.is_privileged() if output is None else _OVERLAY_ERRORS.search(output)
+    ):
+        return "If the overlay refused a write, try `--protection sandbox`."
     return ""
 
 

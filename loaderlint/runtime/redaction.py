@@ -7,17 +7,19 @@ from itertools import pairwise
 HIDDEN = "***"
 
 _NAME = re.compile(
-    r"passw|passphrase|secret|credential|webhook|authoriz"
-    r"|(?:key|token|(?:^|_)(?:pass|pwd?|auth|cookie|dsn|pat|sig|signature|bearer))(?:_id)?$"
+    r"pass(?:w|phrase|code)|secret|credential|webhook|authoriz|(?:api|access)_?(?:key|token)"
+    r"|(?:key|token|(?:^|_)(?:pass|pwd?|auth|cookie|creds|dsn|jwt|pat|sas|sig|signature|bearer))"
+    r"(?:_id|_str|_value|_?\d+)?$"
 )
-# These name a column, a field or a tokenizer's symbol.
+# These name a column, a field, a tokenizer's symbol or a number.
 _HARMLESS_NAME = re.compile(
     r"(?:^|_)(?:(?:pad|eos|bos|unk|cls|sep|mask|start|end|stop)_token(?:_id)?"
     r"|(?:label|image|text|target|input|output|sort|metric|data|cache)_key)$"
+    r"|(?:^|_)(?:max|min|num|n)_(?:key|token)$|_(?:size|len|length|dim)$"
 )
 # A flag, or a setting as in `WANDB.API_KEY value`.
-_OPTION = re.compile(r"-[\w.-]+|\w+[._][\w.]+")
-_VALUE = r"""(?P<value>"[^"]*"|'[^']*'|[^\s"',;&}]+)"""
+_OPTION = re.compile(r"-[\w.-]+|\w+[._][\w.]+|[A-Z]+")
+_VALUE = r"""(?P<value>"[^"]*"|'[^']*'|(?:\\.|[^\s"',;&}])+)"""
 # As in a shell's `-c`, JSON, a header or a URL's query.
 _ASSIGNMENTS = (
     re.compile(
@@ -26,11 +28,13 @@ _ASSIGNMENTS = (
     re.compile(rf"(?<!\S)(?=(?P<name>--?[\w.-]+)\s+(?!--){_VALUE})"),
 )
 _SELF_EVIDENT = re.compile(
-    r"://[^/\s:@]*:(?P<password>[^/\s]+)@|://(?P<user>[^/\s:@]{16,})@"
+    r"://[^/\s:@]*:(?!\d+/)(?P<password>[^\s]+)@|://(?P<user>[^/\s:@]{16,})@"
     r"|\b(?P<token>(?:hf_|gh[pousr]_|github_pat_|wandb_v1_)\w{20,}|(?:sk|glpat|xox[a-z])-[\w-]{20,}"
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|eyJ[\w-]+\.eyJ[\w-]+\.[\w-]+)"
     r"|hooks\.slack\.com/services/(?P<hook>[\w/]+)"
+    r"|\bwandb login (?:--\w+ )*(?P<wandb>[\w-]{8,})"
 )
+_SWITCHES = ("", "true", "false", "none", "null")
 _SHORTEST_IN_ENVIRONMENT = 8
 
 
@@ -46,7 +50,8 @@ class Secrets:
         )
         # A program that prints its arguments may do so with their escapes.
         values.update([repr(value)[1:-1] for value in values])
-        longest_first = sorted(filter(None, values), key=len, reverse=True)
+        secrets = (value for value in values if value.lower() not in _SWITCHES)
+        longest_first = sorted(secrets, key=len, reverse=True)
         self._patterns = [re.compile(_occurrence(value)) for value in longest_first]
 
     def hide(self, text: str) -> str:

@@ -21,7 +21,7 @@ _OUTPUT_KEPT = 16_000
 # A rank that has stopped leaves the others waiting for it, if they draw fewer batches a step.
 _STRAGGLER_SECONDS = 10.0
 _GRACE_SECONDS = 10.0
-_LONGEST_LEFTOVER_SECONDS = 600.0
+_EXIT_SECONDS = 1.0
 _RECENT_WORKERS = 256
 
 Observer = Callable[[Recording, float], bool]
@@ -43,7 +43,6 @@ def run(
     relay = Relay()
     with relay.relaying():
         launch = launcher.launch(plan, output)
-        relay.leader = lambda: launch.leader
         try:
             interval = _TRIAL_POLL if plan.is_trial else _PROFILE_POLL
             limits = _Limits(deadline, patience, interval)
@@ -52,7 +51,9 @@ def run(
             if plan.is_trial and recording.ending in (Ending.HUNG, Ending.TIMED_OUT):
                 _show_stacks(launcher, recording)
             if not launcher.isolation:
-                _await_leftovers(launcher, relay)
+                _await_leftovers(launcher, launch, recording, relay)
+            elif recording.ending is Ending.FINISHED and not recording.drawn:
+                _note_leftovers(launcher)
             _read_last(launcher, launch, recording)
         finally:
             launcher.end(launch)
@@ -77,12 +78,13 @@ def _follow(
 ) -> Ending:
     last_event = time.monotonic()
     while True:
+        relay.aim_at(launch.leader)
         recording.status = launcher.poll(launch)
         if _read(launcher, launch, recording):
             last_event = time.monotonic()
         _measure_paused(launch, recording)
         now = time.monotonic()
-        quiet = now - last_event
+        quiet = now - max(last_event, relay.resumed)
         if recording.status is not None:
             return Ending.CRASHED if recording.status else Ending.FINISHED
         if _has_halted(recording, quiet) or observe(recording, quiet):
@@ -135,17 +137,49 @@ def _show_stacks(launcher: Launcher, recording: Recording) -> None:
                 time.sleep(0.05)
 
 
-def _await_leftovers(launcher: Launcher, relay: Relay) -> None:
-    """What the user's own run left in the background may be saving or uploading its results."""
-    stops, began = len(relay.stops), time.monotonic()
-    work, last_busy = 0.0, began
-    while (pids := launcher.alive()) and len(relay.stops) == stops:
+def _await_leftovers(
+    launcher: Launcher, launch: Launch, recording: Recording, relay: Relay
+) -> None:
+    """What the user's own run left in the background may be training, saving or uploading."""
+    # One request to stop is theirs to answer.
+    most_stops = max(len(relay.stops), 1)
+    work, has_warned = 0.0, False
+    began = last_busy = time.monotonic()
+    while pids := launcher.alive():
         now = time.monotonic()
+        _read(launcher, launch, recording)
         if work != (work := sum(map(_processor_seconds, pids))):
             last_busy = now
-        if now > min(last_busy + _GRACE_SECONDS, began + _LONGEST_LEFTOVER_SECONDS):
+        if len(relay.stops) > most_stops or now > max(last_busy, relay.resumed) + _GRACE_SECONDS:
+            launcher.warn(f"Ending what the command left in the background: {_names(pids)}.")
             return
+        if now > began + _GRACE_SECONDS / 2 and not has_warned:
+            has_warned = True
+            launcher.warn(
+                f"Waiting for what the command left in the background: {_names(pids)}."
+                " Ctrl-C twice ends it."
+            )
         time.sleep(_PROFILE_POLL)
+
+
+def _note_leftovers(launcher: Launcher) -> None:
+    # A fork server and its like exit just after the program.
+    deadline = time.monotonic() + _EXIT_SECONDS
+    while (pids := launcher.alive()) and time.monotonic() < deadline:
+        time.sleep(_TRIAL_POLL)
+    if pids:
+        launcher.warn(
+            f"The command exited before any batch, and left in the background: {_names(pids)}."
+            " If that does the training, end the script with `wait`."
+        )
+
+
+def _names(pids: list[int]) -> str:
+    names = set()
+    for pid in pids:
+        with contextlib.suppress(psutil.Error):
+            names.add(psutil.Process(pid).name())
+    return ", ".join(sorted(names))
 
 
 def _processor_seconds(pid: int) -> float:

@@ -2,17 +2,20 @@
 
 import contextlib
 import os
+import shlex
 import shutil
 import sys
 import tempfile
 import time
 from dataclasses import replace
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
 from loaderlint.engine.errors import UsageError
 from loaderlint.runtime.keeper import Command, Keeper, KeeperProcess, remove_tree
 from loaderlint.runtime.probe.isolation.entering import CANNOT_ISOLATE
+from loaderlint.runtime.probe.isolation.overlay import SHARED_MEMORY, is_within
 from loaderlint.runtime.probe.isolation.sandbox import seatbelt_command
 from loaderlint.runtime.probe.isolation.settings import Isolation, Protection
 from loaderlint.runtime.probe.plan import PACKAGE
@@ -24,6 +27,12 @@ if sys.version_info >= (3, 9):
     import {PACKAGE}.startup
 
     {PACKAGE}.startup.start()
+"""
+_COMMAND = f"""\
+import sys
+sys.path.append(sys.argv.pop(1))
+from {PACKAGE}.isolation.commands import main
+main()
 """
 # It runs without the probe, so only the kernel stands between it and the folder `kept`.
 _DESTRUCTIVE = """\
@@ -50,7 +59,9 @@ class Scratch:
         self._numbers = count()
         self._temporary = ""
         try:
-            self._root = keeper.ask(Keeper.make_folder)
+            # A path with a colon cannot be put in PYTHONPATH.
+            is_usable = os.pathsep not in os.path.realpath(tempfile.gettempdir())
+            self._root = keeper.make_folder(None if is_usable else "/tmp")
             self.path = os.path.join(self._root, "runs")
             """All that a protected run can really write to."""
             self.site = os.path.join(self.path, "site")
@@ -79,7 +90,10 @@ class Scratch:
 
         temporary = os.path.realpath(tempfile.gettempdir())
         Mirror(isolation).prepare(isolation.project, temporary)
-        return {"TMPDIR": self._shortened(isolation.mirror + temporary)}
+        return {
+            "TMPDIR": self._shortened(isolation.mirror + temporary),
+            "PATH": os.pathsep.join([self._commands, *os.get_exec_path()]),
+        }
 
     def written_bytes(self, isolation: Isolation) -> int:
         """The size of what the current run has written so far."""
@@ -100,11 +114,14 @@ class Scratch:
 
     def try_out(self, isolation: Isolation) -> str:
         """Overwrite and delete a file under this protection. Says what went wrong, if anything."""
-        kept, folder = Path(self._root, "kept"), self.new_run()
+        # The sandbox leaves shared memory writable.
+        is_shared = is_within(self._root, SHARED_MEMORY)
+        root = self._keeper.make_folder("/tmp") if is_shared else self._root
+        kept, folder = Path(root, "kept"), self.new_run()
         kept.mkdir(exist_ok=True)
         (kept / "file").write_bytes(b"kept")
         output = Path(folder, "output")
-        isolation = replace(isolation, destinations=[*isolation.destinations, self._root])
+        isolation = replace(isolation, destinations=[*isolation.destinations, root])
         words = ("-I", "-S", "-c", _DESTRUCTIVE, str(kept), isolation.protection.value, folder)
         argv = confined((sys.executable, *words), isolation)
         try:
@@ -121,6 +138,19 @@ class Scratch:
         is_whole = (kept / "file").exists() and (kept / "file").read_bytes() == b"kept"
         return "" if is_whole and Path(folder, "journal").exists() else "its test failed"
 
+    @cached_property
+    def _commands(self) -> str:
+        """A folder of scripts that stand in for the common file commands."""
+        from loaderlint.runtime.probe.isolation.commands import NAMES
+
+        folder = Path(self.path, "commands")
+        folder.mkdir()
+        for name in filter(shutil.which, NAMES):
+            words = (sys.executable, "-I", "-S", "-c", _COMMAND, self.site, str(folder), name)
+            (folder / name).write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n'))
+            (folder / name).chmod(0o700)
+        return str(folder)
+
     def _await(self, pid: int) -> int | None:
         deadline = time.monotonic() + _TRY_OUT_SECONDS
         while (status := self._keeper.ask(Keeper.poll, pid)) is None:
@@ -134,7 +164,7 @@ class Scratch:
         if len(folder) <= _LONGEST_TEMPORARY_FOLDER or not os.access("/tmp", os.W_OK):
             return folder
         if not self._temporary:
-            self._temporary = os.path.join(self._keeper.ask(Keeper.make_folder, "/tmp"), "tmp")
+            self._temporary = os.path.join(self._keeper.make_folder("/tmp"), "tmp")
             os.symlink(folder, self._temporary)
         return self._temporary
 

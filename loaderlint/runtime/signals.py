@@ -24,8 +24,16 @@ class Relay:
     def __init__(self) -> None:
         self.stops: list[float] = []
         """When each request to stop came, by `time.monotonic`."""
-        self.leader: Callable[[], int | None] = lambda: None
-        """The process whose group gets the signals."""
+        self.resumed = 0.0
+        """When the program last went on after Ctrl-Z."""
+        self._leader: int | None = None
+        self._pending: list[int] = []
+
+    def aim_at(self, leader: int | None) -> None:
+        """Name the process whose group gets the signals, and those that came before it started."""
+        self._leader = leader
+        while leader and self._pending:
+            self._send(self._pending.pop(0))
 
     @contextlib.contextmanager
     def relaying(self) -> Iterator[None]:
@@ -39,20 +47,29 @@ class Relay:
             # A group outside the terminal's session is not stopped by SIGTSTP itself.
             self._send(signal.SIGSTOP)
             os.kill(os.getpid(), signal.SIGSTOP)
-            number = signal.SIGCONT
+            number, self.resumed = signal.SIGCONT, time.monotonic()
         self._send(number)
 
     def _send(self, number: int) -> None:
+        if not self._leader:
+            self._pending.append(number)
         # On Windows the console has already told the program.
-        if hasattr(os, "killpg") and (leader := self.leader()):
+        elif hasattr(os, "killpg"):
             with contextlib.suppress(OSError):
-                os.killpg(leader, number)
+                os.killpg(self._leader, number)
 
 
 @contextlib.contextmanager
 def interrupting() -> Iterator[None]:
     """Meanwhile, any request to stop raises `KeyboardInterrupt`."""
     with _handling(_STOPPING, signal.default_int_handler):
+        yield
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Meanwhile, a request to stop is dropped. It is for the last moments of a command."""
+    with _handling(_STOPPING, lambda *_: None):
         yield
 
 

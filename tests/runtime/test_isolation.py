@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 from functools import cache
 from pathlib import Path
 from textwrap import dedent
@@ -101,6 +102,9 @@ WRITES_EVERYTHING = """
             assert len(database.execute("select * from sqlite_master").fetchall()) == value
         with open(f"{folder}/module{value}.py", "w") as file:
             file.write(f"VALUE = {value}")
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    store = f"file://{os.getcwd()}/store{value}"
+    torch.distributed.init_process_group("gloo", init_method=store, rank=0, world_size=1)
     sys.path.insert(0, sys.argv[1])
     assert __import__(f"module{value}").VALUE == value
     script = f"rm -rf old; mkdir -p old/{value}; echo {value} >> shell.log; cp shell.log old/"
@@ -128,6 +132,108 @@ def test_writes_from_native_code_workers_and_shells_are_read_back_and_discarded(
     assert "all read back" in result.stdout, result.stderr
     assert "Its outputs are discarded" in result.stderr.splitlines()[0]
     assert snapshot(workdir, outside) == before
+
+
+LAUNCHES = """
+    set -e
+    cd "$1"
+    mkdir -p -m 755 "$PWD/runs/a/b" logs latest/new
+    cp notes "$PWD/runs/"
+    cp -r src "$PWD/runs"
+    echo more | tee -a "$PWD/runs/log" logs/log > /dev/null
+    cp "$PWD/runs/log" runs/a/b/copy
+    mv "$PWD/runs/a" "$PWD/runs/moved"
+    rm -rf wide/1* "$PWD/stale"
+    rmdir latest/new
+    touch notes "$PWD/runs/DONE"
+    chmod +x src/model.py
+    chmod -R go-r "$PWD/runs"
+    echo cached | tee "$2" > /dev/null
+    "$3" -c "if 1:
+        import os, pathlib
+        os.lchown('notes', -1, os.getegid())
+        files = sorted(path for path in pathlib.Path('runs').rglob('*') if path.is_file())
+        print({str(path): path.read_text() for path in files}, open('$2').read().strip())
+        print(len(os.listdir('wide')), sorted(os.listdir()), os.access('src/model.py', os.X_OK))"
+"""
+
+
+@pytest.mark.parametrize("machine", ["docker"], indirect=True)
+def test_a_shell_scripts_file_commands_work_by_any_path(workdir, outside, machine):
+    old = dict.fromkeys(("runs/notes", "runs/log", "runs/src/model.py", "stale/0"), "old")
+    wide = {f"wide/{number}": "" for number in range(210)}
+    write(outside, old | wide | {"notes": "new", "src/model.py": "new"})
+    os.symlink(outside / "runs", outside / "latest")
+    write(workdir, {"run.sh": LAUNCHES})
+    cached = Path("/dev/shm", f"cached-{os.getpid()}")
+    script = ("sh", "run.sh", outside, cached, sys.executable)
+    before = snapshot(outside), (outside / "notes").stat().st_ctime_ns
+
+    protected = loaderlint(machine, *BRIEFLY, *script)
+
+    assert (snapshot(outside), (outside / "notes").stat().st_ctime_ns) == before
+    assert not cached.exists()
+    real = subprocess.run(script, capture_output=True, text=True, check=True)
+    cached.unlink()
+    assert protected.stdout.splitlines()[:2] == real.stdout.splitlines(), protected.stderr
+
+
+@pytest.mark.parametrize("machine", ["docker"], indirect=True)
+def test_git_finds_the_project_clean(workdir, machine):
+    program = "import os; os.system('git describe --always --dirty; git status -s'); print('end')"
+    write(workdir, {"train.py": program})
+    author = "-c user.name=a -c user.email=a@example.com"
+    subprocess.run(f"git init -q; git add .; git {author} commit -qm a", shell=True, check=True)
+
+    commit, end = loaderlint(machine, *BRIEFLY, "train.py").stdout.splitlines()[:2]
+
+    assert commit.isalnum() and end == "end"
+
+
+@pytest.mark.parametrize("machine", ["docker"], indirect=True)
+@pytest.mark.parametrize("prefix", ["/tmp/a:b", "/dev/shm/a"])
+def test_an_awkward_temporary_folder_does_not_weaken_the_protection(workdir, machine, prefix):
+    write(workdir, {"train.py": "import os; open(os.path.abspath('last.pt'), 'w')", "last.pt": "a"})
+    with tempfile.TemporaryDirectory(prefix=prefix) as folder:
+        result = loaderlint(machine, *BRIEFLY, "train.py", env=os.environ | {"TMPDIR": folder})
+
+        assert os.listdir(folder) == []
+    assert "Protection: sandbox" in result.stdout, result.stderr
+    assert (workdir / "last.pt").read_text() == "a"
+
+
+@pytest.mark.parametrize("machine", ["docker"], indirect=True)
+def test_a_folder_on_the_way_need_not_be_listable(workdir, machine):
+    program = "open('last.pt', 'w').write(open('../other/data').read()); print(*open('last.pt'))"
+    write(workdir, {"home/me/train.py": program, "home/me/last.pt": "a", "home/other/data": "b"})
+    os.chmod("home", 0o311)
+    command = machines.command(machine, *BRIEFLY, "train.py")
+    # Otherwise root could list it.
+    limits = ["setpriv", "--bounding-set", "-dac_override,-dac_read_search"] * (not os.geteuid())
+
+    result = subprocess.run([*limits, *command], cwd="home/me", capture_output=True, text=True)
+
+    os.chmod("home", 0o755)
+    assert result.stdout.startswith("b\n"), result.stderr
+    assert (workdir / "home/me/last.pt").read_text() == "a"
+
+
+def test_a_working_directory_that_is_gone_is_reported(workdir):
+    script = 'mkdir gone; cd gone; rmdir ../gone; "$0" -m loaderlint validate -- true'
+
+    result = subprocess.run(["sh", "-c", script, sys.executable], capture_output=True, text=True)
+
+    assert result.returncode == 2
+    assert result.stderr.startswith("loaderlint: the working directory cannot be used")
+
+
+def test_the_program_gets_the_descriptors_that_loaderlint_was_given(workdir):
+    write(workdir, {"train.py": "import sys; print(open(sys.argv[1]).read())", "config": "lr"})
+    with open("config") as file:
+        path = f"/dev/fd/{file.fileno()}"
+        result = loaderlint("this", "profile", "train.py", path, pass_fds=[file.fileno()])
+
+    assert result.stdout.startswith("lr\n"), result.stderr
 
 
 RESUMES = """
@@ -252,7 +358,7 @@ def test_a_local_service_can_still_be_reached(workdir, machine):
 REMOVES_NATIVELY = """
     import subprocess, sys
     open("last.pt", "w").close()
-    subprocess.run(["rm", sys.argv[1]], check=True)
+    subprocess.run(["unlink", sys.argv[1]], check=True)
 """
 
 

@@ -4,6 +4,7 @@ import shlex
 
 import pytest
 
+from loaderlint.runtime.program import parse_program
 from loaderlint.runtime.redaction import Secrets
 from support import write
 
@@ -20,6 +21,9 @@ def hidden(command):
         "train.py --api_key={} --lr 1",
         "train.py --hf-token {} --wandbApiKey {}",
         "train.py --db-password {}",
+        "train.py --api-keys {} --key2 {}",
+        "train.py --jwt {} --token-str {}",
+        "train.py --opts TOKEN {}",
         "train.py +logger.comet.api_key={}",
         "env AWS_SECRET_ACCESS_KEY={} python train.py",
         "sh -c 'python train.py --token {} --lr 1'",
@@ -35,6 +39,22 @@ def test_a_secret_is_hidden(command, secret):
     assert hidden(command.format(secret, secret)) == shlex.split(command.format("***", "***"))
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "train.py --db postgres://me:a/s3cr3t@db/runs",
+        "sh -c 'wandb login --relogin 0123s3cr3t && python train.py'",
+        r"sh -c 'python train.py --password a\ s3cr3t'",
+    ],
+)
+def test_no_part_of_a_secret_is_left(command):
+    assert "s3cr3t" not in " ".join(hidden(command))
+
+
+def test_a_command_is_found_though_a_secret_is_part_of_its_name():
+    assert parse_program(["sh", "run.sh", "--key", "sh"]).argv[0].endswith("/sh")
+
+
 def test_a_token_is_known_by_its_form():
     assert hidden("train.py hf_" + "a1B" * 11) == ["train.py", "***"]
 
@@ -45,6 +65,8 @@ def test_a_token_is_known_by_its_form():
         "train.py --max-tokens 512 --tokenizer bert --keypoints 17",
         "train.py --label-key class --pad_token x --passes 3",
         "train.py --use-auth-token --lr 0.1",
+        "train.py --use_auth_token True --amp True",
+        "train.py --max_token 512 --secret_size 100 --epochs 100",
         "train.py --data https://host:8080/a@b",
         "monkey run --author me --dataset turkey val",
     ],

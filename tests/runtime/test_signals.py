@@ -4,13 +4,16 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
+from loaderlint.runtime import validation
+from loaderlint.runtime.signals import Relay
 from support import machines, write
 
 pytestmark = pytest.mark.skipif(not machines.CAN_SIMULATE, reason="needs Linux's seccomp")
@@ -165,3 +168,85 @@ def test_a_copy_that_the_users_own_run_left_in_the_background_finishes(workdir, 
 
     assert cli("profile", "train.py").exit_code == 0
     assert (workdir / "backup.py").read_text() == program
+
+
+def test_training_that_the_users_own_script_left_in_the_background_answers_ctrl_c(workdir):
+    program = f"""{READY}
+    heard = []
+    signal.signal(signal.SIGINT, lambda *_: heard.append(1))
+    while os.getppid() == int(sys.argv[2]):
+        time.sleep(0.01)
+    time.sleep(0.3)
+    ready()
+    while not heard:
+        time.sleep(0.01)
+    time.sleep(0.3)
+    open("last.pt", "w").close()
+    """
+    write(workdir, {"train.py": program})
+    script = ("sh", "-c", '"$0" "$@" $$ &', sys.executable)
+    with started(workdir, "this", "profile", *script) as (process, _):
+        process.send_signal(signal.SIGINT)
+
+        assert process.wait(timeout=120) == 130
+
+    assert (workdir / "last.pt").exists()
+
+
+def test_a_script_that_leaves_its_training_in_the_background_is_told_to_wait(workdir, cli):
+    result = cli("profile", "--timeout", 600, "sh", "-c", "sleep 600 &")
+
+    assert "left in the background: sleep" in result.stderr and "`wait`" in result.stderr
+
+
+def test_nothing_outlives_a_helper_process_that_is_killed(workdir):
+    write(workdir, {"train.py": f"{READY}\n    ready(os.getpid())\n    time.sleep(600)"})
+    script = ("sh", "-c", '"$0" "$@"; true', sys.executable)
+    with started(workdir, "this", "profile", "--timeout", 600, *script) as (process, (pid,)):
+        program = psutil.Process(int(pid))
+        (keeper,) = psutil.Process(process.pid).children()
+        keeper.kill()
+
+        output = process.communicate(timeout=120)[0]
+
+    assert process.returncode == 2 and "Traceback" not in output
+    assert list((workdir / "scratch").iterdir()) == []
+    with suppress(psutil.NoSuchProcess):
+        assert program.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_signal_that_comes_before_the_program_has_started_still_reaches_it():
+    relay = Relay()
+    with relay.relaying():
+        signal.raise_signal(signal.SIGTERM)
+        process = subprocess.Popen(["sleep", "60"], start_new_session=True)
+        relay.aim_at(process.pid)
+
+    assert process.wait() == -signal.SIGTERM
+
+
+def test_stopping_a_program_does_not_blame_it_for_its_semaphores(workdir):
+    program = f"""{READY}
+    import multiprocessing
+    lock = multiprocessing.get_context("spawn").Lock()
+    ready("sem." + lock._semlock.name[1:])
+    time.sleep(600)
+    """
+    write(workdir, {"train.py": program})
+    with started(workdir, "docker", "profile", "--timeout", 600) as (process, words):
+        process.terminate()
+
+        assert "leaked" not in process.communicate(timeout=120)[0]
+
+    assert leftovers(workdir, *words) == []
+
+
+def test_ctrl_c_does_not_leave_the_fixes_half_written(workdir, cli, monkeypatch):
+    def apply(*_):
+        signal.raise_signal(signal.SIGINT)
+        return ["the last file was reached"]
+
+    write(workdir, {"train.py": ""})
+    monkeypatch.setattr(validation, "apply_recommended", apply)
+
+    assert "the last file was reached" in cli("validate", "--apply", "train.py").stderr

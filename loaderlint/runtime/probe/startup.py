@@ -83,6 +83,7 @@ def _activate(plan: Plan, journal: Journal, isolation: Isolation | None) -> None
     if isolation:
         after_import("multiprocessing.util", partial(_keep_sockets_in, journal.folder))
         trackers.install(journal.folder)
+        _quieten_resource_tracker()
     if plan.is_trial:
         seed_on_import()
         _note_libraries(journal)
@@ -116,6 +117,12 @@ def _note_libraries(journal: Journal) -> None:
     sys.meta_path.insert(0, EnvironmentCheck())
     for name in _WORTH_PRELOADING:
         after_import(name, note)
+
+
+def _quieten_resource_tracker() -> None:
+    """It would blame the program for the semaphores that it held when it was stopped."""
+    if ".resource_tracker import main" in "".join(getattr(sys, "orig_argv", ())):
+        import_module("warnings").filterwarnings("ignore", "resource_tracker")
 
 
 def _keep_sockets_in(folder: str, util: Any) -> None:

@@ -92,7 +92,7 @@ class Mirror:
                 return Location(device, device, is_direct=True)
             if known == self._scratch:
                 actual = known
-            target = _link_target(actual, must_exist=any(pending))
+            target = _link_target(actual, must_exist=any(pending), known=known)
             if target.startswith(_PLACEHOLDER):
                 actual = target[len(_PLACEHOLDER) - 1 :]
                 target = _link_target(actual, must_exist=False)
@@ -115,7 +115,9 @@ class Mirror:
         if location.is_direct or not location.path:
             return location.actual
         parent, _, name = location.path.rpartition("/")
-        return f"{self.folder(self.locate(parent or '/'))}/{name}"
+        entry = f"{self.folder(self.locate(parent or '/'))}/{name}"
+        _link_target(entry, must_exist=False, known=location.path)
+        return entry
 
     def folder(self, location: Location) -> str:
         """Mirror a folder, so that its entries can change."""
@@ -160,8 +162,12 @@ class Mirror:
 
     @staticmethod
     def _fill(folder: str, real: str) -> None:
-        names = listdir(real)
-        mkdir(folder, stat.S_IMODE(lstat(real).st_mode) | stat.S_IRWXU)
+        try:
+            names, mode = listdir(real), stat.S_IMODE(lstat(real).st_mode) | stat.S_IRWXU
+        except PermissionError:
+            # It can only be passed through, as /home often is.
+            names, mode = [], stat.S_IWUSR | stat.S_IXUSR
+        mkdir(folder, mode)
         for name in names:
             placeholder(os.path.join(real, name), f"{folder}/{name}")
 
@@ -170,10 +176,17 @@ def placeholder(real: str, link: str) -> None:
     symlink(_PLACEHOLDER + real[1:], link)
 
 
-def _link_target(path: str, *, must_exist: bool) -> str:
+def _link_target(path: str, *, must_exist: bool, known: str = "") -> str:
+    """A folder that could not be listed gets the placeholder of `known` on its first use."""
     try:
         return readlink(path)
     except OSError as error:
+        if error.errno == errno.ENOENT and known not in ("", path):
+            with contextlib.suppress(OSError):
+                if not lstat(os.path.dirname(path)).st_mode & stat.S_IRUSR and lstat(known):
+                    with contextlib.suppress(FileExistsError):
+                        placeholder(known, path)
+                    return _link_target(path, must_exist=must_exist)
         if must_exist and error.errno != errno.EINVAL:
             raise
         return ""

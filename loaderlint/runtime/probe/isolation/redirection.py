@@ -20,7 +20,8 @@ from .mirror import Location, Mirror, placeholder
 from .settings import LARGEST_COPY
 
 _READING = ("stat", "access", "listdir", "statvfs", "getxattr", "listxattr")
-_CHANGING_STATUS = ("chmod", "chown", "utime", "setxattr", "removexattr")
+_CHANGING_STATUS = ("chmod", "chown", "utime", "setxattr", "removexattr", "chflags")
+_CHANGING_LINK_STATUS = ("lchmod", "lchown", "lchflags")
 _CREATING = ("mkdir", "mkfifo", "mknod")
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
@@ -48,7 +49,8 @@ class Redirection:
             for names, translate, follow in on_one_path
             for name in names
         }
-        hooks.update(dict.fromkeys(_CHANGING_STATUS, self._change_status))
+        hooks.update(dict.fromkeys(_CHANGING_STATUS, partial(self._change_status, True)))
+        hooks.update(dict.fromkeys(_CHANGING_LINK_STATUS, partial(self._change_status, False)))
         hooks.update(rename=self._rename, replace=self._rename, link=self._link)
         hooks.update(symlink=self._symlink, open=self._open, scandir=self._scandir)
         hooks.update(getcwd=self._getcwd, getcwdb=self._getcwd)
@@ -96,8 +98,8 @@ class Redirection:
     def _folder_or_entry(self, location: Location) -> str:
         return self.mirror.folder(location) if _is_folder(location) else self.mirror.entry(location)
 
-    def _change_status(self, real: Any, path: Any, *rest: Any, **options: Any) -> Any:
-        follow = options.get("follow_symlinks", True)
+    def _change_status(self, follow: bool, real: Any, path: Any, *rest: Any, **options: Any) -> Any:
+        follow = follow and options.get("follow_symlinks", True)
         location = self.locate(path, options.get("dir_fd"), follow=follow)
         if location and self.mirror.is_real(location):
             status = lstat(location.actual)

@@ -13,11 +13,14 @@ _ASK_VERSION = _PATH_BENEATH = 1
 _WRITE_FILE, _REFER, _TRUNCATE = 1 << 1, 1 << 13, 1 << 14
 _REMOVE_AND_MAKE = sum(1 << bit for bit in range(4, 13))
 
-_SEATBELT_PROFILE = """
+# Metal keeps compiled shaders in the system's cache and temporary folders, whatever TMPDIR says.
+_SEATBELT_PROFILE = r"""
 (version 1)
 (allow default)
 (deny file-write*)
 (allow file-write* (subpath (param "SCRATCH")) (subpath "/dev"))
+(allow file-write* (regex #"^/private/var/folders/[^/]+/[^/]+/C/"))
+(allow file-write* (regex #"^/private/var/folders/[^/]+/[^/]+/T/com\.apple\."))
 """
 
 
@@ -39,4 +42,7 @@ def enter_landlock(scratch: str) -> None:
 
 def seatbelt_command(scratch: str) -> tuple[str, ...]:
     """The words that go before a command to restrict it on macOS."""
-    return "/usr/bin/sandbox-exec", "-D", f"SCRATCH={scratch}", "-p", _SEATBELT_PROFILE
+    words = ("/usr/bin/sandbox-exec", "-D", f"SCRATCH={scratch}", "-p", _SEATBELT_PROFILE)
+    # The system takes these from the environment of its own programs, of which this is one.
+    linking = [f"{name}={value}" for name, value in os.environ.items() if name.startswith("DYLD_")]
+    return (*words, "/usr/bin/env", *linking) if linking else words
