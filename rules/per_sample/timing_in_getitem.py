@@ -95,11 +95,17 @@ class TimingInGetitem(Rule):
             )
 
 
-def _behind(node: cst.CSTNode, depth: int = 0) -> Iterator[cst.CSTNode]:
+def _behind(node: cst.CSTNode) -> list[cst.CSTNode]:
     """The node, and the expressions that its variables and attributes were given beside it."""
-    yield node
-    if depth == _DEEPEST_VARIABLE:
-        return
+    found, level = {node: None}, [node]
+    for _ in range(_DEEPEST_VARIABLE):
+        given = dict.fromkeys(value for each in level for value in _given(each))
+        level = [value for value in given if value not in found]
+        found |= given
+    return list(found)
+
+
+def _given(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
     targets: list[cst.CSTNode] = [
         target for name in syntax.walk(node, cst.Name) for target in bindings.reaching(name)
     ]
@@ -109,7 +115,7 @@ def _behind(node: cst.CSTNode, depth: int = 0) -> Iterator[cst.CSTNode]:
     for target in filter(syntax.enclosing_function, targets):
         above = syntax.parent(target)
         if value := above.value if type(above) is cst.AugAssign else syntax.assigned_value(target):
-            yield from _behind(value, depth + 1)
+            yield value
 
 
 def _clocks_in(ctx: Context, node: cst.CSTNode) -> list[cst.Call]:

@@ -50,3 +50,27 @@ def test_patterns_with_many_choices():
     for pattern in ("{a,b}" * 50, "**/a/" * 50):
         with pytest.raises(UsageError, match="combinations"):
             Globs("/top", [pattern]).matches("/top/a")
+
+
+def test_a_variable_among_many_arguments():
+    call = f"print(loader, {', '.join(f'a{n}' for n in WIDE)})"
+    source = f"loader = DataLoader(data)\n{call}\nfor step in range(100):\n    next(iter(loader))"
+    findings = check(f"from torch.utils.data import DataLoader\n{source}\n", "LL101")
+    assert [each.code for each in findings] == ["LL101"]
+
+
+def test_a_sample_that_doubles_with_every_line():
+    doubling = "        pair = [pair, pair]\n" * len(WIDE)
+    source = (
+        "import torch\nfrom torch.utils.data import DataLoader, Dataset\nclass Rows(Dataset):\n"
+        "    def __init__(self):\n        self.x = torch.zeros(100_000, 4)\n"
+        f"    def __getitem__(self, i):\n        pair = self.x[i]\n{doubling}        return pair\n"
+        "loader = DataLoader(Rows(), batch_size=64)\n"
+    )
+    assert [each for each in check(source, "LL104") if each.fix] == []
+
+
+def test_a_time_that_is_reassigned_on_many_branches():
+    branches = "        if index:\n            started = started + started\n" * len(WIDE)
+    source = DATASET.replace("        print(", f"{branches}        print(")
+    assert [each.code for each in check(source, "LL204")] == ["LL204"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
@@ -13,6 +14,7 @@ from loaderlint.analysis.language import syntax
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
 
+_MOST_FIELDS = 200
 _DEEPEST_SWITCH = 4
 _RESERVED = frozenset({"dataset", "index", "i", "self"})
 
@@ -125,6 +127,9 @@ class Samples:
     def _bind(self, target: cst.BaseExpression, value: Sample, scope: _Scope) -> _Scope:
         match target, value:
             case cst.Name(value=name), _:
+                # `pair = [pair, pair]` doubles the fields with every line.
+                if next(islice(fields_in(value), _MOST_FIELDS, None), None):
+                    raise NotPlainError
                 return {**scope, name: value}
             case cst.Tuple(elements=parts), Group(entries=entries, is_dict=False):
                 if len(parts) == len(entries) and not any(entry.clause for entry in entries):

@@ -12,7 +12,7 @@ from loaderlint.source.blocks import Block
 from loaderlint.source.lazy import regex
 
 _ASSIGNS = regex(
-    r"(?:[ )\]]*,(?:[\w *.()\[\]]|,[ \\]*\n?)*?|[ )\]]*)(?:[-+*/|:]?=(?!=)|\sin\b)|\s*:"
+    r"(?:[ )\]]*,(?:[\w *.()\[\]]|,(?:[ \\]*+\n)?)*?|[ )\]]*)(?:[-+*/|:]?=(?!=)|\sin\b)|\s*:"
 )
 _ONLY_READING = frozenset({cst.Attribute, cst.Arg, cst.Call, cst.Subscript, cst.Index})
 _SEQUENCES = frozenset({cst.IndentedBlock, cst.SimpleStatementLine, cst.SimpleStatementSuite})
