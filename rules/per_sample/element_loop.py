@@ -90,7 +90,7 @@ class ElementLoopRule(Rule):
       shares no memory with what is read.
     - It is **unsafe** where the proof rests on what the project's calls pass, or where the message
       names a difference: NumPy 1's wider scalars, the last digit of `np.exp` and its like, or a
-      float that overflows to `inf` where the loop raised.
+      number that overflows a float without the loop's error.
     - It is **measured** where a type or rank is not proven. The message names what must hold.
 
     It is withheld, with the reason, where:

@@ -19,6 +19,7 @@ from support.random_loops import EXTREMES, generate, inputs
 
 PROGRAMS = 360 * int(os.environ.get("LOADERLINT_TEST_ROUNDS", "1"))
 BEYOND_64_BITS = re.compile("too large to convert to C long|unpacking long")
+OVERFLOW = re.compile("[oO]verflow|out of range'")
 KINDS = {"list": list, "tensor": torch.Tensor, "NumPy array": np.ndarray}
 
 
@@ -155,6 +156,8 @@ def compare(seed, counts):
         wanted, state = outcome(before, inputs(program, seed, extreme))
         got, new_state = outcome(after, inputs(program, seed, extreme))
         report = f"seed {seed}, {extreme}: {message}\n{program.text}\n{fixed}\n{program.sources}"
+        if "signed integers" in message and BEYOND_64_BITS.search(str(got)):
+            continue
         counts["runs"] += 1
         if not isinstance(wanted, Exception):
             assert not isinstance(got, Exception), f"{got!r}: {report}"
@@ -162,7 +165,7 @@ def compare(seed, counts):
                 report
             )
             assert new_state == state, report
-        elif not ("overflows" in message and re.search("overflow|out of range'", str(wanted))):
+        elif not ("overflows" in message and OVERFLOW.search(str(wanted))):
             counts["runs that raise"] += 1
             assert isinstance(got, Exception), f"{wanted!r} is lost: {report}"
             if type(got) is not type(wanted) and not BEYOND_64_BITS.search(str(got)):

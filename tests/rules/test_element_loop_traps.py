@@ -311,10 +311,11 @@ RIGHT = {
             mask[i] = 1
         return mask
     """,
-    "an index that would wrap around": """
-        table, out = np.arange(1000), np.zeros(100)
-        for i in range(100):
-            out[i] = table[i * 2**62 * 4]
+    "a dtype that lacks the operation, in a branch that is never taken": """
+        x, flags, out = self.x[idx], torch.zeros(50, dtype=torch.bool), torch.zeros(50)
+        for i in range(50):
+            if x[i] > 2:
+                out[i] = flags[i] - 1
         return out
     """,
     "one item for many places": """
@@ -335,6 +336,19 @@ RIGHT = {
         x[5] = np.nan if idx else 0
         for i in range(50):
             out[i] = int(x[i] * 10)
+        return out
+    """,
+    "NaN is spread over a row": """
+        x, out = self.a[idx].copy(), np.zeros((50, 3), dtype=np.int64)
+        x[5] = np.nan if idx else 0
+        for i in range(50):
+            out[i, :] = x[i]
+        return out
+    """,
+    "no number is spread over a row": """
+        out = np.zeros((idx * 20, 3), dtype=np.uint8)
+        for i in range(len(out)):
+            out[i, :] = i
         return out
     """,
     "a narrow target": """
@@ -398,6 +412,12 @@ def test_a_type_that_is_only_assumed(loop, condition):
     [finding] = check(source, "LL201")
     assert finding.fix.is_measured
     assert condition in finding.fix.message
+
+
+def test_an_index_does_not_wrap_around():
+    body = "table, out = np.arange(9), np.zeros(99)\n"
+    body += "for i in range(99):\n    out[i] = table[i * 2**62 * 4]\nreturn out"
+    assert sample(fix(program(body), "LL201"), 0) is OverflowError
 
 
 def test_a_series_is_not_read_by_position():

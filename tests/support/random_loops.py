@@ -33,6 +33,12 @@ WIDTH = 6
 INTEGERS = ("uint8", "int32", "int64")
 DTYPES = ("bool", *INTEGERS, "float16", "float32", "float32", "float64", "float64", "int64")
 EXTREMES = ("none", "empty", "single", "short", "long", "nan", "huge", "zero", "outside")
+_LISTED = {
+    "list": "{}",
+    "tuple": "tuple({})",
+    "array of a list": "np.array({})",
+    "tensor of a list": "torch.tensor({})",
+}
 _PYTHON_TYPES = {"b": "bool", "u": "int", "i": "int", "f": "float"}
 
 
@@ -147,6 +153,7 @@ class _Generator:
         forms = [lib] * 6 + [f"strided {lib}", f"loose {own}", f"unknown {own}", f"unknown {own}"]
         if rank == 1:
             forms += ["list", "list", "tuple", f"{lib} listed", "unknown list", "unknown reversed"]
+            forms += [f"{own} of a list"]
             forms += [self.pick(["series", "unknown series", "unknown string", "unknown tuple"])]
         form = self.pick(forms)
         self.sources[name] = Source(form, dtype, rank)
@@ -161,9 +168,9 @@ class _Generator:
             lines = [f"{name} = {wide}{'[:, 1]' * (rank == 1)}", f"{name}[...] = {given}"]
         elif form.startswith("loose"):
             lines = [f"{name} = {'np.array' if lib == 'np' else 'torch.clone'}({given})"]
-        elif form in ("list", "tuple"):
+        elif form in _LISTED:
             items = f"[{_PYTHON_TYPES[dtype[0]]}(e) for e in {given}]"
-            lines = [f"{name} = {items if form == 'list' else f'tuple({items})'}"]
+            lines = [f"{name} = {_LISTED[form].format(items)}"]
         else:
             lines = [f"{name} = {given}"]
         self.lines += lines
@@ -286,7 +293,7 @@ class _Generator:
             self.source(name, rank=rank)
         is_turned = self.chance(0.2)
         self.target(*("len(ids)", "3")[:: -1 if is_turned else 1])
-        leaves = ["table[ids[i]]", "table[k]", "rows[i]", "rows[i, :]", "x[i]", "table[0]"]
+        leaves = ["table[ids[i]]", "table[k]", "rows[i]", "rows[i, :]", "x[i]", "table[0]", "i"]
         places = ["out[:, i]"] if is_turned else ["out[i]", "out[i, :]"]
         if self.chance(0.25):
             leaves, places = ["rows[i, 0]", "table[k][1]", "x[i]"], ["out[i, 0]", "out[i][2]"]

@@ -54,6 +54,7 @@ _LOADS_BY_NAME = regex(
 )
 _OWN_TYPE = regex(r"\bcls\(|\.__class__\(|\btype\(\w+\)\(")
 _STORED = regex(r"\.(\w+)(?=[ \t]*(?:[-+*/|&%^]{0,2}=(?!=)|:[^=\n]+=(?!=)|,[\w., ]*=(?!=)))")
+_NO_LITERAL_KEY = regex(r"""(?!\([\w.]+,\s*["'] *["']\s*[,)])""")
 _SETTERS = ("setattr", "__setattr__", "__dict__", "vars")
 _SETTINGS = regex(r"_?(?:\w+_)?(?:args?|opts?|options|cfg|conf|config|h?params|flags|namespace)")
 
@@ -269,8 +270,11 @@ class Escapes:
         self, module: Module, words: tuple[str, ...], name: str
     ) -> Iterator[tuple[cst.CSTNode, cst.CSTNode]]:
         """Each `x` in `getattr(x, key)` or `x.__dict__` whose key may be `name`, with the whole."""
+        is_quoted = module.holds(f'{name}"') or module.holds(f"{name}'")
         for word in words:
-            for tree in map(module.parse, module.parts_with(word)):
+            blocks = module.parts_with(word)
+            wanted = (each for each in blocks if is_quoted or each.has_after(word, _NO_LITERAL_KEY))
+            for tree in map(module.parse, wanted):
                 for node in (*tree.names.get(word, ()), *tree.attributes.get(word, ())):
                     call = syntax.parent(node)
                     if type(node) is cst.Attribute and word == "__dict__":

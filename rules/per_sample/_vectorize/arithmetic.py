@@ -25,6 +25,10 @@ def combined(left: Lane, sign: str, right: Lane, script: Script, subject: str) -
     is_test = sign in COMPARISONS.values()
     for each in (left, right):
         require(is_test or not each.is_mixed, f"{each.subject} is not of one type in all passes")
+        require(sign not in _BITWISE or "float" not in each.dtype, f"{each.subject} is a float")
+        # An operation that the dtype lacks raises even if there is no element.
+        may_lack = each.dtype == "bool" or (not each.dtype and sign in _BITWISE)
+        script.needs_guard |= may_lack and not (is_test or each.is_weak)
     left, right = aligned(
         _typed(left, sign, right, script), _typed(right, sign, left, script), script
     )
@@ -44,6 +48,7 @@ def joined(text: str, dtype: str, *operands: Lane) -> Lane:
         axes=frozenset(axis for each in operands for axis in each.axes),
         is_weak=all(each.is_weak for each in operands),
         bounds=Interval.of_dtype(dtype),
+        is_widened=False,
     )
 
 
@@ -175,7 +180,7 @@ def _as_library(left: Lane, sign: str, right: Lane, script: Script, subject: str
 def _require_like_promotion(left: Lane, right: Lane, script: Script, subject: str) -> None:
     """A 0-d tensor gives way to one that has dimensions, and each pass's element was 0-d."""
     if left.dtype and right.dtype:
-        is_alike = left.axes and right.axes and "[..., None]" not in left.text + right.text
+        is_alike = left.axes and right.axes and not (left.is_widened or right.is_widened)
         is_alike = is_alike and "float16" not in (left.dtype, right.dtype)
         require(left.dtype == right.dtype or is_alike, f"{subject} mixes tensors of two dtypes")
     elif not left.dtype_key or left.dtype_key != right.dtype_key:

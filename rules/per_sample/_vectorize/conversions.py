@@ -19,6 +19,7 @@ def stored(lane: Lane, target: Lane, space: Space, script: Script) -> str:
         return _fixed(lane, target, script)
     if lane.guess:
         return _guessed(lane, target, script)
+    lane = lane._replace(rank=0) if lane.is_widened else lane
     if target.family is Kind.TENSOR:
         return _into_tensor(lane, target, space, script)
     is_python = lane.is_weak or (lane.family is Kind.TENSOR and lane.rank == 0)
@@ -35,9 +36,12 @@ def stored(lane: Lane, target: Lane, space: Space, script: Script) -> str:
     if not is_python and not target.dtype:
         script.assume(f"{target.subject} is a float or an unsigned integer")
         return lane.text
-    lane = lane.ranked(0, script)
-    # An empty list has lost its other dimensions.
-    script.needs_passes |= not space.is_flat
+    return _listed(lane.ranked(0, script), space, script)
+
+
+def _listed(lane: Lane, space: Space, script: Script) -> str:
+    """The lane as Python's numbers. An empty list has lost its other dimensions."""
+    script.needs_guard |= lane.is_widened or not space.is_flat
     return f"{lane.atom}.tolist()"
 
 
@@ -89,11 +93,12 @@ def _guessed(lane: Lane, target: Lane, script: Script) -> str:
     elif "float" not in target.dtype and target.dtype != "bool":
         # Only a list's numbers are checked against a narrow dtype, as the loop checked them.
         require(is_tensor or not lane.is_view, f"the dtype of {lane.guess} is not known")
+        require(not lane.picks, f"items of {lane.guess} that no pass reads may not fit the dtype")
         kinds = kinds if is_tensor else "list"
     if is_tensor and (lane.rank or lane.is_view):
         kinds = "tensor"
     script.assume(f"{lane.guess} is a {kinds} of {items}", about=lane.guess)
-    if is_tensor and target.dtype in ("", "float32") and kinds != "tensor":
+    if is_tensor and "int" not in target.dtype and kinds != "tensor":
         script.changes.append(FLOAT_OVERFLOW)
     if is_tensor or lane.picks:
         return lane.converted(target.family, target.dtype_text)
@@ -109,10 +114,10 @@ def _into_tensor(lane: Lane, target: Lane, space: Space, script: Script) -> str:
         return lane.text if target.is_view or is_same else lane.in_torch(target.dtype_text).text
     is_number = not lane.text or "int" in lane.dtype or lane.dtype == "float64"
     require(
-        lane.is_weak or (is_number and not lane.rank),
+        (lane.is_weak or is_number) and not lane.rank,
         f"torch does not take {lane.subject} as it is",
     )
-    may_narrow = target.dtype in ("", "float32")
+    may_narrow = target.dtype in ("", "float32") or not (lane.dtype or "int" in target.dtype)
     if may_narrow and "int" not in lane.dtype and not lane.bounds.within(_FLOAT32):
         script.changes.append(FLOAT_OVERFLOW)
     is_float = "float" in target.dtype or target.dtype == "bool"
@@ -126,8 +131,7 @@ def _into_tensor(lane: Lane, target: Lane, space: Space, script: Script) -> str:
     if is_float or _fits(lane, target, True):
         is_same = lane.family is Kind.TENSOR and (target.is_view or lane.dtype == target.dtype)
         return lane.text if is_same else lane.in_torch(target.dtype_text).text
-    script.needs_passes |= not space.is_flat
-    return f"{TORCH}.as_tensor({lane.atom}.tolist(), dtype={target.dtype_text})"
+    return f"{TORCH}.as_tensor({_listed(lane, space, script)}, dtype={target.dtype_text})"
 
 
 def as_python_numbers(lane: Lane, dtype: str, space: Space, script: Script) -> Lane:
@@ -143,8 +147,7 @@ def as_python_numbers(lane: Lane, dtype: str, space: Space, script: Script) -> L
 
 def _truncated(lane: Lane, space: Space, script: Script) -> Lane:
     """Through Python's floats, so that NaN raises as `int` does."""
-    script.needs_passes |= not space.is_flat
-    listed = f"{lane.atom}.tolist()"
+    listed = _listed(lane, space, script)
     result = lane.derived(f"{NP}.array({listed}, dtype={NP}.int64)", "int64")
     return result._replace(
         family=Kind.ARRAY,

@@ -171,6 +171,7 @@ class Expressions:
             case cst.UnaryOperation(cst.Minus(), operand):
                 inner = self.lane(operand, space)
                 require(not inner.is_mixed, f"{inner.subject} is not of one type in all passes")
+                self._script.needs_guard |= inner.dtype == "bool"
                 if inner.is_weak:
                     inner = inner.cast("int64") if inner.dtype == "bool" else inner
                 bounds = -inner.bounds if inner.is_weak or "float" in inner.dtype else inner.bounds

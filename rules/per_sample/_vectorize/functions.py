@@ -19,6 +19,7 @@ def applied(name: str, lanes: list[Lane], script: Script, subject: str) -> Lane:
     package, _, function = name.rpartition(".")
     reason = f"{subject} has no array form"
     require(first.axes and not first.is_mixed, reason)
+    script.needs_guard |= first.dtype == "bool"
     if name == "abs":
         require(not others, reason)
         first = first.exact().cast("int64") if first.is_weak and first.dtype == "bool" else first

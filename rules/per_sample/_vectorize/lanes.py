@@ -45,6 +45,8 @@ class Lane(NamedTuple):
     """The same values as a NumPy array, for a tensor of positions."""
     is_mixed: bool = False
     """The passes' values had different types, so further arithmetic would round differently."""
+    is_widened: bool = False
+    """Each pass had a single number, which a last axis of one now spreads over a row."""
     is_truncated: bool = False
     """`int(...)` of floats. `text` raises for one that int64 cannot hold."""
     untruncated: str = ""
@@ -109,9 +111,9 @@ class Lane(NamedTuple):
         if self.raw and not self.is_truncated:
             if family is Kind.TENSOR and not self.guess:
                 return self.converted(family, f"{TORCH}.long")
+            array = self.converted(Kind.ARRAY, f"{NP}.int64")
             # torch rejects an array with negative strides, which a copy does not have.
-            function = "array" if family is Kind.TENSOR else "asarray"
-            return f"{NP}.{function}({self.raw}, dtype={NP}.int64){self.picks}"
+            return f"{array}.copy()" if family is Kind.TENSOR and not self.picks else array
         if family is not Kind.TENSOR:
             return self.in_numpy().text
         is_copied = self.is_view and self.family is Kind.ARRAY
@@ -120,7 +122,7 @@ class Lane(NamedTuple):
     def widened(self) -> Lane:
         """One number a pass, against one row a pass."""
         return self.derived(f"{self.atom}[..., None]")._replace(
-            rank=1, rank_key=None, is_view=self.is_view
+            rank=1, rank_key=None, is_view=self.is_view, is_widened=True
         )
 
     def ranked(self, rank: int, script: Script) -> Lane:

@@ -12,7 +12,7 @@ from loaderlint import Context, Fix, Kind, Withheld, bindings, require, syntax
 _LIBRARY = re.compile("\1(\\w+)\1")
 NP, TORCH = "\1numpy\1", "\1torch\1"
 """Stand for the file's names for the libraries, which are imported only if they are used."""
-FLOAT_OVERFLOW = "a float that overflows becomes inf, where the loop raised"
+FLOAT_OVERFLOW = "a number that overflows is no longer an error"
 _BUILTIN = re.compile(r"(?<![\w.])(len|min|abs|range|list|map|int|bool)\b")
 _SCOPES = (cst.FunctionDef, cst.Module)
 _LINE_LENGTH = 88
