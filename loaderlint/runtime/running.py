@@ -21,6 +21,8 @@ _OUTPUT_KEPT = 16_000
 # A rank that has stopped leaves the others waiting for it, if they draw fewer batches a step.
 _STRAGGLER_SECONDS = 10.0
 _GRACE_SECONDS = 10.0
+# Since the last batch. A server such as TensorBoard is never quite idle.
+_LONGEST_LEFTOVER_SECONDS = 600.0
 _EXIT_SECONDS = 1.0
 _RECENT_WORKERS = 256
 
@@ -144,13 +146,16 @@ def _await_leftovers(
     # One request to stop is theirs to answer.
     most_stops = max(len(relay.stops), 1)
     work, has_warned = 0.0, False
-    began = last_busy = time.monotonic()
+    began = last_busy = last_event = time.monotonic()
     while pids := launcher.alive():
         now = time.monotonic()
-        _read(launcher, launch, recording)
+        if _read(launcher, launch, recording):
+            last_event = now
         if work != (work := sum(map(_processor_seconds, pids))):
             last_busy = now
-        if len(relay.stops) > most_stops or now > max(last_busy, relay.resumed) + _GRACE_SECONDS:
+        is_idle = now > max(last_busy, relay.resumed) + _GRACE_SECONDS
+        is_endless = now > max(last_event, relay.resumed) + _LONGEST_LEFTOVER_SECONDS
+        if is_idle or is_endless or len(relay.stops) > most_stops:
             launcher.warn(f"Ending what the command left in the background: {_names(pids)}.")
             return
         if now > began + _GRACE_SECONDS / 2 and not has_warned:

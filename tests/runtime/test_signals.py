@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from loaderlint.runtime import validation
+from loaderlint.runtime import running, validation
 from loaderlint.runtime.signals import Relay
 from support import machines, write
 
@@ -191,6 +191,15 @@ def test_training_that_the_users_own_script_left_in_the_background_answers_ctrl_
         assert process.wait(timeout=120) == 130
 
     assert (workdir / "last.pt").exists()
+
+
+def test_a_server_that_is_never_idle_does_not_hold_up_the_report(workdir, cli, monkeypatch):
+    write(workdir, {"train.py": "import os; os.system('yes > /dev/null &')"})
+    monkeypatch.setattr(running, "_LONGEST_LEFTOVER_SECONDS", 0.2)
+
+    result = cli("profile", "train.py")
+
+    assert "Ending what the command left in the background: yes." in result.stderr
 
 
 def test_a_script_that_leaves_its_training_in_the_background_is_told_to_wait(workdir, cli):
