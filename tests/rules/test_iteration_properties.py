@@ -1,5 +1,6 @@
 """The fixes for LL101 and LL103, on generated loaders and loops."""
 
+from support import check
 from support.loaders import IMPORTS, check_property, nest, outcome
 
 DATASETS = """
@@ -88,6 +89,7 @@ def restarts(rng):
 def walks_through_full_batches(source, fixed, facts):
     (before, ending, *_), (after, new_ending, *_) = outcome(source), outcome(fixed)
     if "hidden(Stream" in source and "may be short" not in fixed and new_ending is TypeError:
+        assert check(source, "LL101")[0].fix.is_measured
         return "refuted by a run"
     assert new_ending is ending or (ending and facts["shrinks"])
     old, new = ([each for each in seen if type(each) is list] for seen in (before, after))
@@ -139,6 +141,7 @@ def listings(rng):
 def gives_the_same_answer(source, fixed, facts):
     (before, ending, *_), (after, new_ending, *_) = outcome(source), outcome(fixed)
     if "hidden(Stream" in source and new_ending is TypeError:
+        assert any(each.fix.is_measured for each in check(source, "LL103") if each.fix)
         return "refuted by a run"
     if ending is IndexError:
         assert new_ending is StopIteration

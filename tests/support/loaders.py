@@ -2,6 +2,7 @@
 
 import os
 import random
+import sys
 import warnings
 from collections import Counter
 from textwrap import indent
@@ -43,13 +44,17 @@ def outcome(source):
     torch.manual_seed(0)
     random.seed(0)
     np.random.seed(0)
-    seen, ending = [], None
+    seen, ending, loaded = [], None, set(sys.modules)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
             run(source, seen=seen, contents=contents)
         except Exception as error:
             ending = type(error)
+    # Persistent workers live as long as their loader.
+    for name in set(sys.modules) - loaded:
+        if name.startswith("program_"):
+            vars(sys.modules.pop(name)).clear()
     state = torch.rand(1).item(), random.random(), np.random.rand()
     return seen, ending, state, [str(each.message) for each in caught]
 
