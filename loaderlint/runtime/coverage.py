@@ -72,15 +72,18 @@ def caller_of(visit: Visit, stacks: Collection[Stack]) -> Place | None:
     return None
 
 
-def coverage_of(before: Visit, after: Visit | None, *, is_whole_run: bool) -> Coverage:
+def coverage_of(
+    before: Visit, after: Visit | None, *, is_exact: bool, is_whole_run: bool
+) -> Coverage:
     """`is_whole_run` if the program with the fix ran every round of its loops, to its end."""
     known = Coverage(place_of(before), dataset=before.dataset, is_stream=before.is_stream)
     if after is None:
         return known._replace(missing="the program with the fix did not get to build it")
-    common = min(len(before.batches), len(after.batches))
+    # After a new draw, each batch is held against the original's kind, not against its twin.
+    compared = after.batches[: len(before.batches)] if is_exact else after.batches
     known = known._replace(
-        batches=common,
-        epochs=min(len({number for number, _ in v.batches[:common]}) for v in (before, after)),
+        batches=len(compared),
+        epochs=len({number for number, _ in compared}),
         is_drawn=bool(before.drawn_at and after.drawn_at),
     )
     if before.is_stream:
@@ -103,7 +106,7 @@ def coverage_of(before: Visit, after: Visit | None, *, is_whole_run: bool) -> Co
         why = f"its samples cannot be read directly ({error})" if error else ""
         return known._replace(missing=why or "the runs ended before its samples were read")
     goes_further = _longest(after) > _longest(before)
-    if goes_further and not is_whole_run and not any(each.is_complete for each in after.passes):
+    if goes_further and not is_whole_run and not _has_gone_round(after):
         why = "the fix takes the program further into a pass, and the run did not get to its end"
         return known._replace(missing=why)
     return known
@@ -133,6 +136,12 @@ def _has_raised(batch: ReadBatch) -> bool:
 
 def _is_unabridged(toured: Pass) -> bool:
     return toured.is_complete and len(toured.batches) == toured.length
+
+
+def _has_gone_round(visit: Visit) -> bool:
+    """A pass has ended, or has been left for a new one, as by a fix that spares its short batch."""
+    passes = visit.real_passes
+    return any(each.is_complete for each in passes) or any(p.handed > 1 for p in passes[:-1])
 
 
 def _longest(visit: Visit) -> int:

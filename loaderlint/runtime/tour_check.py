@@ -106,6 +106,13 @@ class TourCheck:
             measurement.rule(Verdict.INCONCLUSIVE, why, before.output)
             return True
         after = self._tours.follow(reference, sources, is_exact=is_exact)
+        has_failed = not after.is_complete and not self._fails_too(
+            reference, after, is_exact=is_exact
+        )
+        if has_failed and not is_exact and (role := _abridged_role(after)):
+            # The fix may count batches in a way that an abridged pass belies.
+            after = self._tours.in_full(reference, sources, role)
+            has_failed = not after.is_complete
         self._trials.reserve(2 * after.seconds)
         if Ending.TIMED_OUT in (before.ending, after.ending):
             measurement.rule(Verdict.INCONCLUSIVE, OUT_OF_TIME)
@@ -125,7 +132,7 @@ class TourCheck:
                 measurement.data = Data.DIFFERENT
                 measurement.rule(Verdict.BROKEN, f"for {pair.name}, {found}")
                 return True
-        if not after.is_complete and not self._fails_too(reference, after, is_exact=is_exact):
+        if has_failed:
             measurement.rule(Verdict.BROKEN, _how_it_failed(after, pairs), after.output)
             return True
         if is_exact and (blurred := next((pair for pair, _ in harmed if pair.is_touched), None)):
@@ -156,7 +163,10 @@ class TourCheck:
         stacks = {pair.before.visit.stack for pair in pairs}
         measurement.loaders = [
             coverage_of(
-                pair.before.visit, pair.after and pair.after.visit, is_whole_run=is_whole_run
+                pair.before.visit,
+                pair.after and pair.after.visit,
+                is_exact=is_exact,
+                is_whole_run=is_whole_run,
             )._replace(
                 caller=caller_of(pair.before.visit, stacks),
                 rank=pair.rank,
@@ -262,6 +272,15 @@ def _damage(pair: _Pair, allowance: Allowance) -> str:
         streamed = pair.before.streamed, pair.after.streamed
         return next(differences.stream_damage(before, after, *streamed, allowance), "")
     return next(differences.damage(before, after, allowance), "")
+
+
+def _abridged_role(recording: Recording) -> str:
+    """Of the loader that the program last drew from before it crashed, if batches were left out."""
+    visit = next((trace.itinerary.latest for trace in recording.traces), None)
+    if recording.ending is not Ending.CRASHED or not visit:
+        return ""
+    last = visit.real_passes[-1]
+    return visit.role if last.batches and last.batches[-1].position >= last.handed else ""
 
 
 def _how_it_failed(recording: Recording, pairs: list[_Pair]) -> str:

@@ -26,6 +26,7 @@ _IDLE_SECONDS = 15.0
 _BATCHES_PAST_NEWS, _MOST_IDLE_BATCHES = 4, 2000
 _READING_SECONDS = 0.2
 _MOST_RETRIES = 3
+_MOST_ASKED_PASSES = 50
 _MOST_BATCHES = 50_000
 
 
@@ -148,6 +149,17 @@ class Tours:
 
         return self._explore(plan, is_behind, max(self.budget, 2 * before.seconds))[0]
 
+    def in_full(self, reference: Reference, sources: dict[str, str], role: str) -> Recording:
+        """Another version, through a whole pass over one loader, a step for each batch."""
+        tour = replace(reference.tour, whole=[*reference.tour.whole, role], loops={})
+
+        def is_behind(recording: Recording) -> bool:
+            passes = recording.traces[0].itinerary.passes_of(role)
+            return not any(each.handed > 1 for each in passes[:-1])
+
+        plan = Plan(sources=self._sources | sources, tour=tour)
+        return self._explore(plan, is_behind, self.budget)[0]
+
     def to_the_end(self, reference: Reference, seconds: float) -> Recording:
         return self._explore(reference.plan, lambda _: True, seconds)[0]
 
@@ -199,7 +211,14 @@ class _Watch:
         roles = {(visit.role, bool(visit.passes)) for visit in visits if visit.is_first_of_role}
         if (news := (roles, len(recording.fired))) != self._news:
             self._news, self._news_at, self.enough = news, recording.drawn, 0
-        asked = (news, len(visits), itineraries[0].latest_stack, recording.drawn > self._news_at)
+        passes = min(_MOST_ASKED_PASSES, sum(len(visit.passes) for visit in visits))
+        asked = (
+            news,
+            len(visits),
+            passes,
+            itineraries[0].latest_stack,
+            recording.drawn > self._news_at,
+        )
         if asked != self._asked:
             was_wanted, self._asked = self._answer, asked
             self._answer = self._wants_more(recording)

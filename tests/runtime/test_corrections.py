@@ -18,9 +18,9 @@ FAULTS = {
     "LL101": (
         "drew the same batch",
         """
-        loader = DataLoader(range(8000), batch_size=8)
-        for step in range(5000):
-            batch = next(iter(loader))
+        loader = DataLoader(range(800_003), batch_size=8)
+        for step in range(10**6):
+            batch = next(iter(loader)) - torch.ones(8)
         """,
     ),
     "LL102": (

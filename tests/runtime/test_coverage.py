@@ -13,7 +13,7 @@ from loaderlint.runtime import touring
 from support import write
 
 ROWS = """
-import sys, time
+import itertools, sys, time
 import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
@@ -285,20 +285,18 @@ def test_a_fix_that_lets_a_short_batch_through_is_broken(workdir, judge, propose
             loss = (x - real).mean()
         """,
     )
-    for name, stream in (
-        ("short", "endless(loader)"),
-        ("full", "(b for b in endless(loader) if len(b) == 64)"),
-    ):
-        start = ("real = ", f"batches = {stream}\nreal = ")
+    counting = ENDLESS.replace("from loader", "from itertools.islice(loader, 1562)")
+    for name, helper in (("short", ENDLESS), ("counts", counting)):
+        start = ("real = ", "batches = endless(loader)\nreal = ")
         draw = ("next(iter(loader))", "next(batches)")
-        propose(name, *draw, also=[start], helper=ENDLESS, resamples=True, code="LL101")
+        propose(name, *draw, also=[start], helper=helper, resamples=True, code="LL101")
 
     fixes = judge(*BRIEF, "train.py")
 
     assert outcome(fixes["short"]) == ("broken", None, False)
     row = (workdir / "train.py").read_text().splitlines().index("real = torch.ones(64)")
     assert fixes["short"]["reason"].endswith(f"short last batch of the loader at train.py:{row}")
-    assert outcome(fixes["full"]) == ("faster", "resampled", True)
+    assert outcome(fixes["counts"]) == ("faster", "resampled", True)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import sys
 import weakref
@@ -9,11 +10,14 @@ from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from typing import Any
 
-from . import passes, rounds, sites, streams
+from . import frames, passes, rounds, sites, streams
 from .plan import BATCH
 from .recorder import Recorder, is_worker
+from .tour import key_of
 
 _CONTEXT = "_loaderlint_context"
+_BATCHING = "_loaderlint_batching"
+_SAMPLER_METHODS = ("__init__", "__len__", "__iter__", "set_epoch")
 
 
 class TimedIterator:
@@ -99,6 +103,7 @@ def _hook_init(recorder: Recorder, cls: Any) -> None:
             recorder.number(place)
             if recorder.guide:
                 recorder.guide.note_built(loader, builder)
+                _hook_sampler_len(recorder, loader)
             if recorder.plan.workers is not None:
                 _set_workers(loader, recorder.plan.workers)
 
@@ -143,10 +148,38 @@ def _hook_len(recorder: Recorder, cls: Any) -> None:
             length: int = measure(loader)
             return length
         with recorder.nested():
-            return recorder.guide.length_of(loader, measure(loader))
+            return recorder.guide.length_of(key_of(loader), measure(loader))
 
     vars(abridged_len)["is_hooked"] = True
     cls.__len__ = abridged_len
+
+
+def _hook_sampler_len(recorder: Recorder, loader: Any) -> None:
+    """`len(loader.sampler) // loader.batch_size` must count the full batches of a pass, too."""
+    sampler = getattr(loader, "sampler", None)
+    measure = getattr(type(sampler), "__len__", None)
+    if not (inspect.isfunction(measure) and hasattr(sampler, "__dict__")):
+        return
+    vars(sampler)[_BATCHING] = key_of(loader), loader.batch_size or 1, loader.drop_last
+    if hasattr(measure, "is_hooked"):
+        return
+
+    @wraps(measure)
+    def abridged_len(sampler: Any) -> int:
+        length: int = measure(sampler)
+        caller = sys._getframe(1).f_code
+        # A sampler that wraps this one needs the truth.
+        is_programs = frames.is_users(caller.co_filename) and caller.co_name not in _SAMPLER_METHODS
+        if not (is_programs and _BATCHING in vars(sampler) and recorder.guide):
+            return length
+        if recorder.is_nested():
+            return length
+        key, size, drops_last = vars(sampler)[_BATCHING]
+        batches = length // size if drops_last else -(-length // size)
+        return length - int(size * (batches - recorder.guide.length_of(key, batches)))
+
+    vars(abridged_len)["is_hooked"] = True
+    setattr(type(sampler), "__len__", abridged_len)  # noqa: B010
 
 
 def _hook_workers(recorder: Recorder, iterator_class: Any) -> None:

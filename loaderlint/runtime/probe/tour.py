@@ -90,11 +90,11 @@ class Guide:
         return f"{name}#{self._counts[name]}"
 
     def _visit_of(self, loader: Any) -> _Visit:
-        visit = self._visits.get(vars(loader).get(_KEY, ""))
+        visit = self._visits.get(key_of(loader))
         return visit or self.note_built(loader, sys._getframe())
 
-    def length_of(self, loader: Any, length: int) -> int:
-        visit = self._visits.get(vars(loader).get(_KEY, ""))
+    def length_of(self, key: str, length: int) -> int:
+        visit = self._visits.get(key)
         is_abridged = self._tour.is_abridged and not (visit and visit.role in self._tour.whole)
         return passes.abridged_length(length, self._tour.spread) if is_abridged else length
 
@@ -173,6 +173,10 @@ class Guide:
                 self.begin(loader, iter).follow()
         except Exception as error:
             visit.write("failed", error=readings.message(error))
+
+
+def key_of(loader: Any) -> str:
+    return str(vars(loader).get(_KEY, ""))
 
 
 def _code_of(loader: Any) -> list[str]:
