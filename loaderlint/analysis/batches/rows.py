@@ -137,8 +137,11 @@ class Rows:
         outcome = self._fitted(outcome, frame)
         gathered = [field for field in fields_in(outcome) if field.many and field.columns]
         has_numpy = any(self._column(field, frame) is not Column.TENSOR for field in gathered)
-        columns = (self._facts.values.of(field.columns[0], frame) for field in gathered)
-        may_have_series = not all(each.surely(Kind.TENSOR, Kind.ARRAY) for each in columns)
+        columns = (column for field in fields_in(outcome) for column in field.columns)
+        may_have_series = not all(
+            self._facts.values.of(each, frame).surely(Kind.TENSOR, Kind.ARRAY, Kind.LIST)
+            for each in columns
+        )
         return Table(dataset, getitem, outcome, has_numpy, bool(gathered), may_have_series)
 
     def is_rebuilt(self, loader: Value) -> bool:
