@@ -68,8 +68,12 @@ class Changes:
         origins += (
             self._given_indirectly(cls) if any(type(e.node) is cst.Name for e in origins) else ()
         )
+        # Every read of an attribute leads to the same uses, which are searched once.
+        writes: dict[tuple[cst.CSTNode, ...], list[cst.CSTNode]] = {}
         for starts, taken_at, since in self._aliases(origins):
-            for each in self._writes(starts):
+            if (key := tuple(starts)) not in writes:
+                writes[key] = list(self._writes(starts))
+            for each in writes[key]:
                 is_building = syntax.enclosing_function(each) in building
                 if not is_building and storage.chains.may_follow(each, taken_at, since):
                     return each
