@@ -92,6 +92,10 @@ class _Judge:
         self._try_among_others(sound)
         self._combine(sound)
         self._validation.notes += self._data.notes
+        alone = (result.alone for result in self._validation.fixes)
+        is_missed = any(each.ruling is Verdict.NOT_REACHED and not each.loaders for each in alone)
+        if is_missed and self._survey.recording.ending is Ending.STOPPED:
+            self._validation.notes += _undrawn(self._survey.recording)
         if any(result.alone.data for result in reached) or self._data.self_difference:
             self._validation.is_deterministic = not self._data.self_difference
         if difference := self._data.self_difference:
@@ -115,9 +119,6 @@ class _Judge:
                 result.alone.rule(Verdict.NOT_REACHED, reason)
             elif result.candidate.name in found.cut_short:
                 result.alone.rule(Verdict.INCONCLUSIVE, _STILL_LISTING)
-        is_missed = any(result.alone.ruling is Verdict.NOT_REACHED for result in validation.fixes)
-        if is_missed and recording.ending is Ending.STOPPED:
-            validation.notes += _undrawn(recording)
         return [result for result in validation.fixes if not result.alone.ruling]
 
     def _measurement(self, results: Sequence[FixResult]) -> Measurement:

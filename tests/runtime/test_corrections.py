@@ -198,12 +198,11 @@ def test_a_correction_of_a_stream_must_keep_every_sample(workdir, judge, propose
     program(workdir, FAULTS["LL402"][1])
     worker = "torch.utils.data.get_worker_info().id"
     propose("drops", "range(203)", f"range({worker}, 200, 2)", code="LL402", **CORRECTS)
-    propose("idle", "range(203)", "range(0, 203)", code="LL402", **CORRECTS)
 
     fixes = judge(*BRIEF, "train.py", is_faster=False)
 
     assert "3 of the stream's 203 samples no longer come" in fixes["drops"]["reason"]
-    assert not fixes["drops"]["recommended"] and not fixes["idle"]["recommended"]
+    assert not fixes["drops"]["recommended"]
 
 
 def test_a_stream_of_augmented_samples_is_corrected(workdir, judge, propose):

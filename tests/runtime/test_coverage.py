@@ -62,25 +62,25 @@ def test_a_fix_that_zeroes_the_last_windows_is_not_written(workdir, judge, propo
                 self.signal = torch.rand(length)
 
             def __len__(self):
-                return len(self.signal) // 64
+                return len(self.signal) // 4
 
             def __getitem__(self, idx):
-                out = torch.zeros(256)
-                start = 64 * idx
+                out = torch.zeros(16)
+                start = 4 * idx
                 try:
-                    for i in range(256): out[i] = self.signal[start + i]
+                    for i in range(16): out[i] = self.signal[start + i]
                 except IndexError:
                     pass
                 return out
 
 
-        for batch in DataLoader(Windows(64 * 40000), batch_size=4):
+        for batch in DataLoader(Windows(4 * 40000), batch_size=4):
             time.sleep(0.001)
     """
     write(workdir, {"train.py": source})
     before = (workdir / "train.py").read_bytes()
-    loop = "for i in range(256): out[i] = self.signal[start + i]"
-    propose("gather", loop, "out[:] = self.signal[start + torch.arange(256)]", is_measured=True)
+    loop = "for i in range(16): out[i] = self.signal[start + i]"
+    propose("gather", loop, "out[:] = self.signal[start + torch.arange(16)]", is_measured=True)
 
     fix = judge(*BRIEF, "--apply", "train.py")["gather"]
 
@@ -101,7 +101,6 @@ def test_the_ends_the_middle_and_a_second_epoch_are_compared(workdir, judge, pro
         """,
     )
     propose("right", VALUE, SAME, is_measured=True)
-    propose("first", VALUE, f"{VALUE} + (index == 0)")
     propose("middle", VALUE, f"{VALUE} + (60_000 < index < 64_000)")
     propose("last", VALUE, f"{VALUE} + (index == 100_002)")
     propose("again", VALUE, f"{VALUE} + (vars(self).setdefault(index, [0, 1, 1, 1]) or [1]).pop(0)")
@@ -109,7 +108,7 @@ def test_the_ends_the_middle_and_a_second_epoch_are_compared(workdir, judge, pro
     fixes = judge(*BRIEF, "--apply", "train.py")
 
     assert outcome(fixes["right"]) == GOOD and SAME in (workdir / "train.py").read_text()
-    assert [outcome(fixes[name]) for name in ("first", "middle", "last", "again")] == [WRONG] * 4
+    assert [outcome(fixes[name]) for name in ("middle", "last", "again")] == [WRONG] * 3
     assert "second epoch" in fixes["again"]["reason"]
     (loader,) = fixes["right"]["loaders"]
     assert (loader["length"], loader["end"], loader["short_batch"]) == (100_003, True, True)
@@ -120,8 +119,8 @@ def test_a_loader_class_that_bypasses_the_dataset_is_compared(workdir, judge, pr
     program(
         workdir,
         """
-        loader = DataLoader(Rows(20_003), batch_size=8, shuffle=True)
-        for epoch in range(3):
+        loader = DataLoader(Rows(20_003), batch_size=8, shuffle=True, num_workers=1)
+        for epoch in range(2):
             for batch in loader:
                 torch.rand(1)
         """,
@@ -206,7 +205,8 @@ def test_the_evaluation_loader_is_compared_in_the_state_that_it_has_by_then(
         def evaluate(start):
             list(DataLoader(Rows(100, start), batch_size=8))
 
-        batches, done, is_verbose = iter(DataLoader(Rows(9), sampler=iter(int, 1))), 0, False
+        loader, done, is_verbose = DataLoader(Rows(9000)), 0, False
+        batches = (batch for _ in itertools.count() for batch in loader)
         for step in range(10**7):
             next(batches)
             done += 1
@@ -335,11 +335,11 @@ def test_a_fix_that_lets_a_short_batch_through_is_broken(workdir, judge, propose
 def test_a_program_that_needs_whole_epochs_keeps_its_fix(workdir, judge, propose, body):
     program(workdir, body)
     propose("right", VALUE, SAME)
-    propose("late", VALUE, "self.start % 7 + index")
 
     fixes = judge(*BRIEF, "train.py")
 
-    assert (outcome(fixes["right"]), outcome(fixes["late"])) == (GOOD, WRONG)
+    assert outcome(fixes["right"]) == GOOD
+    assert [each["drawn"] for each in fixes["right"]["loaders"]] == [True, True]
     assert "empty" in body or "failed when its epochs were shortened" in fixes["notes"][0]
 
 

@@ -26,7 +26,7 @@ def read(loader: Any, count: int, *, rounds: int, in_worker: bool) -> dict[str, 
         job = partial(_read_rounds, chosen, rounds)
         if in_worker:
             positions = _file_positions()
-            (reading,) = _in_workers(loader, job, 1)
+            (reading,) = _in_workers(loader, job, 1, through_loader=True)
             is_shared = loader.num_workers > 1
             reading["shared_files"] = _moved(positions) if is_shared else []
         else:
@@ -70,7 +70,9 @@ class _Fetcher:
         self.error = ""
         self._is_batched = loader.batch_sampler is not None
         is_usable = through_loader and self._is_batched and _makes_own_batches(loader)
-        self._loader = copy.copy(loader) if is_usable else None
+        self._loader = _without_workers(loader) if is_usable else None
+        # What such a loader does with a batch may be impossible in a worker, as using a GPU is.
+        self._is_on_trial = bool(loader.num_workers)
 
     def describe(self, indices: Any, seed: int) -> list[Field]:
         seeding.seed_now(seed)
@@ -94,10 +96,12 @@ class _Fetcher:
             try:
                 batch = next(iter(self._loader))
             except Exception:
-                if given.is_used:
+                if given.is_used and not self._is_on_trial:
                     raise
-            if given.is_used:
-                return batch
+            else:
+                if given.is_used:
+                    self._is_on_trial = False
+                    return batch
             self._loader = None
             seeding.seed_now(seed)
         fetcher = torch.utils.data._utils.fetch._MapDatasetFetcher
@@ -105,11 +109,23 @@ class _Fetcher:
 
 
 def _makes_own_batches(loader: Any) -> bool:
-    """With the user's `__iter__`, in this process, and from no iterator that it keeps going."""
+    """With the user's `__iter__`, and from no iterator that it keeps going."""
     code = getattr(inspect.unwrap(type(loader).__iter__), "__code__", None)
     is_own = code is not None and frames.is_users(code.co_filename)
-    keeps_iterator = any(hasattr(type(each), "__next__") for each in vars(loader).values())
-    return is_own and not (loader.num_workers or keeps_iterator)
+    keeps_iterator = any(
+        hasattr(type(value), "__next__") and name != "_iterator"
+        for name, value in vars(loader).items()
+    )
+    return is_own and not keeps_iterator
+
+
+def _without_workers(loader: Any) -> Any:
+    alone = copy.copy(loader)
+    vars(alone).update(num_workers=0, persistent_workers=False, prefetch_factor=None, timeout=0)
+    vars(alone).update(pin_memory=False, _iterator=None)
+    # A spawned worker need not be sent what is replaced for each batch.
+    vars(alone).update(sampler=None, batch_sampler=None, generator=None)
+    return alone
 
 
 class _Given:
@@ -167,9 +183,10 @@ def _draw(chosen: list[Chosen], fetcher: _Fetcher) -> dict[str, str]:
 class _Errand:
     """A dataset whose every item is the result of a job, done in a worker like the loader's own."""
 
-    def __init__(self, loader: Any, job: Callable[[_Fetcher], Any], count: int) -> None:
-        self._fetcher, self._job, self._count = _Fetcher(loader), job, count
-        self._init = loader.worker_init_fn
+    def __init__(
+        self, fetcher: _Fetcher, init: Any, job: Callable[[_Fetcher], Any], count: int
+    ) -> None:
+        self._fetcher, self._init, self._job, self._count = fetcher, init, job, count
 
     def __len__(self) -> int:
         return self._count
@@ -187,11 +204,16 @@ class _Errand:
 
 
 def _in_workers(
-    loader: Any, job: Callable[[_Fetcher], Any], count: int, seed: int = 0
+    loader: Any,
+    job: Callable[[_Fetcher], Any],
+    count: int,
+    seed: int = 0,
+    *,
+    through_loader: bool = False,
 ) -> list[Any]:
     torch = sys.modules["torch"]
     results = torch.utils.data.DataLoader(
-        _Errand(loader, job, count),
+        _Errand(_Fetcher(loader, through_loader=through_loader), loader.worker_init_fn, job, count),
         batch_size=None,
         num_workers=count,
         multiprocessing_context=loader.multiprocessing_context,
