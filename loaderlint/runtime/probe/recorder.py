@@ -49,7 +49,7 @@ class Recorder:
         self._flushed = 0.0
         self._stacks: set[frames.Stack] = set()
         self.last_drawn: Callable[[], Any] = lambda: None
-        self.guide = self.plan.tour and Guide(self.plan.tour, self.journal)
+        self.guide = Guide(self.plan.tour, self.journal) if self.plan.tour else None
         self.thread.waiting_for = None
         self.sampler.forget()
 
