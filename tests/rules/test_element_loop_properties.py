@@ -120,6 +120,12 @@ def holds(condition, variables):
     }[claim]()
 
 
+def all_hold(message, module, given):
+    variables = variables_after(module, given)
+    text = re.sub("(of `[^`]*`) and ", r"\1;", message.rpartition(", if ")[2])
+    return all(holds(each, variables) for each in re.split(r";|(?<!`) and (?=`)", text))
+
+
 def compare(seed, counts):
     """Fix one program, and run both versions on each kind of input."""
     program = generate(seed)
@@ -139,9 +145,7 @@ def compare(seed, counts):
         return
     message = finding.fix.message
     if finding.fix.is_measured:
-        variables = variables_after(before, inputs(program, seed, "none"))
-        text = re.sub("(of `[^`]*`) and ", r"\1;", message.rpartition(", if ")[2])
-        if not all(holds(each, variables) for each in re.split(r";|(?<!`) and (?=`)", text)):
+        if not all_hold(message, before, inputs(program, seed, "none")):
             counts["measured, condition false"] += 1
             return
     counts[
@@ -153,11 +157,13 @@ def compare(seed, counts):
     after = run(fixed)
     digits = 3 if "last digit" in message else 17
     for extreme in EXTREMES:
+        # An integer beyond 64 bits changes the dtype that a list is given.
+        if extreme == "huge" and re.search("int64|signed integers", message):
+            if not all_hold(message, before, inputs(program, seed, extreme)):
+                continue
         wanted, state = outcome(before, inputs(program, seed, extreme))
         got, new_state = outcome(after, inputs(program, seed, extreme))
         report = f"seed {seed}, {extreme}: {message}\n{program.text}\n{fixed}\n{program.sources}"
-        if "signed integers" in message and BEYOND_64_BITS.search(str(got)):
-            continue
         counts["runs"] += 1
         if not isinstance(wanted, Exception):
             assert not isinstance(got, Exception), f"{got!r}: {report}"

@@ -414,6 +414,13 @@ def test_a_type_that_is_only_assumed(loop, condition):
     assert condition in finding.fix.message
 
 
+@pytest.mark.parametrize(("item", "is_proven"), [("k % 7", True), ("hash(k) << 9", False)])
+def test_numpy_makes_int64_only_of_integers_that_fit(item, is_proven):
+    body = f"ids, out = np.array([{item} for k in range(50)]), np.zeros((50, 7))\n"
+    [finding] = check(program(body + "for i in range(50):\n    out[i, ids[i]] = 1"), "LL201")
+    assert finding.fix.is_measured is not is_proven
+
+
 def test_an_index_does_not_wrap_around():
     body = "table, out = np.arange(9), np.zeros(99)\n"
     body += "for i in range(99):\n    out[i] = table[i * 2**62 * 4]\nreturn out"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import libcst as cst
 
+from loaderlint.analysis.arrays.intervals import INT64
 from loaderlint.analysis.arrays.numbers import PYTHON_DTYPES
 from loaderlint.analysis.language import syntax
 from loaderlint.analysis.language.values import Frame, Kind, Value, Values, just
@@ -209,6 +210,8 @@ class Layouts:
             if not found.is_array:
                 dtype = default if found.dtype == "float64" else found.dtype
                 found = found._replace(dtype=dtype, is_from_list=True)
+                if (package, dtype, len(call.args)) == ("numpy", "int64", 1):
+                    self._is_doubtful |= not self._fits_int64(given[0], value.frame, found.rank)
             if syntax.argument(call, "shape") or syntax.argument(call, "ndmin"):
                 found = found._replace(rank=None, shape=())
         elif name in _DRAWS and (package != "torch" or name == "randint"):
@@ -231,6 +234,14 @@ class Layouts:
         if any(arg.star == "**" for arg in call.args):
             return found._replace(dtype="")
         return found._replace(dtype=self._named(spelled, value, depth)) if spelled else found
+
+    def _fits_int64(self, listed: cst.CSTNode, frame: Frame | None, rank: int | None) -> bool:
+        """NumPy makes uint64, or objects, of a list that has a larger integer."""
+        items = self._facts.values.of(listed, frame)
+        for _ in range(rank or 0):
+            items = self._facts.containers.elements(items)
+        number = self._facts.arrays.numbers.among(items)
+        return number is not None and number.bounds.within(INT64)
 
     def _computed(self, value: Value, depth: int) -> Layout:
         """Arithmetic with a Python number keeps the shape, and the dtype if that holds it."""

@@ -174,7 +174,8 @@ class Containers:
         given = syntax.positional(pairs.call) if pairs.call else []
         if pairs.name == "enumerate":
             if position == 0:
-                return _INT
+                is_from_zero = pairs.call is not None and len(pairs.call.args) == 1
+                return just(Value(Kind.INT, name=".index")) if is_from_zero else _INT
             position = 0
         if not 0 <= position < len(given):
             return UNKNOWN
