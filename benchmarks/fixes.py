@@ -57,7 +57,7 @@ def measure(claim, rounds):
     if missing := set(claim.codes.split(",")) - found:
         raise SystemExit(f"{claim.title}: {', '.join(missing)} does not report the program")
     before = run(claim.program)
-    after = run(claim.remedy or fix(claim.program, claim.codes))
+    after = run(claim.remedy or fix(claim.program, claim.codes, measured=True))
     if claim.memory:
         fixed = private_mib(after.measured)
         return f"{private_mib(before.measured):.0f} MiB private -> {fixed:.0f} MiB"

@@ -1,5 +1,4 @@
 from claim import Claim
-from support import fix
 
 ROWS = """
 import numpy as np
@@ -92,12 +91,6 @@ CLAIMS = [
     Claim("LL302", "50 batches of 32 KiB", GROWS.format(batches=50)),
     Claim("LL302", "500 batches of 32 KiB", GROWS.format(batches=500)),
     Claim("LL301", "400 MB `np.load`, after an epoch", ARRAY, memory=True),
-    Claim(
-        "LL301",
-        "400 MB `torch.load`, after an epoch",
-        TENSOR,
-        remedy=fix(TENSOR, "LL301", measured=True),
-        memory=True,
-    ),
+    Claim("LL301", "400 MB `torch.load`, after an epoch", TENSOR, memory=True),
     Claim("LL301", "600 decoded 256x256 images", PHOTOS, memory=True),
 ]

@@ -18,7 +18,7 @@ from loaderlint.runtime.trials import Trials
     "--max-batches",
     type=click.IntRange(1),
     metavar="N",
-    help="The batches in each run (default: about a second's worth, more to reach a fix).",
+    help="The batches in each timed run (default: about a second's worth, more to reach a fix).",
 )
 @click.option(
     "--timeout",

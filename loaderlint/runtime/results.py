@@ -55,7 +55,9 @@ class Measurement:
 
     @property
     def memory(self) -> tuple[int, int] | None:
-        return self.footprints and (self.footprints[0].memory, self.footprints[1].memory)
+        """None unless it could be read on both sides."""
+        sides = self.footprints and (self.footprints[0].memory, self.footprints[1].memory)
+        return sides if sides and all(sides) else None
 
     @property
     def descriptors(self) -> tuple[int, int] | None:
