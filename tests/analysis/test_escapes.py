@@ -92,6 +92,7 @@ def test_no_other_way_in(program):
         {"main.py": "import data\ndata.__dict__[args.name](2)"},
         {"main.py": "from data import Data as D\nclass Heir(D):\n    pass\nHeir(2)"},
         {"main.py": "import importlib\ngetattr(importlib.import_module(a), b)(2)"},
+        {"main.py": "getattr(__import__(a), b)(2)"},
         {"main.py": "import hydra\nhydra.utils.instantiate(config.dataset)"},
         {"main.py": "from data import first\nfirst.x = 2"},
         {

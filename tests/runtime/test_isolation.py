@@ -120,6 +120,7 @@ WRITES_EVERYTHING = """
 """
 
 
+@pytest.mark.parametrize("machine", ["unprivileged", "docker"], indirect=True)
 def test_writes_from_native_code_workers_and_shells_are_read_back_and_discarded(
     workdir, outside, machine
 ):

@@ -123,6 +123,8 @@ def test_the_programs_own_handler_saves_its_checkpoint(workdir, name, send):
 def test_ctrl_c_reaches_workers_and_the_report_is_still_made(workdir):
     program = f"""{READY}
     import torch
+    # torch makes a socket there, and the test's folder has too long a path for one.
+    del os.environ["TMPDIR"]
     torch.multiprocessing.set_sharing_strategy("file_system")
     try:
         for step, batch in enumerate(torch.utils.data.DataLoader(range(10**6), num_workers=2)):

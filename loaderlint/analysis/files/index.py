@@ -41,7 +41,9 @@ def entry_for(document: Document, stamp: int | None = None) -> Entry:
     # A string that is left open ends with its cell.
     code = document.masked if document.is_notebook else document.code
     # A star import's module is listed by itself.
-    paths = sorted([path for path in imported_paths(code) if not path.endswith("*")])
+    paths = [path for path in imported_paths(code) if not path.endswith("*")]
+    # It loads modules by name as importlib does, but needs no import that would show it.
+    paths = sorted(paths + ["importlib"] * ("__import__(" in text))
     return Entry(stamp, digest_of(document.data), " ".join([*paths, ""]), has_pipeline_words(text))
 
 

@@ -50,7 +50,7 @@ _LOOKUP_WORDS = (
 _CONFIGURABLE = regex(r"\b(?:importlib|hydra|pydoc|pkgutil|runpy|jsonargparse|fire|cli|bundle)\b")
 _LOADS_BY_NAME = regex(
     r"\b(?:import_module|spec_from_file_location|instantiate\w*|get_class|locate|resolve_name"
-    r"|run_path|run_module|LightningCLI|Fire|ConfigParser)\("
+    r"|run_path|run_module|LightningCLI|Fire|ConfigParser|__import__)\("
 )
 _OWN_TYPE = regex(r"\bcls\(|\.__class__\(|\btype\(\w+\)\(")
 _STORED = regex(r"\.(\w+)(?=[ \t]*(?:[-+*/|&%^]{0,2}=(?!=)|:[^=\n]+=(?!=)|,[\w., ]*=(?!=)))")
