@@ -58,6 +58,8 @@ ON_ONE_PATH = {
     "rmtree": shutil.rmtree,
     "readlink": os.readlink,
     "realpath": os.path.realpath,
+    "resolve": lambda path: Path(path).exists() and Path(path).resolve(),
+    "iterdir": lambda path: sorted(map(str, Path(path).iterdir())),
     "lstat": lambda path: stat.filemode(os.lstat(path).st_mode),
     "exists": lambda path: (os.path.exists(path), os.path.isdir(path)),
     "listdir": lambda path: sorted(os.listdir(path)),

@@ -50,7 +50,7 @@ def replace(owners: Sequence[Any], name: str, hook: Hook) -> None:
     aliases.append((getattr(sys.modules.get("pathlib"), "_NormalAccessor", None), name))
     for owner, alias in aliases:
         if getattr(owner, alias, None) is real:
-            setattr(owner, alias, new)
+            setattr(owner, alias, staticmethod(new) if isinstance(owner, type) else new)
 
 
 def replace_on_import(target: str, hook: Hook) -> None:
