@@ -74,13 +74,16 @@ _MACHINERY = '''
             $torch.empty((), dtype=$torch.int64).random_(generator=self.generator)  #: persistent
         self._has_seed = True  #: persistent
         $torch.empty((), dtype=$torch.int64).random_(generator=self.generator)  #: not persistent
+        # Like torch's own, the pass does not keep the loader itself alive.
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__
         # No workers start, but rows are drawn as far ahead as for them.  #: workers
-        now, ahead = $tee(self._rows())  #: workers
+        now, ahead = $tee(twin._rows())  #: workers
         list($islice(ahead, self.num_workers * (self.prefetch_factor or 0)))  #: workers
         rows = (each for each, _ in $zip_longest(now, ahead))  #: workers
-        batches = self._Pass(self._batch, rows)  #: workers
-        batches = self._Pass(self._batch, self._rows())  #: not workers
-        batches.loader = self
+        batches = self._Pass(twin._batch, rows)  #: workers
+        batches = self._Pass(twin._batch, twin._rows())  #: not workers
+        batches.loader = twin
         return batches
 
     class _Pass(map):
@@ -129,6 +132,7 @@ _MACHINERY = '''
             rows = rows.tolist()
         rows = rows if type(rows) is list else [rows[n] for n in range(len(rows))]
         is_whole = rows and hasattr(rows[0], "__index__") and not getattr(rows[0], "ndim", 0)
+        is_whole = is_whole and type(rows[0]) is not bool
         return $torch.LongTensor(rows) if is_whole or not rows else None
 
     def _one_by_one(self, rows):
@@ -146,6 +150,13 @@ _LOOKUP = """
             return self.take(column, index)
         batch = self.collate_fn([column[place] for place in places])
         return batch if isinstance(column, $torch.Tensor) else batch.numpy()
+"""
+
+_NUMBERS = """
+    @staticmethod
+    def as_numbers(rows):
+        # torch refuses a number that does not fit the dtype, but casts an array regardless.
+        return rows.tolist() if rows.ndim == 1 and not isinstance(rows, $torch.Tensor) else rows
 """
 
 _CHECK = '''
@@ -198,7 +209,7 @@ _PIN = """
             return [self._pinned(each) for each in batch]
         return batch.pin_memory() if isinstance(batch, $torch.Tensor) else batch
 """
-_SECTIONS = {"lookup": _LOOKUP, "check": _CHECK, "pin": _PIN}
+_SECTIONS = {"lookup": _LOOKUP, "numbers": _NUMBERS, "check": _CHECK, "pin": _PIN}
 
 # What shows, in a class that an earlier fix wrote, that it has a feature.
 _SIGNS = {
@@ -211,6 +222,7 @@ _SIGNS = {
     "listed": "sampler.indices",
     "subset": "_subsets",
     "lookup": "look_up",
+    "numbers": "as_numbers",
     "check": "_matches",
     "dict": ".items()",
 }

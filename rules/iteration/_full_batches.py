@@ -153,6 +153,7 @@ def _require_countable(ctx: Context, loader: Value, name: str, refusal: str) -> 
     has_length = all(
         classes.defines(cls, "__len__") or not classes.defines(cls, "__iter__") for cls in samplers
     )
+    has_length = has_length and not batching.is_sampled_once(loader)
     require(has_length, f"the sampler of {name} has no length, {refusal}")
     require(not ctx.rows.is_rebuilt(loader), f"Accelerate or Ray may rebuild {name}, {refusal}")
     full, left_over = batching.division(loader) or (0, 0)

@@ -22,6 +22,8 @@ def gather_batches(ctx: Context, fetches: Sequence[Fetch]) -> Iterator[Fix | Wit
         features.add("dict")
     if any("self.look_up(" in clause for clause in clauses):
         features.add("lookup")
+    if any("self.as_numbers(" in clause for clause in clauses):
+        features.add("numbers")
 
     def switch_over(fetch: Fetch) -> Fix:
         patch = ctx.patch()

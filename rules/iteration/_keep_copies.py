@@ -21,6 +21,8 @@ def keep_copies(ctx: Context, kept: Kept, iterable: cst.BaseExpression, loaders:
     rebound: set[str] = set()
     for held in kept.parts:
         variable = _variable_in(held.node)
+        if held.node is variable:
+            forbid(_gradient_request(variable), "asks for gradients, which a copy would not get")
         later = _later_exposure(ctx, kept, held.node, is_stock=is_stock)
         if later is None:
             patch.replace(held.node, _copy(patch, held.node, held.kind, is_stock=is_stock))
@@ -45,6 +47,15 @@ def _copy(patch: Patch, node: cst.CSTNode, kind: Kind, *, is_stock: bool) -> str
     if kind is Kind.TENSOR and (is_stock or members.intersection(_OF_TENSORS)):
         return f"{text}.clone()"
     return f"{patch.library('copy.deepcopy', node)}({text})"
+
+
+def _gradient_request(variable: cst.Name) -> cst.CSTNode | None:
+    """`x.requires_grad = True` or `x.requires_grad_()`, before `x` is kept."""
+    earlier = (
+        e for e in bindings.occurrences(variable) if syntax.order(e) < syntax.order(variable)
+    )
+    members = (each for each in map(syntax.parent, earlier) if type(each) is cst.Attribute)
+    return next((each for each in members if each.attr.value.startswith("requires_grad")), None)
 
 
 def _variable_in(view: cst.CSTNode) -> cst.Name:

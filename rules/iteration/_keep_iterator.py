@@ -11,6 +11,7 @@ from loaderlint import (
     Patch,
     Repetition,
     Span,
+    Value,
     Values,
     bindings,
     guards,
@@ -91,6 +92,10 @@ def _require_one_steady_loader(
     require(
         _is_one_of_few(draw), "an iterator for each of the loaders would keep all their workers"
     )
+    require(
+        not any(_is_kept_by_its_pass(ctx, each) for each in loaders),
+        f"{name} is built again and again, and a kept pass would keep each one in memory",
+    )
     require(all(len(take.args) < 2 for take in draw.takes), "`next` has a default here")
     first, last = syntax.order(draw.start), max(map(syntax.order, draw.takes))
     names = (each for n in syntax.walk(draw.iterable, cst.Name) for each in bindings.occurrences(n))
@@ -98,6 +103,19 @@ def _require_one_steady_loader(
         not any(syntax.is_target(each) and first < syntax.order(each) < last for each in names),
         f"{name} is rebound between `iter` and `next`",
     )
+
+
+def _is_kept_by_its_pass(ctx: Context, loader: Value) -> bool:
+    """Whether it is one of many whose own `__iter__` holds `self`, as torch's does not."""
+    cls, classes = loader.instance_of, ctx.classes
+    if not (cls and loader.call) or classes.defines(cls, "gatherer"):
+        return False
+    function = syntax.enclosing_function(loader.call)
+    places = [
+        loader.call,
+        *(site.call for site in (ctx.calls.callers(function) if function else ())),
+    ]
+    return classes.defines(cls, "__iter__") and any(map(syntax.enclosing_loops, places))
 
 
 def _operand(iterable: cst.BaseExpression) -> str:

@@ -32,7 +32,8 @@ def skip_listing(ctx: Context, listing: Listing, loaders: Values) -> Fix:
         is_repeated = syntax.enclosing_loops(use) or ctx.loops.per_step(use)
         require(not is_repeated, "`next(iter(...))` would still start a pass each time round")
         require_builtins("next iter", use)
-        old, new, effect = use, f"next(iter({name}))", "loads only the first batch"
+        old, new = use, f"next(iter({name}))"
+        effect = "raises `StopIteration` if there is no batch, loads only the first"
     elif listing.purpose is Purpose.COUNT and use and syntax.last_name(use) in ("len", "sum"):
         require(type(syntax.parent(use)) is not cst.Expr, "the pass is made for its own sake")
         require_builtins("len", use)
@@ -66,6 +67,7 @@ def _require_plain_elements(listing: Listing) -> None:
 def _length_is_exact(ctx: Context, loader: Value, name: str) -> bool:
     """False where a run must show it. A class's own `__len__` is often only an estimate."""
     batching = ctx.loaders.batching
+    require(not batching.is_sampled_once(loader), f"the sampler of {name} has no length")
     samplers = batching.samplers(loader)
     for cls in filter(None, (each.instance_of for each in (loader, *samplers))):
         require(

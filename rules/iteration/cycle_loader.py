@@ -97,8 +97,8 @@ class CycleLoader(Rule):
 
     Unsafe: from the second pass on, the batches are loaded again, shuffled and augmented anew.
     That takes longer than replaying them. The fix is measured where the source does not show that
-    the argument is a loader. It is withheld for an iterator, and for a stream that keeps its place,
-    since neither can be started again.
+    the argument is a loader. It is withheld for an iterator, and for a stream or sampler that keeps
+    its place, since these cannot be started again.
 
     ## When to ignore it
 
@@ -163,6 +163,10 @@ def _restart(ctx: Context, call: cst.Call, loaders: Values) -> Fix:
     for dataset in (each for loader in loaders for each in ctx.loaders.datasets(loader)):
         if (cls := dataset.instance_of) and ctx.workers.streams.keeps_its_place(dataset):
             raise Withheld(f"`{cls.name.value}` keeps its place, so a second pass may be empty")
+    require(
+        not any(map(ctx.loaders.batching.is_sampled_once, loaders)),
+        f"the sampler of {name} is an iterator, so a second pass would be empty",
+    )
     _drop_import(ctx, patch)
     # `loader = cycle(loader)` in a loop sees itself.
     others = [v for v in found if v.kind not in _LOADER_OR_UNSET and v.name != "itertools.cycle"]

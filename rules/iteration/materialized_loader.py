@@ -60,7 +60,8 @@ class MaterializedLoader(Rule):
     `len(loader)`, which is measured where the source does not show a map-style dataset and one of
     torch's samplers. A loop runs over the loader itself, unless it changes the data or uses the
     loader meanwhile. `list(loader)[0]` becomes `next(iter(loader))`, but not in a loop, where that
-    would be LL101. The fix is withheld where an error in loading would be caught.
+    would be LL101; for an empty loader it raises `StopIteration` in place of `IndexError`. The fix
+    is withheld where an error in loading would be caught.
 
     ## When to ignore it
 

@@ -10,6 +10,7 @@ from loaderlint.provisional import HDF5, Preload, carriers
 from .. import _moved_code
 from .._reasons import forbid
 from .._sample_index import is_one_position
+from ._lasting_writes import require_no_lasting_write
 from ._repeatable import require_repeatable
 
 
@@ -51,6 +52,7 @@ def decode_on_access(ctx: Context, cls: cst.ClassDef, load: Preload, at: cst.CST
         require(not storage.chains.handler_of(place), reason)
     for held in storage.sample_reads(cls, name):
         forbid(storage.write_to(held, is_nested=True), "changes the stored data")
+    require_no_lasting_write(ctx, cls, [name], accesses)
     writer = storage.file_writes.after(at, load.reader, load.source or path, load.start.route.frame)
     forbid(writer, "may change the files before they are read")
     indices = filter(None, map(syntax.single_index, subscripts))

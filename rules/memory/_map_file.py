@@ -10,6 +10,7 @@ from loaderlint.provisional import Preload, carriers
 from .. import _moved_code
 from .._reasons import forbid
 from . import _mappable, _read_only
+from ._lasting_writes import require_no_lasting_write
 
 _MAPPED_FILE = '''
 class _MappedFile:
@@ -27,11 +28,10 @@ class _MappedFile:
 
     def __getitem__(self, index):
         return self._data[index]
-'''
-_DELEGATION = """
+
     def __getattr__(self, name):
         return getattr(self._data, name)
-"""
+'''
 
 
 class _Mapped(NamedTuple):
@@ -77,12 +77,15 @@ def map_file(ctx: Context, cls: cst.ClassDef, load: Preload) -> Fix:
         for name in names:
             is_set = ctx.storage.attributes.may_be_set_unseen(cls, name)
             require(not is_set, f"other code may set `{name}` to something that is no array")
+        require_no_lasting_write(ctx, cls, names, uses)
         if conversion := _read_only.conversion_of(ctx, call, stores):
             replaced, is_copied = conversion, True
             conditions += _read_only.convert_samples(ctx, patch, reads)
         else:
             is_copied = _read_only.copy_samples(ctx, patch, call, reads, stores)
-        message = "Memory-map the file" + (", and copy each sample out of it" if is_copied else "")
+        message = "Memory-map the file"
+        if is_copied:
+            message += ", and copy each sample out of it, so that a change to one no longer lasts"
     if _may_be_pickled(ctx, cls):
         _reopen_in_workers(ctx, patch, load, _Mapped(call, path, replaced), reads)
     else:
@@ -157,8 +160,6 @@ def _reopen_in_workers(
         arguments=f"({names[0]},)" if len(names) == 1 else ", ".join(names),
         load=_moved_code.rewritten(patch, value, {**outer, replaced: mapping}),
     )
-    if any(type(syntax.parent(each)) is cst.Attribute for each in reads):
-        code += _DELEGATION
     name = patch.helper("_MappedFile", code, call)
     patch.replace(value, f"{name}({', '.join(inputs.arguments.values())})")
 

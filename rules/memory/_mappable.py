@@ -45,7 +45,7 @@ def torch_conditions(ctx: Context, call: cst.Call, load: Preload) -> list[str]:
     device = syntax.argument(call, "map_location", 1)
     require(not device or "cpu" in syntax.text(device), "the data is loaded onto another device")
     is_legacy = any(each.starts_with(_PICKLE) for each in load.files)
-    is_legacy |= "_use_new_zipfile_serialization" in ctx.document.text
+    is_legacy |= "_use_new_zipfile_serialization" in ctx.document.masked
     require(not is_legacy, "torch cannot map a file in its legacy format")
     if (size := max((each.size or 0 for each in load.files), default=0)) > _LARGE:
         import psutil

@@ -79,10 +79,11 @@ class OversizedLoad(Rule):
     Both fixes are unsafe, because they trade memory for reading later. Both are withheld where the
     program may rewrite or delete the files, and where it is seen to change the data in place.
 
-    `np.load` becomes a read-only map, and each part that is returned or passed on is copied. Where
-    workers may be spawned, a small class has each of them open the map again. The fix is measured
-    where the source does not show a path to an `.npy` file. That of `torch.load` is always
-    measured, as it needs torch 2.1 and the zip format; torch cannot map a file larger than memory.
+    `np.load` becomes a read-only map, and each part that is returned or passed on is copied, so a
+    caller's change to a sample no longer shows in later ones. Where workers may be spawned, a small
+    class has each of them open the map again. The fix is measured where the source does not show a
+    path to an `.npy` file. That of `torch.load` is always measured, as it needs torch 2.1 and the
+    zip format; torch cannot map a file larger than memory.
     Neither is offered for `.npz` archives, open files, pickled arrays, data that the constructor
     converts, or a dataset for each of many files (each mapping holds a descriptor).
 

@@ -23,6 +23,7 @@ def _row_columns(frame):
 _ADDED = re.compile(r"_(?:fields|columns|arrays|rows|values)(?:_\d+)?$")
 _NOT_SAMPLING = ("super", "len", "__init__", "type", "getattr", "hasattr")
 _OWN_STORAGE = ("__slots__", "__setattr__", "__getstate__", "__setstate__", "__reduce__")
+_HOLDING_DATA = (cst.Arg, cst.Element, cst.DictElement, cst.Index)
 
 
 def columns_once(ctx: Context, lookup: Lookup, lookups: list[Lookup]) -> Fix:
@@ -155,4 +156,5 @@ def _allows_none(use: cst.Attribute) -> bool:
     if type(test := syntax.parent(use)) is cst.Comparison:
         nearby.append(test)
     names = (name for each in nearby if each for name in syntax.walk(each, cst.Name))
-    return any(name.value == "None" and type(syntax.parent(name)) is not cst.Arg for name in names)
+    parents = (syntax.parent(name) for name in names if name.value == "None")
+    return any(not isinstance(each, _HOLDING_DATA) for each in parents)

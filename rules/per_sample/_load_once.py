@@ -106,7 +106,7 @@ def _key_conditions(ctx: Context, keys: list[cst.CSTNode], route: Route) -> list
         found, quoted = ctx.value(key, route.frame), syntax.quote(key)
         is_open = found.may_be(Kind.FILE, Kind.HDF5)
         is_open |= any(each.name in ("numpy.load", "zipfile.ZipFile") for each in found)
-        require(not is_open, f"{quoted} is an open file, which a cache cannot be keyed by")
+        require(not is_open, f"{quoted} is an open file that is not used for this load alone")
         is_object = any(each.instance_of for each in found)
         require(not found.may_be(*_UNHASHABLE) and not is_object, f"{quoted} cannot key a cache")
         arg = next((a for a in syntax.ancestors(key) if type(a) is cst.Arg), None)

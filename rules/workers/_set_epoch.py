@@ -13,8 +13,10 @@ def set_epoch(ctx: Context, frozen: FrozenShuffle) -> Fix:
         raise Withheld("the loop over the epochs is not in sight")
     loop = frozen.epochs.loop
     require(ctx.is_here(loop), "the loop over the epochs is in another file")
-    if type(loop) is not cst.For or (counter := _counter(ctx, loop)) is None:
+    if type(loop) is not cst.For:
         raise Withheld("the loop over the epochs has no counter")
+    if (counter := _counter(ctx, loop)) is None:
+        raise Withheld(f"{syntax.quote(loop.target)} may not be the integer that `set_epoch` needs")
     require(type(loop.body) is cst.IndentedBlock, "the loop over the epochs is on one line")
     if (holder := _loader_in(ctx, loop, frozen)) is None:
         raise Withheld("the loader has no name in the loop over the epochs")
@@ -159,6 +161,8 @@ def _sampler_of(
         scope = syntax.scope_of(loop)
         is_final = bindings.reaching(given) == bindings.bindings_in(scope, given.value)
         is_before = syntax.order(given) < syntax.order(loop)
+        above = (each for use in bindings.occurrences(given) for each in syntax.ancestors(use))
+        is_final = is_final and not any(type(each) is cst.Del for each in above)
         if syntax.scope_of(given) is scope and is_final and is_before:
             return given.value, candidates
     return f"{syntax.text(holder)}.sampler", candidates

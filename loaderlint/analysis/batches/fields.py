@@ -14,6 +14,7 @@ import libcst as cst
 
 from loaderlint.analysis.batches.reshapes import RESHAPES, batch_axes
 from loaderlint.analysis.language import syntax
+from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.analysis.facts import Facts
@@ -34,7 +35,9 @@ _SCALARS = {
     "int": "$torch.LongTensor([*map(int, {}.reshape(len(index)).tolist())])",
     "float": "{}.double().reshape(len(index))",
 }
+_TO_INTEGERS = regex(r"\$torch\.(?:long|short|u?int\d*)$")
 _ARITHMETIC: dict[type, str] = {cst.Add: "+", cst.Subtract: "-", cst.Multiply: "*", cst.Divide: "/"}
+_LONGEST_CODE = 4000
 _LITERALS = (cst.Integer, cst.Float, cst.SimpleString, cst.Ellipsis)
 _BUILTINS = frozenset({"None", "True", "False", "int", "float", "bool"})
 
@@ -85,6 +88,9 @@ class Fields:
     def of(self, node: cst.BaseExpression, known: Locals) -> Field:
         match node:
             case cst.Name(value=name) if name in known:
+                # A variable is written out at each use, so a chain of them may double each time.
+                if len(known[name].one) + len(known[name].many) > _LONGEST_CODE:
+                    raise NotPlainError
                 return known[name]
             case cst.Subscript():
                 return self._subscript(node, known)
@@ -233,10 +239,13 @@ class Fields:
             # What these give depends on whether the row is a Python number, so it goes row by row.
             inner = f"[{bare(row.one)}]" if is_wrapped else bare(row.one)
             return row.row_by_row(f"{function}({inner}{rest})")
+        rows = bare(row.many)
+        if name in _TENSOR_MAKERS and not row.is_tensor and _TO_INTEGERS.search(rest):
+            rows = f"self.as_numbers({rows})"
         return _cast(
             row._replace(proves_array=row.proves_array or name == "torch.from_numpy"),
             f"{function}({bare(row.one)}{rest})",
-            f"{function}({bare(row.many)}{rest})",
+            f"{function}({rows}{rest})",
             is_tensor=name in _TENSOR_MAKERS,
         )
 

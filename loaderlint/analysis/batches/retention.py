@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _TENSOR_VIEWS = frozenset({"cpu", "detach", "contiguous", "unsqueeze", "permute", "view", "t"})
 _VIEWS = frozenset({"reshape", "squeeze", "flatten", "ravel", "transpose"})
+_SHARES_BY_NAME = regex(r"""['"]file_system""")
 _ADDING = frozenset({"append", "appendleft", "extend", "add", "put", "put_nowait"})
 _EMPTYING = frozenset({"clear", "pop", "popleft", "popitem", "get", "get_nowait"})
 _JOINS = frozenset({"cat", "concat", "concatenate", "stack", "vstack", "hstack"})
@@ -69,7 +70,7 @@ class Retention:
     def holds_descriptors(self, loader: Value, at: cst.CSTNode) -> bool | None:
         """Whether each tensor that comes from the loader keeps a file open."""
         places = filter(None, (at, loader.node))
-        if any("file_system" in module_of(each).document.text for each in places):
+        if any(module_of(each).has_code(_SHARES_BY_NAME) for each in places):
             return False
         return self._facts.loaders.has_workers(loader)
 

@@ -30,7 +30,7 @@ _LAZY_NAME = regex(
 )
 _ARRAYS_NAME = regex(r"tensor|array")
 _PREPARES = regex(r"\.prepare\(|prepare_data_loader\(")
-_REBUILDERS = regex(r"accelerate|ray(?:\.train| import train)")
+_REBUILDERS = regex(r"accelerat|ray(?:\.train| import train)")
 _MOST_PROGRAMS = 20
 _STORED_READS = ("torch.load", "pickle.load", "joblib.load")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -145,6 +146,11 @@ class Module:
             blocks = self.statements if self.holds(word) else ()
             self._by_word[word] = [b for b in blocks if word in b.text and b.has(word)]
         return self._by_word[word]
+
+    def has_code(self, pattern: re.Pattern[str]) -> bool:
+        """Whether a match starts in code, rather than in a comment or a string."""
+        document = self.document
+        return any(document.masked[each.start()] != " " for each in pattern.finditer(document.text))
 
     def parts_with(self, word: str) -> Iterator[Block]:
         """Like `blocks_with`, but of a class only the members that hold the name."""

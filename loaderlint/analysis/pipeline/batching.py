@@ -46,6 +46,13 @@ class Batching:
             return Values()
         return Values.union([_given(argument(loader, "sampler")), self.batch_samplers(loader)])
 
+    def is_sampled_once(self, loader: Value) -> bool:
+        """Whether its indices may come from an iterator, which has no length and no second pass."""
+        return any(
+            each.kind is Kind.ITERATOR or each.name.startswith("itertools.") or each.name == "iter"
+            for each in self.samplers(loader)
+        )
+
     def batch_samplers(self, loader: Value) -> Values:
         """What it is given that yields whole batches of indices."""
         argument = self._facts.loaders.argument

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
@@ -31,6 +30,8 @@ _MOST_PROGRAM_FILES = 600
 _MOST_SETTING_BLOCKS = 8
 _REORDERS = regex(r"shuffle|resample")
 _TRAINS = regex(r"train|update|step$|fit$|optim|learn")
+_ACCELERATE = regex(r"ccelerat|_get_train_sampler")
+_LOOKS_UP = regex(r"""getattr\([^)]*['"]set_epoch""")
 _SETS_EPOCH = regex(r"epoch(?:(?<=set_epoch)(?<!def set_epoch)\b|(?<=ampler\.epoch)\s*\+?=(?!=))")
 
 
@@ -204,13 +205,13 @@ class Samplers:
         calls = calls_into(sampler.frame)
         home = module_of(sampler.node)
         if calls and module_of(calls[0]) is not home:
-            if ".sampler.set_epoch(" in module_of(calls[0]).document.text:
+            if ".sampler.set_epoch(" in module_of(calls[0]).document.masked:
                 return True
         outermost = calls[0] if calls else sampler.node
         owner = syntax.enclosing_class(outermost) or syntax.enclosing_function(outermost)
         name = syntax.last_name(getattr(owner, "name", outermost))
         importers = islice(self._facts.project.dependents(module_of(outermost)), 1, None)
-        texts = (each.document.text for each in importers)
+        texts = (each.document.masked for each in importers if each.holds("set_epoch"))
         return any(f"{name}(" in text and ".sampler.set_epoch(" in text for text in texts)
 
     def _may_be_set_elsewhere(self, sampler: Value, *, is_followed: bool) -> bool:
@@ -224,10 +225,10 @@ class Samplers:
         modules = [home, *filter(None, map(self._facts.project.module, listed))]
         if not is_followed and any(map(self._facts.frameworks.is_imported_by, modules)):
             return True
-        setting = [m for m in dict.fromkeys(modules) if _SETS_EPOCH.search(m.document.text)]
+        setting = [m for m in dict.fromkeys(modules) if m.has_code(_SETS_EPOCH)]
         blocks = [(m, block) for m in setting for block in m.gated(["set_epoch", "sampler epoch"])]
         blocks = [(m, block) for m, block in blocks if _SETS_EPOCH.search(block.text)]
-        if len(blocks) > _MOST_SETTING_BLOCKS or any(_looks_it_up(m) for m in setting):
+        if len(blocks) > _MOST_SETTING_BLOCKS or any(m.has_code(_LOOKS_UP) for m in setting):
             return True
         return any(
             self._may_be(each.value, sampler)
@@ -250,8 +251,8 @@ class Samplers:
         """Whether the program mentions Accelerate or Trainer at all."""
         assert sampler.node is not None
         paths = islice(self._program(module_of(sampler.node)), _MOST_PROGRAM_FILES)
-        texts = (each.document.text for each in map(self._facts.project.module, paths) if each)
-        return any("ccelerat" in text or "_get_train_sampler" in text for text in texts)
+        modules = filter(None, map(self._facts.project.module, paths))
+        return any(each.has_code(_ACCELERATE) for each in modules)
 
     def _program(self, home: Module) -> Iterator[str]:
         """The files that import this one, and all that those import."""
@@ -269,10 +270,6 @@ class Samplers:
 def _is_plain(value: Value) -> bool:
     """Whether it is known to be something that does not hold another sampler."""
     return value.kind is Kind.DATASET or value.short_name in ("RandomSampler", "SequentialSampler")
-
-
-def _looks_it_up(module: Module) -> bool:
-    return bool(re.search(r"""getattr\([^)]*['"]set_epoch""", module.document.text))
 
 
 def _is_setting(attribute: cst.Attribute) -> bool:

@@ -192,7 +192,7 @@ class Seeding:
         name = re.escape(syntax.last_name(read))
         outside = re.compile(rf"\.{name}(?<!\bself\.{name})(?:\s*=(?!=)|\.(?:manual_)?seed\()")
         modules = self._facts.project.dependents(module_of(read), syntax.last_name(read))
-        return any(outside.search(module.document.text) for module in modules)
+        return any(module.has_code(outside) for module in modules)
 
     def _is_reassigned(self, read: cst.CSTNode) -> bool:
         classes = self._facts.classes
