@@ -6,9 +6,9 @@ import click
 
 from loaderlint.cli import measuring
 from loaderlint.cli.options import settings_options
-from loaderlint.runtime import validation, validation_report
 from loaderlint.runtime.signals import uninterrupted
 from loaderlint.runtime.trials import Trials
+from loaderlint.runtime.validation import fixes, report
 
 
 @click.command(context_settings=measuring.COMMAND_SETTINGS)
@@ -51,14 +51,14 @@ def validate(
         measuring.launching(program, policy, "several times, and stops each run early") as launcher,
         measuring.showing_progress() as progress,
     ):
-        result = validation.validate(session, Trials(launcher, timeout, progress), max_batches)
+        result = fixes.validate(session, Trials(launcher, timeout, progress), max_batches)
     # Fixes that were measured together are written together, and reported.
     with uninterrupted():
-        errors = validation.apply_recommended(session, result) if apply else []
+        errors = fixes.apply_recommended(session, result) if apply else []
     if output_format == "json":
         measuring.relay(result.output)
     data, blocks = measuring.with_protection(
-        launcher.protection, validation_report.as_json(result), validation_report.blocks(result)
+        launcher.protection, report.as_json(result), report.blocks(result)
     )
     measuring.print_report(output_format, data, blocks)
     errors += measuring.write_page(html, "loaderlint validate", blocks)

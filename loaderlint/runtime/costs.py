@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from loaderlint.engine.finding import Finding, Location
-from loaderlint.runtime.candidates import WHOLE_PASSES
 from loaderlint.runtime.probe.plan import ORDERING, RETURNING
+from loaderlint.runtime.program_files import WHOLE_PASSES
 from loaderlint.runtime.recording import Place
 from loaderlint.runtime.usage import Usage
 

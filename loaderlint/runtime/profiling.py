@@ -8,12 +8,12 @@ from typing import NamedTuple
 from loaderlint.engine.session import Session
 from loaderlint.report.terminal import counted
 from loaderlint.runtime import costs, running
-from loaderlint.runtime.candidates import program_findings
 from loaderlint.runtime.costs import Cost
 from loaderlint.runtime.hardware import Hardware
 from loaderlint.runtime.launcher import Launcher, Output
 from loaderlint.runtime.probe.plan import BATCH, Plan
 from loaderlint.runtime.processes import written_bytes
+from loaderlint.runtime.program_files import program_findings
 from loaderlint.runtime.ratios import WORTHWHILE
 from loaderlint.runtime.recording import Ending, Recording
 from loaderlint.runtime.timing import Timing

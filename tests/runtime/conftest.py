@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from loaderlint.engine.finding import Finding, Fix, Location, Severity
-from loaderlint.runtime import candidates
+from loaderlint.runtime import program_files
 from loaderlint.runtime.launcher import Launcher
 from loaderlint.runtime.timing import Timing
 from loaderlint.runtime.trials import Trials
@@ -31,7 +31,7 @@ def propose(workdir, monkeypatch):
     `also` has further pairs of old and new text.
     """
     findings = []
-    monkeypatch.setattr(candidates, "program_findings", lambda *_: (findings, []))
+    monkeypatch.setattr(program_files, "program_findings", lambda *_: (findings, []))
 
     def add(name, old, new, *, helper="", file="train.py", also=(), code=None, **flags):
         document = Document.read(str(Path(workdir, file)))

@@ -10,10 +10,10 @@ import pytest
 import torch
 from PIL import Image
 
-from loaderlint.runtime.comparison import Data, compare
 from loaderlint.runtime.probe.digests import describe
 from loaderlint.runtime.probe.plan import BATCH
 from loaderlint.runtime.recording import Batch, Ending, Recording, Trace, Wait
+from loaderlint.runtime.validation.comparison import Data, compare
 
 Pair = namedtuple("Pair", "x y")
 

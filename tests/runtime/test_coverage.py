@@ -9,7 +9,7 @@ from textwrap import dedent
 
 import pytest
 
-from loaderlint.runtime import touring
+from loaderlint.runtime.validation import touring
 from support import write
 
 ROWS = """

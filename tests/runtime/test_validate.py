@@ -197,8 +197,8 @@ def test_runs_go_on_to_a_later_loader_and_past_a_listed_pass(workdir, report, wa
     """
     write(workdir, {"train.py": program})
     monkeypatch.setattr(trials, "MOST_BATCHES", 10)
-    monkeypatch.setattr("loaderlint.runtime.survey._EXTRA_BATCHES", 50)
-    monkeypatch.setattr("loaderlint.runtime.survey._EXTRA_SECONDS", 600)
+    monkeypatch.setattr("loaderlint.runtime.validation.survey._EXTRA_BATCHES", 50)
+    monkeypatch.setattr("loaderlint.runtime.validation.survey._EXTRA_SECONDS", 600)
     lengths = {}
     waits(lambda text, batches: lengths.setdefault("len(loader)" in text, batches) and 1.0)
 

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from loaderlint.runtime.comparison import field_change, structure_changes
 from loaderlint.runtime.probe.digests import RAISED
 from loaderlint.runtime.probe.plan import FIRST, LAST, SHORT
 from loaderlint.runtime.recording import Recording
+from loaderlint.runtime.validation.comparison import field_change, structure_changes
 from loaderlint.runtime.visits import Fields, Pass, ReadBatch, Reading, Visit
 
 Streamed = list[list[dict[str, str]]]

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from loaderlint.report.terminal import counted, place
-from loaderlint.runtime.coverage import Coverage
 from loaderlint.runtime.layout import Bar, BeforeAndAfter, Block, Line, Listing, Table, Tone
 from loaderlint.runtime.ratios import Ratio
 from loaderlint.runtime.recording import Place
-from loaderlint.runtime.results import FixResult, Measurement, Validation, Verdict
+from loaderlint.runtime.validation.coverage import Coverage
+from loaderlint.runtime.validation.results import FixResult, Measurement, Validation, Verdict
 from loaderlint.runtime.wording import duration, percent, size, times, with_interval
 from loaderlint.source.discovery import display_path
 

@@ -1,20 +1,14 @@
-"""The findings in the files that a program loads, and the program with their fixes in it."""
+"""The fixes to be measured, and the program's files with some of them applied."""
 
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from loaderlint.engine import runner
 from loaderlint.engine.finding import Finding, Fix
 from loaderlint.engine.session import Session
 from loaderlint.source.document import Document
 from loaderlint.source.edits import shift
-
-# These rules are about the source itself. Their fixes change nothing that runs.
-_GENERAL_RULES = "LL0"
-WHOLE_PASSES = "LL103"
-"""The rule for passes whose batches are thrown away."""
 
 Watches = dict[str, dict[str, tuple[int, list[int]]]]
 
@@ -29,33 +23,6 @@ class Candidate(NamedTuple):
 
 class CompositionError(Exception):
     """Some fixes cannot be applied, or not together."""
-
-
-def program_findings(session: Session, loaded: Iterable[str]) -> tuple[list[Finding], list[str]]:
-    """The findings in these files and in what they may import, and loaderlint's own errors."""
-    results = [each.result for each in runner.run(session, with_imports(session, loaded))]
-    findings = (finding for result in results for finding in result.findings)
-    return (
-        [finding for finding in findings if not finding.code.startswith(_GENERAL_RULES)],
-        [error for result in results for error in result.errors],
-    )
-
-
-def with_imports(session: Session, loaded: Iterable[str]) -> list[str]:
-    """A run that stops early has not loaded what is imported later."""
-    pending = sorted(loaded)
-    seen: dict[str, str] = {}
-    while pending:
-        path = pending.pop()
-        if os.path.realpath(path) in seen or not os.path.isfile(path):
-            continue
-        seen[os.path.realpath(path)] = path
-        index = session.project_of(path).index
-        if entry := index.entries.get(path):
-            pending += filter(None, (index.resolve(path, name) for name in entry.imports.split()))
-    return sorted(
-        path for path in seen.values() if not session.settings_for(path).excludes_above(path)
-    )
 
 
 def candidates_among(findings: Iterable[Finding]) -> list[Candidate]:

@@ -5,10 +5,16 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
-from loaderlint.runtime.candidates import Candidate, Watches
-from loaderlint.runtime.outline import Outline, Statement, last_name, outermost_name, stores
 from loaderlint.runtime.probe.rounds import periodic_tests
 from loaderlint.runtime.recording import Ending, Place, Recording
+from loaderlint.runtime.validation.candidates import Candidate, Watches
+from loaderlint.runtime.validation.outline import (
+    Outline,
+    Statement,
+    last_name,
+    outermost_name,
+    stores,
+)
 from loaderlint.runtime.visits import Itinerary, Stack, Visit
 
 _LOADER_CLASS = re.compile(r"Data_?[Ll]oader")

@@ -5,10 +5,11 @@ from itertools import pairwise
 from types import MappingProxyType
 from typing import NamedTuple
 
-from loaderlint.runtime.candidates import WHOLE_PASSES, Candidate, sources_of, watch_findings
 from loaderlint.runtime.probe.plan import BATCH, START, Plan
+from loaderlint.runtime.program_files import WHOLE_PASSES
 from loaderlint.runtime.recording import Ending, Recording, Trace
 from loaderlint.runtime.trials import MOST_BATCHES, Trials
+from loaderlint.runtime.validation.candidates import Candidate, sources_of, watch_findings
 
 _EXTRA_SECONDS = 4.0
 _EXTRA_BATCHES = 4 * MOST_BATCHES

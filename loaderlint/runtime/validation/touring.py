@@ -10,12 +10,12 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from statistics import median
 
-from loaderlint.runtime.candidates import Watches
-from loaderlint.runtime.outline import Outline
 from loaderlint.runtime.probe.plan import BATCH, LONG_PASS, Plan, Tour
-from loaderlint.runtime.reach import Reach
 from loaderlint.runtime.recording import Ending, Recording
 from loaderlint.runtime.trials import Trials
+from loaderlint.runtime.validation.candidates import Watches
+from loaderlint.runtime.validation.outline import Outline
+from loaderlint.runtime.validation.reach import Reach
 from loaderlint.runtime.visits import Itinerary, Pass, Visit
 
 # Shares of --timeout: for one tour that is still looking for a loader, and for a stream's pass.

@@ -4,15 +4,16 @@ from collections.abc import Iterable, Sequence
 
 from loaderlint.engine.session import Session
 from loaderlint.report.terminal import counted, place
-from loaderlint.runtime import candidates as patches
-from loaderlint.runtime.data_check import DataCheck, Version, rule_failed
+from loaderlint.runtime import program_files
 from loaderlint.runtime.hardware import Hardware
 from loaderlint.runtime.probe.plan import Plan
 from loaderlint.runtime.recording import Ending, Recording
-from loaderlint.runtime.results import FixResult, Measurement, Validation, Verdict
-from loaderlint.runtime.survey import survey
 from loaderlint.runtime.timing import Duel
 from loaderlint.runtime.trials import ProgramError, Trials
+from loaderlint.runtime.validation import candidates as patches
+from loaderlint.runtime.validation.data_check import DataCheck, Version, rule_failed
+from loaderlint.runtime.validation.results import FixResult, Measurement, Validation, Verdict
+from loaderlint.runtime.validation.survey import survey
 from loaderlint.runtime.wording import at
 from loaderlint.source.discovery import display_path
 from loaderlint.source.errors import UnwritableError
@@ -25,7 +26,7 @@ def validate(session: Session, trials: Trials, batches: int | None = None) -> Va
     first = trials.first_run(batches)
     validation = Validation(trials.launcher.program.typed, Hardware.of(first), output=first.output)
     trials.progress("Checking the files that the program loads")
-    findings, errors = patches.program_findings(session, first.files)
+    findings, errors = program_files.program_findings(session, first.files)
     validation.notes += errors
     if unfixable := [finding for finding in findings if not finding.fix]:
         listed = ", ".join(f"{each.code} at {place(each.location)}" for each in unfixable[:5])

@@ -6,18 +6,18 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from loaderlint.runtime import differences, faults
-from loaderlint.runtime.candidates import Candidate
-from loaderlint.runtime.comparison import Data
-from loaderlint.runtime.coverage import Coverage, caller_of, coverage_of, place_of
-from loaderlint.runtime.differences import Allowance
-from loaderlint.runtime.faults import Side
-from loaderlint.runtime.outline import Outline
-from loaderlint.runtime.reach import Reach
 from loaderlint.runtime.recording import Ending, Recording, Trace
-from loaderlint.runtime.results import OUT_OF_TIME, Measurement, Verdict
-from loaderlint.runtime.touring import Reference, Tours, fails_alike
 from loaderlint.runtime.trials import Trials, failure
+from loaderlint.runtime.validation import corrections, differences
+from loaderlint.runtime.validation.candidates import Candidate
+from loaderlint.runtime.validation.comparison import Data
+from loaderlint.runtime.validation.corrections import Side
+from loaderlint.runtime.validation.coverage import Coverage, caller_of, coverage_of, place_of
+from loaderlint.runtime.validation.differences import Allowance
+from loaderlint.runtime.validation.outline import Outline
+from loaderlint.runtime.validation.reach import Reach
+from loaderlint.runtime.validation.results import OUT_OF_TIME, Measurement, Verdict
+from loaderlint.runtime.validation.touring import Reference, Tours, fails_alike
 from loaderlint.runtime.visits import Visit
 from loaderlint.runtime.wording import at
 
@@ -184,7 +184,7 @@ class TourCheck:
         elif len(chosen) == 1 and chosen[0].fix.corrects_data:
             for pair in pairs:
                 code = chosen[0].finding.code
-                if pair.after and (found := faults.evidence(code, pair.before, pair.after)):
+                if pair.after and (found := corrections.evidence(code, pair.before, pair.after)):
                     measurement.evidence = f"for {pair.name}, {found}"
                     break
 

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from loaderlint.runtime.candidates import Candidate
-from loaderlint.runtime.comparison import Data
-from loaderlint.runtime.coverage import Coverage
 from loaderlint.runtime.hardware import Hardware
 from loaderlint.runtime.processes import Footprint
 from loaderlint.runtime.ratios import Change
 from loaderlint.runtime.timing import Duel
+from loaderlint.runtime.validation.candidates import Candidate
+from loaderlint.runtime.validation.comparison import Data
+from loaderlint.runtime.validation.coverage import Coverage
 
 OUT_OF_TIME = "--timeout came before it could be run"
 

@@ -5,16 +5,17 @@ from dataclasses import replace
 from functools import cached_property
 
 from loaderlint.engine.session import Session
-from loaderlint.runtime import candidates as patches
-from loaderlint.runtime.candidates import Candidate, CompositionError
-from loaderlint.runtime.comparison import Data, compare, first_difference
-from loaderlint.runtime.outline import Outline
+from loaderlint.runtime import program_files
 from loaderlint.runtime.probe.plan import Plan
 from loaderlint.runtime.processes import Footprint
 from loaderlint.runtime.recording import Ending, Recording
-from loaderlint.runtime.results import OUT_OF_TIME, Measurement, Verdict
-from loaderlint.runtime.tour_check import TourCheck
 from loaderlint.runtime.trials import Trials, failure
+from loaderlint.runtime.validation import candidates as patches
+from loaderlint.runtime.validation.candidates import Candidate, CompositionError
+from loaderlint.runtime.validation.comparison import Data, compare, first_difference
+from loaderlint.runtime.validation.outline import Outline
+from loaderlint.runtime.validation.results import OUT_OF_TIME, Measurement, Verdict
+from loaderlint.runtime.validation.tour_check import TourCheck
 
 Version = tuple[str, ...]
 """The names of the candidates that are applied."""
@@ -82,7 +83,7 @@ class DataCheck:
     @cached_property
     def _tours(self) -> TourCheck:
         plain = self._reference
-        files = {*patches.with_imports(self._session, plain.files), *plain.files}
+        files = {*program_files.with_imports(self._session, plain.files), *plain.files}
         return TourCheck(self._trials, Outline(files), self._candidates, plain)
 
     @cached_property
