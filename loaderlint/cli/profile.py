@@ -9,8 +9,8 @@ import click
 from loaderlint.cli import measuring
 from loaderlint.cli.options import comma_separated, settings_options
 from loaderlint.engine.errors import UsageError
-from loaderlint.runtime import profile_report, profiling
 from loaderlint.runtime.launcher import Output
+from loaderlint.runtime.profiling import measurement, report
 from loaderlint.runtime.recording import Ending
 from loaderlint.runtime.trials import Trials, failure
 
@@ -69,13 +69,13 @@ def profile(
     what = "several times" if try_workers else "and stops it early"
     with measuring.launching(program, None if is_own_run else policy, what) as launcher:
         output: Output = "stderr" if output_format == "json" else "inherited"
-        result = profiling.profile(
+        result = measurement.profile(
             session, launcher, batches=max_batches, deadline=deadline, output=output
         )
         if try_workers and result.usages and result.recording.is_complete:
             with measuring.showing_progress() as progress:
                 trials = Trials(launcher, deadline - time.monotonic(), progress)
-                result.worker_trials = profiling.try_workers(trials, try_workers, max_batches)
+                result.worker_trials = measurement.try_workers(trials, try_workers, max_batches)
     recording = result.recording
     errors = []
     if recording.ending is Ending.CRASHED:
@@ -84,7 +84,7 @@ def profile(
         errors.append(f"the program {failure(recording)}")
     if result.usages or recording.is_complete:
         data, blocks = measuring.with_protection(
-            launcher.protection, profile_report.as_json(result), profile_report.blocks(result)
+            launcher.protection, report.as_json(result), report.blocks(result)
         )
         if output_format != "json":
             click.echo()

@@ -6,11 +6,11 @@ import sys
 import pytest
 
 from loaderlint.runtime.probe.plan import BATCH, END, START
-from loaderlint.runtime.profile_verdict import verdict
-from loaderlint.runtime.profiling import Profile, WorkerTrial
+from loaderlint.runtime.profiling.measurement import Profile, WorkerTrial
+from loaderlint.runtime.profiling.usage import Usage, waiting_over_time
+from loaderlint.runtime.profiling.verdict import verdict
 from loaderlint.runtime.recording import Loader, Place, Recording, Wait
 from loaderlint.runtime.timing import Timing
-from loaderlint.runtime.usage import Usage, waiting_over_time
 from support import write
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from loaderlint.engine.finding import Finding, Location
 from loaderlint.runtime.probe.plan import ORDERING, RETURNING
+from loaderlint.runtime.profiling.usage import Usage
 from loaderlint.runtime.program_files import WHOLE_PASSES
 from loaderlint.runtime.recording import Place
-from loaderlint.runtime.usage import Usage
 
 _RESTARTS = "LL101"
 _FETCHES_BY_SAMPLE = "LL104"

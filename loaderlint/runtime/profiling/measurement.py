@@ -7,18 +7,19 @@ from typing import NamedTuple
 
 from loaderlint.engine.session import Session
 from loaderlint.report.terminal import counted
-from loaderlint.runtime import costs, running
-from loaderlint.runtime.costs import Cost
+from loaderlint.runtime import running
 from loaderlint.runtime.hardware import Hardware
 from loaderlint.runtime.launcher import Launcher, Output
 from loaderlint.runtime.probe.plan import BATCH, Plan
 from loaderlint.runtime.processes import written_bytes
+from loaderlint.runtime.profiling import costs
+from loaderlint.runtime.profiling.costs import Cost
+from loaderlint.runtime.profiling.usage import Usage, usages_in
 from loaderlint.runtime.program_files import program_findings
 from loaderlint.runtime.ratios import WORTHWHILE
 from loaderlint.runtime.recording import Ending, Recording
 from loaderlint.runtime.timing import Timing
 from loaderlint.runtime.trials import Trials, failure, require_probe
-from loaderlint.runtime.usage import Usage, usages_in
 from loaderlint.runtime.wording import at
 
 _FUNCTION_BATCHES = 200

@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from loaderlint.report.terminal import place
-from loaderlint.runtime import costs
-from loaderlint.runtime.profiling import Profile
-from loaderlint.runtime.usage import Usage, length_of, loop_intervals
+from loaderlint.runtime.profiling import costs
+from loaderlint.runtime.profiling.measurement import Profile
+from loaderlint.runtime.profiling.usage import Usage, length_of, loop_intervals
 from loaderlint.runtime.wording import at, duration, percent, times
 
 _NEGLIGIBLE_SHARE = 0.1

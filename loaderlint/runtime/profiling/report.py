@@ -7,14 +7,14 @@ from itertools import groupby
 from typing import Any
 
 from loaderlint.report.terminal import place
-from loaderlint.runtime import costs
-from loaderlint.runtime.costs import HotLine
 from loaderlint.runtime.layout import Block, Line, Table, Timeline
 from loaderlint.runtime.probe.plan import BATCH, START
-from loaderlint.runtime.profile_verdict import RankTotal, verdict, worst_rank
-from loaderlint.runtime.profiling import Profile, WorkerTrial
+from loaderlint.runtime.profiling import costs
+from loaderlint.runtime.profiling.costs import HotLine
+from loaderlint.runtime.profiling.measurement import Profile, WorkerTrial
+from loaderlint.runtime.profiling.usage import Usage, waiting_over_time
+from loaderlint.runtime.profiling.verdict import RankTotal, verdict, worst_rank
 from loaderlint.runtime.recording import Place
-from loaderlint.runtime.usage import Usage, waiting_over_time
 from loaderlint.runtime.wording import at, duration, percent, size
 from loaderlint.source.discovery import display_path
 
