@@ -14,8 +14,8 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
+from loaderlint.project.discovery import walk
 from loaderlint.report.diff import as_patch
-from loaderlint.source.discovery import walk
 from loaderlint.source.document import Document
 
 SCRIPTS = Path(sys.executable).parent

@@ -16,8 +16,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from loaderlint.analysis.files.index import has_pipeline_words
-from loaderlint.source.discovery import walk
+from loaderlint.project.discovery import walk
+from loaderlint.project.index import has_pipeline_words
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 

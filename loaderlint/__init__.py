@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 _SUBPACKAGES = (
-    "provisional",
     "analysis",
     "api",
     "cli",
     "engine",
+    "project",
     "report",
     "runtime",
     "server",

@@ -1,10 +1,32 @@
 """Everything that a rule may import. `docs/architecture.md` shows how they fit together."""
 
-from loaderlint.analysis.language import bindings, guards, syntax
-from loaderlint.analysis.language.values import Frame, Kind, Value, Values
-from loaderlint.analysis.pipeline.draws import FirstDraw
-from loaderlint.analysis.pipeline.reach import Route
-from loaderlint.analysis.pipeline.repetition import Repetition
+from loaderlint.analysis import bindings, guards, syntax
+from loaderlint.analysis.aliasing import carriers
+from loaderlint.analysis.aliasing.exposure import reads_of
+from loaderlint.analysis.aliasing.overlap import Overlap
+from loaderlint.analysis.aliasing.views import View
+from loaderlint.analysis.batches.draws import FirstDraw
+from loaderlint.analysis.batches.listings import Listing, Purpose
+from loaderlint.analysis.batches.passes import counts_epochs, named_for_training
+from loaderlint.analysis.batches.splits import Shared
+from loaderlint.analysis.dataflow.destinations import MAPS, Flow, Held, Kept, chain
+from loaderlint.analysis.dataflow.flow import Trail, Use, is_written
+from loaderlint.analysis.files import naming, reads
+from loaderlint.analysis.files.data_files import DataFile
+from loaderlint.analysis.files.reads import MEDIA, Content, Read
+from loaderlint.analysis.frequency.reach import Route
+from loaderlint.analysis.frequency.repetition import STEP_HOOKS, Repetition
+from loaderlint.analysis.inference import library
+from loaderlint.analysis.inference.calls import CallSite
+from loaderlint.analysis.inference.intervals import EXACT_AS_FLOAT, INT64, Interval, Number
+from loaderlint.analysis.inference.layouts import ALLOCATORS, Layout, Layouts
+from loaderlint.analysis.inference.numbers import OPERATORS
+from loaderlint.analysis.inference.values import NOTHING, UNKNOWN, Frame, Kind, Value, Values
+from loaderlint.analysis.workers.samplers import STOCK_SAMPLER, FrozenShuffle
+from loaderlint.analysis.workers.sharding import Origin
+from loaderlint.analysis.workers.spawning import BY_POSITION, Unpicklable
+from loaderlint.analysis.workers.streams import Stream
+from loaderlint.analysis.workers.workers import WorkerUse
 from loaderlint.engine.context import Context
 from loaderlint.engine.errors import suggestion
 from loaderlint.engine.finding import Finding, Fix, Severity
@@ -12,27 +34,74 @@ from loaderlint.engine.patch import Patch
 from loaderlint.engine.rule import Rule
 from loaderlint.engine.withholding import Withheld, attempt, require
 from loaderlint.source.edits import Edit, Span
+from loaderlint.source.module import Module
+from loaderlint.source.tree import place_of
 
 __all__ = [
+    "ALLOCATORS",
+    "BY_POSITION",
+    "EXACT_AS_FLOAT",
+    "INT64",
+    "MAPS",
+    "MEDIA",
+    "NOTHING",
+    "OPERATORS",
+    "STEP_HOOKS",
+    "STOCK_SAMPLER",
+    "UNKNOWN",
+    "CallSite",
+    "Content",
     "Context",
+    "DataFile",
     "Edit",
     "Finding",
     "FirstDraw",
     "Fix",
+    "Flow",
     "Frame",
+    "FrozenShuffle",
+    "Held",
+    "Interval",
+    "Kept",
     "Kind",
+    "Layout",
+    "Layouts",
+    "Listing",
+    "Module",
+    "Number",
+    "Origin",
+    "Overlap",
     "Patch",
+    "Purpose",
+    "Read",
     "Repetition",
     "Route",
     "Rule",
     "Severity",
+    "Shared",
     "Span",
+    "Stream",
+    "Trail",
+    "Unpicklable",
+    "Use",
     "Value",
     "Values",
+    "View",
     "Withheld",
+    "WorkerUse",
     "attempt",
     "bindings",
+    "carriers",
+    "chain",
+    "counts_epochs",
     "guards",
+    "is_written",
+    "library",
+    "named_for_training",
+    "naming",
+    "place_of",
+    "reads",
+    "reads_of",
     "require",
     "suggestion",
     "syntax",

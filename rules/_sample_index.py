@@ -4,8 +4,7 @@ import re
 
 import libcst as cst
 
-from loaderlint import Context, Kind, bindings, require, syntax
-from loaderlint.provisional import reads_of
+from loaderlint import Context, Kind, bindings, reads_of, require, syntax
 
 _MANY = (Kind.LIST, Kind.TUPLE, Kind.RANGE, Kind.SERIES, Kind.FRAME)
 _UNBATCHED = re.compile(r"\bbatch_size\s*=\s*None[^()]*sampler|sampler[^\n]*batch_size\s*=\s*None")
@@ -49,8 +48,8 @@ def _is_indexed_by_integers(ctx: Context, cls: cst.ClassDef) -> bool:
     for loader in ctx.workers.loaders_over(cls):
         is_unbatched = ctx.loaders.argument(loader, "batch_size").surely(Kind.NONE)
         require(not is_unbatched or ctx.loaders.argument(loader, "sampler").surely(Kind.NONE), many)
-    for index in map(syntax.single_index, ctx.storage.attributes.subscripts_of(cls)):
+    for index in map(syntax.single_index, ctx.attributes.subscripts_of(cls)):
         is_plain = index is not None and not ctx.value(index).may_be(*_MANY)
         require(index and is_plain and not ctx.arrays.layout(index).rank, many)
-    texts = (module.document.masked for module in ctx.storage.attributes.programs_with(cls))
+    texts = (module.document.masked for module in ctx.attributes.programs_with(cls))
     return not ctx.classes.defines(cls, "__getitems__") and not any(map(_UNBATCHED.search, texts))

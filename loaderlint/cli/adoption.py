@@ -10,8 +10,8 @@ from loaderlint.engine.errors import UsageError, collecting_failure
 from loaderlint.engine.finding import FileResult
 from loaderlint.engine.runner import Change, Outcome
 from loaderlint.engine.silencing import silence_all
+from loaderlint.project.discovery import display_path
 from loaderlint.report.terminal import counted, printable
-from loaderlint.source.discovery import display_path
 from loaderlint.source.errors import UnreadableError, UnwritableError
 
 

@@ -14,8 +14,8 @@ from loaderlint.engine.finding import FileResult, Finding
 from loaderlint.engine.runner import Fixes, Outcome
 from loaderlint.engine.session import Session
 from loaderlint.engine.targets import find_targets, is_forced_out
+from loaderlint.project.discovery import display_path
 from loaderlint.report.summary import Tally
-from loaderlint.source.discovery import display_path
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError, UnwritableError
 from loaderlint.source.writing import write_atomically

@@ -8,13 +8,13 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from loaderlint.analysis.files.index import digest_of
 from loaderlint.engine.errors import UsageError
 from loaderlint.engine.finding import Finding
 from loaderlint.engine.versions import require_version
+from loaderlint.project.discovery import display_path
+from loaderlint.project.index import digest_of
 from loaderlint.source.blocks import Block, outline
 from loaderlint.source.decoding import decode
-from loaderlint.source.discovery import display_path
 from loaderlint.source.document import Document
 from loaderlint.source.edits import Edit, Span, splice
 from loaderlint.source.errors import UnreadableError, UnwritableError

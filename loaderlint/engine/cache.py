@@ -5,17 +5,17 @@ from contextlib import contextmanager
 from functools import cache, cached_property, partial
 from typing import Any
 
-from loaderlint.analysis.files.import_table import Entry, Stored
-from loaderlint.analysis.files.index import ProjectIndex, digest_of
-from loaderlint.analysis.files.known_reach import KnownReach
-from loaderlint.analysis.files.known_searches import KnownSearches, Searches
-from loaderlint.analysis.files.project import Consulted, Project, requirements_of, size_of
 from loaderlint.engine.background import Background
 from loaderlint.engine.finding import Finding, Fix, Location, Related, Severity
 from loaderlint.engine.store import Store
+from loaderlint.project.import_table import Entry, Stored
+from loaderlint.project.index import ProjectIndex, digest_of
+from loaderlint.project.known_reach import KnownReach
+from loaderlint.project.known_searches import KnownSearches, Searches
+from loaderlint.project.project import Consulted, Project, requirements_of, size_of
+from loaderlint.project.stamps import stamps_below
 from loaderlint.source.document import Position
 from loaderlint.source.edits import Span
-from loaderlint.source.stamps import stamps_below
 
 # In bytes: some 1,500 files. A smaller project is listed too quickly to be worth a process.
 _LARGE_INDEX = 500_000

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from loaderlint import __version__
-from loaderlint.analysis.files.index import digest_of
 from loaderlint.engine.errors import UsageError, suggestion
 from loaderlint.engine.store import Store
+from loaderlint.project.index import digest_of
 
 
 class RuleInfo(NamedTuple):

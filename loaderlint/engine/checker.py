@@ -5,20 +5,20 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import cache
 
-from loaderlint.analysis.files.dataset_code import DatasetCode
-from loaderlint.analysis.files.module import Module
-from loaderlint.analysis.files.project import Project
 from loaderlint.engine.catalogue import Catalogue, RuleInfo
 from loaderlint.engine.errors import UsageError, cause_of
 from loaderlint.engine.finding import FileResult, Finding, Location, Severity
 from loaderlint.engine.protection import without_intruding_fixes
 from loaderlint.engine.settings import Settings
 from loaderlint.engine.suppression import Suppressions, Unused, may_have_suppressions
+from loaderlint.project.dataset_code import DatasetCode
+from loaderlint.project.discovery import display_path
+from loaderlint.project.project import Project
 from loaderlint.source.blocks import Block
-from loaderlint.source.discovery import display_path
 from loaderlint.source.document import Document
 from loaderlint.source.edits import Span
 from loaderlint.source.libcst_import import import_libcst
+from loaderlint.source.module import Module
 
 UNREADABLE = "LL001"
 NO_GATES_VARIABLE = "LOADERLINT_NO_GATES"
@@ -36,23 +36,24 @@ def check_module(
         return FileResult([], [])
 
     import_libcst()
-    from loaderlint.analysis.facts import Facts
+    from loaderlint.analysis.analyses import Analyses
+    from loaderlint.analysis.inference.inference import Inference
     from loaderlint.engine.context import Context
     from loaderlint.engine.loading import load_rule
 
-    def run(info: RuleInfo, facts: Facts, unused: Sequence[Unused] = ()) -> list[Finding]:
+    def run(info: RuleInfo, analyses: Analyses, unused: Sequence[Unused] = ()) -> list[Finding]:
         rule = load_rule(info.code, info.origin)
-        return list(rule.check(Context(rule, module, starts[info], facts, settings, unused)))
+        return list(rule.check(Context(rule, module, starts[info], analyses, settings, unused)))
 
     def looks_at_data(code: str) -> bool:
         """It runs again with nothing remembered, so that all it asks of the disk is recorded."""
-        with project.recording() as asked, closing(facts.fresh()) as fresh:
+        with project.recording() as asked, closing(analyses.values.fresh()) as fresh:
             for info in starts:
                 if info.code == code:
-                    run(info, fresh)
+                    run(info, Analyses(fresh))
         return bool(asked.sizes)
 
-    facts = Facts(project, settings.vocabulary)
+    analyses = Analyses(Inference(project, settings.vocabulary))
     suppressions = Suppressions(module.document)
     findings: list[Finding] = []
     errors: list[str] = []
@@ -68,7 +69,7 @@ def check_module(
                 unused = _surely_unused(
                     project, module, suppressions, catalogue, ran, looks_at_data
                 )
-            unique = {(f.location.span, f.message): f for f in run(info, facts, unused)}
+            unique = {(f.location.span, f.message): f for f in run(info, analyses, unused)}
             findings += (f for f in unique.values() if not suppressions.hides(f))
         except (UsageError, KeyboardInterrupt):
             raise
@@ -77,7 +78,7 @@ def check_module(
                 f"{display_path(module.path)}: rule {info.code} ({info.name}) crashed with"
                 f" {cause_of(error)}. This is a bug in the rule; `--ignore {info.code}` avoids it."
             )
-    facts.close()
+    analyses.values.close()
     findings.sort(key=lambda finding: finding.sort_key)
     new = _new_among(findings, settings, module.document)
     known = [finding for finding in findings if finding not in new] if new != findings else []
@@ -112,7 +113,7 @@ def _surely_unused(
     looks_at_data: Callable[[str], bool],
 ) -> list[Unused]:
     """The suppressions that would hide nothing on any other machine either."""
-    from loaderlint.analysis.files.completeness import is_fully_in_sight
+    from loaderlint.project.completeness import is_fully_in_sight
 
     is_in_sight = cache(lambda: is_fully_in_sight(project, module))
     is_settled = cache(lambda code: code in ran and is_in_sight() and not looks_at_data(code))

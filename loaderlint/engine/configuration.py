@@ -5,15 +5,15 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from loaderlint.analysis.files.project import Vocabulary
 from loaderlint.engine.baseline import Baseline
 from loaderlint.engine.errors import UsageError, suggestion
 from loaderlint.engine.finding import Severity
 from loaderlint.engine.globs import Globs
 from loaderlint.engine.settings import FileIgnores, Selection, Settings
 from loaderlint.engine.versions import require_version
+from loaderlint.project.discovery import display_path
+from loaderlint.project.project import Vocabulary
 from loaderlint.source.decoding import decode
-from loaderlint.source.discovery import display_path
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.lazy import regex
 from loaderlint.source.newlines import normalise

@@ -5,13 +5,11 @@ from functools import cached_property
 
 import libcst as cst
 
-from loaderlint.analysis.facts import Facts
-from loaderlint.analysis.files.module import Module
-from loaderlint.analysis.language import syntax
-from loaderlint.analysis.language.syntax import Function, N
-from loaderlint.analysis.language.tree import is_placed, module_of, place_of
-from loaderlint.analysis.language.values import Frame, Value, Values
-from loaderlint.analysis.pipeline.reach import Route
+from loaderlint.analysis import syntax
+from loaderlint.analysis.analyses import Analyses
+from loaderlint.analysis.frequency.reach import Route
+from loaderlint.analysis.inference.values import Frame, Value, Values
+from loaderlint.analysis.syntax import Function, N
 from loaderlint.engine.finding import Finding, Fix, Location, Related, Severity
 from loaderlint.engine.patch import Patch
 from loaderlint.engine.rule import Rule
@@ -20,6 +18,8 @@ from loaderlint.engine.suppression import Unused
 from loaderlint.engine.withholding import Withheld
 from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Span
+from loaderlint.source.module import Module
+from loaderlint.source.tree import is_placed, module_of, place_of
 
 
 class Context:
@@ -30,36 +30,51 @@ class Context:
         rule: Rule,
         module: Module,
         blocks: Sequence[Block],
-        facts: Facts,
+        analyses: Analyses,
         settings: Settings,
         unused_suppressions: Sequence[Unused] = (),
     ) -> None:
         self._rule = rule
         self._module = module
         self._blocks = blocks
-        self._facts = facts
         self.document = module.document
         self.settings = settings
         self.unused_suppressions = unused_suppressions
 
-        # What is this value?
-        self.values = facts.values
-        self.containers = facts.containers
-        self.classes = facts.classes
-        self.loaders = facts.loaders
-        self.datasets = facts.datasets
-        self.arrays = facts.arrays
-        self.rows = facts.rows
-        self.storage = facts.storage
-        # How often does this run, and where?
-        self.loops = facts.loops
-        self.reach = facts.reach
-        self.workers = facts.workers
-        # What else touches it?
-        self.calls = facts.calls
-        self.draws = facts.draws
-        self.batches = facts.batches
-        self.frameworks = facts.frameworks
+        self.values = values = analyses.values
+        self.project = values.project
+        self.classes = values.classes
+        self.calls = values.calls
+        self.containers = values.containers
+        self.arrays = values.arrays
+        self.loaders = analyses.loaders
+        self.datasets = analyses.datasets
+        self.handlers = analyses.handlers
+        self.chains = analyses.chains
+        self.files = analyses.files
+        self.reach = analyses.reach
+        self.loops = analyses.loops
+        self.draws = analyses.draws
+        self.provenance = analyses.provenance
+        self.attributes = analyses.attributes
+        self.stored = analyses.stored
+        self.file_writes = analyses.file_writes
+        self.overlap = analyses.overlap
+        self.exposure = analyses.exposure
+        self.views = analyses.views
+        self.writes = analyses.writes
+        self.changes = analyses.changes
+        self.batches = analyses.batches
+        self.batching = analyses.batching
+        self.passes = analyses.passes
+        self.listings = analyses.listings
+        self.splits = analyses.splits
+        self.frameworks = analyses.frameworks
+        self.workers = analyses.workers
+        self.sharding = analyses.sharding
+        self.streams = analyses.streams
+        self.samplers = analyses.samplers
+        self.spawning = analyses.spawning
 
     def nodes(self, *types: type[N]) -> Iterator[N]:
         """The nodes of exactly these types in the blocks that pass the rule's gate."""
@@ -69,26 +84,26 @@ class Context:
 
     def sample_nodes(self, *types: type[N]) -> Iterator[tuple[N, list[Route]]]:
         """Like `nodes`, but only what runs for every sample, with the routes that lead there."""
-        return self._reached(self._facts.reach.per_sample(self._module), types)
+        return self._reached(self.reach.per_sample(self._module), types)
 
     def collate_nodes(self, *types: type[N]) -> Iterator[tuple[N, list[Route]]]:
         """Like `sample_nodes`, for collate functions and their helpers."""
-        return self._reached(self._facts.reach.per_batch(self._module), types)
+        return self._reached(self.reach.per_batch(self._module), types)
 
     def sample_functions(self) -> dict[Function, list[Route]]:
         """This file's functions that run per sample, gate aside; also those behind a cache."""
-        return self._facts.reach.per_sample(self._module)
+        return self.reach.per_sample(self._module)
 
     def dataset_classes(self) -> list[cst.ClassDef]:
-        return self._facts.datasets.defined_in(self._module)
+        return self.datasets.defined_in(self._module)
 
     def built_loaders(self) -> list[Value]:
         """The loaders that this file constructs. Each one's `call` is the construction."""
-        return self._facts.loaders.built_in(self._module)
+        return self.loaders.built_in(self._module)
 
     def unreadable_blocks(self) -> Iterator[tuple[Span, str]]:
         """Each line at which a gated block, or one of a dataset's, cannot be parsed, and why."""
-        code = self._facts.dataset_code
+        code = self.datasets.code
         datasets = [part for b in code.dataset_blocks(self._module) for part in (b, *b.members)]
         helpers = self._module.gated(["def"], code.blocks(self._module))
         doubtful = [b for b in (*datasets, *helpers) if not self._module.is_plain_python(b)]
@@ -110,7 +125,7 @@ class Context:
 
     def project_allows(self, library: str, version: str) -> bool:
         """False if the project's own requirements pin the library below this version."""
-        return self._facts.project.allows(self._module.path, library, version)
+        return self.project.allows(self._module.path, library, version)
 
     def patch(self) -> Patch:
         return Patch(self._module)

@@ -11,15 +11,16 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint.analysis.files.module import Module
-from loaderlint.analysis.language import bindings, library, syntax
-from loaderlint.analysis.language.tree import place_of
+from loaderlint.analysis import bindings, syntax
+from loaderlint.analysis.inference import library
 from loaderlint.engine.layout import Layout
 from loaderlint.engine.preamble import import_statement, is_same_code, merged
 from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Edit, Span
 from loaderlint.source.imports import Import
 from loaderlint.source.magics import has_own_namespace
+from loaderlint.source.module import Module
+from loaderlint.source.tree import place_of
 
 # These run the function where it stands, as often as it is called.
 _PLAIN_DECORATORS = re.compile(r"(?:torch|functools|contextlib|pytest)\.|(?:lru_)?cache$|no_grad$")

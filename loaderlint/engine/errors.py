@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from loaderlint.source.discovery import display_path
+from loaderlint.project.discovery import display_path
 
 
 class UsageError(Exception):

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
-from loaderlint.analysis.files.module import Module
 from loaderlint.engine.finding import FileResult, Finding
 from loaderlint.engine.suppression import UNUSED
-from loaderlint.source.discovery import display_path
+from loaderlint.project.discovery import display_path
 from loaderlint.source.document import Document
 from loaderlint.source.edits import Edit, shift
 from loaderlint.source.errors import UnreadableError, UnwritableError
+from loaderlint.source.module import Module
 
 _MOST_PASSES = 100
 _ENDLESS = "its finding comes back after every pass. This is a bug in the rule"

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from loaderlint.engine.errors import UsageError
-from loaderlint.source.discovery import ancestors, is_within
+from loaderlint.project.discovery import ancestors, is_within
 
 MOST_EXPANSIONS = 1000
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 import libcst as cst
 
-from loaderlint.analysis.files.module import Module
-from loaderlint.analysis.language import syntax
+from loaderlint.analysis import syntax
 from loaderlint.engine.enclosures import EnclosedPreamble, Enclosure, can_see, enclosure_of
 from loaderlint.engine.finding import Fix
 from loaderlint.engine.layout import Layout
 from loaderlint.engine.preamble import Preamble
 from loaderlint.source.edits import Edit, Span
+from loaderlint.source.module import Module
 
 
 class Patch:

@@ -8,15 +8,16 @@ from functools import cached_property
 
 import libcst as cst
 
-from loaderlint.analysis.files.module import Module
-from loaderlint.analysis.language import bindings, library, syntax
-from loaderlint.analysis.language.tree import place_of
+from loaderlint.analysis import bindings, syntax
+from loaderlint.analysis.inference import library
 from loaderlint.engine.layout import Layout
 from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Edit
 from loaderlint.source.imports import Import
 from loaderlint.source.lazy import regex
 from loaderlint.source.magics import has_own_namespace
+from loaderlint.source.module import Module
+from loaderlint.source.tree import place_of
 
 _STANDARD = 1
 _LAYOUT = regex(r"""[\s"',()]""")

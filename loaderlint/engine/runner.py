@@ -10,19 +10,19 @@ from importlib import import_module
 from itertools import chain, count
 from typing import Literal, NamedTuple
 
-from loaderlint.analysis.files.import_table import Entry
-from loaderlint.analysis.files.module import Module
-from loaderlint.analysis.files.project import Consulted
 from loaderlint.engine.cache import ResultCache, keeping_lookups
 from loaderlint.engine.errors import collecting_failure
 from loaderlint.engine.finding import FileResult, Finding
 from loaderlint.engine.fixing import is_fixable
 from loaderlint.engine.session import Session
-from loaderlint.source.discovery import display_path
+from loaderlint.project.discovery import display_path
+from loaderlint.project.import_table import Entry
+from loaderlint.project.project import Consulted
+from loaderlint.project.stamps import stamp_of
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.libcst_import import import_libcst
-from loaderlint.source.stamps import stamp_of
+from loaderlint.source.module import Module
 
 Fixes = Literal["none", "safe", "all"]
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from loaderlint.analysis.files.index import ProjectIndex
 from loaderlint.engine.session import Session
+from loaderlint.project.index import ProjectIndex
 
 # Roughly what a file with pipeline words costs to check, where another costs 1.
 _PIPELINE_WEIGHT = 10

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial, reduce
 from typing import Any
 
-from loaderlint.analysis.files.module import Module
-from loaderlint.analysis.files.project import Consulted, Project
 from loaderlint.engine import cache, checker, configuration, fixing
 from loaderlint.engine.catalogue import Catalogue, RuleInfo, load_catalogue
 from loaderlint.engine.finding import FileResult, Finding
@@ -15,10 +13,12 @@ from loaderlint.engine.fixing import Fixed
 from loaderlint.engine.globs import Globs
 from loaderlint.engine.settings import Selection, Settings
 from loaderlint.engine.store import Store
-from loaderlint.source import discovery
+from loaderlint.project import discovery
+from loaderlint.project.project import Consulted, Project
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.lazy import lazy
+from loaderlint.source.module import Module
 
 # Each file's settings and project are asked for several times in a row.
 _folder_of: Callable[[str], str] = lru_cache(16)(os.path.dirname)

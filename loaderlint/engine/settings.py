@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from loaderlint.analysis.files.project import Vocabulary
 from loaderlint.engine.baseline import Baseline
 from loaderlint.engine.catalogue import Catalogue, RuleInfo
 from loaderlint.engine.finding import Severity
 from loaderlint.engine.globs import Globs
+from loaderlint.project.project import Vocabulary
 
 
 @dataclass(frozen=True)

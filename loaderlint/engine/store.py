@@ -7,8 +7,8 @@ from hashlib import blake2b
 from typing import Any
 
 from loaderlint import __version__
-from loaderlint.analysis.files.index import digest_of
-from loaderlint.analysis.files.project import size_of
+from loaderlint.project.index import digest_of
+from loaderlint.project.project import size_of
 
 FOLDER_NAME = ".loaderlint_cache"
 LOCATION_VARIABLE = "LOADERLINT_CACHE_DIR"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from loaderlint.engine.session import Session
-from loaderlint.source import discovery
+from loaderlint.project import discovery
 
 
 class Targets(NamedTuple):

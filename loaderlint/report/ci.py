@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from loaderlint.engine.baseline import essence
 from loaderlint.engine.finding import Finding, Location
+from loaderlint.project.discovery import display_path, is_within
 from loaderlint.report.terminal import fix_note, place, printable
-from loaderlint.source.discovery import display_path, is_within
 from loaderlint.source.document import Position
 
 _CHECKOUT_VARIABLES = ("GITHUB_WORKSPACE", "CI_PROJECT_DIR")

@@ -5,8 +5,8 @@ import os
 import re
 from collections.abc import Iterator
 
+from loaderlint.project.discovery import display_path
 from loaderlint.report.terminal import BOLD, paint, printable
-from loaderlint.source.discovery import display_path
 from loaderlint.source.document import Document
 
 _LINES = re.compile(r"[^\n]*\n|[^\n]+")

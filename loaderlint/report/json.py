@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from loaderlint.engine.finding import Finding
-from loaderlint.source.discovery import display_path
+from loaderlint.project.discovery import display_path
 from loaderlint.source.document import Position
 
 FORMAT_VERSION = 1

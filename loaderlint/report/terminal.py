@@ -3,7 +3,7 @@
 import re
 
 from loaderlint.engine.finding import Finding, Location, Severity
-from loaderlint.source.discovery import display_path
+from loaderlint.project.discovery import display_path
 
 SEVERITY_STYLES = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", Severity.NOTE: "1;36"}
 BOLD = "1"

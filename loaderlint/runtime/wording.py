@@ -1,9 +1,9 @@
 """Numbers and places as people read them."""
 
+from loaderlint.project.discovery import display_path
 from loaderlint.report.terminal import printable
 from loaderlint.runtime.ratios import Ratio
 from loaderlint.runtime.recording import Place
-from loaderlint.source.discovery import display_path
 
 
 def times(ratio: float) -> str:

@@ -5,11 +5,11 @@ import os
 from dataclasses import replace
 from functools import partial
 
-from loaderlint.analysis.files.index import entry_for
 from loaderlint.engine import fixing
 from loaderlint.engine.errors import UsageError, collecting_failure
 from loaderlint.engine.session import Options, Session
 from loaderlint.engine.targets import is_forced_out
+from loaderlint.project.index import entry_for
 from loaderlint.server.buffer import Buffer
 from loaderlint.server.review import Review
 from loaderlint.source.document import Document

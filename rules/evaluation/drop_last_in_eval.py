@@ -62,7 +62,7 @@ class DropLastInEval(Rule):
     gate = ("*Loader drop_last", "*Loader batch_sampler", "*Loader ***")
 
     def check(self, ctx: Context) -> Iterator[Finding]:
-        splits = ctx.batches.splits
+        splits = ctx.splits
         for call in ctx.nodes(cst.Call):
             if (built := ctx.loaders.built_by(call)) is None or not splits.may_drop_last(built):
                 continue

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Rule, Severity, syntax
-from loaderlint.provisional import Shared
+from loaderlint import Context, Finding, Rule, Severity, Shared, syntax
 
 _SETTING = re.compile(r"transform|aug|tfm|^(?:set_)?(?:(?:is_)?train(?:ing)?|mode|phase)$")
 
@@ -82,7 +81,7 @@ class SharedSplitTransform(Rule):
             for access in ctx.nodes(cst.Attribute)
             if _SETTING.search(access.attr.value)
             and (value := _given(access))
-            and (shared := ctx.batches.splits.shared_through(access))
+            and (shared := ctx.splits.shared_through(access))
         ]
         for change in changes:
             name = change.access.attr.value
@@ -130,5 +129,5 @@ def _is_switched_between_passes(ctx: Context, changes: list[_Change]) -> bool:
         return True
     return any(
         syntax.order(first) < syntax.order(loop) < syntax.order(last)
-        for loop in ctx.batches.splits.loops_beside(first)
+        for loop in ctx.splits.loops_beside(first)
     )

@@ -2,8 +2,7 @@
 
 import libcst as cst
 
-from loaderlint import Context, Severity
-from loaderlint.provisional import WorkerUse
+from loaderlint import Context, Severity, WorkerUse
 
 
 def severity_with(ctx: Context, use: WorkerUse, *, at_least: int = 1) -> Severity:

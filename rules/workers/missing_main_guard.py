@@ -59,12 +59,11 @@ class MissingMainGuard(Rule):
     def check(self, ctx: Context) -> Iterator[Finding]:
         if ctx.document.is_notebook:
             return
-        workers = ctx.workers
-        for node, loader in workers.spawning.passes_at_import(ctx.document.path):
-            has_workers = workers.of_loader(loader)
-            if has_workers is False or workers.is_off_by_default(loader):
+        for node, loader in ctx.spawning.passes_at_import(ctx.document.path):
+            has_workers = ctx.workers.of_loader(loader)
+            if has_workers is False or ctx.workers.is_off_by_default(loader):
                 continue
-            method = workers.spawning.start_method(loader, ctx.settings.start_method)
+            method = ctx.spawning.start_method(loader, ctx.settings.start_method)
             if method == "fork":
                 continue
             where = f"started by {method}" if method else "on macOS, Windows or Python 3.14"

@@ -66,7 +66,7 @@ class ShardedTwice(Rule):
     gate = ("*Distributed *Sampler",)
 
     def check(self, ctx: Context) -> Iterator[Finding]:
-        samplers = ctx.workers.samplers
+        samplers = ctx.samplers
         for call in ctx.nodes(cst.Call):
             if (sampler := samplers.distributed(call)) and samplers.may_meet_accelerate(sampler):
                 variants = filter(samplers.splits, samplers.variants(sampler))
@@ -75,12 +75,12 @@ class ShardedTwice(Rule):
                     yield finding
 
     def _finding(self, ctx: Context, call: cst.Call, sampler: Value) -> Finding | None:
-        samplers = ctx.workers.samplers
+        samplers = ctx.samplers
         trail = samplers.trail(sampler)
         if hook := ctx.frameworks.trainer_hook(trail):
             return _report(ctx, call, Severity.WARNING, hook, "Trainer prepares its loader")
         for loader in samplers.loaders(trail):
-            if prepare := ctx.frameworks.accelerate_call(ctx.workers.passes.trail(loader)):
+            if prepare := ctx.frameworks.accelerate_call(ctx.passes.trail(loader)):
                 own, other = _conditions(call), _conditions(prepare)
                 if any((test, not holds) in other for test, holds in own):
                     continue

@@ -2,8 +2,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Rule, Severity, syntax
-from loaderlint.provisional import BY_POSITION, Unpicklable
+from loaderlint import BY_POSITION, Context, Finding, Rule, Severity, Unpicklable, syntax
 
 
 class UnpicklableInWorker(Rule):
@@ -65,16 +64,16 @@ class UnpicklableInWorker(Rule):
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         reported = set()
-        for found in ctx.workers.spawning.unpicklable(ctx.document.path):
+        for found in ctx.spawning.unpicklable(ctx.document.path):
             if found.definition not in reported and (finding := self._finding(ctx, found)):
                 reported.add(found.definition)
                 yield finding
 
     def _finding(self, ctx: Context, found: Unpicklable) -> Finding | None:
-        workers, loader = ctx.workers, found.loader
-        if workers.of_loader(loader) is False or workers.is_off_by_default(loader):
+        loader = found.loader
+        if ctx.workers.of_loader(loader) is False or ctx.workers.is_off_by_default(loader):
             return None
-        method = workers.spawning.start_method(loader, ctx.settings.start_method)
+        method = ctx.spawning.start_method(loader, ctx.settings.start_method)
         if method == "fork" or loader.call is None:
             return None
         definition = found.definition

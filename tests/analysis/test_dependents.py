@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from loaderlint.analysis.files.import_table import ImportTable
 from loaderlint.engine import cache
 from loaderlint.engine.session import Options, Session
+from loaderlint.project.import_table import ImportTable
 from support import write
 
 
@@ -49,7 +49,7 @@ def test_checking_a_sampler_leaves_the_importers_as_they_were(cli, workdir):
 def large(monkeypatch):
     """Any project stores its table of imports, and trusts the stamps of new files."""
     monkeypatch.setattr(cache, "_FILES_WORTH_A_TABLE", 0)
-    monkeypatch.setattr("loaderlint.source.stamps._COARSEST_CLOCK_NS", 0)
+    monkeypatch.setattr("loaderlint.project.stamps._COARSEST_CLOCK_NS", 0)
 
 
 def importers(workdir, *, use_cache):

@@ -119,7 +119,7 @@ def test_only_what_depends_on_an_edit_is_checked_again(cli, workdir, checked):
 
 
 def test_an_edit_that_keeps_size_and_time_is_noticed(cli, workdir, monkeypatch):
-    monkeypatch.setattr("loaderlint.source.stamps._COARSEST_CLOCK_NS", 0)
+    monkeypatch.setattr("loaderlint.project.stamps._COARSEST_CLOCK_NS", 0)
     write(workdir, {"train.py": FAULTY})
     old = (workdir / "train.py").stat()
     assert findings(cli)

@@ -5,9 +5,9 @@ import os
 
 import pytest
 
-from loaderlint.analysis.files import index
 from loaderlint.engine import checker, context, fixing, parallel, silencing
 from loaderlint.engine.finding import FileResult, Fix
+from loaderlint.project import index
 from loaderlint.source import parsing
 from loaderlint.source.document import Document
 from loaderlint.source.edits import Edit

@@ -2,10 +2,10 @@
 
 import pytest
 
-from loaderlint.analysis.files.dataset_code import DatasetCode
-from loaderlint.analysis.files.project import Vocabulary
 from loaderlint.engine.errors import UsageError
 from loaderlint.engine.globs import Globs
+from loaderlint.project.dataset_code import DatasetCode
+from loaderlint.project.project import Vocabulary
 from support import check, project
 
 WIDE = range(60)

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from loaderlint.analysis.files.dataset_code import DatasetCode
-from loaderlint.analysis.files.project import Project, Vocabulary
 from loaderlint.engine.cache import keeping_lookups
 from loaderlint.engine.session import Options, Session
+from loaderlint.project.dataset_code import DatasetCode
+from loaderlint.project.project import Project, Vocabulary
 from support import write
 
 HELPERS = ("one", "two", "three")

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from loaderlint.analysis.files import known_searches
-from loaderlint.analysis.files.project import Project
 from loaderlint.engine.cache import keeping_lookups
 from loaderlint.engine.session import Options, Session
+from loaderlint.project import known_searches
+from loaderlint.project.project import Project
 from support import write
 
 WORDS = ("alpha", "beta", "gamma", "delta")

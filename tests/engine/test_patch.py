@@ -4,8 +4,8 @@ import libcst as cst
 import pytest
 
 from loaderlint import Patch, syntax
-from loaderlint.analysis.files.module import Module
 from loaderlint.source.document import Document
+from loaderlint.source.module import Module
 
 
 def patched(source, change):

@@ -8,8 +8,7 @@ from unittest import mock
 
 import pytest
 
-from loaderlint.analysis.files import gates
-from loaderlint.source import limits
+from loaderlint.source import gates, limits
 from loaderlint.source.document import Document
 from support import check, fix, project, write
 from support.programs import FAULTY

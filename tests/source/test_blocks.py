@@ -8,10 +8,10 @@ from pathlib import Path
 import libcst as cst
 import pytest
 
-from loaderlint.analysis.files.module import Module
-from loaderlint.analysis.language import syntax
+from loaderlint.analysis import syntax
 from loaderlint.source.blocks import outline
 from loaderlint.source.document import Document
+from loaderlint.source.module import Module
 from support.programs import random_program
 
 STANDARD_LIBRARY = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from loaderlint.source.discovery import walk
+from loaderlint.project.discovery import walk
 from support import write
 
 

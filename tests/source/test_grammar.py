@@ -9,11 +9,11 @@ from pathlib import Path
 import libcst as cst
 import pytest
 
-from loaderlint.analysis.files.module import Module
-from loaderlint.analysis.language import syntax
+from loaderlint.analysis import syntax
 from loaderlint.source import parsing
 from loaderlint.source.document import Document
 from loaderlint.source.masking import mask
+from loaderlint.source.module import Module
 from support.programs import random_program
 
 STANDARD_LIBRARY = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from loaderlint.analysis.files.index import entry_for
+from loaderlint.project.index import entry_for
 from loaderlint.source.document import Document
 from support import check
 from support.programs import FAULTY, notebook, random_program

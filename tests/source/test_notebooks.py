@@ -5,11 +5,11 @@ import random
 
 import pytest
 
-from loaderlint.analysis.files.module import Module
 from loaderlint.source.document import Document
 from loaderlint.source.edits import Edit
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.magics import as_python
+from loaderlint.source.module import Module
 from support import check, fix
 from support.programs import notebook, random_program
 

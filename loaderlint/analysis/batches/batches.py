@@ -2,42 +2,34 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import libcst as cst
 
-from loaderlint.analysis.batches.listings import Listings
-from loaderlint.analysis.batches.retention import Retention
-from loaderlint.analysis.batches.splits import Splits
-from loaderlint.analysis.language import syntax
-from loaderlint.analysis.language.tree import module_of
-from loaderlint.analysis.language.values import Kind, Values
+from loaderlint.analysis import syntax
+from loaderlint.analysis.inference.inference import Inference
+from loaderlint.analysis.inference.values import Kind, Values
+from loaderlint.analysis.pipeline.loaders import Loaders
 from loaderlint.source.lazy import regex
-
-if TYPE_CHECKING:
-    from loaderlint.analysis.facts import Facts
+from loaderlint.source.tree import module_of
 
 _TEST_FILE = regex(r"[/\\](?:tests|test_utils)[/\\](?:.*[/\\])?test_\w+\.py$")
 _WHOLE_PASSES = ("iter", "enumerate", "zip", "tqdm")
 
 
 class Batches:
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
-        self.listings = Listings(facts)
-        self.retention = Retention(facts)
-        self.splits = Splits(facts)
+    def __init__(self, values: Inference, loaders: Loaders) -> None:
+        self._values = values
+        self._loaders = loaders
 
     def whole_pass(self, iterable: cst.BaseExpression) -> Values | None:
         """The loaders that exhausting this runs through; empty for one that only a name suggests.
 
         None if it is something else, or only a part of a pass.
         """
-        loaders = self._facts.loaders
+        loaders = self._loaders
         if (inner := self.wrapped(iterable)) is not None:
             passes = [found for each in inner if (found := self.whole_pass(each)) is not None]
             return Values.union(passes) if passes else None
-        found = self._facts.values.of(iterable).known
+        found = self._values.of(iterable).known
         if not found:
             return Values() if loaders.is_named_like_one(iterable) else None
         if any(each.name == "itertools.islice" for each in found):
@@ -71,6 +63,6 @@ class Batches:
         inner = self.wrapped(iterable)
         if inner and syntax.last_name(iterable) == "iter":
             return self.loader_in(inner[0])
-        found = self._facts.values.of(iterable).known
+        found = self._values.of(iterable).known
         is_iterator = any(each.name in _WHOLE_PASSES for each in found)
         return None if is_iterator else iterable

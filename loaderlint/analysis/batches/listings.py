@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint.analysis.language import bindings, syntax
-from loaderlint.analysis.language.tree import module_of
-from loaderlint.analysis.language.values import Value
-
-if TYPE_CHECKING:
-    from loaderlint.analysis.facts import Facts
+from loaderlint.analysis import bindings, syntax
+from loaderlint.analysis.batches.batches import Batches
+from loaderlint.analysis.batches.batching import Batching
+from loaderlint.analysis.inference.inference import Inference
+from loaderlint.analysis.inference.values import Value
+from loaderlint.source.tree import module_of
 
 _ITERATING = ("enumerate", "zip", "tqdm", "iter")
 
@@ -35,8 +35,11 @@ class Listing(NamedTuple):
 
 
 class Listings:
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+    def __init__(self, values: Inference, batches: Batches, batching: Batching) -> None:
+        self._values = values
+        self._classes = values.classes
+        self._batches = batches
+        self._batching = batching
 
     def at(self, node: cst.BaseExpression) -> Listing | None:
         """For `list(x)`, `[*x]`, `[b for b in x]` and `sum(1 for _ in x)`, whatever `x` is."""
@@ -60,7 +63,7 @@ class Listings:
 
     def lacks_length(self, loader: Value) -> bool:
         """Whether it is known that `len(loader)` cannot count its batches."""
-        batching, defines = self._facts.loaders.batching, self._facts.classes.defines
+        batching, defines = self._batching, self._classes.defines
         classes = filter(None, (each.instance_of for each in (loader, *batching.samplers(loader))))
         return batching.is_indexed(loader) is False or any(
             defines(cls, "__iter__")
@@ -80,10 +83,10 @@ class Listings:
         words = ("__len__", "Iterable", "Sized", "has_len")
         mentioned = list(filter(module_of(listing.node).holds, words))
         is_guarded = any(word in syntax.text(test) for test, _ in guards for word in mentioned)
-        return is_guarded or self._facts.batches.is_in_test(listing.node)
+        return is_guarded or self._batches.is_in_test(listing.node)
 
     def _is_builtin(self, call: cst.Call) -> bool:
-        return self._facts.values.library_name(call) == syntax.last_name(call)
+        return self._values.library_name(call) == syntax.last_name(call)
 
     def _comprehension(
         self, node: cst.BaseExpression, each: cst.ListComp | cst.GeneratorExp

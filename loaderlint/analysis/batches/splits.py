@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint.analysis.language import bindings, syntax
-from loaderlint.analysis.language.tree import Tree, module_of
-from loaderlint.analysis.language.values import Frame, Kind, Value
-from loaderlint.analysis.pipeline.passes import is_without_gradients
+from loaderlint.analysis import bindings, syntax
+from loaderlint.analysis.batches.passes import is_without_gradients
+from loaderlint.analysis.frequency.repetition import Loops
+from loaderlint.analysis.inference.inference import Inference
+from loaderlint.analysis.inference.values import Frame, Kind, Value
+from loaderlint.analysis.pipeline.loaders import Loaders
 from loaderlint.source.lazy import regex
-
-if TYPE_CHECKING:
-    from loaderlint.analysis.facts import Facts
+from loaderlint.source.tree import Tree, module_of
 
 _EVALUATING = regex(
     r"(?:val|valid|validation|validate|test|testing|eval|evaluate|evaluation|dev|predict|vali)"
@@ -33,20 +33,23 @@ class Shared(NamedTuple):
 
 
 class Splits:
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+    def __init__(self, values: Inference, loaders: Loaders, loops: Loops) -> None:
+        self._values = values
+        self._calls = values.calls
+        self._loaders = loaders
+        self._loops = loops
 
     def may_drop_last(self, loader: Value) -> bool:
         """Cheap, and false for most loaders."""
-        loaders = self._facts.loaders
+        loaders = self._loaders
         is_batched = not loaders.argument(loader, "batch_sampler").surely(Kind.NONE)
         return is_batched or loaders.argument(loader, "drop_last").truth is not False
 
     def drops_last(self, loader: Value) -> bool:
-        loaders = self._facts.loaders
+        loaders = self._loaders
         for sampler in loaders.argument(loader, "batch_sampler"):
             if sampler.name == "torch.utils.data.BatchSampler" and sampler.call:
-                drops = self._facts.calls.keyword(sampler.call, "drop_last", 2, sampler.frame)
+                drops = self._calls.keyword(sampler.call, "drop_last", 2, sampler.frame)
                 return drops is not None and drops.truth is True
         is_single = loaders.argument(loader, "batch_size").constant == 1
         return loaders.argument(loader, "drop_last").truth is True and not is_single
@@ -56,7 +59,7 @@ class Splits:
         if (call := loader.call) is None:
             return False
         loops = list(self._loops_over(call))
-        if any(map(self._facts.loops.updates_model, loops)):
+        if any(map(self._loops.updates_model, loops)):
             return False
         for clues in self._clues(call, loader.frame):
             words = [word.lower() for clue in clues for word in _WORD.findall(clue)]
@@ -66,7 +69,7 @@ class Splits:
                 return evaluates
             if trains:
                 return False
-        is_ordered = self._facts.loaders.shuffles(loader) is False
+        is_ordered = self._loaders.shuffles(loader) is False
         return is_ordered and bool(loops) and all(map(is_without_gradients, loops))
 
     def shared_through(self, access: cst.Attribute) -> Shared | None:
@@ -77,7 +80,7 @@ class Splits:
         split = inner.value
         if self._is_separated(split):
             return None
-        found = self._facts.values.of(split).known
+        found = self._values.of(split).known
         origins = [self._other_split(each) for each in found]
         return Shared(split, origins[0]) if origins and origins[0] and all(origins) else None
 
@@ -98,7 +101,7 @@ class Splits:
             yield [name]
         if frame and frame.call:
             yield from self._clues_at_caller(frame)
-        for each in self._facts.values.of(dataset, frame) if dataset else ():
+        for each in self._values.of(dataset, frame) if dataset else ():
             if each.call and each.kind is Kind.DATASET and each.name != _SPLIT:
                 yield self._options(each.call, each.frame)
 
@@ -119,7 +122,7 @@ class Splits:
             first = syntax.positional(dataset)[:1]
             return self._options(dataset, frame) or [syntax.last_name(each) for each in first]
         key = syntax.single_index(dataset) if type(dataset) is cst.Subscript else None
-        keys = [v.literal for v in self._facts.values.of(key, frame)] if key else []
+        keys = [v.literal for v in self._values.of(key, frame)] if key else []
         # One call in a loop over the splits builds the evaluation loader too.
         evaluating = [each for each in keys if _EVALUATING.fullmatch(str(each))]
         return [syntax.last_name(dataset), *map(str, evaluating or filter(None, keys))]
@@ -128,7 +131,7 @@ class Splits:
         """What `split="val"` and `train=False` say."""
         found = []
         for arg in call.args:
-            given = self._facts.values.of(arg.value, frame).constant
+            given = self._values.of(arg.value, frame).constant
             if isinstance(given, str) and (_EVALUATING.fullmatch(given) or given == "train"):
                 found.append(given)
             elif isinstance(given, bool) and arg.keyword and "train" in arg.keyword.value:
@@ -169,7 +172,7 @@ class Splits:
         return False
 
     def _is_split(self, node: cst.CSTNode) -> bool:
-        return any(each.name in (_SPLIT, _SUBSET) for each in self._facts.values.of(node))
+        return any(each.name in (_SPLIT, _SUBSET) for each in self._values.of(node))
 
     def _other_split(self, split: Value) -> cst.Call | None:
         if (call := split.call) is None or split.kind is not Kind.DATASET:
@@ -190,7 +193,7 @@ class Splits:
             ):
                 given = syntax.argument(other, "dataset", 0)
                 if given and syntax.same(given, whole) and _run_together(call, other):
-                    if self._facts.values.of(given) == self._facts.values.of(whole):
+                    if self._values.of(given) == self._values.of(whole):
                         return other
         return None
 

@@ -1,1 +1,1 @@
-"""Files, their outlines and imports. Nothing here needs LibCST until a block is parsed."""
+"""What is read from disk?"""

@@ -1,1 +1,1 @@
-"""Loaders and datasets, and what runs per epoch, step or sample."""
+"""Which classes are datasets, and how is each loader configured?"""

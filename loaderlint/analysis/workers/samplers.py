@@ -4,26 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint.analysis.files.module import Module
-from loaderlint.analysis.language import syntax
-from loaderlint.analysis.language.flow import Trail, calls_into
-from loaderlint.analysis.language.tree import module_of, place_of
-from loaderlint.analysis.language.values import Kind, Value
-from loaderlint.analysis.pipeline.passes import (
+from loaderlint.analysis import syntax
+from loaderlint.analysis.batches.passes import (
     Epochs,
+    Passes,
     counts_epochs,
-    mentions_epoch,
     named_for_training,
     names_of,
 )
+from loaderlint.analysis.dataflow.flow import Trail, calls_into
+from loaderlint.analysis.dataflow.provenance import Provenance, mentions_epoch
+from loaderlint.analysis.inference.inference import Inference
+from loaderlint.analysis.inference.values import Kind, Value
+from loaderlint.analysis.pipeline.loaders import Loaders
+from loaderlint.analysis.workers.frameworks import Frameworks
 from loaderlint.source.lazy import regex
-
-if TYPE_CHECKING:
-    from loaderlint.analysis.facts import Facts
+from loaderlint.source.module import Module
+from loaderlint.source.tree import module_of, place_of
 
 STOCK_SAMPLER = "torch.utils.data.DistributedSampler"
 _MOST_PROGRAM_FILES = 600
@@ -45,8 +46,22 @@ class FrozenShuffle(NamedTuple):
 
 
 class Samplers:
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+    def __init__(
+        self,
+        values: Inference,
+        loaders: Loaders,
+        provenance: Provenance,
+        passes: Passes,
+        frameworks: Frameworks,
+    ) -> None:
+        self._values = values
+        self._project = values.project
+        self._classes = values.classes
+        self._calls = values.calls
+        self._loaders = loaders
+        self._provenance = provenance
+        self._passes = passes
+        self._frameworks = frameworks
 
     def distributed(self, call: cst.Call) -> Value | None:
         """The sampler, if this call may build a `DistributedSampler`, a subclass or a copy."""
@@ -56,11 +71,11 @@ class Samplers:
         is_alias = type(call.func) is cst.Name and "DistributedSampler" in words
         if not (("Distributed" in name and "Sampler" in name) or is_alias):
             return None
-        for callee in self._facts.values.of(call.func):
+        for callee in self._values.of(call.func):
             if callee.kind is Kind.LIBRARY and callee.name == STOCK_SAMPLER:
                 return Value(Kind.SAMPLER, call, name=STOCK_SAMPLER)
             if callee.kind is Kind.CLASS and type(cls := callee.owner) is cst.ClassDef:
-                classes = self._facts.classes
+                classes = self._classes
                 is_copy = "Distributed" in cls.name.value and classes.defines(cls, "set_epoch")
                 if is_copy or STOCK_SAMPLER in classes.library_bases(cls):
                     return Value(Kind.SAMPLER, call, owner=cls)
@@ -68,13 +83,13 @@ class Samplers:
 
     def variants(self, sampler: Value) -> list[Value]:
         """The sampler as built for each caller whose arguments lead to it."""
-        can_run = self._facts.values.can_run
-        found = self._facts.loaders.variants(sampler)
+        can_run = self._values.can_run
+        found = self._loaders.variants(sampler)
         return [each for each in found if each.node and can_run(each.node, each.frame)]
 
     def trail(self, sampler: Value) -> Trail:
         assert sampler.node is not None
-        return Trail(self._facts, sampler.node, sampler.frame, wrapped=True)
+        return Trail(self._values, sampler.node, sampler.frame, wrapped=True)
 
     def loaders(self, trail: Trail) -> list[Value]:
         """The loaders that a sampler is given to."""
@@ -83,24 +98,24 @@ class Samplers:
             if call := use.given_to:
                 frame = None
                 for step in use.calls:
-                    frame = next(iter(self._facts.calls.callees(step, frame)), None)
+                    frame = next(iter(self._calls.callees(step, frame)), None)
                 if frame and not syntax.contains(frame.function, call):
                     frame = None
-                if loader := self._facts.loaders.built_by(call, frame):
+                if loader := self._loaders.built_by(call, frame):
                     found.append(loader)
         return list(dict.fromkeys(found))
 
     def splits(self, sampler: Value) -> bool:
         """False if it is told that there is one replica."""
         assert sampler.call is not None
-        replicas = self._facts.calls.keyword(sampler.call, "num_replicas", 1, sampler.frame)
+        replicas = self._calls.keyword(sampler.call, "num_replicas", 1, sampler.frame)
         return replicas is None or replicas.constant != 1
 
     def frozen_shuffle(self, sampler: Value) -> FrozenShuffle | None:
         """Whether it shuffles training data, and nothing ever changes its epoch."""
         if self._is_set_by_importer(sampler) or not self._shuffles_by_epoch(sampler):
             return None
-        passes, frameworks = self._facts.workers.passes, self._facts.frameworks
+        passes, frameworks = self._passes, self._frameworks
         trail = self.trail(sampler)
         if _sets_epoch(trail):
             return None
@@ -130,7 +145,7 @@ class Samplers:
         return None
 
     def _training(self, loader: Value, is_named: bool | None) -> Epochs | None:
-        passes = self._facts.workers.passes
+        passes = self._passes
         for epochs in passes.epochs(loader):
             verdict = passes.is_for_training(epochs)
             if verdict is None:
@@ -154,19 +169,19 @@ class Samplers:
         loop = epochs.loop
         for call in syntax.walk(loop, cst.Call):
             if (on := syntax.receiver(call)) and _REORDERS.search(syntax.last_name(call)):
-                if not self._facts.values.of(on).may_be(Kind.LIBRARY, Kind.RNG):
+                if not self._values.of(on).may_be(Kind.LIBRARY, Kind.RNG):
                     return True
         dataset = syntax.argument(loader.call, "dataset", 0) if loader.call else None
         header = syntax.loop_header(loop)
         if dataset is None or header is None or not syntax.contains(loop, dataset):
             return False
-        parts = self._facts.workers.provenance.parts(dataset, loader.frame)
+        parts = self._provenance.parts(dataset, loader.frame)
         return any(syntax.contains(header.iter, part) for part, _ in parts)
 
     def _shuffles_by_epoch(self, sampler: Value) -> bool:
         call, cls = sampler.call, sampler.instance_of
         assert call is not None
-        calls, classes = self._facts.calls, self._facts.classes
+        calls, classes = self._calls, self._classes
         constructor = classes.method(cls, "__init__") if cls else None
         shuffle = calls.keyword(call, "shuffle", None if constructor else 3, sampler.frame)
         if constructor and shuffle is None:
@@ -174,7 +189,7 @@ class Samplers:
             given = [p.name for p in syntax.parameters(constructor) if p.name.value == "shuffle"]
             passed = [syntax.argument(c, "shuffle") for c in syntax.walk(constructor, cst.Call)]
             if found := next(filter(None, (*passed, *given)), None):
-                shuffle = self._facts.values.of(found, frame)
+                shuffle = self._values.of(found, frame)
         if shuffle is not None and shuffle.truth is False:
             return False
         return cls is None or self._orders_by_epoch(cls)
@@ -182,15 +197,14 @@ class Samplers:
     def _is_reseeded(self, sampler: Value, epochs: Epochs | None) -> bool:
         """Whether each epoch may build the sampler with another seed."""
         assert sampler.call is not None
-        workers = self._facts.workers
         seed = syntax.argument(sampler.call, "seed", None if sampler.instance_of else 4)
-        if seed is None or (epochs and not workers.passes.is_built_in(sampler, epochs.loop)):
+        if seed is None or (epochs and not self._passes.is_built_in(sampler, epochs.loop)):
             return False
-        return workers.seeding.varies(seed, sampler.frame)
+        return self._provenance.seed_varies(seed, sampler.frame)
 
     def _orders_by_epoch(self, cls: cst.ClassDef) -> bool:
         """Whether a project's sampler takes its order from an epoch that it does not advance."""
-        classes = self._facts.classes
+        classes = self._classes
         if (method := classes.method(cls, "__iter__")) is None:
             return True
         attributes = syntax.walk(method, cst.Attribute)
@@ -210,7 +224,7 @@ class Samplers:
         outermost = calls[0] if calls else sampler.node
         owner = syntax.enclosing_class(outermost) or syntax.enclosing_function(outermost)
         name = syntax.last_name(getattr(owner, "name", outermost))
-        importers = islice(self._facts.project.dependents(module_of(outermost)), 1, None)
+        importers = islice(self._project.dependents(module_of(outermost)), 1, None)
         texts = (each.document.masked for each in importers if each.holds("set_epoch"))
         return any(f"{name}(" in text and ".sampler.set_epoch(" in text for text in texts)
 
@@ -218,12 +232,12 @@ class Samplers:
         """Whether a `set_epoch` that cannot be tied to another sampler may mean this one."""
         assert sampler.node is not None
         home = module_of(sampler.node)
-        paths = self._program(home) if is_followed else iter(self._facts.project.index.entries)
+        paths = self._program(home) if is_followed else iter(self._project.index.entries)
         listed = list(islice(paths, _MOST_PROGRAM_FILES + 1))
         if len(listed) > _MOST_PROGRAM_FILES:
             return True
-        modules = [home, *filter(None, map(self._facts.project.module, listed))]
-        if not is_followed and any(map(self._facts.frameworks.is_imported_by, modules)):
+        modules = [home, *filter(None, map(self._project.module, listed))]
+        if not is_followed and any(map(self._frameworks.is_imported_by, modules)):
             return True
         setting = [m for m in dict.fromkeys(modules) if m.has_code(_SETS_EPOCH)]
         blocks = [(m, block) for m in setting for block in m.gated(["set_epoch", "sampler epoch"])]
@@ -235,11 +249,11 @@ class Samplers:
             for module, block in blocks
             for name in ("set_epoch", "epoch")
             for each in module.parse(block).attributes.get(name, ())
-            if _is_setting(each) and not self._facts.classes.is_self(each.value)
+            if _is_setting(each) and not self._classes.is_self(each.value)
         )
 
     def _may_be(self, node: cst.CSTNode, sampler: Value) -> bool:
-        found = self._facts.values.of(node)
+        found = self._values.of(node)
         return any(
             each.kind is Kind.UNKNOWN
             or each.node is sampler.node
@@ -251,12 +265,12 @@ class Samplers:
         """Whether the program mentions Accelerate or Trainer at all."""
         assert sampler.node is not None
         paths = islice(self._program(module_of(sampler.node)), _MOST_PROGRAM_FILES)
-        modules = filter(None, map(self._facts.project.module, paths))
+        modules = filter(None, map(self._project.module, paths))
         return any(each.has_code(_ACCELERATE) for each in modules)
 
     def _program(self, home: Module) -> Iterator[str]:
         """The files that import this one, and all that those import."""
-        index = self._facts.project.index
+        index = self._project.index
         paths = list(index.dependents(home.path))
         seen = set(paths)
         for path in paths:

@@ -9,19 +9,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from enum import IntEnum, auto
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint.analysis.language import bindings, syntax
-from loaderlint.analysis.language.flow import Trail
-from loaderlint.analysis.language.tree import module_of, place_of
-from loaderlint.analysis.language.values import Frame, Kind, Value
-from loaderlint.analysis.pipeline.reach import Route
+from loaderlint.analysis import bindings, syntax
+from loaderlint.analysis.dataflow.flow import Trail
+from loaderlint.analysis.dataflow.provenance import Provenance
+from loaderlint.analysis.frequency.reach import Reach, Route
+from loaderlint.analysis.inference.inference import Inference
+from loaderlint.analysis.inference.values import Frame, Kind, Value
+from loaderlint.analysis.pipeline.loaders import Loaders
 from loaderlint.source.lazy import regex
-
-if TYPE_CHECKING:
-    from loaderlint.analysis.facts import Facts
+from loaderlint.source.tree import module_of, place_of
 
 WORKER_WORDS = regex(
     r"apply_sharding|worker_?(?:info|id|idx|index|rank)|_by_worker|sharding_filter|getpid"
@@ -69,60 +69,84 @@ class Source(NamedTuple):
 
 
 class Sharding:
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+    def __init__(
+        self, values: Inference, loaders: Loaders, reach: Reach, provenance: Provenance
+    ) -> None:
+        self._values = values
+        self._project = values.project
+        self._classes = values.classes
+        self._calls = values.calls
+        self._loaders = loaders
+        self._reach = reach
+        self._provenance = provenance
 
     def sources(self, routes: list[Route]) -> list[Source]:
         """Everything that this per-sample code iterates."""
-        tracer = _Tracer(self._facts, {route.function for route in routes})
+        tracer = _Tracer(self._values, self._provenance, self, {route.function for route in routes})
         return [
             Source(node, route.frame, tracer.origin(node, route.frame, 0))
             for route in routes
             for node in _iterated(route.function, with_returns=route.caller is None)
         ]
 
+    def knows_of_workers(self, cls: cst.ClassDef) -> bool:
+        """Whether the class, or anything that it runs per sample, asks which worker it is in."""
+        classes = self._classes
+        trees = [place_of(each).tree for each in classes.lineage(cls)]
+        trees += [place_of(route.function).tree for route in self._reach.from_dataset(cls)]
+        return any(WORKER_WORDS.search(tree.block.text) for tree in trees)
+
     def divider(self, cls: cst.ClassDef) -> str:
         """The name of a subclass or wrapper that may divide this class's samples, if any."""
-        classes = self._facts.classes
+        classes = self._classes
         for heir in classes.subclasses(cls):
             if classes.method(heir, "__iter__") is not classes.method(cls, "__iter__"):
                 return heir.name.value
             if any(WORKER_WORDS.search(syntax.text(each)) for each in classes.methods(heir)):
                 return heir.name.value
         for call in self._constructions(cls):
-            for use in Trail(self._facts, call, None).uses:
+            for use in Trail(self._values, call, None).uses:
                 owner = syntax.enclosing_class(use.node)
                 iterates = owner and owner is not cls and classes.defines(owner, "__iter__")
-                if owner and iterates and self._facts.workers.streams.knows_of_workers(owner):
+                if owner and iterates and self.knows_of_workers(owner):
                     return owner.name.value
                 if (taker := use.given_to or use.method_call) and self._may_wrap(taker):
                     return syntax.last_name(taker)
         return ""
 
     def _constructions(self, cls: cst.ClassDef) -> Iterator[cst.Call]:
-        for each in (cls, *self._facts.classes.subclasses(cls)):
+        for each in (cls, *self._classes.subclasses(cls)):
             name = each.name.value
-            for module in islice(
-                self._facts.project.dependents(module_of(each), name), _NEAREST_FILES
-            ):
+            for module in islice(self._project.dependents(module_of(each), name), _NEAREST_FILES):
                 for block in module.parts_with(name):
                     calls = module.parse(block).all(cst.Call)
                     yield from (call for call in calls if syntax.last_name(call) == name)
 
     def _may_wrap(self, call: cst.Call) -> bool:
-        if callees := self._facts.calls.callees(call):
+        if callees := self._calls.callees(call):
             blocks = (place_of(each.function).tree.block for each in callees)
             return any(WORKER_WORDS.search(block.text) for block in blocks)
         name = syntax.last_name(call)
         is_harmless = name in _KEEPING_WHOLE or name in ("append", "dict")
-        return not (is_harmless or self._facts.loaders.built_by(call))
+        return not (is_harmless or self._loaders.built_by(call))
 
 
 class _Tracer:
     """Follows iterables back to where they were made."""
 
-    def __init__(self, facts: Facts, per_sample: set[syntax.Function]) -> None:
-        self._facts = facts
+    def __init__(
+        self,
+        values: Inference,
+        provenance: Provenance,
+        sharding: Sharding,
+        per_sample: set[syntax.Function],
+    ) -> None:
+        self._values = values
+        self._classes = values.classes
+        self._calls = values.calls
+        self._containers = values.containers
+        self._provenance = provenance
+        self._sharding = sharding
         self._per_sample = per_sample
         self._origins: dict[tuple[cst.CSTNode, Frame | None], Origin] = {}
 
@@ -139,8 +163,8 @@ class _Tracer:
         return max((self.origin(each, frame, depth) for each in nodes), default=Origin.FIXED)
 
     def _origin(self, node: cst.CSTNode, frame: Frame | None, depth: int) -> Origin:
-        found = self._facts.values.of(node, frame)
-        if found.surely(*_IN_MEMORY) or self._facts.classes.is_self(node):
+        found = self._values.of(node, frame)
+        if found.surely(*_IN_MEMORY) or self._classes.is_self(node):
             return Origin.FIXED
         if any(map(self._divides_itself, found)):
             return Origin.DIVIDED
@@ -161,7 +185,7 @@ class _Tracer:
         return self._of_variable(node, frame, depth)
 
     def _of_variable(self, node: cst.CSTNode, frame: Frame | None, depth: int) -> Origin:
-        provenance = self._facts.workers.provenance
+        provenance = self._provenance
         targets = bindings.reaching(node) if type(node) is cst.Name else []
         is_item = any(
             syntax.assigned_value(each) is None and type(syntax.parent(each)) is not cst.Param
@@ -169,14 +193,14 @@ class _Tracer:
         )
         follow = self._of_item if is_item else self.origin
         origins = [follow(each, at, depth) for each, at in provenance.definitions(node, frame)]
-        found = self._facts.values.of(node, frame)
+        found = self._values.of(node, frame)
         if found.known and found.may_be(Kind.UNKNOWN):
             origins.append(Origin.COMPUTED)
         return max(origins) if origins else self._unless_divided(Origin.GIVEN, node, frame)
 
     def _of_item(self, whole: cst.CSTNode, frame: Frame | None, depth: int) -> Origin:
         """What was read from a file is plain data, but a list may hold streams."""
-        found = self._facts.values.of(whole, frame)
+        found = self._values.of(whole, frame)
         if (own := self.origin(whole, frame, depth)) is not Origin.FIXED:
             return own
         if type(whole) is cst.Call and READERS.fullmatch(syntax.last_name(whole)):
@@ -193,17 +217,17 @@ class _Tracer:
             yield listed.node.elt
         for element in getattr(listed.node, "elements", ()):
             yield element.value
-        for addition in self._facts.containers.additions(listed):
+        for addition in self._containers.additions(listed):
             if type(addition) is cst.Call:
                 yield addition.args[-1].value
             else:
                 yield syntax.assigned_value(addition) or addition
 
     def _of_call(self, call: cst.Call, frame: Frame | None, depth: int) -> Origin:
-        if callees := self._facts.calls.callees(call, frame):
+        if callees := self._calls.callees(call, frame):
             return max(self._of_function(each, depth) for each in callees)
         name, given = syntax.last_name(call), syntax.positional(call)
-        on = None if self._facts.values.library_name(call) else syntax.receiver(call)
+        on = None if self._values.library_name(call) else syntax.receiver(call)
         if on and self.origin(on, frame, depth) is Origin.DIVIDED:
             return Origin.DIVIDED
         if on is None and (name in _OVER_FIRST or name in _OVER_ALL or name == "from_iterable"):
@@ -224,9 +248,9 @@ class _Tracer:
         return self._worst(_iterated(frame.function, with_returns=True), frame, depth)
 
     def _of_instance(self, value: Value, depth: int) -> Origin:
-        classes, cls = self._facts.classes, value.instance_of
+        classes, cls = self._classes, value.instance_of
         if cls and (method := classes.method(cls, "__iter__")):
-            if self._facts.workers.streams.knows_of_workers(cls):
+            if self._sharding.knows_of_workers(cls):
                 return Origin.DIVIDED
             return self._of_function(classes.frame_in(method, value), depth)
         return Origin.FIXED if cls and classes.defines(cls, "__getitem__") else Origin.GIVEN
@@ -238,14 +262,14 @@ class _Tracer:
                 syntax.enclosing_function(value.node) not in self._per_sample
             )
         cls = value.instance_of
-        names = self._facts.classes.library_bases(cls) if cls else [value.name]
+        names = self._classes.library_bases(cls) if cls else [value.name]
         return any(map(SELF_SHARDING.match, names))
 
     def _unless_divided(self, origin: Origin, node: cst.CSTNode, frame: Frame | None) -> Origin:
         """The origin, unless a library that shards its streams had a part in the expression."""
-        parts = self._facts.workers.provenance.parts(node, frame)
+        parts = self._provenance.parts(node, frame)
         is_divided = any(
-            SELF_SHARDING.match(self._facts.values.library_name(part))
+            SELF_SHARDING.match(self._values.library_name(part))
             or WORKER_WORDS.search(syntax.last_name(part))
             for part, _ in parts
             if type(part) is cst.Call

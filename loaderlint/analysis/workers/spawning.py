@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint.analysis.files.module import Module
-from loaderlint.analysis.language import syntax
-from loaderlint.analysis.language.flow import calls_into
-from loaderlint.analysis.language.tree import module_of
-from loaderlint.analysis.language.values import Frame, Kind, Value, Values
+from loaderlint.analysis import syntax
+from loaderlint.analysis.batches.passes import Passes
+from loaderlint.analysis.dataflow.flow import calls_into
+from loaderlint.analysis.inference.inference import Inference
+from loaderlint.analysis.inference.values import Frame, Kind, Value, Values
+from loaderlint.analysis.pipeline.loaders import Loaders
 from loaderlint.source.blocks import Block
 from loaderlint.source.lazy import regex
 from loaderlint.source.masking import words_of
-
-if TYPE_CHECKING:
-    from loaderlint.analysis.facts import Facts
+from loaderlint.source.module import Module
+from loaderlint.source.tree import module_of
 
 BY_POSITION = r"*Loader ~Loader\((?:[^,=()]+,){6}"
 """The gate for a loader that is given its `collate_fn` without the keyword."""
@@ -55,17 +55,23 @@ class ImportTimePass(NamedTuple):
 
 
 class Spawning:
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+    def __init__(self, values: Inference, loaders: Loaders, passes: Passes) -> None:
+        self._values = values
+        self._project = values.project
+        self._classes = values.classes
+        self._calls = values.calls
+        self._containers = values.containers
+        self._loaders = loaders
+        self._passes = passes
 
     def start_method(self, loader: Value, configured: str | None) -> str | None:
         """`fork`, `spawn` or `forkserver`: from the source, else from the settings."""
-        context = self._facts.loaders.argument(loader, "multiprocessing_context")
+        context = self._loaders.argument(loader, "multiprocessing_context")
         if not context.surely(Kind.NONE):
             methods = {self._method_of(each) for each in context}
             return methods.pop() if len(methods) == 1 else None
         assert loader.node is not None
-        chains = self._facts.workers.passes.chains(loader.node, calls_into(loader.frame))
+        chains = self._passes.chains(loader.node, calls_into(loader.frame))
         places = [node for chain in chains for node in chain]
         modules = list(dict.fromkeys(map(module_of, places)))
         chosen = {
@@ -82,14 +88,14 @@ class Spawning:
 
     def unpicklable(self, path: str) -> Iterator[Unpicklable]:
         """The lambdas, local functions and local classes that a file's loaders would send."""
-        module = self._facts.project.module(path)
+        module = self._project.module(path)
         if module is None:
             return
         names = [*_SENT_FUNCTIONS]
         gate = [f"num_workers {name}" for name in names]
         if self._may_hold_local_code(module):
             names, gate = [*names, "dataset"], ["num_workers"]
-        loaders = self._facts.loaders
+        loaders = self._loaders
         blocks = module.gated([*gate, BY_POSITION])
         calls = (call for block in blocks for call in module.parse(block).all(cst.Call))
         for loader in filter(None, map(loaders.built_by, calls)):
@@ -103,7 +109,7 @@ class Spawning:
 
     def passes_at_import(self, path: str) -> Iterator[ImportTimePass]:
         """The passes over loaders that importing the file would start."""
-        module = self._facts.project.module(path)
+        module = self._project.module(path)
         if module is None or not _has_loader_word(module.document.text):
             return
         for block in _unguarded_runs(module):
@@ -115,7 +121,7 @@ class Spawning:
 
     def _may_hold_local_code(self, module: Module) -> bool:
         """Whether the file, or one that it imports, may put a lambda in a dataset."""
-        project = self._facts.project
+        project = self._project
         imports = (each for same in module.imports.values() for each in same)
         dotted = dict.fromkeys(name for each in imports for name in (each.module, each.target))
         paths = filter(None, (project.index.resolve(module.path, each) for each in dotted))
@@ -125,7 +131,6 @@ class Spawning:
     def _passes_in(
         self, region: cst.CSTNode, frame: Frame | None, depth: int
     ) -> Iterator[tuple[cst.CSTNode, Value]]:
-        facts = self._facts
         calls = syntax.walk_own(region, cst.Call)
         iterables = [
             *(each.iter for each in syntax.walk_own(region, cst.For)),
@@ -133,12 +138,12 @@ class Spawning:
             *(call for call in calls if syntax.last_name(call) == "iter"),
         ]
         for iterable in iterables:
-            for loader in facts.loaders.iterated_by(iterable, frame):
+            for loader in self._loaders.iterated_by(iterable, frame):
                 yield iterable, loader
         for call in calls if depth < _DEEPEST_CALL else ():
             if not _may_lead_to_pass(call):
                 continue
-            for callee in facts.calls.likely_callees(call, frame):
+            for callee in self._calls.likely_callees(call, frame):
                 name = syntax.function_name(callee.function)
                 if name not in ("forward", "__init__") and not syntax.is_generator(callee.function):
                     inner = self._passes_in(callee.function, callee, depth + 1)
@@ -155,19 +160,18 @@ class Spawning:
 
     def _held_by(self, value: Value) -> Values:
         """What pickling the value pickles too, where that may be a function."""
-        facts = self._facts
         if value.kind in (Kind.LIST, Kind.TUPLE) and not value.name:
-            return facts.containers.elements(Values([value]))
+            return self._containers.elements(Values([value]))
         if cls := value.instance_of:
-            if any(facts.classes.defines(cls, name) for name in _OWN_PICKLING):
+            if any(self._classes.defines(cls, name) for name in _OWN_PICKLING):
                 return Values()
-            if constructor := facts.classes.method(cls, "__init__"):
-                frame = facts.classes.frame_in(constructor, value)
+            if constructor := self._classes.method(cls, "__init__"):
+                frame = self._classes.frame_in(constructor, value)
                 return Values.union(
-                    facts.values.assigned(each, frame)
+                    self._values.assigned(each, frame)
                     for each in syntax.walk_own(constructor, cst.Attribute)
                     if syntax.is_target(each) and _may_hold_function(each)
-                    if facts.values.can_run(each, frame)
+                    if self._values.can_run(each, frame)
                 )
         if value.call and (value.kind is Kind.DATASET or _HOLDERS.fullmatch(value.short_name)):
             args = (
@@ -175,7 +179,7 @@ class Spawning:
                 for a in value.call.args
                 if not (a.keyword and a.keyword.value in _CALLING_AT_ONCE)
             )
-            return Values.union(facts.values.of(arg.value, value.frame) for arg in args)
+            return Values.union(self._values.of(arg.value, value.frame) for arg in args)
         return Values()
 
     def _method_of(self, context: Value) -> str | None:
@@ -185,18 +189,16 @@ class Spawning:
 
     def _first_argument(self, call: cst.Call, frame: Frame | None) -> str | None:
         given = syntax.argument(call, "method", 0)
-        method = self._facts.values.of(given, frame).constant if given else None
+        method = self._values.of(given, frame).constant if given else None
         return method if isinstance(method, str) else None
 
     def _launched(self, module: Module) -> Iterator[Value]:
         """The functions that `torch.multiprocessing.spawn` runs."""
         for call in _calls_named(module, "spawn"):
-            if self._facts.values.library_name(call) in _LAUNCHERS:
+            if self._values.library_name(call) in _LAUNCHERS:
                 if function := syntax.argument(call, "fn", 0):
                     is_direct = not _is_optional(call)
-                    yield from (
-                        self._facts.values.of(function).of(Kind.FUNCTION) if is_direct else ()
-                    )
+                    yield from (self._values.of(function).of(Kind.FUNCTION) if is_direct else ())
 
 
 def _unguarded_runs(module: Module) -> Iterator[Block]:

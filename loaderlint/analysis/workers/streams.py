@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint.analysis.language import bindings, syntax
-from loaderlint.analysis.language.flow import Use
-from loaderlint.analysis.language.tree import place_of
-from loaderlint.analysis.language.values import Frame, Kind, Value
-from loaderlint.analysis.pipeline.reach import Route
+from loaderlint.analysis import bindings, syntax
+from loaderlint.analysis.dataflow.flow import Use
+from loaderlint.analysis.dataflow.provenance import Provenance
+from loaderlint.analysis.frequency.reach import Route
+from loaderlint.analysis.inference.inference import Inference
+from loaderlint.analysis.inference.values import Frame, Kind, Value
+from loaderlint.analysis.pipeline.loaders import Loaders
 from loaderlint.analysis.workers.sharding import (
     READERS,
     SELF_SHARDING,
     WORKER_WORDS,
     Origin,
+    Sharding,
     Source,
 )
+from loaderlint.analysis.workers.workers import Workers
 from loaderlint.source.lazy import regex
-
-if TYPE_CHECKING:
-    from loaderlint.analysis.facts import Facts
+from loaderlint.source.tree import place_of
 
 _FIXED_KINDS = (
     *(Kind.LIST, Kind.TUPLE, Kind.SET, Kind.DICT, Kind.RANGE, Kind.FILE),
@@ -47,19 +49,26 @@ class Stream(NamedTuple):
 
 
 class Streams:
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
-
-    def knows_of_workers(self, cls: cst.ClassDef) -> bool:
-        """Whether the class, or anything that it runs per sample, asks which worker it is in."""
-        classes = self._facts.classes
-        trees = [place_of(each).tree for each in classes.lineage(cls)]
-        trees += [place_of(route.function).tree for route in self._facts.reach.from_dataset(cls)]
-        return any(WORKER_WORDS.search(tree.block.text) for tree in trees)
+    def __init__(
+        self,
+        values: Inference,
+        loaders: Loaders,
+        provenance: Provenance,
+        workers: Workers,
+        sharding: Sharding,
+    ) -> None:
+        self._values = values
+        self._classes = values.classes
+        self._calls = values.calls
+        self._containers = values.containers
+        self._loaders = loaders
+        self._provenance = provenance
+        self._workers = workers
+        self._sharding = sharding
 
     def keeps_its_place(self, dataset: Value) -> bool:
         """Whether a stream's second pass may go on where the first ended, and so be empty."""
-        classes, cls = self._facts.classes, dataset.instance_of
+        classes, cls = self._classes, dataset.instance_of
         method = classes.method(cls, "__iter__") if cls else None
         if cls is None or method is None:
             return False
@@ -68,29 +77,28 @@ class Streams:
             return False
         frame = classes.frame_in(method, dataset)
         return classes.defines(cls, "__next__") or any(
-            self._facts.values.of(each, frame).may_be(Kind.ITERATOR, Kind.FILE)
-            for each in attributes
+            self._values.of(each, frame).may_be(Kind.ITERATOR, Kind.FILE) for each in attributes
         )
 
     def replayed(self, cls: cst.ClassDef, loader: Value | None) -> Stream | None:
         """The data that every worker would go through in full."""
-        classes = self._facts.classes
-        given = self._facts.loaders.datasets(loader) if loader else ()
+        classes = self._classes
+        given = self._loaders.datasets(loader) if loader else ()
         instances = [e for e in given if e.instance_of and cls in classes.lineage(e.instance_of)]
         instance = instances[0] if instances else classes.instance(cls)
         actual = instance.instance_of or cls
         method = classes.method(actual, "__iter__")
         if method is None or method is not classes.method(cls, "__iter__"):
             return None
-        if self.knows_of_workers(actual):
+        if self._sharding.knows_of_workers(actual):
             return None
-        routes = self._facts.workers.sample_routes(instance)
+        routes = self._workers.sample_routes(instance)
         if any(WORKER_WORDS.search(place_of(route.function).tree.block.text) for route in routes):
             return None
         draws = list(self._draws(routes))
         if draws and any(map(_is_open_ended, routes)):
             return None
-        iterated = self._facts.workers.sharding.sources(routes)
+        iterated = self._sharding.sources(routes)
         if any(each.origin is Origin.DIVIDED for each in iterated):
             return None
         opaque = [each.node for each in iterated if _may_be_stream(each)]
@@ -105,19 +113,18 @@ class Streams:
 
     def unproven_sources(self, cls: cst.ClassDef) -> list[Source]:
         """What any instance of the class may iterate that is not known to be fixed data."""
-        workers = self._facts.workers
-        routes = workers.sample_routes(self._facts.classes.instance(cls))
-        sources = workers.sharding.sources(routes)
+        routes = self._workers.sample_routes(self._classes.instance(cls))
+        sources = self._sharding.sources(routes)
         return [e for e in sources if e.origin is not Origin.FIXED and not _is_side_list(e.node)]
 
     def _draws(self, routes: list[Route]) -> Iterator[cst.Call]:
-        is_draw = self._facts.workers.provenance.is_draw
+        is_draw = self._provenance.is_draw
         for route in routes:
             yield from (c for c in syntax.walk(route.function, cst.Call) if is_draw(c, route.frame))
 
     def _is_unordered(self, source: Source) -> bool:
         """Spawned workers hash strings differently, and a library may shuffle unseen."""
-        if self._facts.values.of(source.node, source.frame).may_be(Kind.SET, Kind.LOADER):
+        if self._values.of(source.node, source.frame).may_be(Kind.SET, Kind.LOADER):
             return syntax.last_name(Use(source.node).given_to or source.node) != "sorted"
         calls = syntax.walk(source.frame.function, cst.Call)
         return any(_UNORDERED.search(syntax.last_name(call)) for call in calls)
@@ -130,7 +137,7 @@ class Streams:
             return self._is_fixed(source.for_in.iter, frame, depth + 1)
         if type(source) is cst.Call:
             return self._is_call_fixed(source, frame, depth)
-        found = self._facts.values.of(source, frame).known
+        found = self._values.of(source, frame).known
         if found.may_be(Kind.RANGE):
             return _uses_its_items(source)
         if found.surely(*_FIXED_KINDS):
@@ -148,11 +155,11 @@ class Streams:
 
     def _is_call_fixed(self, call: cst.Call, frame: Frame | None, depth: int) -> bool | None:
         name = syntax.last_name(call)
-        if callees := self._facts.calls.callees(call, frame):
+        if callees := self._calls.callees(call, frame):
             inner = [(s, each) for each in callees for s in _sources(each.function)]
             answers = [self._is_fixed(source, each, depth + 1) for source, each in inner]
             return any(answers) or (None if None in answers else False)
-        if SELF_SHARDING.match(self._facts.values.library_name(call)):
+        if SELF_SHARDING.match(self._values.library_name(call)):
             return False
         if name in ("range", "trange"):
             return _uses_its_items(call) and not self._is_produced(call, frame)
@@ -165,12 +172,12 @@ class Streams:
             return self._is_fixed(on, frame, depth + 1)
         if self._is_produced(call, frame):
             return False
-        found = self._facts.values.of(call, frame)
+        found = self._values.of(call, frame)
         return bool(READERS.fullmatch(name)) or found.seems(*_FIXED_KINDS)
 
     def _is_produced(self, source: cst.CSTNode, frame: Frame | None) -> bool:
         """Whether it comes from a draw or an unknown object's method, anew for each worker."""
-        provenance, values = self._facts.workers.provenance, self._facts.values
+        provenance, values = self._provenance, self._values
         for part, at in provenance.parts(source, frame):
             if type(part) is cst.Call and syntax.scope_of(part) is syntax.scope_of(source):
                 name = syntax.last_name(part)
@@ -184,13 +191,13 @@ class Streams:
 
     def _holds_streams(self, source: cst.CSTNode, frame: Frame | None) -> bool:
         """Whether it is a list of datasets or iterators, which may divide themselves."""
-        items = self._facts.containers.elements(self._facts.values.of(source, frame))
+        items = self._containers.elements(self._values.of(source, frame))
         return items.may_be(Kind.DATASET, Kind.ITERATOR, Kind.LOADER) or any(
             SELF_SHARDING.match(each.name) for each in items
         )
 
     def _is_indexed(self, value: Value) -> bool:
-        cls, defines = value.instance_of, self._facts.classes.defines
+        cls, defines = value.instance_of, self._classes.defines
         return cls is not None and defines(cls, "__getitem__") and not defines(cls, "__iter__")
 
 

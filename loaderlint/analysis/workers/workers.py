@@ -5,30 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint.analysis.language import syntax
-from loaderlint.analysis.language.flow import calls_into
-from loaderlint.analysis.language.provenance import Provenance
-from loaderlint.analysis.language.tree import module_of
-from loaderlint.analysis.language.values import Frame, Kind, Value
-from loaderlint.analysis.pipeline.passes import Passes
-from loaderlint.analysis.pipeline.reach import Route
-from loaderlint.analysis.workers.devices import Devices
-from loaderlint.analysis.workers.mutations import Mutations
-from loaderlint.analysis.workers.samplers import Samplers
-from loaderlint.analysis.workers.seeding import Seeding
-from loaderlint.analysis.workers.sharding import Sharding
-from loaderlint.analysis.workers.spawning import Spawning
-from loaderlint.analysis.workers.streams import Streams
-from loaderlint.analysis.workers.views import Views
-from loaderlint.analysis.workers.worker_state import WorkerState
+from loaderlint.analysis import syntax
+from loaderlint.analysis.dataflow.flow import calls_into
+from loaderlint.analysis.dataflow.provenance import Provenance
+from loaderlint.analysis.frequency.reach import Reach, Route
+from loaderlint.analysis.inference.inference import Inference
+from loaderlint.analysis.inference.values import Frame, Kind, Value
+from loaderlint.analysis.pipeline.datasets import Datasets
+from loaderlint.analysis.pipeline.loaders import Loaders
 from loaderlint.source.lazy import regex
-
-if TYPE_CHECKING:
-    from loaderlint.analysis.facts import Facts
+from loaderlint.source.tree import module_of
 
 _CORE_COUNTS = ("os.cpu_count", "multiprocessing.cpu_count", "psutil.cpu_count")
 _MANY = 64
@@ -44,20 +34,22 @@ class WorkerUse(NamedTuple):
 
 
 class Workers:
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
-        self._loaders: dict[cst.ClassDef, list[Value]] = {}
-        self.provenance = Provenance(facts)
-        self.passes = Passes(facts)
-        self.samplers = Samplers(facts)
-        self.streams = Streams(facts)
-        self.sharding = Sharding(facts)
-        self.seeding = Seeding(facts)
-        self.devices = Devices(facts)
-        self.state = WorkerState(facts)
-        self.views = Views(facts)
-        self.mutations = Mutations(facts)
-        self.spawning = Spawning(facts)
+    def __init__(
+        self,
+        values: Inference,
+        loaders: Loaders,
+        datasets: Datasets,
+        reach: Reach,
+        provenance: Provenance,
+    ) -> None:
+        self._project = values.project
+        self._classes = values.classes
+        self._calls = values.calls
+        self._loaders = loaders
+        self._datasets = datasets
+        self._reach = reach
+        self._provenance = provenance
+        self._over: dict[cst.ClassDef, list[Value]] = {}
 
     def of_dataset(self, cls: cst.ClassDef) -> WorkerUse:
         """Whether this dataset class, or a subclass, is known to run in workers."""
@@ -76,7 +68,7 @@ class Workers:
 
         None where it does not say, or where an option that is off by default can add them.
         """
-        counts = self._facts.loaders.argument(loader, "num_workers")
+        counts = self._loaders.argument(loader, "num_workers")
         numbers = [_MANY if each.name in _CORE_COUNTS else each.literal for each in counts]
         known = [each for each in numbers if isinstance(each, int)]
         if len(known) == len(numbers):
@@ -89,7 +81,7 @@ class Workers:
         return count is not None and count < at_least
 
     def persist(self, loader: Value) -> bool | None:
-        return self._facts.loaders.argument(loader, "persistent_workers").truth
+        return self._loaders.argument(loader, "persistent_workers").truth
 
     def persist_if_any(self, loader: Value) -> bool:
         """Like `persist`, and also for `persistent_workers=workers > 0`."""
@@ -101,16 +93,16 @@ class Workers:
         return follows_count and not syntax.walk(given, cst.BooleanOperation)
 
     def loaders_over(self, cls: cst.ClassDef) -> list[Value]:
-        if cls not in self._loaders:
-            self._loaders[cls] = self._facts.loaders.over(cls)
-        return self._loaders[cls]
+        if cls not in self._over:
+            self._over[cls] = self._loaders.over(cls)
+        return self._over[cls]
 
     def may_be_loaded_unseen(self, cls: cst.ClassDef) -> bool:
         """Whether a file that can see the class gives workers to a dataset of unknown class."""
-        loaders = self._facts.loaders
+        loaders = self._loaders
         return any(
             loaders.datasets(loader).may_be(Kind.UNKNOWN) and self.of_loader(loader) is not False
-            for module in islice(self._facts.project.dependents(module_of(cls)), _NEAREST_FILES)
+            for module in islice(self._project.dependents(module_of(cls)), _NEAREST_FILES)
             if "num_workers" in module.document.text
             for loader in loaders.built_in(module)
         )
@@ -119,7 +111,7 @@ class Workers:
         """The loaders known to run this route."""
         if route.dataset:
             return self.loaders_over(route.dataset)
-        site, loaders = route.start.site, self._facts.loaders
+        site, loaders = route.start.site, self._loaders
         if site is None:
             return []
         return [
@@ -135,27 +127,27 @@ class Workers:
     def sample_routes(self, dataset: Value) -> list[Route]:
         """What one instance runs per sample, given the arguments that it was made with."""
         cls = dataset.instance_of
-        methods = self._facts.datasets.sample_methods(cls) if cls else []
-        frames = (self._facts.calls.frame(each, receiver=dataset) for each in methods)
-        return self._facts.reach.follow(Route(frame, cls) for frame in frames)
+        methods = self._datasets.sample_methods(cls) if cls else []
+        frames = (self._calls.frame(each, receiver=dataset) for each in methods)
+        return self._reach.follow(Route(frame, cls) for frame in frames)
 
     def frames_under(self, loader: Value, route: Route) -> list[Frame]:
         """The route's frame, narrowed to the arguments of the datasets that this loader has."""
-        receiver, classes = route.frame.receiver, self._facts.classes
+        receiver, classes = route.frame.receiver, self._classes
         if receiver is None or receiver.instance_of is not route.dataset:
             return [route.frame]
         frame = route.frame
         return [
-            self._facts.calls.frame(frame.function, frame.call, frame.caller, each)
-            for each in self._facts.loaders.datasets(loader)
+            self._calls.frame(frame.function, frame.call, frame.caller, each)
+            for each in self._loaders.datasets(loader)
             if each.instance_of and route.dataset in classes.lineage(each.instance_of)
         ]
 
     def init_routes(self, loader: Value) -> list[Route]:
         """The loader's `worker_init_fn`, and all that it calls."""
-        given = self._facts.loaders.argument(loader, "worker_init_fn")
-        frames = (frame for each in given for frame in self._facts.calls.entered(each, None, None))
-        return self._facts.reach.follow(Route(frame, None) for frame in frames)
+        given = self._loaders.argument(loader, "worker_init_fn")
+        frames = (frame for each in given for frame in self._calls.entered(each, None, None))
+        return self._reach.follow(Route(frame, None) for frame in frames)
 
     def may_adapt_dataset(self, loader: Value) -> bool:
         """Whether a `worker_init_fn` may change each worker's copy of the dataset."""
@@ -166,12 +158,12 @@ class Workers:
                 for route in routes
                 for each in syntax.walk(route.function, cst.Attribute)
             )
-        given = self._facts.loaders.argument(loader, "worker_init_fn")
+        given = self._loaders.argument(loader, "worker_init_fn")
         return any(e.kind is not Kind.NONE and not _LIBRARY_SEEDING.search(e.name) for e in given)
 
     def is_reseeded_by_monai(self, store: cst.CSTNode, loader: Value | None) -> bool:
         """MONAI's loaders reseed `self.R` of every `Randomizable`, unless told otherwise."""
-        classes, cls = self._facts.classes, syntax.enclosing_class(store)
+        classes, cls = self._classes, syntax.enclosing_class(store)
         if cls is None or classes.self_attribute(store) != "R":
             return False
         if not any(base.startswith("monai.") for base in classes.library_bases(cls)):
@@ -185,11 +177,11 @@ class Workers:
     def _default_count(self, loader: Value) -> int | None:
         """The default of the command-line option that `num_workers` comes from."""
         given = syntax.argument(loader.call, "num_workers") if loader.call else None
-        aliases = self.provenance.aliases(given, loader.frame) if given else []
+        aliases = self._provenance.aliases(given, loader.frame) if given else []
         defaults = [
             default
             for node, _ in aliases
-            if type(node) is cst.Attribute and not self._facts.classes.self_attribute(node)
+            if type(node) is cst.Attribute and not self._classes.self_attribute(node)
             for default in _option_defaults(node.attr.value, (node, *calls_into(loader.frame)))
         ]
         return max(defaults, default=None)

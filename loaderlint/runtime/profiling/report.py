@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from loaderlint.project.discovery import display_path
 from loaderlint.report.terminal import place
 from loaderlint.runtime.layout import Block, Line, Table, Timeline
 from loaderlint.runtime.probe.plan import BATCH, START
@@ -16,7 +17,6 @@ from loaderlint.runtime.profiling.usage import Usage, waiting_over_time
 from loaderlint.runtime.profiling.verdict import RankTotal, verdict, worst_rank
 from loaderlint.runtime.recording import Place
 from loaderlint.runtime.wording import at, duration, percent, size
-from loaderlint.source.discovery import display_path
 
 FORMAT_VERSION = 1
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from loaderlint.engine.session import Session
+from loaderlint.project.discovery import display_path
 from loaderlint.report.terminal import counted, place
 from loaderlint.runtime import program_files
 from loaderlint.runtime.hardware import Hardware
@@ -15,7 +16,6 @@ from loaderlint.runtime.validation.data_check import DataCheck, Version, rule_fa
 from loaderlint.runtime.validation.results import FixResult, Measurement, Validation, Verdict
 from loaderlint.runtime.validation.survey import survey
 from loaderlint.runtime.wording import at
-from loaderlint.source.discovery import display_path
 from loaderlint.source.errors import UnwritableError
 from loaderlint.source.writing import write_atomically
 

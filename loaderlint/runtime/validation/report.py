@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from loaderlint.project.discovery import display_path
 from loaderlint.report.terminal import counted, place
 from loaderlint.runtime.layout import Bar, BeforeAndAfter, Block, Line, Listing, Table, Tone
 from loaderlint.runtime.ratios import Ratio
@@ -12,7 +13,6 @@ from loaderlint.runtime.recording import Place
 from loaderlint.runtime.validation.coverage import Coverage
 from loaderlint.runtime.validation.results import FixResult, Measurement, Validation, Verdict
 from loaderlint.runtime.wording import duration, percent, size, times, with_interval
-from loaderlint.source.discovery import display_path
 
 FORMAT_VERSION = 1
 

@@ -1,0 +1,1 @@
+"""May these share memory, and who may write to it?"""

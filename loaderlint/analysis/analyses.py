@@ -1,0 +1,70 @@
+"""The shared analyses, each given the few that it builds on."""
+
+from loaderlint.analysis.aliasing.changes import Changes
+from loaderlint.analysis.aliasing.exposure import Exposure
+from loaderlint.analysis.aliasing.overlap import Overlaps
+from loaderlint.analysis.aliasing.views import Views
+from loaderlint.analysis.aliasing.writes import Writes
+from loaderlint.analysis.batches.batches import Batches
+from loaderlint.analysis.batches.batching import Batching
+from loaderlint.analysis.batches.draws import Draws
+from loaderlint.analysis.batches.listings import Listings
+from loaderlint.analysis.batches.passes import Passes
+from loaderlint.analysis.batches.splits import Splits
+from loaderlint.analysis.calls.chains import CallChains
+from loaderlint.analysis.calls.handlers import Handlers
+from loaderlint.analysis.dataflow.attribute_uses import AttributeUses
+from loaderlint.analysis.dataflow.file_writes import FileWrites
+from loaderlint.analysis.dataflow.provenance import Provenance
+from loaderlint.analysis.dataflow.stored import Stored
+from loaderlint.analysis.files.data_files import DataFiles
+from loaderlint.analysis.frequency.reach import Reach
+from loaderlint.analysis.frequency.repetition import Loops
+from loaderlint.analysis.inference.inference import Inference
+from loaderlint.analysis.pipeline.datasets import Datasets
+from loaderlint.analysis.pipeline.loaders import Loaders
+from loaderlint.analysis.workers.frameworks import Frameworks
+from loaderlint.analysis.workers.samplers import Samplers
+from loaderlint.analysis.workers.sharding import Sharding
+from loaderlint.analysis.workers.spawning import Spawning
+from loaderlint.analysis.workers.streams import Streams
+from loaderlint.analysis.workers.workers import Workers
+
+
+class Analyses:
+    """One is made for each checked file, so no file's findings depend on which came before."""
+
+    def __init__(self, values: Inference) -> None:
+        self.values = values
+        self.loaders = Loaders(values)
+        self.datasets = Datasets(values, self.loaders)
+        self.handlers = Handlers(values)
+        self.chains = CallChains(values)
+        self.files = DataFiles(values)
+        self.reach = Reach(values, self.datasets)
+        self.loops = Loops(values, self.loaders)
+        self.provenance = Provenance(values)
+        self.attributes = AttributeUses(values, self.datasets, self.chains)
+        self.stored = Stored(values, self.datasets, self.reach)
+        self.file_writes = FileWrites(values, self.chains, self.files, self.attributes)
+        self.overlap = Overlaps(values)
+        self.exposure = Exposure(values, self.files)
+        self.views = Views(values, self.datasets, self.reach, self.provenance)
+        self.writes = Writes(values, self.reach)
+        self.changes = Changes(values, self.chains, self.reach, self.attributes)
+        self.batches = Batches(values, self.loaders)
+        self.batching = Batching(values, self.loaders, self.provenance)
+        self.draws = Draws(
+            values, self.loaders, self.datasets, self.reach, self.loops, self.batching
+        )
+        self.passes = Passes(values, self.loops)
+        self.listings = Listings(values, self.batches, self.batching)
+        self.splits = Splits(values, self.loaders, self.loops)
+        self.frameworks = Frameworks(values)
+        self.workers = Workers(values, self.loaders, self.datasets, self.reach, self.provenance)
+        self.sharding = Sharding(values, self.loaders, self.reach, self.provenance)
+        self.streams = Streams(values, self.loaders, self.provenance, self.workers, self.sharding)
+        self.samplers = Samplers(
+            values, self.loaders, self.provenance, self.passes, self.frameworks
+        )
+        self.spawning = Spawning(values, self.loaders, self.passes)

@@ -1,1 +1,0 @@
-"""Arrays, tensors and frames, and the loops over them."""

@@ -1,0 +1,164 @@
+"""How a loader cuts its data into batches: how many there are, and whether one may be short."""
+
+from __future__ import annotations
+
+import libcst as cst
+
+from loaderlint.analysis import syntax
+from loaderlint.analysis.dataflow.provenance import Provenance
+from loaderlint.analysis.inference.inference import Inference
+from loaderlint.analysis.inference.values import Kind, Value, Values
+from loaderlint.analysis.pipeline.loaders import Loaders
+from loaderlint.source.lazy import regex
+
+_DATA = "torch.utils.data."
+_SEQUENCES = (Kind.TENSOR, Kind.ARRAY, Kind.LIST, Kind.TUPLE, Kind.RANGE, Kind.DICT)
+_INDEXED = regex(
+    r"torch\.utils\.data\.(?:Subset|random_split|(?:Tensor|Concat|Stack)Dataset)$"
+    r"|torch(?:vision|audio|_geometric)\.datasets\."
+)
+_STREAMED = regex(r"Iter|Chain|Streaming|webdataset|datapipes")
+_ALLOCATORS = regex(r"(?:torch|numpy(?:\.random)?)\.(?:randn?|zeros|ones|empty|full|arange)")
+_KEEPING_ROWS = regex(r"\.(?:float|double|long|astype)")
+
+
+class Batching:
+    def __init__(self, values: Inference, loaders: Loaders, provenance: Provenance) -> None:
+        self._values = values
+        self._classes = values.classes
+        self._calls = values.calls
+        self._containers = values.containers
+        self._loaders = loaders
+        self._provenance = provenance
+
+    def is_indexed(self, loader: Value) -> bool | None:
+        """True for a map-style dataset, False if it may be a stream, None if that is unknown."""
+        argument = self._loaders.argument
+        answers = {self._is_indexed(each) for each in _given(argument(loader, "dataset"))}
+        if False in answers:
+            return False
+        # torch refuses these for a stream.
+        samplers = (argument(loader, name) for name in ("sampler", "batch_sampler"))
+        is_sampled = any(not each.may_be(Kind.NONE, Kind.UNKNOWN) for each in samplers)
+        return answers == {True} or is_sampled or argument(loader, "shuffle").truth or None
+
+    def samplers(self, loader: Value) -> Values:
+        """Its sampler or batch sampler, where it may be given one."""
+        argument = self._loaders.argument
+        if argument(loader, "shuffle").truth:
+            return Values()
+        return Values.union([_given(argument(loader, "sampler")), self.batch_samplers(loader)])
+
+    def is_sampled_once(self, loader: Value) -> bool:
+        """Whether its indices may come from an iterator, which has no length and no second pass."""
+        return any(
+            each.kind is Kind.ITERATOR or each.name.startswith("itertools.") or each.name == "iter"
+            for each in self.samplers(loader)
+        )
+
+    def batch_samplers(self, loader: Value) -> Values:
+        """What it is given that yields whole batches of indices."""
+        argument = self._loaders.argument
+        sizes = argument(loader, "batch_size")
+        if sizes.surely(Kind.NONE):
+            return _given(argument(loader, "sampler"))
+        # torch refuses a batch sampler beside either of these.
+        is_sized = loader.call is not None and syntax.argument(loader.call, "batch_size", 1)
+        if (is_sized and sizes.constant != 1) or argument(loader, "shuffle").truth:
+            return _given(argument(loader, "batch_sampler")).known
+        return _given(argument(loader, "batch_sampler"))
+
+    def may_end_short(self, loader: Value) -> bool:
+        """Whether a pass may end with a batch that is smaller than its first."""
+        argument = self._loaders.argument
+        if samplers := self.batch_samplers(loader):
+            return not all(map(self._drops_last, samplers))
+        sizes = argument(loader, "batch_size")
+        if argument(loader, "drop_last").truth or sizes.constant == 1:
+            return False
+        division = self.division(loader)
+        return division is None or division[1] > 0
+
+    def has_one_batch(self, loader: Value) -> bool:
+        """Whether its first batch is known to be the whole dataset."""
+        if (division := self.division(loader)) is not None:
+            return division[0] + bool(division[1]) <= 1
+        sizes = self._loaders.argument(loader, "batch_size")
+        given = syntax.argument(loader.call, "batch_size", 1) if loader.call else None
+        aliases = self._provenance.aliases(given, loader.frame) if given else []
+        is_length = bool(sizes) and all(size.name == "len" for size in sizes)
+        return is_length or (bool(aliases) and _is_row_count(aliases[-1].node))
+
+    def division(self, loader: Value) -> tuple[int, int] | None:
+        """The number of full batches, and of samples left over, where the source says."""
+        argument = self._loaders.argument
+        size = argument(loader, "batch_size").constant
+        if not isinstance(size, int) or size < 1 or self.samplers(loader):
+            return None
+        rows = self._rows(argument(loader, "dataset"))
+        return None if rows is None else divmod(rows, size)
+
+    def is_behind_progress_bar(self, node: cst.CSTNode, depth: int = 0) -> bool:
+        """Inference looks through `tqdm(loader)`, but a bar has none of a loader's attributes."""
+        aliases = self._provenance.aliases(node, None)
+        calls = [each.node for each in aliases if type(each.node) is cst.Call]
+        return any(_is_bar(call) for each in aliases for call in _branches(each.node)) or any(
+            self.is_behind_progress_bar(returned.value, depth + 1)
+            for call in (calls if depth < 2 else ())
+            for callee in self._calls.callees(call)
+            for returned in syntax.walk_own(callee.function, cst.Return)
+            if returned.value
+        )
+
+    def _is_indexed(self, dataset: Value) -> bool | None:
+        if cls := dataset.instance_of:
+            bases = self._classes.library_bases(cls)
+            if any(_STREAMED.search(base) for base in bases):
+                return False
+            return self._classes.defines(cls, "__getitem__") or None
+        if dataset.kind in _SEQUENCES or _INDEXED.match(dataset.name):
+            return True
+        return False if _STREAMED.search(dataset.name) else None
+
+    def _drops_last(self, sampler: Value) -> bool:
+        if sampler.name != f"{_DATA}BatchSampler" or sampler.call is None:
+            return False
+        given = self._calls.keyword(sampler.call, "drop_last", 2, sampler.frame)
+        return bool(given and given.truth)
+
+    def _rows(self, datasets: Values) -> int | None:
+        lengths = {self._length(each) for each in datasets}
+        return lengths.pop() if len(lengths) == 1 else None
+
+    def _length(self, data: Value) -> int | None:
+        values = self._values
+        given = syntax.positional(data.call) if data.call else []
+        if data.name == f"{_DATA}TensorDataset" or data.name == "torch.from_numpy":
+            return self._rows(values.of(given[0], data.frame)) if given else None
+        if data.source and _KEEPING_ROWS.fullmatch(data.name):
+            return self._length(data.source)
+        if given and _ALLOCATORS.fullmatch(data.name):
+            if data.short_name == "arange" and len(given) > 1:
+                return None
+            first = next((each.value for each in getattr(given[0], "elements", ())), given[0])
+            rows = values.of(first, data.frame).constant
+            return rows if isinstance(rows, int) else None
+        return self._containers.length(data) if data.kind is Kind.RANGE else None
+
+
+def _given(values: Values) -> Values:
+    return Values(each for each in values if each.kind is not Kind.NONE)
+
+
+def _is_row_count(node: cst.CSTNode) -> bool:
+    """`x.shape[0]` or `x.size(0)`."""
+    return "".join(syntax.text(node).split()).endswith((".shape[0]", ".size(0)"))
+
+
+def _branches(node: cst.CSTNode) -> list[cst.CSTNode]:
+    return [node.body, node.orelse] if type(node) is cst.IfExp else [node]
+
+
+def _is_bar(node: cst.CSTNode) -> bool:
+    name = syntax.last_name(node)
+    return type(node) is cst.Call and ("tqdm" in name or name == "track")

@@ -1,0 +1,1 @@
+"""Who runs this, and who catches what it raises?"""

@@ -1,0 +1,166 @@
+"""The chains of calls that lead to a node: what may run after what, and what catches its errors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint.analysis import syntax
+from loaderlint.analysis.inference.inference import Inference
+from loaderlint.analysis.inference.values import Kind
+from loaderlint.source.tree import module_of, place_of
+
+Chain = tuple[cst.CSTNode, ...]
+"""Outermost first. A link that is no call hands a function over, to be run at any later time."""
+
+_MOST_STEPS = 400
+_CONSTRUCTORS = ("__init__", "__post_init__")
+_INTERRUPTS = ("KeyboardInterrupt", "SystemExit", "ImportError", "ModuleNotFoundError")
+
+
+class CallChains:
+    def __init__(self, values: Inference) -> None:
+        self._values = values
+        self._project = values.project
+        self._classes = values.classes
+        self._known: dict[cst.CSTNode, list[cst.CSTNode]] = {}
+
+    def may_follow(
+        self, later: cst.CSTNode, earlier: cst.CSTNode, since: cst.CSTNode | None = None
+    ) -> bool:
+        """Whether `later` may run once `earlier` has. A class stands for its constructions.
+
+        With `since`, an assignment, only until that runs again.
+        """
+        scope = syntax.scope_of(since) if since else None
+        starts = self.mentions(earlier) if type(earlier) is cst.ClassDef else []
+        lates, earlies = self._chains([later], scope), self._chains(starts or [earlier], scope)
+        if lates is None or earlies is None:
+            return True
+        return any(self._follows(late, early, since) for late in lates for early in earlies)
+
+    def handler_of(self, node: cst.CSTNode) -> cst.CSTNode | None:
+        """A `try` or `with suppress(...)` that may catch its errors, also in a caller."""
+        for chain in self._chains([node], None) or [(node,)]:
+            for link in reversed(chain):
+                if link is not node and type(link) is not cst.Call:
+                    break
+                if handler := _handler_around(link):
+                    return handler
+        return None
+
+    def mentions(self, definition: cst.CSTNode) -> list[cst.CSTNode]:
+        """The calls of a function or class, and the places that hand it over."""
+        if definition not in self._known:
+            self._known[definition] = list(dict.fromkeys(self._mentions(definition)))
+        return self._known[definition]
+
+    def _chains(self, nodes: list[cst.CSTNode], scope: cst.CSTNode | None) -> list[Chain] | None:
+        """None if they are too many, as with recursion."""
+        found: list[Chain] = []
+        pending: list[Chain] = [(node,) for node in nodes]
+        for _ in range(_MOST_STEPS):
+            if not pending:
+                return found
+            chain = pending.pop()
+            function = syntax.enclosing_function(chain[0])
+            links = self.mentions(function) if function and function is not scope else []
+            pending += ((link, *chain) for link in links)
+            found += [] if links else [chain]
+        return None
+
+    def _mentions(self, definition: cst.CSTNode) -> Iterator[cst.CSTNode]:
+        if type(definition) is cst.ClassDef:
+            for each in (definition, *self._classes.subclasses(definition)):
+                yield from map(_call_or_self, self._references(each))
+        elif type(definition) is not cst.FunctionDef:
+            yield definition
+        elif (cls := syntax.owner_class(definition)) and definition.name.value in _CONSTRUCTORS:
+            yield from self.mentions(cls)
+        else:
+            found = list(self._references(definition))
+            yield from found if syntax.is_generator(definition) else map(_call_or_self, found)
+            if cls and (not found or definition.name.value in ("forward", "__getitem__")):
+                # A hook or an operator: whoever has an instance may run it.
+                yield from (getattr(each, "func", each) for each in self.mentions(cls))
+
+    def _references(self, definition: cst.FunctionDef | cst.ClassDef) -> Iterator[cst.CSTNode]:
+        name, is_method = definition.name.value, bool(syntax.owner_class(definition))
+        nodes: list[cst.CSTNode] = []
+        if syntax.enclosing_function(definition) and not is_method:
+            nodes += place_of(definition).tree.names.get(name, ())
+        else:
+            for module in self._project.dependents(module_of(definition), name):
+                for spelled in (name, *module.aliases_of(name)):
+                    for tree in map(module.parse, module.parts_with(spelled)):
+                        nodes += tree.attributes.get(spelled, ())
+                        nodes += () if is_method else tree.names.get(spelled, ())
+        for node in nodes:
+            if not syntax.is_target(node) and not _is_inspected(node):
+                found = self._values.of(node)
+                is_unknown = any((v.source or v).kind is Kind.UNKNOWN for v in found)
+                is_it = any(each.owner is definition and not each.instance_of for each in found)
+                if is_it or (is_method and is_unknown):
+                    yield node
+
+    def _follows(self, late: Chain, early: Chain, since: cst.CSTNode | None) -> bool:
+        root, other = syntax.enclosing_function(late[0]), syntax.enclosing_function(early[0])
+        is_deferred = any(type(link) is not cst.Call for link in late[:-1])
+        if root is not other:
+            if root is None:
+                return is_deferred and module_of(late[0]) is module_of(early[0])
+            is_method = syntax.owner_class(root) and syntax.function_name(root) not in _CONSTRUCTORS
+            return bool(is_method or is_deferred or syntax.decorators(root))
+        if module_of(late[0]) is not module_of(early[0]):
+            importers = self._project.index.dependents(module_of(early[0]).path)
+            return module_of(late[0]).path in importers
+        # A function that nothing in sight calls may be called again.
+        if root and since is None and syntax.function_name(root) != "main":
+            return True
+        for depth, (one, another) in enumerate(zip(late, early, strict=False)):
+            if syntax.enclosing_function(one) is not syntax.enclosing_function(another):
+                return True
+            loops = {*syntax.enclosing_loops(one)} & {*syntax.enclosing_loops(another)}
+            if any(since is None or not syntax.contains(loop, since) for loop in loops):
+                return True
+            if one is not another:
+                is_deferred = any(type(link) is not cst.Call for link in late[depth:-1])
+                return is_deferred or _stands_after(one, another)
+            if type(one) is not cst.Call and late[depth + 1 :]:
+                return True
+        return False
+
+
+def _stands_after(one: cst.CSTNode, another: cst.CSTNode) -> bool:
+    opposite = {syntax.Condition(test, not holds) for test, holds in syntax.conditions(another)}
+    if opposite.intersection(syntax.conditions(one)) or syntax.contains(another, one):
+        return False
+    return syntax.order_after(one) >= syntax.order_after(another)
+
+
+def _call_or_self(node: cst.CSTNode) -> cst.CSTNode:
+    call = syntax.parent(node)
+    return call if type(call) is cst.Call and call.func is node else node
+
+
+def _is_inspected(node: cst.CSTNode) -> bool:
+    """`Base` in `class A(Base)`, `Base.x`, `super(Base, self)`, `isinstance` or an annotation."""
+    above = syntax.parent(node)
+    user = syntax.parent(above) if type(above) is cst.Arg else None
+    if user and (type(user) is cst.ClassDef or syntax.last_name(user) in ("super", "isinstance")):
+        return True
+    return type(above) in (cst.Attribute, cst.Annotation)
+
+
+def _handler_around(node: cst.CSTNode) -> cst.CSTNode | None:
+    for child, above in syntax.lineage(node):
+        if isinstance(above, (cst.Try, cst.TryStar)) and child is above.body:
+            if any(
+                not h.type or syntax.last_name(h.type) not in _INTERRUPTS for h in above.handlers
+            ):
+                return above
+        elif type(above) is cst.With and child is above.body:
+            if any(syntax.last_name(each.item) in ("suppress", "raises") for each in above.items):
+                return above
+    return None

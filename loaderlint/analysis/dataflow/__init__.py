@@ -1,0 +1,1 @@
+"""What reaches this expression, and where does it go?"""

@@ -1,0 +1,1 @@
+"""What is this value? Its kind, dtype, rank and size."""

@@ -1,0 +1,132 @@
+"""What loaders and dataset wrappers were constructed with."""
+
+from __future__ import annotations
+
+import libcst as cst
+
+from loaderlint.analysis import syntax
+from loaderlint.analysis.inference.calls import Calls
+from loaderlint.analysis.inference.classes import Classes
+from loaderlint.analysis.inference.containers import Containers
+from loaderlint.analysis.inference.evaluator import Evaluator
+from loaderlint.analysis.inference.values import (
+    NONE,
+    NOTHING,
+    UNKNOWN,
+    Frame,
+    Kind,
+    Value,
+    Values,
+    constant,
+    just,
+)
+from loaderlint.source.tree import once_per_node, place_of
+
+POSITIONS = (
+    *("dataset", "batch_size", "shuffle", "sampler", "batch_sampler", "num_workers"),
+    *("collate_fn", "pin_memory", "drop_last", "timeout", "worker_init_fn"),
+    *("multiprocessing_context", "generator"),
+)
+_DEFAULTS = {
+    "batch_size": constant(1),
+    "num_workers": constant(0),
+    "timeout": constant(0),
+    **dict.fromkeys(("shuffle", "pin_memory", "drop_last", "persistent_workers"), constant(False)),
+}
+_VIEWS = ("torch.utils.data.Subset", "torch.utils.data.random_split")
+_UNIONS = ("torch.utils.data.ConcatDataset", "torch.utils.data.ChainDataset")
+
+
+class PipelineObjects:
+    def __init__(
+        self, values: Evaluator, classes: Classes, calls: Calls, containers: Containers
+    ) -> None:
+        self._values = values
+        self._classes = classes
+        self._calls = calls
+        self._containers = containers
+
+    def built_by(self, call: cst.Call, frame: Frame | None = None) -> Value | None:
+        """The loader, if this very call constructs one. Cheap for the calls that do not."""
+        if call not in likely_constructions(place_of(call).tree.nodes[0]):
+            return None
+        if not self._values.of(call.func, frame).may_be(Kind.LIBRARY, Kind.CLASS):
+            return None
+        found = self._values.of(call, frame).of(Kind.LOADER)
+        return next((each for each in found if each.node is call), None)
+
+    def argument(self, loader: Value, name: str) -> Values:
+        """What the loader was given for one of `DataLoader`'s parameters, or its default."""
+        call, frame = self._base_call(loader)
+        if call is None:
+            return UNKNOWN
+        if name == "num_workers" and (threads := self._has_thread_workers(loader)) is not False:
+            return constant(0) if threads else UNKNOWN
+        is_stock = loader.name.startswith(("torch.", "torchdata.")) or loader.owner is not None
+        positions = POSITIONS if is_stock else POSITIONS[: 3 if "geometric" in loader.name else 1]
+        position = positions.index(name) if name in positions else None
+        found = self._calls.keyword(call, name, position, frame)
+        return found if found is not None else _DEFAULTS.get(name, NONE)
+
+    def wrapped(self, dataset: Value) -> Values:
+        """What a `Subset`, a split or a `ConcatDataset` draws from. Empty for other values."""
+        if dataset.call is None or dataset.name not in (*_VIEWS, *_UNIONS):
+            return NOTHING
+        inner = syntax.argument(
+            dataset.call, "dataset" if dataset.name in _VIEWS else "datasets", 0
+        )
+        found = self._values.of(inner, dataset.frame) if inner else UNKNOWN
+        return found if dataset.name in _VIEWS else self._containers.elements(found)
+
+    def unwrapped(self, datasets: Values, depth: int = 0) -> Values:
+        return Values.union(
+            self.unwrapped(inner, depth + 1)
+            if depth < 5 and (inner := self.wrapped(each))
+            else just(each)
+            for each in datasets
+        )
+
+    def _has_thread_workers(self, loader: Value) -> bool | None:
+        """MONAI's workers may be threads, which copy nothing and so count as no workers."""
+        if loader.short_name != "ThreadDataLoader" and not loader.instance_of:
+            return False
+        given = self.argument(loader, "use_thread_workers")
+        return False if loader.instance_of and not given.known else given.truth
+
+    def _base_call(self, loader: Value) -> tuple[cst.Call | None, Frame | None]:
+        """The call that reaches `DataLoader.__init__`: for a subclass, its `super().__init__`."""
+        classes = self._classes
+        call, frame = loader.call, loader.frame
+        if not (cls := loader.instance_of):
+            return (call, frame) if loader.name else (None, None)
+        constructor = classes.method(cls, "__init__")
+        for _ in classes.lineage(cls):
+            if not (constructor and call):
+                break
+            frame = self._calls.frame(constructor, call, frame, loader)
+            inits = (c for c in syntax.walk(constructor, cst.Call) if _is_super_init(c))
+            call = next(inits, None)
+            owner = syntax.owner_class(constructor)
+            constructor = classes.method(owner, "__init__", inherited_only=True) if owner else None
+        return call, frame
+
+
+@once_per_node
+def likely_constructions(first: cst.CSTNode) -> dict[cst.Call, None]:
+    """The calls in this node's block that are named for a loader, or are given `num_workers`."""
+    tree = place_of(first).tree
+    renamed = tree.module.renamed
+    has_workers = "num_workers" in tree.block.text
+    return {
+        call: None
+        for call in tree.all(cst.Call)
+        if "Loader" in renamed.get(name := syntax.last_name(call), name)
+        or (has_workers and syntax.argument(call, "num_workers"))
+    }
+
+
+def _is_super_init(call: cst.Call) -> bool:
+    on = syntax.receiver(call)
+    return (
+        syntax.last_name(call) == "__init__" and on is not None and syntax.last_name(on) == "super"
+    )

@@ -1,0 +1,180 @@
+"""The answers to "what is this value?"."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+import libcst as cst
+
+from loaderlint.analysis.syntax import Function
+
+_MOST_ALTERNATIVES = 24
+_LONGEST_LITERAL = 4096
+
+
+class Kind(IntEnum):
+    UNKNOWN = auto()
+    NONE = auto()
+    BOOL = auto()
+    INT = auto()
+    FLOAT = auto()
+    STRING = auto()
+    PATH = auto()
+    LIST = auto()
+    TUPLE = auto()
+    SET = auto()
+    DICT = auto()
+    RANGE = auto()
+    ITERATOR = auto()
+    """Also generators, and the views of a dict."""
+    TENSOR = auto()
+    ARRAY = auto()
+    """A NumPy array, or one of its scalars."""
+    FRAME = auto()
+    SERIES = auto()
+    IMAGE = auto()
+    FILE = auto()
+    HDF5 = auto()
+    """An HDF5 file, group or table that has not been read."""
+    RNG = auto()
+    LOADER = auto()
+    DATASET = auto()
+    SAMPLER = auto()
+    BATCH = auto()
+    """What a loader yields, or a part of it."""
+    OBJECT = auto()
+    """Any other instance, of a project class or from a library call."""
+    LIBRARY = auto()
+    """A module, class or function from outside the project. Builtins have a bare name."""
+    MODULE = auto()
+    CLASS = auto()
+    FUNCTION = auto()
+    METHOD = auto()
+    """An attribute, `name`, of `source`, whose code is not in the project."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Frame:
+    """One way into a function. Given with an expression, it narrows parameters and `self`."""
+
+    function: Function
+    call: cst.Call | None = None
+    caller: Frame | None = None
+    receiver: Value | None = None
+    depth: int = 0
+
+
+class Value(NamedTuple):
+    kind: Kind
+    node: cst.CSTNode | None = None
+    """The expression that made it, where there is one."""
+    frame: Frame | None = None
+    """The frame in which to evaluate the parts of `node`."""
+    name: str = ""
+    """The library name it is, or was made by: `numpy.load`. A module's path."""
+    owner: cst.CSTNode | None = None
+    """The project function or class it is, or the class it is an instance of."""
+    source: Value | None = None
+    """What it was derived from: a method's object, an iterator's iterable, a batch's loader."""
+    literal: object = None
+    """The constant it is, if that is known."""
+
+    @property
+    def instance_of(self) -> cst.ClassDef | None:
+        is_instance = self.kind is not Kind.CLASS and type(self.owner) is cst.ClassDef
+        return self.owner if is_instance and isinstance(self.owner, cst.ClassDef) else None
+
+    @property
+    def call(self) -> cst.Call | None:
+        return self.node if type(self.node) is cst.Call else None
+
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition(".")[2]
+
+
+UNKNOWN_VALUE = Value(Kind.UNKNOWN)
+_PLACEHOLDERS = (Kind.UNKNOWN, Kind.NONE)
+
+
+class Values(tuple[Value, ...]):
+    """Everything an expression may be. `Kind.UNKNOWN` stands for what could not be followed."""
+
+    __slots__ = ()
+
+    @classmethod
+    def union(cls, groups: Iterable[Iterable[Value]]) -> Values:
+        if type(groups) is list and len(groups) == 1 and type(groups[0]) is Values:
+            if len(groups[0]) < 2:
+                return groups[0]
+        merged: list[Value] = []
+        for group in groups:
+            merged += group
+        if len(merged) > 1:
+            merged = list(dict.fromkeys(merged))
+            if len(merged) > _MOST_ALTERNATIVES:
+                merged[_MOST_ALTERNATIVES:] = [UNKNOWN_VALUE]
+        return cls(merged)
+
+    def of(self, *kinds: Kind) -> Values:
+        if len(self) == 1:
+            return self if self[0].kind in kinds else NOTHING
+        return Values([value for value in self if value.kind in kinds])
+
+    @property
+    def known(self) -> Values:
+        """Less the unknown ones and `None`, which is mostly a placeholder."""
+        if len(self) == 1:
+            return NOTHING if self[0].kind in _PLACEHOLDERS else self
+        return Values([value for value in self if value.kind not in _PLACEHOLDERS])
+
+    def may_be(self, *kinds: Kind) -> bool:
+        if len(self) == 1:
+            return self[0].kind in kinds
+        return True in [value.kind in kinds for value in self]
+
+    def seems(self, *kinds: Kind) -> bool:
+        """Everything known about it says so. Enough to report; not enough for a safe fix."""
+        return self.known.surely(*kinds)
+
+    def surely(self, *kinds: Kind) -> bool:
+        if len(self) == 1:
+            return self[0].kind in kinds
+        return bool(self) and False not in [value.kind in kinds for value in self]
+
+    @property
+    def constant(self) -> object:
+        """The one constant that it always is, else None."""
+        literals = {value.literal for value in self}
+        return literals.pop() if len(literals) == 1 else None
+
+    @property
+    def truth(self) -> bool | None:
+        """Whether it is always true or always false, else None."""
+        answers = {
+            False if v.kind is Kind.NONE else None if v.literal is None else bool(v.literal)
+            for v in self
+        }
+        return answers.pop() if len(answers) == 1 else None
+
+
+NOTHING = Values()
+UNKNOWN = Values([UNKNOWN_VALUE])
+NONE = Values([Value(Kind.NONE)])
+_LITERAL_KINDS = {bool: Kind.BOOL, int: Kind.INT, float: Kind.FLOAT, str: Kind.STRING}
+
+
+def just(value: Value) -> Values:
+    return Values((value,))
+
+
+def constant(literal: object) -> Values:
+    kind = _LITERAL_KINDS.get(type(literal))
+    # Doubling a string, or squaring a number, line after line would take exponential memory.
+    size = len(literal) if type(literal) is str else getattr(literal, "bit_length", int)()
+    return (
+        just(Value(kind, literal=literal if size < _LONGEST_LITERAL else None)) if kind else UNKNOWN
+    )

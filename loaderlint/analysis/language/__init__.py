@@ -1,1 +1,0 @@
-"""Python itself: scopes, values, calls, classes and containers."""

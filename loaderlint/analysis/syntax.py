@@ -1,0 +1,368 @@
+"""Questions about a node that need no inference: where it stands, and how it is spelled."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import NamedTuple, TypeVar, cast
+
+import libcst as cst
+
+from loaderlint.source.edits import Span
+from loaderlint.source.tree import Place, place_of
+from loaderlint.source.tree import module_of as module_of
+
+N = TypeVar("N", bound=cst.CSTNode)
+Function = cst.FunctionDef | cst.Lambda
+Comprehension = cst.ListComp | cst.SetComp | cst.DictComp | cst.GeneratorExp
+Loop = cst.For | cst.While | Comprehension
+
+FUNCTIONS = (cst.FunctionDef, cst.Lambda)
+COMPREHENSIONS = (cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp)
+LOOPS = (cst.For, cst.While, *COMPREHENSIONS)
+_FUNCTIONS = frozenset(FUNCTIONS)
+_LOOPS = frozenset(LOOPS)
+_SUITES = frozenset({cst.IndentedBlock, cst.Module, cst.ClassDef})
+_UNPACKING = frozenset({cst.Element, cst.StarredElement, cst.Tuple, cst.List})
+_BINDING_FIELDS: dict[type, str] = {
+    **dict.fromkeys((cst.Param, cst.FunctionDef, cst.ClassDef, cst.AsName), "name"),
+    **dict.fromkeys((cst.AssignTarget, cst.AnnAssign, cst.AugAssign, cst.NamedExpr), "target"),
+    **dict.fromkeys((cst.For, cst.CompFor), "target"),
+}
+_SMALL_SUBTREE = 8
+_EXITS = frozenset({cst.Return, cst.Raise, cst.Break, cst.Continue})
+
+
+def parent(node: cst.CSTNode) -> cst.CSTNode | None:
+    place: Place | None = getattr(node, "place", None)
+    return place.parent if place else None
+
+
+def ancestors(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+    """From the parent up to the module."""
+    while place := getattr(node, "place", None):
+        node = place.parent
+        yield node
+
+
+def lineage(node: cst.CSTNode) -> Iterator[tuple[cst.CSTNode, cst.CSTNode]]:
+    """Each `(child, parent)` pair from the node up to, and including, its function."""
+    while place := getattr(node, "place", None):
+        yield node, place.parent
+        node = place.parent
+        if node is place.function:
+            return
+
+
+def walk(node: cst.CSTNode, *types: type[N]) -> list[N]:
+    """The nodes of exactly these types at or below `node`, nested functions included.
+
+    The methods of a top-level class are parsed apart: ask `ctx.classes` for them.
+    """
+    return _below(place_of(node), types)
+
+
+def walk_own(node: cst.CSTNode, *types: type[N]) -> list[N]:
+    """Like `walk`, less what stands in functions defined below `node`."""
+    place = place_of(node)
+    found = _below(place, types)
+    # A function's own place names the one around it.
+    if not found or (place.tree.last_function <= place.first and type(node) not in types):
+        return found
+    function = node if type(node) in _FUNCTIONS else place.function
+    return [each for each in found if place_of(each).function is function]
+
+
+def _below(place: Place, types: tuple[type[N], ...]) -> list[N]:
+    nodes, first, last = place.tree.nodes, place.first, place.last
+    if last - first < _SMALL_SUBTREE:
+        return [n for n in nodes[first:last] if type(n) in types]  # type: ignore[misc]
+    found: list[int] = []
+    for each in types:
+        if indices := place.tree.indices_by_type.get(each):
+            found += indices[bisect_left(indices, first) : bisect_left(indices, last)]
+    if len(types) > 1:
+        found.sort()
+    return [nodes[index] for index in found] if found else []  # type: ignore[misc]
+
+
+def attributes_named(near: cst.CSTNode, name: str) -> list[cst.Attribute]:
+    """Every `x.name` in the method or top-level statement that holds `near`."""
+    return place_of(near).tree.attributes.get(name, [])
+
+
+def contains(outer: cst.CSTNode, inner: cst.CSTNode) -> bool:
+    """Whether `inner` is `outer` or stands below it."""
+    around: Place | None = getattr(outer, "place", None)
+    place: Place | None = getattr(inner, "place", None)
+    if around and place and around.tree is place.tree:
+        return around.first <= place.first < around.last
+    # Only these reach beyond their own block.
+    return (type(outer) is cst.Module or type(outer) is cst.ClassDef) and outer in ancestors(inner)
+
+
+def order(node: cst.CSTNode) -> tuple[int, int]:
+    """A key that sorts one file's statements as they are written."""
+    place = place_of(node)
+    return place.tree.block.start, place.first
+
+
+def order_after(node: cst.CSTNode) -> tuple[int, int]:
+    """The `order` of whatever follows the node."""
+    place = place_of(node)
+    return place.tree.block.start, place.last
+
+
+def span(node: cst.CSTNode) -> Span:
+    """The node's offsets in its file, its own parentheses included."""
+    return place_of(node).tree.span(node)
+
+
+def text(node: cst.CSTNode) -> str:
+    """The node as the user wrote it."""
+    start, end = span(node)
+    return module_of(node).document.text[start:end]
+
+
+def quote(node: cst.CSTNode, limit: int = 48) -> str:
+    """The node for a message: on one line, shortened, in backticks."""
+    line = " ".join((dotted(node) or text(node)).split())
+    return f"`{line}`" if len(line) <= limit else f"`{line[: limit - 3]}...`"
+
+
+def same(left: cst.CSTNode, right: cst.CSTNode) -> bool:
+    """Whether two nodes are spelled alike, layout aside."""
+    if type(left) is not type(right):
+        return False
+    if name := dotted(left):
+        return name == dotted(right)
+    # Most pairs differ in their names, and finding a tree's positions costs more than that test.
+    if left is right or _outline(left) != _outline(right):
+        return left is right
+    return "".join(text(left).split()) == "".join(text(right).split())
+
+
+def _outline(node: cst.CSTNode) -> list[object]:
+    place = place_of(node)
+    below = place.tree.nodes[place.first : place.last]
+    return [dotted(each) or type(each) for each in below]
+
+
+def dotted(node: cst.CSTNode) -> str:
+    """`a.b.c` for a name with attributes, else an empty string."""
+    if type(node) is cst.Name:
+        return node.value
+    if type(node) is cst.Attribute and (base := dotted(node.value)):
+        return f"{base}.{node.attr.value}"
+    return ""
+
+
+def last_name(node: cst.CSTNode) -> str:
+    """`c` for `c`, `a.b.c`, `a.c(...)` and `a.c[...]`, else an empty string."""
+    if type(node) is cst.Name:
+        return node.value
+    if type(node) is cst.Attribute:
+        return node.attr.value
+    if type(node) is cst.Call:
+        return node.func.attr.value if type(node.func) is cst.Attribute else last_name(node.func)
+    return last_name(node.value) if type(node) is cst.Subscript else ""
+
+
+def root_name(node: cst.CSTNode) -> cst.Name | None:
+    """`a` in `a.b[i].c()`."""
+    if type(node) is cst.Attribute or type(node) is cst.Subscript:
+        return root_name(node.value)
+    if type(node) is cst.Call:
+        return root_name(node.func)
+    return node if type(node) is cst.Name else None
+
+
+def receiver(call: cst.Call) -> cst.BaseExpression | None:
+    """`a` in `a.f(...)`."""
+    return call.func.value if type(call.func) is cst.Attribute else None
+
+
+def positional(call: cst.Call) -> list[cst.BaseExpression]:
+    """The positional arguments, up to any `*args`."""
+    found = []
+    for arg in call.args:
+        if arg.star or arg.keyword:
+            break
+        found.append(arg.value)
+    return found
+
+
+def argument(call: cst.Call, name: str, position: int | None = None) -> cst.BaseExpression | None:
+    """An argument given by keyword or by position."""
+    for arg in call.args:
+        if arg.keyword and arg.keyword.value == name:
+            return arg.value
+    if position is None or position >= len(call.args):
+        return None
+    given = positional(call)
+    return given[position] if position < len(given) else None
+
+
+def single_index(subscript: cst.Subscript) -> cst.BaseExpression | None:
+    """`i` in `a[i]`; None for a slice or several indices."""
+    first = subscript.slice[0].slice
+    return first.value if len(subscript.slice) == 1 and type(first) is cst.Index else None
+
+
+def parameters(function: Function) -> list[cst.Param]:
+    """Those that can be given by position."""
+    return [*function.params.posonly_params, *function.params.params]
+
+
+def decorators(function: Function | cst.ClassDef) -> list[str]:
+    """The last name of each decorator."""
+    listed = getattr(function, "decorators", ())
+    return [last_name(each.decorator) for each in listed] if listed else []
+
+
+def function_name(function: Function) -> str:
+    return function.name.value if type(function) is cst.FunctionDef else "lambda"
+
+
+def statement_of(node: cst.CSTNode) -> cst.CSTNode:
+    """The line of simple statements, or the compound statement, that holds the node."""
+    while (place := getattr(node, "place", None)) and type(place.parent) not in _SUITES:
+        node = place.parent
+    return node
+
+
+def scope_of(node: cst.CSTNode) -> cst.CSTNode:
+    """The function, class or module in which the node is evaluated or its name is bound."""
+    place: Place | None = getattr(node, "place", None)
+    return place.scope if place else node
+
+
+def enclosing_function(node: cst.CSTNode) -> Function | None:
+    place: Place | None = getattr(node, "place", None)
+    return place.function if place else None
+
+
+def enclosing_class(node: cst.CSTNode) -> cst.ClassDef | None:
+    while place := getattr(node, "place", None):
+        node = place.parent
+        if type(node) is cst.ClassDef:
+            return node
+    return None
+
+
+def owner_class(function: cst.CSTNode) -> cst.ClassDef | None:
+    """The class of which this function is a method."""
+    scope = scope_of(function)
+    return scope if type(scope) is cst.ClassDef and type(function) is cst.FunctionDef else None
+
+
+def enclosing_loops(node: cst.CSTNode) -> list[Loop]:
+    """The loops of this function that repeat the node, innermost first."""
+    found: list[Loop] = []
+    child = node
+    while (place := getattr(child, "place", None)) and place.parent is not place.function:
+        above = place.parent
+        if type(above) is cst.For:
+            if child is above.body:
+                found.append(above)
+        elif type(above) in _LOOPS and child is not getattr(above, "orelse", None):
+            loop = cast(Loop, above)
+            if not ((header := loop_header(loop)) and contains(header.iter, node)):
+                found.append(loop)
+        child = above
+    return found
+
+
+def loop_header(loop: Loop) -> cst.For | cst.CompFor | None:
+    """What has the loop's `target` and `iter`; None for `while`."""
+    if isinstance(loop, cst.While):
+        return None
+    return loop if isinstance(loop, cst.For) else loop.for_in
+
+
+class Condition(NamedTuple):
+    test: cst.BaseExpression
+    holds: bool
+    """False where the node is in the `else` branch."""
+
+
+def conditions(node: cst.CSTNode, within: cst.CSTNode | None = None) -> list[Condition]:
+    """The `if` tests that decide whether the node runs, up to `within` or its function."""
+    found = []
+    for child, above in lineage(node):
+        if above is within:
+            break
+        if (type(above) is cst.If or type(above) is cst.IfExp) and child is not above.test:
+            found.append(Condition(above.test, child is above.body))
+    return found
+
+
+def early_exits(node: cst.CSTNode, within: cst.CSTNode | None = None) -> list[Condition]:
+    """The tests of earlier `if ...: return` (or `continue`, `raise`) that the node is behind."""
+    found = []
+    for child, above in lineage(node):
+        if above is within:
+            break
+        if type(above) is cst.IndentedBlock:
+            for earlier in above.body:
+                if earlier is child:
+                    break
+                if type(earlier) is cst.If and not earlier.orelse and exit_of(earlier.body):
+                    found.append(Condition(earlier.test, False))
+    return found
+
+
+def exit_of(suite: cst.CSTNode) -> cst.CSTNode | None:
+    """The `return`, `raise`, `break` or `continue` that a suite ends with."""
+    last = suite
+    while type(last) in (cst.IndentedBlock, cst.SimpleStatementLine, cst.SimpleStatementSuite):
+        last = last.body[-1]  # type: ignore[attr-defined]
+    return last if type(last) in _EXITS else None
+
+
+def is_generator(function: Function) -> bool:
+    return bool(walk_own(function, cst.Yield))
+
+
+def is_target(node: cst.CSTNode) -> bool:
+    """Whether a name, attribute or subscript is assigned to, rather than read."""
+    if (place := getattr(node, "place", None)) is None:
+        return False
+    above = place.parent
+    while type(above) in _UNPACKING:
+        node, above = above, place_of(above).parent
+    field = _BINDING_FIELDS.get(type(above))
+    return field is not None and getattr(above, field) is node
+
+
+def assigned_value(target: cst.CSTNode) -> cst.BaseExpression | None:
+    """`value` in `target = value`, also pairwise in `a, target = x, value`."""
+    above = parent(target)
+    if type(above) is cst.AssignTarget:
+        above = parent(above)
+    if type(above) is cst.Assign or type(above) is cst.AnnAssign or type(above) is cst.NamedExpr:
+        return above.value if above.value is not target else None
+    if type(above) is cst.Element and isinstance(targets := parent(above), (cst.Tuple, cst.List)):
+        values = assigned_value(targets)
+        if isinstance(values, (cst.Tuple, cst.List)) and len(values.elements) == len(
+            targets.elements
+        ):
+            pairs = zip(targets.elements, values.elements, strict=True)
+            return next(value.value for element, value in pairs if element is above)
+    return None
+
+
+def targets_of(value: cst.CSTNode) -> list[cst.BaseExpression]:
+    """What an expression is assigned to, also pairwise."""
+    above = parent(value)
+    if type(above) is cst.Assign:
+        return [each.target for each in above.targets if above.value is value]
+    if type(above) is cst.AnnAssign or type(above) is cst.NamedExpr:
+        return [above.target] if above.value is value else []
+    if type(above) is not cst.Element:
+        return []
+    return [
+        element.value
+        for targets in targets_of(place_of(above).parent)
+        if isinstance(targets, (cst.Tuple, cst.List))
+        for element in targets.elements
+        if assigned_value(element.value) is value
+    ]

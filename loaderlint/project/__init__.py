@@ -1,0 +1,1 @@
+"""Many files: discovery, the import index, and resolving a name to a file."""

@@ -1,0 +1,1 @@
+"""LL101 iterator-in-loop: the rule, with the analysis and fix that only it needs."""

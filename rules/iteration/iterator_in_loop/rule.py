@@ -1,0 +1,142 @@
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint import Context, Finding, Fix, Rule, Severity, Withheld, attempt, syntax
+
+from .keep_iterator import keep_iterator
+
+_STARTS = r"iter(?<![\w.]iter)\((?![\w.]+\.(?:values|keys|items|parameters)\(\)\))"
+_TAKES_FROM_WRAPPER = r"next\((?:zip|(?:\w+\.)?islice)\("
+# A `break` at the depth of a loop's first statement. Most loops break only under an `if`.
+_ENDS_IN_BREAK = (
+    r"for\s(?:[^:]{0,300}|[^\n]*):"
+    r"(?:[^\n]*|\s*\n(?=([\t\x20]+)\S)(?>(?:\1[^\n]*|[\t\x20]*)\n)*?\1(?:\S[^\n]*;\s*)?)break"
+)
+_REMEDY = "keep one iterator and start another when it ends"
+
+
+class IteratorInLoop(Rule):
+    """A loader is started again at every step, for one batch.
+
+    ## What it reports
+
+    `next(iter(loader))`, `iter(loader).next()`, `it = iter(loader)` followed by `next(it)`, or a
+    `for` loop that ends at once, where it runs at every step: in a loop, in a helper that a loop
+    calls, or in a hook such as `training_step`. It is an error where the loader does not shuffle,
+    and otherwise a warning. That includes a loader inside `zip` or `islice`, one of several that
+    the steps come back to, and one that is built anew from the same arguments.
+
+    It stays silent on a refill after `StopIteration`, one iterator for each epoch, a different
+    loader on each pass, occasional previews, and a loader whose one batch is the whole dataset.
+
+    ## Why
+
+    Each `iter(loader)` begins a new pass. Unshuffled, every step gets the same first batch.
+    Shuffled, every step pays for shuffling the whole dataset and for starting the workers, and
+    what they prefetch is thrown away.
+
+    ## Example
+
+    ```python
+    from torch.utils.data import DataLoader
+
+
+    def train(model, dataset, steps):
+        loader = DataLoader(dataset, batch_size=64, shuffle=True)
+        for _ in range(steps):
+            x, y = next(iter(loader))
+            model.update(x, y)
+    ```
+
+    ## Remedy
+
+    Keep one iterator, and start another when it ends. A bare `iter` above the loop raises
+    `StopIteration` after one pass, and `itertools.cycle` keeps every batch and never reshuffles.
+
+    ```python
+    from torch.utils.data import DataLoader
+
+
+    def endless(loader):
+        while True:
+            yield from loader
+
+
+    def train(model, dataset, steps):
+        batches = endless(DataLoader(dataset, batch_size=64, shuffle=True))
+        for _ in range(steps):
+            x, y = next(batches)
+            model.update(x, y)
+    ```
+
+    ## Fix safety
+
+    Unsafe, because the batches change: the steps now walk through the data. They have never had a
+    short batch, so each pass stops before it, as with `drop_last=True`. Where the batches cannot be
+    counted, as in a stream, the last is left out whatever its size. In a loop, the fix starts a
+    restarting generator above the outermost loop in which the loader stays the same. In a helper or
+    hook, inside a `try`, or where the loader is rebound, it keeps one iterator for each loader
+    object.
+
+    It is measured where the source does not show how the loader makes its batches. It is withheld
+    where the data or sampler changes between steps; for a loader that is built anew or is one of
+    several; and where a short batch cannot be told in advance, as behind a wrapper or a batch
+    sampler, until `drop_last=True` rules it out.
+
+    ## When to ignore it
+
+    Where the same batch is wanted each time, as in a test that overfits one batch. Drawing it once
+    above the loop says so, and is faster.
+    """
+
+    code = "LL101"
+    name = "iterator-in-loop"
+    gate = (
+        f"*next iter ?{_STARTS} ~{_STARTS}",
+        r"*next __iter__ ~\.__iter__\(",
+        "next enumerate *oader",
+        f"for break *oader ~{_ENDS_IN_BREAK}",
+        f"next ?{_TAKES_FROM_WRAPPER} ~{_TAKES_FROM_WRAPPER}",
+        r"for return *oader ~oader\)?:\s+return\s",
+    )
+
+    def check(self, ctx: Context) -> Iterator[Finding]:
+        for node in ctx.nodes(cst.Call, cst.For):
+            draw = ctx.draws.first_draw(node)
+            if draw is None:
+                continue
+            repetition = ctx.loops.per_step(draw.start, constant=[draw.iterable])
+            inputs = None if repetition else ctx.draws.rebuilt_from(draw)
+            if inputs:
+                repetition = ctx.loops.per_step(draw.start, constant=inputs)
+            if repetition is None or (loaders := ctx.draws.restarted_loaders(draw)) is None:
+                continue
+            name = syntax.quote(draw.iterable)
+            is_first = bool(loaders) and not inputs and "islice" not in draw.wrappers
+            is_stuck = is_first and all(map(ctx.draws.repeats_first_batch, loaders))
+            if is_stuck:
+                effect = "it does not shuffle, so only its first batch is ever used"
+            elif any(map(ctx.loaders.has_workers, loaders)):
+                effect = "each step starts its workers and discards what they prefetch"
+            elif loaders and all(map(ctx.loaders.shuffles, loaders)):
+                effect = "each step shuffles the whole dataset to take one batch"
+            else:
+                effect = "each step pays for starting a pass, to take one batch from it"
+            fix: Fix | Withheld = Withheld("the loader must first be built outside the loop")
+            if not inputs:
+                fix = attempt(keep_iterator, ctx, draw, repetition, loaders, corrects_data=is_stuck)
+            is_hook = isinstance(repetition.cause, cst.FunctionDef)
+            yield ctx.finding(
+                draw.node,
+                f"{name} is {'built and ' if inputs else ''}started again at every step: {effect}"
+                + ("" if isinstance(fix, Fix) else f"; {_REMEDY}"),
+                severity=Severity.ERROR if is_stuck else Severity.WARNING,
+                help=f"{_REMEDY.capitalize()}. `itertools.cycle` would keep every batch.",
+                related=[
+                    (repetition.cause, "called for every step" if is_hook else "repeated here"),
+                    *((call, "through this call") for call in repetition.calls[-1:]),
+                    *((loader.call, "loader built here") for loader in loaders[:1]),
+                ],
+                fix=fix,
+            )

@@ -1,0 +1,127 @@
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint import Context, Finding, Rule, Severity, Values, attempt, syntax
+
+from .._gates import LISTS_A_LOADER, STORES_A_BATCH
+from .keep_copies import keep_copies
+from .retention import Kept, Retention
+
+_PINNED = "its pinned memory is never reused, so every batch has to allocate more"
+_SHARED = "each tensor from a worker holds a file descriptor, until none are left"
+
+
+class RetainedBatches(Rule):
+    """Batches from a pinned or multi-worker loader are kept.
+
+    ## What it reports
+
+    A batch, a part of one or a view of it that every step adds to a list, dict or queue, and a
+    `list(loader)` that is kept, where the loader has `pin_memory=True` or workers. `.numpy()`,
+    `.cpu()` and `.detach()` share the batch's memory, so they count. It is a note where the source
+    does not show those settings, or where only labels are kept in pinned memory.
+
+    It stays silent on `.clone()`, `.tolist()`, `.item()`, model outputs, tensors moved to a device,
+    containers of bounded size, and unit tests.
+
+    ## Why
+
+    Pinned memory is slow to allocate, so torch reuses the blocks of earlier batches. Blocks that
+    are kept cannot be reused. The cost falls in the pinning thread, so `append` itself looks free.
+
+    A worker sends each tensor in shared memory, behind a file descriptor that stays open for as
+    long as the tensor lives. A long pass ends in "Too many open files". Turning `pin_memory` off
+    thus only trades the first fault for the second.
+
+    ## Example
+
+    ```python
+    from torch.utils.data import DataLoader
+
+
+    def cache(dataset):
+        cached = []
+        for images, labels in DataLoader(dataset, batch_size=16, num_workers=8, pin_memory=True):
+            cached.append((images, labels))
+        return cached
+    ```
+
+    ## Remedy
+
+    Keep a copy, which lives in ordinary memory.
+
+    ```python
+    from torch.utils.data import DataLoader
+
+
+    def cache(dataset):
+        cached = []
+        for images, labels in DataLoader(dataset, batch_size=16, num_workers=8, pin_memory=True):
+            cached.append((images.clone(), labels.clone()))
+        return cached
+    ```
+
+    ## Fix safety
+
+    Unsafe: it costs a copy, which is compact and not pinned. The fix uses `.clone()` for a tensor,
+    `.copy()` for an array, and `copy.deepcopy` where the source does not show what the batch holds.
+    Where the rest of the step may change the batch in place, the variable itself becomes the copy,
+    so that what is kept still sees the change. It is withheld where that is not enough.
+
+    ## When to ignore it
+
+    Where the loader has few batches, or where they are kept pinned on purpose, to be sent to a GPU
+    many times.
+    """
+
+    code = "LL105"
+    name = "retained-batches"
+    gate = (*LISTS_A_LOADER, *STORES_A_BATCH)
+
+    def check(self, ctx: Context) -> Iterator[Finding]:
+        for iterable, kept in _retained(ctx):
+            if not ctx.batches.is_in_test(iterable) and (
+                loaders := ctx.batches.whole_pass(iterable)
+            ):
+                yield from _report(ctx, kept, iterable, loaders)
+
+
+def _retained(ctx: Context) -> Iterator[tuple[cst.BaseExpression, Kept]]:
+    """What is kept of any iterable. A list that is not needed at all is LL103."""
+    listings = ctx.listings
+    for node in ctx.nodes(cst.For, cst.ListComp, cst.DictComp, cst.Call, cst.List):
+        listing = listings.at(node) if isinstance(node, cst.BaseExpression) else None
+        if listing and (listing.purpose or listings.is_deliberate(listing)):
+            continue
+        if isinstance(node, (cst.For, cst.ListComp, cst.DictComp)):
+            iterable = node.iter if isinstance(node, cst.For) else node.for_in.iter
+            yield from ((iterable, kept) for kept in Retention(ctx).kept_by(node))
+        elif listing:
+            yield listing.iterable, Kept(node, None, ())
+
+
+def _report(
+    ctx: Context, kept: Kept, iterable: cst.BaseExpression, loaders: Values
+) -> Iterator[Finding]:
+    pins = {ctx.loaders.argument(each, "pin_memory").truth for each in loaders}
+    shares = {Retention(ctx).holds_descriptors(each, kept.node) for each in loaders}
+    if True in pins:
+        is_proven = not kept.parts or any(part.is_input for part in kept.parts)
+        effect = _PINNED
+    elif shares != {False}:
+        is_proven = True in shares
+        effect = _SHARED if is_proven else f"if it has workers, {_SHARED}"
+    else:
+        return
+    what = syntax.quote(kept.parts[0].node) if len(kept.parts) == 1 else "The batch"
+    where = f" in {syntax.quote(kept.container)}" if kept.container else ""
+    inner = ctx.batches.wrapped(iterable) or [iterable]
+    yield ctx.finding(
+        kept.node,
+        f"{what} is kept{where} at every step over {syntax.quote(inner[0])}: {effect}",
+        severity=Severity.WARNING if is_proven else Severity.NOTE,
+        help="Keep a copy, such as `.clone()`. `.numpy()` and `.cpu()` do not make one.",
+        related=[(loader.call, "loader built here") for loader in loaders[:1]],
+        fix=attempt(keep_copies, ctx, kept, iterable, loaders),
+    )

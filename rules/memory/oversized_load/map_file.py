@@ -1,0 +1,178 @@
+"""The fix that turns `np.load` or `torch.load` into a memory map."""
+
+from typing import NamedTuple
+
+import libcst as cst
+
+from loaderlint import Context, Fix, Kind, Patch, Withheld, carriers, require, syntax
+
+from ... import _moved_code
+from ..._reasons import forbid
+from . import mappable, read_only
+from .lasting_writes import require_no_lasting_write
+from .preloads import Preload
+
+_MAPPED_FILE = '''
+class _MappedFile:
+    """A memory map that a spawned worker opens again, instead of being sent the data."""
+
+    def __init__(self, {parameters}):
+        self._args = {arguments}
+        self._data = {load}
+
+    def __reduce__(self):
+        return _MappedFile, self._args
+
+    def __len__(self):
+        return len(self._data)
+
+    def __getitem__(self, index):
+        return self._data[index]
+
+    def __getattr__(self, name):
+        return getattr(self._data, name)
+'''
+
+
+class _Mapped(NamedTuple):
+    call: cst.Call
+    path: cst.CSTNode
+    replaced: cst.CSTNode
+    """The call, or its conversion to a tensor."""
+
+
+def map_file(ctx: Context, cls: cst.ClassDef, load: Preload) -> Fix:
+    call, path = load.start.node, load.source
+    if type(call) is not cst.Call or not path or load.reader not in ("numpy.load", "torch.load"):
+        raise Withheld("only what `np.load` or `torch.load` reads can be mapped")
+    require(ctx.is_here(call), "the file is read in another module")
+    require(not any(arg.star for arg in call.args), "the load's arguments are not all shown")
+    conditions = mappable.path_conditions(ctx, path)
+    mappable.require_few_mappings(ctx, load)
+    views = ctx.writes.views_of(load.start)
+    stays_mapped = {each.place for each in load.kept} <= {each.place for each in views.kept}
+    require(stays_mapped, "the constructor converts the data, which reads all of it")
+    forbid(next(filter(_is_gathered, views.nodes), None), "copies the rows that it picks")
+    forbid(ctx.writes.write_to(load.start), "changes the data in place")
+    writer = ctx.file_writes.after(call, load.reader, path, load.start.route.frame)
+    forbid(writer, "may change the file while it is mapped")
+
+    names = dict.fromkeys(each.name for each in views.kept if each.name)
+    uses = [use for name in names for use in ctx.attributes.of(cls, name)]
+    reads = [each for each in uses if not syntax.is_target(each)]
+    for held in (each for name in names for each in ctx.stored.sample_reads(cls, name)):
+        forbid(ctx.writes.write_to(held), "changes the data in place")
+    stores = [each for each in uses if syntax.is_target(each)]
+    forbid(next(filter(carriers.is_changed_in_place, stores), None), "changes the data in place")
+    patch = ctx.patch()
+    replaced: cst.CSTNode = call
+    if load.reader == "torch.load":
+        conditions += mappable.torch_conditions(ctx, call, load)
+        message = "Memory-map the file, copy-on-write"
+    else:
+        # What names an `.npy` file is a path.
+        conditions = (
+            mappable.numpy_conditions(ctx, call, load, path, [*views.nodes, *reads]) or conditions
+        )
+        for name in names:
+            is_set = ctx.attributes.may_be_set_unseen(cls, name)
+            require(not is_set, f"other code may set `{name}` to something that is no array")
+        require_no_lasting_write(ctx, cls, names, uses)
+        if conversion := read_only.conversion_of(ctx, call, stores):
+            replaced, is_copied = conversion, True
+            conditions += read_only.convert_samples(ctx, patch, reads)
+        else:
+            is_copied = read_only.copy_samples(ctx, patch, call, reads, stores)
+        message = "Memory-map the file"
+        if is_copied:
+            message += ", and copy each sample out of it, so that a change to one no longer lasts"
+    if _may_be_pickled(ctx, cls):
+        _reopen_in_workers(ctx, patch, load, _Mapped(call, path, replaced), reads)
+    else:
+        patch.replace(replaced, _mapping(ctx, patch, call, path, {}))
+    return patch.fix(message, safe=False, only_if=conditions)
+
+
+def _mapping(
+    ctx: Context, patch: Patch, call: cst.Call, path: cst.CSTNode, renamed: dict[cst.CSTNode, str]
+) -> str:
+    """The call, changed to map the file."""
+    is_numpy = ctx.library_name(call) == "numpy.load"
+    keyword, value = ("mmap_mode", '"r"') if is_numpy else ("mmap", "True")
+    new = dict(renamed)
+    if not is_numpy and not ctx.value(path).surely(Kind.STRING):
+        # torch 2.1 maps only a `str`.
+        new[path] = f"str({renamed.get(path) or syntax.text(path)})"
+    if given := syntax.argument(call, keyword):
+        new[given] = value
+    else:
+        last = call.args[-1].value
+        text = new.get(last) or _moved_code.rewritten(patch, last, new)
+        new = {old: each for old, each in new.items() if not syntax.contains(last, old)}
+        new[last] = f"{text}, {keyword}={value}"
+    mapped = _moved_code.rewritten(patch, call, new)
+    # `np.asarray` drops the `memmap` subclass, which is slower and would show in samples.
+    mapped = f"{patch.library('numpy', call, alias='np')}.asarray({mapped})" if is_numpy else mapped
+    return mapped if renamed else mapped.replace("\n", "\n" + patch.indent_of(call))
+
+
+def _may_be_pickled(ctx: Context, cls: cst.ClassDef) -> bool:
+    """False where every loader is seen, and either has no workers or forks them."""
+    loaders = ctx.workers.loaders_over(cls)
+    return (
+        not loaders
+        or ctx.workers.may_be_loaded_unseen(cls)
+        or any(
+            ctx.workers.of_loader(each) is not False
+            and (
+                not each.node
+                or ctx.spawning.start_method(each, ctx.settings.start_method) != "fork"
+            )
+            for each in loaders
+        )
+    )
+
+
+def _reopen_in_workers(
+    ctx: Context, patch: Patch, load: Preload, mapped: _Mapped, reads: list[cst.CSTNode]
+) -> None:
+    """Keep the map in an object that is pickled as its path."""
+    call, path, replaced = mapped
+    copied = "spawned workers would each be sent a copy of the map"
+    places = [each.place for each in ctx.writes.views_of(load.start).kept]
+    value = syntax.assigned_value(places[0]) if len(places) == 1 else None
+    if value is None or not syntax.contains(value, call) or len(syntax.targets_of(value)) > 1:
+        raise Withheld(f"{copied}, as it is not simply stored in one attribute")
+    forbid(
+        next((e for e in reads if not _is_delegated(e)), None),
+        f"needs the data itself, and {copied}",
+    )
+    _moved_code.require_no_local_import([value], load.start.route.function)
+    inputs = _moved_code.inputs(ctx, [value], path)
+    for each in inputs.renamed:
+        is_plain = each is path or not ctx.value(each).may_be(Kind.LIST, Kind.DICT, Kind.ARRAY)
+        require(is_plain, f"{copied}, or {syntax.quote(each)}, which may have changed by then")
+    outer = {e: name for e, name in inputs.renamed.items() if not syntax.contains(call, e)}
+    mapping = _mapping(ctx, patch, call, path, inputs.renamed)
+    names = list(inputs.arguments)
+    code = _MAPPED_FILE.format(
+        parameters=", ".join(names),
+        arguments=f"({names[0]},)" if len(names) == 1 else ", ".join(names),
+        load=_moved_code.rewritten(patch, value, {**outer, replaced: mapping}),
+    )
+    name = patch.helper("_MappedFile", code, call)
+    patch.replace(value, f"{name}({', '.join(inputs.arguments.values())})")
+
+
+def _is_delegated(use: cst.CSTNode) -> bool:
+    """Whether it is indexed, measured or asked for a member, which a stand-in can pass on."""
+    is_member = type(syntax.parent(use)) in (cst.Subscript, cst.Attribute)
+    return read_only.is_measured(use) or (is_member and not carriers.is_changed_in_place(use))
+
+
+def _is_gathered(view: cst.CSTNode) -> bool:
+    index = syntax.single_index(view) if type(view) is cst.Subscript else None
+    if index is None or type(index) in (cst.SimpleString, cst.Integer):
+        return False
+    is_kept = any(type(each) is cst.Attribute for each in syntax.targets_of(view))
+    return is_kept and syntax.last_name(index) not in ("split", "key", "mode")

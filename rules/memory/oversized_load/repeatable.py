@@ -1,0 +1,117 @@
+"""Whether decoding a file later, and again, gives what it gave in the constructor."""
+
+import re
+
+import libcst as cst
+
+from loaderlint import Context, Kind, bindings, carriers, library, require, syntax
+
+from ... import _moved_code
+from ..._reasons import forbid
+
+_PURE_PACKAGES = (
+    *("numpy", "torch", "cv2", "PIL", "pandas", "scipy", "skimage", "imageio", "tifffile", "math"),
+    *("librosa", "soundfile", "torchaudio", "torchvision", "nibabel", "SimpleITK", "pydicom"),
+    *("matplotlib", "json", "pickle", "joblib", "yaml", "pathlib", "os.path", "trimesh", "open3d"),
+)
+_PURE_BUILTINS = library.names(
+    "open str int float bool len min max sum abs round list tuple dict range zip sorted isinstance"
+)
+_IMPURE = re.compile(
+    r"rand|shuffle|permutation|dropout|noise|jitter|masking|^sample$|^(?:normal|uniform)_?$"
+    r"|bernoulli|multinomial|poisson|^(?:save|write|imwrite|dump|to_csv|fit|partial_fit)",
+    re.IGNORECASE,
+)
+_CONSTANTS = (Kind.STRING, Kind.PATH, Kind.INT, Kind.FLOAT, Kind.BOOL, Kind.NONE)
+_CODE = (Kind.LIBRARY, Kind.FUNCTION, Kind.CLASS, Kind.MODULE)
+_MAY_DIFFER = "may give something else when it runs again for each sample"
+
+
+def require_repeatable(
+    ctx: Context, cls: cst.ClassDef, parts: list[cst.CSTNode], path: cst.CSTNode
+) -> None:
+    """The path itself is worked out once, as before."""
+    helpers = [route.function for part in parts for route in ctx.reach.from_region(part)]
+    inputs = [e for e in _moved_code.free_locals(*parts) if not syntax.contains(path, e)]
+    for code in (*parts, *helpers):
+        for call in syntax.walk(code, cst.Call):
+            if not syntax.contains(path, call):
+                is_pure = _is_deterministic(ctx, call, inputs)
+                require(is_pure, f"{syntax.quote(call)} {_MAY_DIFFER}")
+        for attribute in syntax.walk(code, cst.Attribute):
+            if ctx.classes.self_attribute(attribute) and not syntax.contains(path, attribute):
+                _require_steady_attribute(ctx, cls, attribute, parts[-1])
+        for name in syntax.walk(code, cst.Name):
+            is_global = type(bindings.defining_scope(name)) is cst.Module
+            if (is_global or name in inputs) and not syntax.contains(path, name):
+                _require_steady_variable(ctx, name, [*helpers, *parts], is_global=is_global)
+
+
+def _require_steady_attribute(
+    ctx: Context, cls: cst.ClassDef, attribute: cst.Attribute, at: cst.CSTNode
+) -> None:
+    name = attribute.attr.value
+    if ctx.classes.method(cls, name):
+        is_final = not ctx.values.escapes.is_overridden(cls, name)
+        require(is_final, f"a subclass overrides `{name}`")
+        return
+    uses = ctx.attributes.of(cls, name)
+    changes = [
+        each for each in uses if syntax.is_target(each) or carriers.is_changed_in_place(each)
+    ]
+    function = syntax.enclosing_function(at)
+    for each in changes:
+        is_before = syntax.enclosing_function(each) is function and not (
+            syntax.order(each) > syntax.order(at) or syntax.enclosing_loops(each)
+        )
+        is_only = len(changes) == 1 and syntax.enclosing_function(each) is not function
+        is_only &= syntax.enclosing_function(each) in ctx.changes.only_in_construction(cls)
+        forbid(None if is_before or is_only else each, "changes what the decoding depends on")
+    if not ctx.value(attribute).seems(*_CONSTANTS):
+        forbid(ctx.changes.after_construction(cls, name), "may change what the decoding uses")
+    require(not ctx.attributes.may_be_set_unseen(cls, name), f"other code may set `{name}`")
+
+
+def _require_steady_variable(
+    ctx: Context, name: cst.Name, code: list[cst.CSTNode], *, is_global: bool
+) -> None:
+    found, at = ctx.value(name), code[-1]
+    if found.surely(*_CODE) or ctx.classes.is_self(name):
+        return
+    is_open = found.may_be(Kind.FILE, Kind.HDF5, Kind.RNG, Kind.ITERATOR)
+    require(not is_open, f"{syntax.quote(name)} {_MAY_DIFFER}")
+    targets = bindings.reaching(name)
+    if is_global:
+        targets = bindings.bindings_in(bindings.defining_scope(name), name.value)
+        later = (each for each in targets if ctx.chains.may_follow(each, at))
+        forbid(next(later, None), "changes what the decoding depends on")
+    for target in targets if not found.surely(*_CONSTANTS) else ():
+        for each in ctx.changes.of_variable(target, at):
+            is_own = any(syntax.contains(part, each) for part in code)
+            is_harmless = is_own and not carriers.is_changed_in_place(each)
+            forbid(None if is_harmless else each, "may change what the decoding uses")
+
+
+def _is_deterministic(ctx: Context, call: cst.Call, inputs: list[cst.Name]) -> bool:
+    if name := ctx.library_name(call):
+        is_known = name in _PURE_BUILTINS or name.startswith(tuple(f"{p}." for p in _PURE_PACKAGES))
+        return is_known and not any(map(_IMPURE.search, name.split(".")))
+    on = syntax.receiver(call)
+    if on is None or ctx.classes.is_self(on) or ctx.value(on).surely(Kind.MODULE):
+        # A project function is looked into; a transform that was handed in may be random.
+        return ctx.value(call.func).surely(Kind.FUNCTION)
+    if _IMPURE.search(syntax.last_name(call)) or ctx.value(on).may_be(Kind.RNG):
+        return False
+    return not _is_given(ctx, syntax.root_name(on), inputs) or ctx.value(on).seems(*_CONSTANTS)
+
+
+def _is_given(ctx: Context, root: cst.Name | None, inputs: list[cst.Name]) -> bool:
+    """Whether it is an object from outside the decoding, whose methods may do anything."""
+    if root is None or ctx.value(root).surely(*_CODE):
+        return False
+    is_global = type(bindings.defining_scope(root)) is cst.Module
+    if is_global or root in inputs or ctx.classes.is_self(root):
+        return True
+    is_parameter = any(type(syntax.parent(each)) is cst.Param for each in bindings.reaching(root))
+    found = ctx.value(root)
+    return is_parameter and not found.seems(Kind.ARRAY, Kind.TENSOR, Kind.IMAGE, *_CONSTANTS)

@@ -1,0 +1,194 @@
+import os
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint import Content, Context, Finding, Rule, Severity, Withheld, attempt, naming, syntax
+
+from .bulk import Bulk, Weight
+from .decode_on_access import decode_on_access
+from .map_file import map_file
+from .preloads import HDF5, Preload, Preloads
+
+
+class OversizedLoad(Rule):
+    """A dataset's constructor reads the bulk of the data into memory.
+
+    ## What it reports
+
+    Loads in a dataset's `__init__`, or in its helpers, whose result the dataset keeps.
+
+    - A warning: every file of a corpus is decoded, a whole HDF5 table is copied, or the path
+      resolves to a file above `max-load-size` (256 MiB). Paths resolve against the source file's
+      folder, then the project root.
+    - A note: the samples are taken from one array, video or text corpus whose size the source does
+      not show. A pickle counts if samples become tensors, a text file if it is tokenized, and a
+      CSV file if its rows are images.
+
+    A load in a helper from another file is reported at the call. It stays silent on paths, labels,
+    annotations, vocabularies, statistics and headers, on memory-mapped files, on loads behind a
+    flag such as `preload`, and on files known to be small.
+
+    ## Why
+
+    Nothing trains until everything is read, and the data must fit in memory: once for each rank,
+    and again for each worker where workers are spawned. A memory-mapped file is read as it is
+    used, and all processes share its pages.
+
+    ## Example
+
+    ```python
+    import numpy as np
+    from torch.utils.data import Dataset
+
+
+    class Events(Dataset):
+        def __init__(self, path):
+            self.events = np.load(path)
+
+        def __len__(self):
+            return len(self.events)
+
+        def __getitem__(self, index):
+            return self.events[index]
+    ```
+
+    ## Remedy
+
+    Map an array; for a corpus, keep the paths and decode in `__getitem__`. Mode `"r"` works on a
+    file of any size, where mode `"c"` fails on one larger than memory. Copy each sample, as torch
+    crashes on writing to a read-only map. `np.asarray` drops the slower `memmap` subclass.
+
+    ```python
+    import numpy as np
+    from torch.utils.data import Dataset
+
+
+    class Events(Dataset):
+        def __init__(self, path):
+            self.events = np.asarray(np.load(path, mmap_mode="r"))
+
+        def __len__(self):
+            return len(self.events)
+
+        def __getitem__(self, index):
+            return self.events[index].copy()
+    ```
+
+    ## Fix safety
+
+    Both fixes are unsafe, because they trade memory for reading later. Both are withheld where the
+    program may rewrite or delete the files, and where it is seen to change the data in place.
+
+    `np.load` becomes a read-only map, and each part that is returned or passed on is copied, so a
+    caller's change to a sample no longer shows in later ones. Where workers may be spawned, a small
+    class has each of them open the map again. The fix is measured where the source does not show a
+    path to an `.npy` file. That of `torch.load` is always measured, as it needs torch 2.1 and the
+    zip format; torch cannot map a file larger than memory.
+    Neither is offered for `.npz` archives, open files, pickled arrays, data that the constructor
+    converts, or a dataset for each of many files (each mapping holds a descriptor).
+
+    A list of decoded files that is only indexed and measured becomes a list of paths, decoded on
+    access. Every epoch then pays for decoding. It is withheld where the decoding may be random or
+    depend on something that changes, and where its errors are caught.
+
+    ## When to ignore it
+
+    Where the data fits in memory with room to spare, and short epochs matter more than start-up.
+    """
+
+    code = "LL301"
+    name = "oversized-load"
+    gate = ("def",)
+    reads = "dataset code"
+
+    def check(self, ctx: Context) -> Iterator[Finding]:
+        reported: set[cst.CSTNode] = set()
+        for cls in ctx.dataset_classes():
+            for load in Preloads(ctx).of(cls):
+                at = ctx.stored.place_in(cls, load.steps_from_loop)
+                if (
+                    at is not None
+                    and at not in reported
+                    and (severity := _severity(ctx, cls, load))
+                ):
+                    reported.add(at)
+                    yield _finding(ctx, cls, load, at, severity)
+
+
+def _severity(ctx: Context, cls: cst.ClassDef, load: Preload) -> Severity | None:
+    weight = Bulk(ctx).weight(cls, load)
+    if _largest(load) > ctx.settings.max_load_size:
+        # The size of an archive says nothing of the labels within it.
+        is_member = load.reader == HDF5 or any(each.suffix == ".npz" for each in load.files)
+        return None if is_member and weight is Weight.SLIGHT else Severity.WARNING
+    is_known_small = any(each.size is not None for each in load.files) and not load.loop
+    if is_known_small or weight is Weight.SLIGHT:
+        return None
+    is_meant = naming.mention(naming.words(cls.name), naming.PRELOADING)
+    return Severity.WARNING if weight is Weight.CERTAIN and not is_meant else Severity.NOTE
+
+
+def _largest(load: Preload) -> int:
+    return max((each.size or 0 for each in load.files), default=0)
+
+
+def _finding(
+    ctx: Context, cls: cst.ClassDef, load: Preload, at: cst.CSTNode, severity: Severity
+) -> Finding:
+    kept = load.kept[0]
+    holder = f"`self.{kept.name}`" if kept.name else f"`{cls.name.value}`"
+    if (size := _largest(load)) > ctx.settings.max_load_size:
+        name = os.path.basename(next(each.path for each in load.files if each.size == size))
+        what = f"`{name}` ({size / 2**20:,.0f} MiB)"
+        what = f"a whole table of {what}" if load.reader == HDF5 else f"all of {what}"
+    elif load.loop:
+        noun = {Content.IMAGE: "image", Content.AUDIO: "recording", Content.VIDEO: "video"}
+        is_array = load.reader in (HDF5, "numpy.frombuffer")
+        what = f"every {noun.get(load.content, 'array' if is_array else 'file')}"
+    elif load.source and load.reader == HDF5:
+        what = f"the whole HDF5 table {syntax.quote(load.source)}"
+    else:
+        noun = {Content.VIDEO: "video", Content.TEXT: "corpus"}
+        what = f"the whole {noun.get(load.content, 'file')}"
+    cost = "it must fit in memory, once for each rank, and training waits until it is read"
+    if severity is Severity.NOTE:
+        cost = "if that is large, it costs memory on each rank and delays the start"
+    fix = (
+        attempt(decode_on_access, ctx, cls, load, at)
+        if load.loop
+        else attempt(map_file, ctx, cls, load)
+    )
+    remedy = _remedy(load)
+    return ctx.finding(
+        at,
+        f"The constructor loads {what} into {holder}: {cost}"
+        + (f"; {remedy}" if isinstance(fix, Withheld) else ""),
+        severity=severity,
+        help=f"{remedy[0].upper()}{remedy[1:]}.",
+        related=[
+            (load.start.node, "read here"),
+            (load.loop, "repeated here"),
+            (
+                None if syntax.statement_of(kept.place) is syntax.statement_of(at) else kept.place,
+                "kept here",
+            ),
+        ],
+        fix=fix,
+    )
+
+
+def _remedy(load: Preload) -> str:
+    if load.reader == HDF5:
+        return "open the file in each worker and read one row for each sample"
+    if load.loop and load.reader != "numpy.frombuffer":
+        return "keep the paths and read each file in `__getitem__`, at some cost to every epoch"
+    if load.content in (Content.VIDEO, Content.AUDIO):
+        return "decode only the frames that a sample needs"
+    if load.content is Content.TEXT:
+        return "tokenize it once into an `.npy` file, and memory-map that"
+    if load.reader == "torch.load":
+        return "load it by its path with `mmap=True`, and convert each sample as it is taken"
+    if load.reader == "numpy.load":
+        return 'map an `.npy` file with `mmap_mode="r"`, and convert each sample as it is taken'
+    return "convert it once to an `.npy` file, and memory-map that"

@@ -1,0 +1,1 @@
+"""LL302 quadratic-concat: the rule, with the analysis and fix that only it needs."""

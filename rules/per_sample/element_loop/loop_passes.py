@@ -1,0 +1,246 @@
+"""What a loop runs over, and whether that is likely to be long."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from enum import IntEnum, auto
+
+import libcst as cst
+
+from loaderlint import Context, Frame, Kind, bindings, syntax
+
+BREAK_EVEN = 8
+"""With fewer passes than this, a loop is as fast as the array operation."""
+_SURELY_LONG = 32
+_WRAPPERS = frozenset(
+    {"enumerate", "zip", "reversed", "list", "tuple", "sorted", "tqdm", "product", "ndenumerate"}
+)
+_SAME_LENGTH = frozenset({"tolist", "numpy", "copy", "clone", "long", "float", "astype"})
+_CONVERSIONS = _SAME_LENGTH - {"astype"} | {"array", "asarray", "tensor", "from_numpy"}
+_OBJECTS = (Kind.DICT, Kind.FILE, Kind.HDF5, Kind.LOADER, Kind.DATASET, Kind.SAMPLER, Kind.FRAME)
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"(?:{pattern})(?:e?s)?\d*")
+
+
+# The source seldom shows a length. Names can only lower a finding or confirm one, never make it.
+_FEW = _words(
+    r"b?box|bbs|rect|roi|ann|anno|annot|annotation|obj|object|inst|instance|poly|polygon|contour"
+    r"|key|view|crop|scale|level|layer|stage|head|cam|camera|modality|chan|channel|band|lane|axe"
+    r"|axis|ndim|hole|person|people|agent|speaker|way|shot|task|answer|choice|option|attempt|try"
+    r"|tries|retry|retries|path|file|filename|name|field|column|transform|aug|gt|det|span|entity"
+    r"|entities|segment|clip|patch|tile|corner|class|cls|category|categories|tag|genre|ch|sources|stem"
+)
+_MODEST = _words(
+    r"joint|keypoint|kpt|kp|landmark|label|target|frame|img|image|neg|negative|mask|dim|pair|flip"
+    r"|center|centre|peak"
+)
+_LONG = _words(
+    r"token|word|char|character|pixel|seq|sequence|sentence|text|point|node|edge|atom|residue"
+    r"|vertex|vertices|event|signal|wave|waveform|width|height|timestep|vocab"
+    r"|wav|audio|pt|px|series|vert|letter"
+)
+_PICTURE = re.compile("img|image|mask|label|frame|video|clip|volume|tensor|spec")
+
+
+class Passes(IntEnum):
+    OBJECTS = auto()
+    """Not elements at all: the entries of a dict, records, a library's objects, retries."""
+    FEW = auto()
+    MODEST = auto()
+    """Typically a dozen or two, such as keypoints."""
+    UNKNOWN = auto()
+    MANY = auto()
+
+
+def headers(loop: syntax.Loop) -> list[cst.For | cst.CompFor]:
+    found = [header] if (header := syntax.loop_header(loop)) else []
+    while found and (inner := getattr(found[-1], "inner_for_in", None)):
+        found.append(inner)
+    return found
+
+
+def sources(iterable: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
+    """What is iterated behind `enumerate`, `zip` and the like."""
+    if type(iterable) is cst.Call and syntax.last_name(iterable) in _WRAPPERS:
+        given = syntax.positional(iterable)
+        for each in given if syntax.last_name(iterable) in ("zip", "product") else given[:1]:
+            yield from sources(each)
+    else:
+        yield iterable
+
+
+def is_named_like_a_picture(node: cst.CSTNode) -> bool:
+    return bool(_PICTURE.search(syntax.last_name(node).lower()))
+
+
+def counter_of(loop: cst.While) -> cst.Name | None:
+    """`i` in `while i < n: ...; i += 1`."""
+    match loop.test:
+        case cst.Comparison(cst.Name() as counter, [cst.ComparisonTarget(how, _)]):
+            steps = (
+                step
+                for step in syntax.walk_own(loop, cst.AugAssign)
+                if syntax.same(step.target, counter) and not syntax.conditions(step, loop)
+            )
+            if isinstance(how, (cst.LessThan, cst.LessThanEqual)) and any(steps):
+                return counter
+    return None
+
+
+class LoopPasses:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+
+    def of(self, loop: syntax.Loop, frame: Frame | None) -> Passes:
+        if isinstance(loop, cst.While):
+            bounds = syntax.walk(loop.test, cst.ComparisonTarget)
+            return self._up_to(bounds[0].comparator, frame) if counter_of(loop) else Passes.OBJECTS
+        return max(self.of_header(header, frame) for header in headers(loop))
+
+    def of_header(self, header: cst.For | cst.CompFor, frame: Frame | None) -> Passes:
+        if _yields_records(header) or _is_retry(header):
+            return Passes.OBJECTS
+        if self._indexes_short_list(header, frame):
+            return Passes.FEW
+        length = self._ctx.containers.longest(self._ctx.values.of(header.iter, frame))
+        if length:
+            return _counted(length)
+        found = [self._over(each, frame) for each in sources(header.iter)]
+        passes = _together(found)
+        named = _by_name(*syntax.walk(header.target, cst.Name))
+        return named if passes is Passes.UNKNOWN else passes
+
+    def _over(self, iterable: cst.CSTNode, frame: Frame | None, depth: int = 0) -> Passes:
+        found = self._ctx.values.of(iterable, frame).known
+        if length := self._ctx.containers.longest(found):
+            return _counted(length)
+        if found.seems(*_OBJECTS) or any(each.instance_of for each in found):
+            return Passes.OBJECTS
+        if isinstance(iterable, cst.Call):
+            name, given = syntax.last_name(iterable), syntax.positional(iterable)
+            on = syntax.receiver(iterable)
+            if name in ("range", "xrange", "trange", "arange") and given:
+                return self._between(given, frame)
+            if name in ("items", "keys", "values", "unique", "set"):
+                return Passes.OBJECTS
+            if name == "getdata":
+                return Passes.MANY
+            if on and name in _SAME_LENGTH:
+                return self._over(on, frame, depth)
+            if name not in ("split", "ndindex", "nditer", "tokenize", "encode"):
+                if not found.may_be(Kind.ARRAY, Kind.TENSOR, Kind.LIST, Kind.STRING):
+                    return Passes.OBJECTS
+        if isinstance(size := self._ctx.arrays.sizes.extent(iterable, 0), int):
+            return _counted(size)
+        named = _by_name(iterable)
+        origin = bindings.origin_of(iterable)
+        if named is Passes.UNKNOWN and origin is not None and depth < 3:
+            if syntax.last_name(origin) in ("unique", "set"):
+                return Passes.FEW
+            if isinstance(origin, cst.Call) and syntax.last_name(origin) in _CONVERSIONS:
+                origin = [*syntax.positional(origin), syntax.receiver(origin) or origin][0]
+            return _by_name(origin) if type(origin) is not cst.Call else named
+        return named
+
+    def _between(self, bounds: list[cst.BaseExpression], frame: Frame | None) -> Passes:
+        stop = bounds[min(1, len(bounds) - 1)]
+        match bounds:
+            case [start, cst.BinaryOperation(left, cst.Add(), right)] if syntax.same(start, left):
+                stop = right
+            case [start, cst.UnaryOperation(cst.Minus()) | cst.Integer(), cst.UnaryOperation()]:
+                stop = start
+        return self._up_to(stop, frame)
+
+    def _up_to(self, bound: cst.BaseExpression, frame: Frame | None, depth: int = 0) -> Passes:
+        arrays = self._ctx.arrays
+        # A default or a single caller is the best sign there is of a size.
+        sizes = [each.literal for each in self._ctx.values.of(bound, frame).known]
+        if sizes and all(isinstance(each, int) for each in sizes):
+            if largest := max(each for each in sizes if isinstance(each, int)):
+                return _counted(largest)
+        named = _by_name(bound)
+        if measured := arrays.measured(bound):
+            whole, axis = measured
+            if isinstance(size := arrays.sizes.extent(whole, axis), int):
+                return _counted(size)
+            if named is not Passes.UNKNOWN:
+                return named
+            passes = self._over(whole, frame)
+            is_side = type(bound) is not cst.Call and is_named_like_a_picture(whole)
+            return Passes.UNKNOWN if is_side and passes is Passes.MODEST else passes
+        if depth < 3 and named is Passes.UNKNOWN:
+            parts: list[cst.BaseExpression] = []
+            if isinstance(bound, cst.BinaryOperation):
+                parts = [p for p in (bound.left, bound.right) if type(p) is not cst.Integer]
+            elif isinstance(bound, cst.Call) and syntax.last_name(bound) in ("min", "int"):
+                parts = syntax.positional(bound)
+            elif origin := bindings.origin_of(bound):
+                parts = [origin]
+            found = [self._up_to(each, frame, depth + 1) for each in parts]
+            is_product = type(getattr(bound, "operator", None)) is cst.Multiply
+            if is_product and len(found) == 2 and min(found) > Passes.FEW:
+                return Passes.MANY
+            if found:
+                return max(found) if isinstance(bound, cst.BinaryOperation) else _together(found)
+        return named
+
+    def _indexes_short_list(self, header: cst.For | cst.CompFor, frame: Frame | None) -> bool:
+        """As a loop over channels does with `mean[c]`."""
+        is_counter = type(header.target) is cst.Name and syntax.last_name(header.iter) == "range"
+        for access in syntax.walk(syntax.parent(header) or header, cst.Subscript):
+            index = syntax.single_index(access)
+            if is_counter and type(index) is cst.Name and header.target in bindings.reaching(index):
+                found = self._ctx.values.of(access.value, frame).known
+                if 0 < (self._ctx.containers.longest(found) or 0) < BREAK_EVEN:
+                    return True
+        return False
+
+
+def _yields_records(header: cst.For | cst.CompFor) -> bool:
+    """Whether the items are read by field, as in `item["box"]` or `item.start`."""
+    for target in syntax.walk(header.target, cst.Name):
+        for use in bindings.occurrences(target):
+            above = syntax.parent(use)
+            if use is target or target not in bindings.reaching(use):
+                continue
+            if isinstance(above, cst.Subscript) and above.value is use:
+                if type(syntax.single_index(above)) is cst.SimpleString:
+                    return True
+            elif isinstance(above, cst.Attribute) and type(syntax.parent(above)) is not cst.Call:
+                return True
+    return False
+
+
+def _is_retry(header: cst.For | cst.CompFor) -> bool:
+    """It ends on success, and its counter is not a position."""
+    if not isinstance(header, cst.For) or not syntax.walk_own(header, cst.Break, cst.Return):
+        return False
+    indices = (n.value for i in syntax.walk(header, cst.Index) for n in syntax.walk(i, cst.Name))
+    return syntax.last_name(header.iter) == "range" and syntax.dotted(header.target) not in indices
+
+
+def _counted(length: int) -> Passes:
+    if length < BREAK_EVEN:
+        return Passes.FEW
+    return Passes.MANY if length >= _SURELY_LONG else Passes.MODEST
+
+
+def _together(found: list[Passes]) -> Passes:
+    """Sequences that are walked side by side: any one that says something speaks for all."""
+    return min((each for each in found if each is not Passes.UNKNOWN), default=Passes.UNKNOWN)
+
+
+def _by_name(*nodes: cst.CSTNode) -> Passes:
+    found = []
+    for node in nodes:
+        key = syntax.single_index(node) if isinstance(node, cst.Subscript) else None
+        name = key.raw_value if isinstance(key, cst.SimpleString) else syntax.last_name(node)
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+        patterns = ((_LONG, Passes.MANY), (_MODEST, Passes.MODEST), (_FEW, Passes.FEW))
+        # The last word that says anything is what is counted: `token_keys`, `box_points`.
+        words = reversed(name.split("_"))
+        found += [passes for w in words for pattern, passes in patterns if pattern.fullmatch(w)][:1]
+    return _together(found)

@@ -1,0 +1,216 @@
+"""Whether one pass of a loop does so little that the interpreter is most of its cost."""
+
+from __future__ import annotations
+
+import re
+
+import libcst as cst
+
+from loaderlint import Context, Frame, Kind, bindings, library, syntax
+
+from .loop_passes import counter_of, is_named_like_a_picture
+
+_BUILTINS = library.names(
+    """range len int float bool abs min max round sum divmod pow enumerate zip reversed list tuple
+    ord chr str any all isinstance itertools.product tqdm.tqdm tqdm.trange"""
+)
+_REDUCTIONS = library.names(
+    """sum mean std var min max amin amax argmin argmax median any all where nonzero norm dot
+    count_nonzero cumsum sort argsort matmul"""
+)
+_ARITHMETIC = library.names(
+    """abs absolute sqrt exp log log2 log10 log1p sin cos tan tanh arctan2 hypot floor ceil round
+    rint sign power pow square clip clamp minimum maximum isnan isinf isfinite logical_and
+    logical_or radians degrees deg2rad rad2deg arcsin arccos arctan atan2 sigmoid mod cross isclose
+    add subtract multiply divide"""
+)
+_CONSTRUCTORS = library.names(
+    """array asarray tensor as_tensor from_numpy Tensor FloatTensor LongTensor zeros ones eye shape
+    float32 float64 int32 int64 uint8 ndenumerate ndindex nditer array_equal equal arange inv
+    one_hot"""
+)
+_METHODS = library.names(
+    """append extend item get index find tolist getpixel putpixel getdata lower upper strip astype
+    float long int double size copy clone numpy flatten ravel unsqueeze squeeze view reshape
+    keys values items count startswith endswith isdigit isalpha isupper format warning debug"""
+)
+_DRAWS = library.names("random rand randn randint randrange uniform normal gauss choice integers")
+_LOOK_UP = re.compile(r"look_?up|embedding|vector|(?:2|to_)(?:id|idx|index|vec)")
+_SCALAR_LIBRARIES = ("math.", "colorsys.", "bisect.", "scipy.stats.", "scipy.spatial.distance.")
+_DEEPEST_HELPER = 2
+
+
+def varies(node: cst.CSTNode, region: cst.CSTNode) -> bool:
+    """Whether the expression reads a variable that the region binds."""
+    return any(
+        syntax.contains(region, target)
+        for name in syntax.walk(node, cst.Name)
+        for target in bindings.reaching(name)
+    )
+
+
+def indexed(access: cst.Subscript) -> tuple[cst.BaseExpression, list[cst.BaseSlice]]:
+    """`a` and `[i, j, k]` for `a[i][j, k]`."""
+    parts = [each.slice for each in access.slice]
+    if isinstance(access.value, cst.Subscript):
+        base, before = indexed(access.value)
+        return base, before + parts
+    return access.value, parts
+
+
+def element_access(
+    access: cst.Subscript, region: cst.CSTNode
+) -> tuple[cst.BaseExpression, list[cst.BaseSlice]]:
+    """Like `indexed`, but what the region never changes, such as `a[index]`, is the array."""
+    parts = [each.slice for each in access.slice]
+    if isinstance(access.value, cst.Subscript) and varies(access.value, region):
+        base, before = element_access(access.value, region)
+        return base, before + parts
+    return access.value, parts
+
+
+def accesses(region: cst.CSTNode) -> list[cst.Subscript]:
+    """The region's subscripts, with `a[i][j]` as one."""
+    found = syntax.walk_own(region, cst.Subscript)
+    inner = {each.value for each in found}
+    return [each for each in found if each not in inner]
+
+
+class LoopWork:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+
+    def is_light(self, region: cst.CSTNode, frame: Frame | None, depth: int = 0) -> bool:
+        """No I/O, transform, retry or whole-image operation. What is not known counts as heavy."""
+        if syntax.walk_own(region, cst.Yield, cst.Await, cst.With):
+            return False
+        if not all(map(counter_of, syntax.walk_own(region, cst.While))):
+            return False
+        calls = [each for each in syntax.walk_own(region, cst.Call) if _repeats(each, region)]
+        return (
+            all(self._is_light_call(call, region, frame, depth) for call in calls)
+            and all(self._is_small(each, region, frame) for each in accesses(region))
+            and not self._computes_on_whole_array(region, frame)
+        )
+
+    def draws(self, call: cst.Call, frame: Frame | None) -> bool:
+        name = self._ctx.values.library_name(call)
+        if name or (on := syntax.receiver(call)) is None:
+            return library.draws_random_numbers(name)
+        is_generator = self._ctx.values.of(on, frame).may_be(Kind.RNG)
+        is_named_so = bool(re.search("rng|rand", syntax.last_name(on)))
+        return syntax.last_name(call) in _DRAWS and (is_generator or is_named_so)
+
+    def _is_light_call(
+        self, call: cst.Call, region: cst.CSTNode, frame: Frame | None, depth: int
+    ) -> bool:
+        name = syntax.last_name(call)
+        dotted = self._ctx.values.library_name(call)
+        on = syntax.receiver(call)
+        if dotted in _BUILTINS or dotted.startswith(_SCALAR_LIBRARIES):
+            return True
+        if self.draws(call, frame):
+            return name in _DRAWS
+        if dotted and dotted.partition(".")[0] not in ("numpy", "torch"):
+            return bool(_LOOK_UP.search(name))
+        if not dotted and (callees := self._ctx.calls.callees(call, frame)):
+            return depth < _DEEPEST_HELPER and all(
+                self.is_light(each.function, each, depth + 1) for each in callees
+            )
+        if name in _REDUCTIONS:
+            operands = syntax.positional(call) if dotted else [on] if on else []
+            return any(varies(each, region) for each in operands)
+        if name in _ARITHMETIC or name in (_CONSTRUCTORS if dotted else _METHODS):
+            is_own = not dotted and (on is None or self._ctx.classes.is_self(on))
+            return not is_own
+        return bool(_LOOK_UP.search(name))
+
+    def _is_small(self, access: cst.Subscript, region: cst.CSTNode, frame: Frame | None) -> bool:
+        """Whether it reads or writes one element or one row."""
+        if not _repeats(access, region) or not varies(access, region):
+            return True
+        base, parts = element_access(access, region)
+        found = self._ctx.values.of(base, frame)
+        if found.may_be(Kind.HDF5, Kind.DATASET) or any(each.instance_of for each in found):
+            return False
+        indices = [part.value for part in parts if isinstance(part, cst.Index)]
+        if any(type(each) is cst.Ellipsis or _is_mask(each) for each in indices):
+            return False
+        slices = sum(type(each.slice) is cst.Slice for each in access.slice)
+        rank = self._ctx.arrays.layout(base, frame).rank
+        if slices > 1 and _is_window(access, region):
+            return True
+        if rank is None and len(parts) == 1 and not slices:
+            # What is reduced has dimensions: a channel or a slice of a volume.
+            return syntax.last_name(syntax.parent(access) or access) not in _REDUCTIONS
+        return max(slices, (rank or 0) - len(indices)) < 2
+
+    def _computes_on_whole_array(self, region: cst.CSTNode, frame: Frame | None) -> bool:
+        operands = [
+            side
+            for each in syntax.walk_own(region, cst.BinaryOperation)
+            for side in (each.left, each.right)
+        ]
+        operands += (each.target for each in syntax.walk_own(region, cst.AugAssign))
+        for test in syntax.walk_own(region, cst.Comparison):
+            how = test.comparisons[0]
+            if not isinstance(how.operator, (cst.In, cst.NotIn, cst.Is, cst.IsNot)):
+                operands += (test.left, how.comparator)
+        subscripted = {syntax.dotted(indexed(each)[0]) for each in accesses(region)}
+        for operand in operands:
+            if _is_fixed_slice_in_test(operand, region):
+                return True
+            if (name := syntax.dotted(operand)) and _repeats(operand, region):
+                if name in subscripted and not varies(operand, region):
+                    return True
+                if self._is_large(operand, region, frame):
+                    return True
+        return False
+
+    def _is_large(self, operand: cst.CSTNode, region: cst.CSTNode, frame: Frame | None) -> bool:
+        arrays = self._ctx.arrays
+        layout = arrays.layout(operand, frame)
+        if layout.is_number or (layout.is_array and (layout.rank or 0) > 1):
+            return layout.is_array
+        is_tested = type(syntax.parent(operand)) in (cst.Comparison, cst.ComparisonTarget)
+        is_masked = is_tested and not varies(operand, region)
+        is_suspect = is_masked or (layout.rank is None and is_named_like_a_picture(operand))
+        return is_suspect and arrays.has_dimensions(operand, frame)
+
+
+def _repeats(node: cst.CSTNode, region: cst.CSTNode) -> bool:
+    """False in the loop's own header, in its `else`, and where an error is raised or handled."""
+    header = region if type(region) is cst.For else getattr(region, "for_in", None)
+    if header is not None and syntax.contains(header.iter, node):
+        return False
+    for _, above in syntax.lineage(node):
+        if above is region:
+            break
+        if type(above) in (cst.Raise, cst.ExceptHandler, cst.Annotation):
+            return False
+    return True
+
+
+def _is_window(access: cst.Subscript, region: cst.CSTNode) -> bool:
+    """A neighbourhood that a nest reduces to one number, as a filter does."""
+    loops = [each for each in syntax.enclosing_loops(access) if syntax.contains(region, each)]
+    calls = (above for _, above in syntax.lineage(access) if type(above) is cst.Call)
+    return len(loops) > 1 and any(syntax.last_name(call) in _REDUCTIONS for call in calls)
+
+
+def _is_fixed_slice_in_test(operand: cst.CSTNode, region: cst.CSTNode) -> bool:
+    """As in `points[:, 0] > low[i]`."""
+    is_tested = type(syntax.parent(operand)) in (cst.Comparison, cst.ComparisonTarget)
+    is_sliced = type(operand) is cst.Subscript and bool(syntax.walk(operand, cst.Slice))
+    return is_tested and is_sliced and _repeats(operand, region) and not varies(operand, region)
+
+
+def _is_mask(index: cst.CSTNode, depth: int = 0) -> bool:
+    if type(index) is cst.Name and depth < 3:
+        made = (syntax.assigned_value(each) for each in bindings.reaching(index))
+        return any(
+            type(each) is not cst.Name and _is_mask(each, depth + 1) for each in made if each
+        )
+    if isinstance(index, cst.BinaryOperation):
+        return _is_mask(index.left, depth) or _is_mask(index.right, depth)
+    return type(index) is cst.Comparison

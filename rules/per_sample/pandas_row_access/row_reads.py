@@ -1,0 +1,302 @@
+"""Which cells of a frame a look-up ends up reading, and the arrays that hold the same values."""
+
+import re
+from typing import NamedTuple
+
+import libcst as cst
+
+from loaderlint import Context, Kind, Withheld, attempt, bindings, library, require, syntax
+
+from ..._reasons import forbid
+from ..._sample_index import is_one_position
+from . import frame_facts
+from .frame_lookups import Lookup
+
+_FRAME_NAME = re.compile(r"(?:^|_)(?:df|frame|dataframe)$|^df_")
+_SERIES_ATTRIBUTES = library.names(
+    """name index values size shape T dtype dtypes array empty ndim iloc loc at iat str dt cat
+    hasnans axes columns attrs flags nbytes is_unique sparse list struct plot"""
+)
+_OF_SERIES = ("values", "to_numpy", "iloc", "loc", "index", "to_list", "array", "dropna", "unique")
+_AS_SERIES = "the row is used as a `Series`"
+
+
+class Source(NamedTuple):
+    name: str
+    code: str
+    """Makes the arrays, in `__init__`."""
+
+
+class Cell(NamedTuple):
+    """`node` has the value of `source` + `selector` + `[position]` + `suffix`."""
+
+    node: cst.CSTNode
+    source: Source
+    selector: str = ""
+    suffix: str = ""
+
+
+class RowReads:
+    def __init__(self, ctx: Context, lookup: Lookup) -> None:
+        node = lookup.node
+        if lookup.is_scan or not isinstance(node, cst.Subscript):
+            raise Withheld("a scan needs an index of its own")
+        self._ctx, self.lookup = ctx, lookup
+        self.conditions: list[str] = []
+        """What must hold that the source does not show."""
+        self.checks: list[str] = []
+        """Statements for `__init__`, by which any run shows a condition on all the data."""
+        self._frame, column = self._split(lookup.table)
+        self._text, self._name = syntax.dotted(self._frame), self._frame.attr.value
+        self._found = ctx.value(self._frame)
+        self.attributes = [self._frame]
+        """What the arrays are made from."""
+        self.row: cst.Name | None = None
+        """The variable that holds the row, if one does."""
+        self.row_code = ""
+        """What that variable holds instead, if it is still needed."""
+        self._is_by_label = syntax.last_name(node) == "loc"
+        self._needs_one_row = True
+        index, *columns = (each.slice for each in node.slice)
+        if not isinstance(index, cst.Index):
+            raise Withheld("it takes a slice of rows")
+        self.position = self._position(index.value)
+        is_series = column is None and self._found.seems(Kind.SERIES)
+        self._assume_kind(Kind.SERIES if is_series else Kind.FRAME)
+        require(len(columns) <= (column is None and not is_series), "it has too many indices")
+        if column is not None:
+            self.cells = [self._column(node, column)]
+        elif is_series:
+            self.cells = [self._value(node, f"{self._name}_values", f"{self._text}.array")]
+        elif columns:
+            self.cells = [self._cell(node, columns[0])]
+        else:
+            self.cells = [self._field(use) for use in self._uses_of_row(node, index.value)]
+        if self._is_by_label and self._needs_one_row:
+            self._assume_unique_labels()
+        is_caught = any(ctx.chains.handler_of(each.node) for each in self.cells)
+        require(not is_caught, "its errors are caught, and an array raises others than a frame")
+
+    def _assume_kind(self, kind: Kind) -> None:
+        noun = "Series" if kind is Kind.SERIES else "DataFrame"
+        quoted, known = f"`{self._text}`", self._found.known
+        require(not known or known.surely(kind), f"{quoted} may be something else than a {noun}")
+        if not self._found.surely(kind):
+            self.conditions.append(f"{quoted} is a {noun}")
+
+    def _assume_unique_labels(self) -> None:
+        is_sure = self._found.surely(Kind.FRAME)
+        if not (is_sure and frame_facts.has_unique_labels(self._ctx, self._found)):
+            self.conditions.append(f"each label of `{self._text}` names one row")
+            self.checks.append(f"assert {self._text}.index.is_unique")
+
+    def _split(self, table: cst.BaseExpression) -> tuple[cst.Attribute, str | None]:
+        """`self.frame`, and the code for the column's name in `self.frame["a"]`."""
+        column, whole = None, table
+        if isinstance(table, cst.Subscript):
+            column, table = self._key(syntax.single_index(table)), table.value
+        elif isinstance(table, cst.Attribute) and not self._ctx.classes.self_attribute(table):
+            column, table = self._attribute_key(table), table.value
+        reason = f"{syntax.quote(whole)} is not a frame in an attribute of `self`, or its column"
+        if not isinstance(table, cst.Attribute) or not self._ctx.classes.self_attribute(table):
+            raise Withheld(reason)
+        require(column is None or self._is_frame(table), reason)
+        return table, column
+
+    def _is_frame(self, attribute: cst.Attribute) -> bool:
+        """`self.a["b"].iloc` may be a frame in a dict, and `self.a.b.iloc` one in an object."""
+        if found := self._ctx.value(attribute).known:
+            return found.surely(Kind.FRAME)
+        cls = syntax.enclosing_class(attribute)
+        uses = self._ctx.classes.accesses(cls, attribute.attr.value) if cls else []
+        members = {syntax.last_name(syntax.parent(use) or use) for use in uses}
+        is_named_so = bool(_FRAME_NAME.search(attribute.attr.value))
+        return is_named_so or not members.isdisjoint(("iloc", "loc", "columns"))
+
+    def _position(self, index: cst.BaseExpression) -> str:
+        quoted = syntax.quote(index)
+        is_mask = syntax.walk(index, cst.Slice, cst.Comparison, cst.Lambda)
+        require(not is_mask, f"{quoted} may pick several rows")
+        if not is_one_position(self._ctx, index):
+            self.conditions.append(f"{quoted} is one {'label' if self._is_by_label else 'integer'}")
+        # Another look-up, or the row that it took, may be rewritten along with this one.
+        reads = syntax.walk(index, cst.Subscript, cst.Attribute)
+        roots = filter(None, map(syntax.root_name, reads))
+        rows = (syntax.assigned_value(t) for root in roots for t in bindings.reaching(root))
+        is_looked_up = any(syntax.last_name(e) in ("iloc", "loc") for e in (*reads, *rows) if e)
+        require(not is_looked_up, f"{quoted} comes from another look-up")
+        text = syntax.text(index)
+        return f"{self._text}.index.get_loc({text})" if self._is_by_label else text
+
+    def _uses_of_row(self, node: cst.Subscript, index: cst.BaseExpression) -> list[cst.CSTNode]:
+        targets = syntax.targets_of(node)
+        if not targets:
+            return [node]
+        row = targets[0]
+        if (
+            not isinstance(row, cst.Name)
+            or targets[1:]
+            or type(syntax.parent(node)) is cst.NamedExpr
+        ):
+            raise Withheld(_AS_SERIES)
+        uses = [each for each in bindings.occurrences(row) if each is not row]
+        is_local = type(bindings.defining_scope(row)) is cst.FunctionDef
+        require(uses and is_local, f"`{row.value}` is not read within its function")
+        require(not any(map(syntax.is_target, uses)), f"`{row.value}` is assigned more than once")
+        self.row = row
+        if self._is_by_label:
+            self.row_code = self.position
+        elif not _can_be_inlined(node, index, uses):
+            # As the look-up did, this raises an `IndexError` here, and not at some later use.
+            self.row_code = f"range(len({self._text}))[{self.position}]"
+        self.position = row.value if self.row_code else self.position
+        return list(uses)
+
+    def _field(self, row: cst.CSTNode) -> Cell:
+        """A read of the whole row, whose values pandas gave one dtype."""
+        if whole := self._as_array(row):
+            self._needs_one_row = self.row is not None
+            return self._block(whole, "")
+        use = syntax.parent(row)
+        if not isinstance(use, (cst.Subscript, cst.Attribute)) or syntax.is_target(use):
+            raise Withheld(_AS_SERIES)
+        require(type(syntax.parent(use)) is not cst.Del, _AS_SERIES)
+        if isinstance(use, cst.Attribute):
+            key = self._attribute_key(use)
+        elif (whole := self._as_array(use)) and self._is_many(part := use.slice[0].slice):
+            selection = self._selection(part, by_label=type(part) is cst.Index)
+            return self._block(whole, selection, f"{self._text}.iloc[:1].to_numpy().dtype")
+        else:
+            key = self._key(syntax.single_index(use))
+        self._assume_plain_columns()
+        return self._value(use, f"{self._name}_fields", f"_row_columns({self._text})", f"[{key}]")
+
+    def _cell(self, node: cst.Subscript, column: cst.BaseSlice) -> Cell:
+        if self._is_many(column):
+            if (whole := self._as_array(node)) is None:
+                raise Withheld(_AS_SERIES)
+            return self._block(whole, self._selection(column, by_label=self._is_by_label))
+        key = getattr(column, "value", node)
+        if self._is_by_label:
+            return self._column(node, self._key(key))
+        if attempt(is_one_position, self._ctx, key) is not True:
+            require(
+                self._ctx.value(key).seems(Kind.INT), f"{syntax.quote(key)} may be several columns"
+            )
+            self.conditions.append(f"{syntax.quote(key)} is one integer")
+        calls = [syntax.walk(each, cst.Call) for each in node.slice]
+        require(not all(calls), "its row and its column would be evaluated out of turn")
+        code = f"[column.array for _, column in {self._text}.items()]"
+        return self._value(node, f"{self._name}_arrays", code, f"[{syntax.text(column)}]")
+
+    def _column(self, node: cst.CSTNode, key: str) -> Cell:
+        self._assume_plain_columns()
+        # All of them, since a column that is read only in some modes may be missing in others.
+        code = f"{{name: column.array for name, column in {self._text}.items()}}"
+        return self._value(node, f"{self._name}_columns", code, f"[{key}]")
+
+    def _value(self, node: cst.CSTNode, name: str, code: str, selector: str = "") -> Cell:
+        use = syntax.parent(node)
+        is_series = type(use) is cst.Attribute and use.attr.value in _OF_SERIES
+        require(not is_series, f"{syntax.quote(node)} is used as a `Series`")
+        return Cell(node, Source(name, code), selector)
+
+    def _assume_plain_columns(self) -> None:
+        if self._found.surely(Kind.FRAME) and not frame_facts.has_plain_columns(
+            self._ctx, self._found
+        ):
+            self.conditions.append(f"each column of `{self._text}` has one name of its own")
+
+    def _block(self, node: cst.CSTNode, selection: str, dtype: str = "") -> Cell:
+        """Several columns as one array. A sample gets a copy, which it may change."""
+        ctx = self._ctx
+        if selection:
+            is_always = not syntax.conditions(node) and not syntax.early_exits(node)
+            require(is_always, "its columns are not always read, and so may be missing")
+        if not frame_facts.holds_numbers(ctx, self._found):
+            self.conditions.append(f"the columns read from `{self._text}` are NumPy numbers")
+        forbid(next(ctx.changes.of(node), None), "may write through to the frame")
+        code = f"{self._text}{selection}.to_numpy({dtype})"
+        suffix = '.copy("K")' if self._is_by_label else ".copy()"
+        return Cell(node, Source(f"{self._name}_rows", code), suffix=suffix)
+
+    def _selection(self, columns: cst.BaseSlice, *, by_label: bool) -> str:
+        for name in syntax.walk(columns, cst.Name):
+            above = syntax.parent(name)
+            if not isinstance(above, cst.Attribute) or not self._ctx.classes.self_attribute(above):
+                raise Withheld(f"the columns depend on `{name.value}`, which `__init__` lacks")
+            self.attributes.append(above)
+        require(not syntax.walk(columns, cst.Call), "the columns come from a call")
+        if isinstance(columns, cst.Slice) and syntax.walk(columns, cst.SimpleString):
+            by_label = True
+        return f".{'loc' if by_label else 'iloc'}[:, {syntax.text(columns).strip()}]"
+
+    def _is_many(self, columns: cst.BaseSlice) -> bool:
+        if not isinstance(columns, cst.Index):
+            return True
+        found = self._ctx.value(columns.value)
+        is_many = found.seems(Kind.LIST) or (not found.known and _is_plural(columns.value))
+        if is_many and not found.surely(Kind.LIST):
+            self.conditions.append(f"{syntax.quote(columns.value)} lists columns")
+        return is_many
+
+    def _as_array(self, series: cst.CSTNode) -> cst.CSTNode | None:
+        """`series.values` or `series.to_numpy()`."""
+        use = syntax.parent(series)
+        call = syntax.parent(use) if use else None
+        if isinstance(use, cst.Attribute) and use.attr.value == "values":
+            return None if getattr(call, "func", None) is use else use
+        is_converted = isinstance(use, cst.Attribute) and use.attr.value == "to_numpy"
+        return call if is_converted and isinstance(call, cst.Call) and not call.args else None
+
+    def _key(self, key: cst.CSTNode | None) -> str:
+        if key is None:
+            raise Withheld(_AS_SERIES)
+        found = self._ctx.value(key)
+        is_name = syntax.dotted(key) and not found.known and not _is_plural(key)
+        require(found.seems(Kind.STRING) or is_name, f"{syntax.quote(key)} may not name one column")
+        require(
+            not syntax.walk(key, cst.Call), f"{syntax.quote(key)} would be evaluated out of turn"
+        )
+        if not found.surely(Kind.STRING):
+            self.conditions.append(f"{syntax.quote(key)} names one column")
+        return syntax.text(key)
+
+    def _attribute_key(self, use: cst.Attribute) -> str:
+        is_called = getattr(syntax.parent(use), "func", None) is use
+        require(use.attr.value not in _SERIES_ATTRIBUTES and not is_called, _AS_SERIES)
+        strings = [e for e in syntax.ancestors(use) if isinstance(e, cst.FormattedString)]
+        quote = "'" if strings and strings[0].end == '"' else '"'
+        return f"{quote}{use.attr.value}{quote}"
+
+
+def _can_be_inlined(node: cst.CSTNode, index: cst.CSTNode, uses: list[cst.Name]) -> bool:
+    """Whether the index means the same at each use, and the first comes before any other work."""
+    line = syntax.statement_of(node)
+    block = syntax.parent(line)
+    if type(index) is not cst.Name or type(block) is not cst.IndentedBlock:
+        return False
+    later = [each for each in block.body if syntax.order(each) > syntax.order(line)]
+    first, function = uses[0], syntax.enclosing_function(node)
+    is_prompt = (
+        bool(later)
+        and type(later[0]) is cst.SimpleStatementLine
+        and syntax.contains(later[0], first)
+        and all(
+            syntax.order_after(c) > syntax.order(first) for c in syntax.walk(later[0], cst.Call)
+        )
+        and not syntax.walk(later[0], cst.IfExp, cst.BooleanOperation, *syntax.COMPREHENSIONS)
+    )
+    names = (each for part in later for each in syntax.walk(part, cst.Name))
+    return (
+        is_prompt
+        and len(syntax.walk(line, cst.Name)) == 3
+        and all(
+            syntax.contains(block, e) and syntax.enclosing_function(e) is function for e in uses
+        )
+        and not any(each.value == index.value and syntax.is_target(each) for each in names)
+    )
+
+
+def _is_plural(node: cst.CSTNode) -> bool:
+    return syntax.last_name(node).lower().endswith(("s", "list"))

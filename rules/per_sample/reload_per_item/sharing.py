@@ -1,0 +1,106 @@
+"""What must be copied, once samples share one loaded object, so that none can change it."""
+
+from typing import NamedTuple
+
+import libcst as cst
+
+from loaderlint import Content, Context, Held, bindings, carriers, reads_of, require, syntax
+
+from ..._reasons import forbid
+from .reloads import Reload
+
+_OF_SCALARS = ("pandas.read_csv", "pandas.read_table", "pandas.read_excel")
+_OF_TENSORS = ("torch.", "torchaudio.", "torchvision.", "safetensors.torch.")
+_OF_CONTAINERS = ("torch.", "scipy.io.", "mat73.", "hdf5storage.", "safetensors.", "trimesh.")
+_NOT_RANDOM = ("cv2.", "dlib.", "spacy.", "fasttext.", "gensim.", "sentencepiece.", "tokenizers.")
+_MOST_ALIASES = 4
+_CHAINING = ("eval", "to", "cuda", "cpu", "half", "float")
+_ASKING = (
+    *("encode", "decode", "tokenize", "convert", "batch", "pad", "apply_chat", "predict", "detect"),
+    *("get_", "generate", "forward", "extract", "embed", "run", "pipe", "Encode"),
+)
+
+
+class Sharing(NamedTuple):
+    copied: list[cst.CSTNode]
+    are_tensors: bool = False
+    """`deepcopy` would copy the whole storage of which a tensor is a part."""
+    conditions: tuple[str, ...] = ()
+    draws: bool = False
+    """Building it draws from torch's generator."""
+
+
+def of(ctx: Context, reload: Reload, load: Held) -> Sharing:
+    node = reload.node
+    read = ctx.files.read_by(node, load.route.frame) if type(node) is cst.Call else None
+    name = read.name if read else ""
+    if reload.noun in ("model", "tokenizer", "resampler"):
+        forbid(_other_than_asked(load.node), f"may change the {reload.noun}, which would be shared")
+        return Sharing([], draws=reload.noun == "model" and not name.startswith(_NOT_RANDOM))
+
+    is_text = read is not None and read.content is Content.TEXT and name.startswith(".")
+    is_parsed = syntax.last_name(load.node) in ("loads", "safe_load")
+    is_parsed |= read is not None and read.content is Content.OBJECT
+    is_pickled = any(
+        syntax.argument(call, "allow_pickle") for call in syntax.walk(load.node, cst.Call)
+    )
+    has_objects = name.startswith("pandas.") and name not in _OF_SCALARS
+    is_nested = is_parsed or is_pickled or has_objects or name.startswith(_OF_CONTAINERS)
+    forbid(ctx.writes.write_to(load, is_nested=is_nested), "changes what would be cached")
+    if (
+        is_text
+        and not is_parsed
+        and syntax.last_name(load.node).endswith(("read", "text", "bytes"))
+    ):
+        return Sharing([])
+    parts = ctx.exposure.parts_to_copy(load.node, is_nested=is_nested)
+    if is_text and not is_parsed:
+        # A line is a string, and a slice is a new list.
+        return Sharing([each for each in parts if each is load.node])
+    if any(_is_read_again(ctx, each, is_nested=is_nested) for each in parts):
+        parts = [load.node]
+    for part in parts:
+        is_whole = type(part) is not cst.Subscript or part is load.node
+        is_frame = is_whole and name.startswith("pandas.")
+        require(
+            not is_frame, "the frame is handed on, and a copy would store its columns otherwise"
+        )
+        require(
+            not (has_objects or (is_parsed and is_whole)),
+            f"{syntax.quote(part)} is handed on, and a copy of it would cost as much as the load",
+        )
+    if not name.startswith(_OF_TENSORS) or not parts or load.node in parts:
+        return Sharing(parts)
+    return Sharing(parts, True, tuple(f"{syntax.quote(each)} is a tensor" for each in parts))
+
+
+def _is_read_again(ctx: Context, part: cst.CSTNode, *, is_nested: bool) -> bool:
+    """Whether other code gets the part, and what it writes there could show in a later read."""
+    root = syntax.root_name(part)
+    if type(part) is not cst.Subscript or root is None or syntax.walk(part.value, cst.Call):
+        return False
+    exposures = ctx.exposure.exposures(part, is_nested=is_nested)
+    if all(type(syntax.parent(each)) in (cst.Return, cst.Yield) for each in exposures):
+        return False
+    later = (e for e in bindings.occurrences(root) if syntax.order(e) > syntax.order(root))
+    return not all(carriers.are_other_members(each, root) for each in later)
+
+
+def _other_than_asked(node: cst.CSTNode, aliases: int = 0) -> cst.CSTNode | None:
+    """A use of a model or tokenizer that does more than call it, or read from it."""
+    above = syntax.parent(node)
+    if getattr(above, "func", None) is node or type(above) is cst.Expr:
+        return None
+    if type(above) is cst.Attribute and not carriers.is_changed_in_place(node):
+        call, name = syntax.parent(above), above.attr.value
+        if type(call) is not cst.Call or call.func is not above:
+            return None if name.endswith(("_id", "_token", "_size", "_length")) else node
+        if name in _CHAINING and not syntax.conditions(call):
+            return _other_than_asked(call, aliases)
+        return None if name.startswith(_ASKING) else node
+    match syntax.targets_of(node):
+        case [cst.Name() as target] if type(bindings.defining_scope(target)) is not cst.Module:
+            later = (use for use in reads_of(target) if not syntax.contains(node, use))
+            found = (_other_than_asked(use, aliases + 1) for use in later)
+            return next(filter(None, found), None) if aliases < _MOST_ALIASES else node
+    return node

@@ -1,0 +1,1 @@
+"""LL401 missing-set-epoch: the rule, with the analysis and fix that only it needs."""

@@ -1,0 +1,100 @@
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint import Context, Finding, Fix, Rule, Severity, attempt, syntax
+
+from .set_epoch import set_epoch
+
+
+class MissingSetEpoch(Rule):
+    """A shuffling `DistributedSampler` is never told the epoch.
+
+    ## What it reports
+
+    A `DistributedSampler`, or a subclass or copy of it, that shuffles training data and that no
+    `set_epoch` call reaches, in any file. It is an error where the loop that repeats the loader is
+    found, a warning where a training loader is handed to code that could not be followed, and a
+    note where nothing in the project calls the function that returns it.
+
+    It stays silent on `shuffle=False`, evaluation, a single pass, a sampler rebuilt each epoch with
+    another seed or dataset, and loaders that Lightning, Fabric or Accelerate run, since they make
+    the call. Ray Train does not, and nor does Hugging Face's Trainer for a loader that
+    `get_train_dataloader` returns without `self.accelerator.prepare`.
+
+    ## Why
+
+    The sampler shuffles with `seed + epoch`, so that all ranks agree, and `epoch` stays 0 until it
+    is set. Every epoch then has the same batches in the same order, and each rank only ever sees
+    its first share of the data. Building the sampler again does not help.
+
+    ## Example
+
+    ```python
+    from torch.utils.data import DataLoader, DistributedSampler
+
+
+    def train(model, dataset, epochs):
+        sampler = DistributedSampler(dataset)
+        loader = DataLoader(dataset, batch_size=64, sampler=sampler)
+        for epoch in range(epochs):
+            for x, y in loader:
+                model.update(x, y)
+    ```
+
+    ## Remedy
+
+    Set the epoch before each pass starts.
+
+    ```python
+    from torch.utils.data import DataLoader, DistributedSampler
+
+
+    def train(model, dataset, epochs):
+        sampler = DistributedSampler(dataset)
+        loader = DataLoader(dataset, batch_size=64, sampler=sampler)
+        for epoch in range(epochs):
+            sampler.set_epoch(epoch)
+            for x, y in loader:
+                model.update(x, y)
+    ```
+
+    ## Fix safety
+
+    Unsafe, because the order changes from the second epoch on. The fix calls `set_epoch` in the
+    epoch loop, behind a check where the sampler is not always a distributed one. It is withheld
+    where that loop is in another file or has no counter.
+
+    ## When to ignore it
+
+    Where one fixed order is wanted, or where a library that loaderlint does not know sets the
+    epoch.
+    """
+
+    code = "LL401"
+    name = "missing-set-epoch"
+    gate = ("*Distributed *Sampler",)
+
+    def check(self, ctx: Context) -> Iterator[Finding]:
+        samplers = ctx.samplers
+        for call in ctx.nodes(cst.Call):
+            if (sampler := samplers.distributed(call)) is None:
+                continue
+            found = filter(None, map(samplers.frozen_shuffle, samplers.variants(sampler)))
+            if (frozen := next(found, None)) is None:
+                continue
+            fix = attempt(set_epoch, ctx, frozen)
+            remedy = "call `set_epoch(epoch)` on it before each pass"
+            unfollowed = Severity.NOTE if frozen.has_no_caller else Severity.WARNING
+            yield ctx.finding(
+                call,
+                f"No `set_epoch` advances this `{syntax.last_name(call)}`: every epoch has the same"
+                " batches in the same order" + ("" if isinstance(fix, Fix) else f"; {remedy}"),
+                severity=Severity.ERROR if frozen.epochs else unfollowed,
+                help=f"{remedy.capitalize()}.",
+                related=[
+                    (frozen.loader.call, "loader built here"),
+                    (frozen.epochs.loop if frozen.epochs else None, "repeated here"),
+                ],
+                fix=fix,
+            )

@@ -1,0 +1,198 @@
+"""The fix for LL401: call `set_epoch` in the epoch loop."""
+
+import libcst as cst
+
+from loaderlint import (
+    STOCK_SAMPLER,
+    Context,
+    Fix,
+    FrozenShuffle,
+    Kind,
+    Patch,
+    Value,
+    Values,
+    Withheld,
+    bindings,
+    require,
+    syntax,
+)
+
+from ..._builtins import require_builtins
+
+
+def set_epoch(ctx: Context, frozen: FrozenShuffle) -> Fix:
+    if frozen.epochs is None:
+        raise Withheld("the loop over the epochs is not in sight")
+    loop = frozen.epochs.loop
+    require(ctx.is_here(loop), "the loop over the epochs is in another file")
+    if type(loop) is not cst.For:
+        raise Withheld("the loop over the epochs has no counter")
+    if (counter := _counter(ctx, loop)) is None:
+        raise Withheld(f"{syntax.quote(loop.target)} may not be the integer that `set_epoch` needs")
+    require(type(loop.body) is cst.IndentedBlock, "the loop over the epochs is on one line")
+    if (holder := _loader_in(ctx, loop, frozen)) is None:
+        raise Withheld("the loader has no name in the loop over the epochs")
+    cls = frozen.sampler.instance_of
+    if method := cls and ctx.classes.method(cls, "set_epoch"):
+        needed = [each for each in syntax.parameters(method) if not each.default]
+        require(len(needed) <= 2, "the sampler's `set_epoch` needs more than the epoch")
+    anchor: cst.CSTNode = loop.body.body[0]
+    if not _exists_throughout(ctx, holder, loop, frozen):
+        require(
+            syntax.contains(loop, holder) and _has_own_line(holder, loop),
+            f"{syntax.quote(holder)} may not exist yet where a line could go",
+        )
+        require(_is_steady(counter, loop), f"`{counter.value}` changes during the epoch")
+        anchor = holder
+    patch = ctx.patch()
+    name = counter.value
+    if name == "_":
+        is_unread = all(map(syntax.is_target, bindings.occurrences(counter)))
+        require(is_unread, "the loop's counter, `_`, has other uses")
+        name = patch.fresh_name("epoch", loop)
+        patch.replace(counter, name)
+    spelled, candidates = _sampler_of(ctx, holder, frozen, loop)
+    if spelled is None:
+        raise Withheld(f"the sampler is not the `sampler` of {syntax.quote(holder)} itself")
+    code = _call(patch, spelled, name, candidates, frozen.sampler, loop)
+    require_builtins(code.partition("(")[0] if "\n" in code else "", loop)
+    patch.insert_before(anchor, code)
+    message = f"Call `{spelled}.set_epoch({name})` in the epoch loop, which changes the order"
+    return patch.fix(message, safe=False, resamples=True, corrects_data=True)
+
+
+def _exists_throughout(
+    ctx: Context, holder: cst.CSTNode, loop: cst.For, frozen: FrozenShuffle
+) -> bool:
+    """Whether the expression is this loader already when an epoch starts."""
+    is_rebound = any(
+        syntax.is_target(each) and syntax.same(each, part) and syntax.contains(loop.body, each)
+        for part in (*syntax.walk(holder, cst.Name), *syntax.walk(holder, cst.Attribute))
+        for each in syntax.walk(loop, type(part))
+    )
+    if is_rebound or ctx.passes.is_built_in(frozen.loader, loop):
+        return False
+    if not syntax.contains(loop, holder):
+        return True
+    # A guard inside the loop may be what keeps a missing loader from being touched.
+    if not (syntax.conditions(holder, loop) or syntax.early_exits(holder, loop)):
+        return True
+    return type(holder) is cst.Name and bindings.is_always_bound(loop, bindings.reaching(holder))
+
+
+def _call(
+    patch: Patch, spelled: str, counter: str, candidates: Values, sampler: Value, loop: cst.For
+) -> str:
+    call = f"{spelled}.set_epoch({counter})"
+    if all(each.node is sampler.node for each in candidates) and len(candidates) == 1:
+        return call
+    if sampler.name == STOCK_SAMPLER:
+        return f"if isinstance({spelled}, {patch.library(STOCK_SAMPLER, loop)}):\n    {call}"
+    return f'if hasattr({spelled}, "set_epoch"):\n    {call}'
+
+
+def _counter(ctx: Context, loop: cst.For) -> cst.Name | None:
+    target: cst.CSTNode = loop.target
+    if type(target) is cst.Tuple and ctx.library_name(loop.iter) == "enumerate":
+        target = target.elements[0].value
+    elif (
+        not ctx.value(loop.iter).seems(Kind.RANGE)
+        and ctx.library_name(loop.iter) != "itertools.count"
+    ):
+        return None
+    return target if type(target) is cst.Name else None
+
+
+def _loader_in(ctx: Context, loop: cst.For, frozen: FrozenShuffle) -> cst.CSTNode | None:
+    """A way to name the loader that is valid in the loop."""
+    spelled = [
+        use.node
+        for use in ctx.passes.trail(frozen.loader).uses
+        if not use.keys and ctx.is_here(use.node) and not syntax.walk(use.node, cst.Call)
+        if type(use.node) in (cst.Name, cst.Attribute, cst.Subscript)
+        if _is_loader(ctx, use.node)
+    ]
+    scope = syntax.scope_of(loop)
+    inside = [e for e in spelled if syntax.contains(loop, e) and syntax.scope_of(e) is scope]
+    inside = [each for each in inside if not _is_comprehended(each)]
+    if inside:
+        return min(inside, key=syntax.order)
+    return next((each for each in spelled if _is_visible(ctx, each, loop, frozen)), None)
+
+
+def _is_loader(ctx: Context, node: cst.CSTNode) -> bool:
+    """Whether it has a loader's `sampler`, as what Ray Train prepares does too."""
+    found = ctx.value(node)
+    is_loader = all(each.kind is Kind.LOADER or each.name.startswith("ray.") for each in found)
+    return bool(found) and is_loader and not ctx.batching.is_behind_progress_bar(node)
+
+
+def _is_comprehended(node: cst.CSTNode) -> bool:
+    scopes = map(bindings.defining_scope, syntax.walk(node, cst.Name))
+    return any(type(scope) in syntax.COMPREHENSIONS for scope in scopes)
+
+
+def _is_visible(ctx: Context, node: cst.CSTNode, loop: cst.For, frozen: FrozenShuffle) -> bool:
+    """Whether the `self.loader` or global that a callee iterates means the same in the loop."""
+    scope = syntax.scope_of(loop)
+    if not frozen.epochs or syntax.scope_of(node) is not syntax.scope_of(frozen.epochs.chain[0]):
+        return False
+    if syntax.conditions(node) or any(map(syntax.is_target, _namesakes(node))):
+        return False
+    if type(node) is cst.Name:
+        is_global = type(bindings.defining_scope(node)) is cst.Module
+        return is_global and (
+            type(scope) is cst.Module or not bindings.bindings_in(scope, node.value)
+        )
+    is_method = type(scope) is cst.FunctionDef and syntax.owner_class(scope) is not None
+    return (
+        is_method
+        and syntax.dotted(node) == f"self.{ctx.classes.self_attribute(node)}"
+        and syntax.enclosing_class(node) is syntax.enclosing_class(loop)
+    )
+
+
+def _namesakes(node: cst.CSTNode) -> list[cst.CSTNode]:
+    function = syntax.enclosing_function(node)
+    return (
+        [e for e in syntax.walk(function, type(node)) if syntax.same(e, node)] if function else []
+    )
+
+
+def _sampler_of(
+    ctx: Context, holder: cst.CSTNode, frozen: FrozenShuffle, loop: cst.For
+) -> tuple[str | None, Values]:
+    """How to spell the sampler, and all that this may be."""
+    call = frozen.loader.call
+    loaders = [each if each.kind is Kind.LOADER else frozen.loader for each in ctx.value(holder)]
+    candidates = Values.union(ctx.loaders.argument(each, "sampler") for each in loaders)
+    if not any(each.node is frozen.sampler.node for each in candidates):
+        return None, candidates
+    given = syntax.argument(call, "sampler") if call else None
+    if type(given) is cst.Name and len(loaders) == 1 and ctx.is_here(given):
+        scope = syntax.scope_of(loop)
+        is_final = bindings.reaching(given) == bindings.bindings_in(scope, given.value)
+        is_before = syntax.order(given) < syntax.order(loop)
+        above = (each for use in bindings.occurrences(given) for each in syntax.ancestors(use))
+        is_final = is_final and not any(type(each) is cst.Del for each in above)
+        if syntax.scope_of(given) is scope and is_final and is_before:
+            return given.value, candidates
+    return f"{syntax.text(holder)}.sampler", candidates
+
+
+def _has_own_line(node: cst.CSTNode, loop: cst.For) -> bool:
+    """Whether a statement right above the one that holds the node runs just when the node does."""
+    statement = syntax.statement_of(node)
+    is_conditional = any(
+        type(above) in (cst.IfExp, cst.BooleanOperation, cst.Lambda)
+        for above in syntax.ancestors(node)
+        if syntax.contains(statement, above)
+    )
+    is_alone = type(statement) is cst.SimpleStatementLine and len(statement.body) == 1
+    is_header = type(statement) is cst.For and syntax.contains(statement.iter, node)
+    return statement is not loop and not is_conditional and (is_alone or is_header)
+
+
+def _is_steady(counter: cst.Name, loop: cst.For) -> bool:
+    others = (each for each in syntax.walk(loop.body, cst.Name) if each.value == counter.value)
+    return counter.value == "_" or not any(map(syntax.is_target, others))

@@ -1,0 +1,211 @@
+"""Changes, made in place for each sample, to the arrays that a dataset keeps."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+import libcst as cst
+
+from loaderlint import Context, Frame, Kind, Use, View, bindings, naming, syntax
+
+_ACCUMULATING = frozenset(
+    {"add_", "sub_", "mul_", "div_", "pow_", "neg_", "log_", "log1p_", "exp_"}
+)
+_FILLING = frozenset({"masked_fill_", "fill_", "zero_", "index_fill_", "scatter_", "fill"})
+_UFUNCS = frozenset({"add", "subtract", "sub", "multiply", "mul", "divide", "div", "log", "log1p"})
+_ARRAY_MEMBERS = frozenset({"shape", "T", "reshape", "transpose", "permute", "mean", "std", "max"})
+_TAKES_ARRAY = re.compile(r"from_numpy|len|\w+_like")
+_SAMPLES = re.compile(
+    r"(?:x|data|sample|input|signal|row|seq|sequence|window|cloud|patch|trace)e?s?"
+)
+_POSITIONS = (Kind.INT, Kind.LIST, Kind.ARRAY, Kind.TENSOR, Kind.BOOL)
+_REPEATABLE = (cst.BitOrAssign, cst.BitAndAssign, cst.ModuloAssign)
+
+
+class Write(NamedTuple):
+    array: cst.BaseExpression
+    inputs: list[cst.CSTNode]
+    """What decides where and what is written."""
+    accumulates: bool
+    """Whether the new values are computed from the old."""
+    may_rebind: bool = False
+    """`x += 1` changes nothing in place if `x` is a scalar."""
+
+
+class Mutations:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+
+    def at(self, node: cst.CSTNode, frame: Frame) -> View | None:
+        """The stored data that the statement or call changes further each time that it runs."""
+        write = _write(node)
+        if write is None or (view := self._ctx.views.of(write.array, frame)) is None:
+            return None
+        if _is_under_lock(node) or not self._ctx.values.can_run(node, frame):
+            return None
+        provenance = self._ctx.provenance
+        tests = [test for test, _ in syntax.conditions(node)]
+        is_random = any(provenance.is_random(each, frame) for each in (*write.inputs, *tests))
+        if not (is_random or (write.accumulates and not self._normalizes(write, frame))):
+            return None
+        if not view.is_part and not (write.accumulates and view.origin and view.has_axes):
+            return None
+        if not view.is_part and _is_scratch(write.array):
+            return None
+        if view.kind is Kind.UNKNOWN and not self._is_numeric(node, frame):
+            return None
+        if write.may_rebind and not (view.has_axes or self._has_axes(write, view, frame)):
+            if not _is_named_like_samples(write, view):
+                return None
+            view = view._replace(is_typed=False)
+        is_tally = type(write.array) not in (cst.Name, cst.Call)
+        if view.origin is None and not is_random and is_tally:
+            return None
+        return view
+
+    def _normalizes(self, write: Write, frame: Frame) -> bool:
+        """`x -= x.mean()` and `x /= x.max()` change nothing the second time."""
+        root = syntax.root_name(write.array)
+        return root is not None and any(
+            type(part) is cst.Call
+            and syntax.last_name(part) != "len"
+            and any(each.value == root.value != "self" for each in syntax.walk(part, cst.Name))
+            for given in write.inputs[:1]
+            for part, _ in self._ctx.provenance.parts(given, frame)
+            if syntax.enclosing_function(part) is frame.function
+        )
+
+    def _is_numeric(self, node: cst.CSTNode, frame: Frame) -> bool:
+        """Whether a write to a value of unknown type rules out a string or a dict."""
+        values = self._ctx.values
+        if type(node) is cst.Assign and type(target := node.targets[0].target) is cst.Subscript:
+            index = syntax.single_index(target)
+            return index is None or bool(values.of(index, frame).of(*_POSITIONS))
+        if type(node) is cst.AugAssign and isinstance(node.operator, cst.AddAssign):
+            if type(node.target) is cst.Subscript and len(node.target.slice) > 1:
+                return True
+            is_scaled = any(
+                isinstance(each.operator, (cst.Multiply, cst.Divide))
+                for each in syntax.walk(node.value, cst.BinaryOperation)
+            )
+            return is_scaled or values.of(node.value, frame).may_be(*_POSITIONS, Kind.FLOAT)
+        return True
+
+    def _has_axes(self, write: Write, view: View, frame: Frame) -> bool:
+        """A tensor's element is a view too; a NumPy scalar is not."""
+        if view.kind is Kind.TENSOR:
+            return True
+        stored = self._ctx.values.of(view.stored, frame).known
+        if any(_fewest_axes(each.call) > view.dropped_axes for each in stored):
+            return True
+        names = bindings.occurrences(write.array) if type(write.array) is cst.Name else []
+        for name in names:
+            use, above = Use(name), syntax.parent(name)
+            if type(above) is cst.Subscript:
+                return True
+            if use.attribute and use.attribute.attr.value in _ARRAY_MEMBERS:
+                return True
+            if use.given_to and _TAKES_ARRAY.fullmatch(syntax.last_name(use.given_to)):
+                return True
+        return any(
+            _makes_vector(call) for given in write.inputs for call in syntax.walk(given, cst.Call)
+        )
+
+
+def _write(node: cst.CSTNode) -> Write | None:
+    if type(node) is cst.AugAssign and not isinstance(node.operator, _REPEATABLE):
+        target = node.target
+        if type(target) is cst.Name:
+            return Write(target, [node.value], accumulates=True, may_rebind=True)
+        if type(target) is cst.Subscript and not _has_key(target):
+            is_element = type(target.value) is cst.Attribute
+            array = target if is_element else target.value
+            return Write(
+                array, [node.value, *target.slice], accumulates=True, may_rebind=is_element
+            )
+        if type(target) is cst.Subscript:
+            return Write(target, [node.value], accumulates=True, may_rebind=True)
+    if type(node) is cst.Assign and type(target := node.targets[0].target) is cst.Subscript:
+        if _has_key(target):
+            return None
+        is_arithmetic = type(node.value) is cst.BinaryOperation
+        reads = syntax.walk(node.value, cst.Subscript) if is_arithmetic else []
+        accumulates = any(_is_same_place(each, target) for each in reads)
+        return Write(target.value, [node.value, *target.slice], accumulates)
+    if type(node) is cst.Call:
+        name, on = syntax.last_name(node), syntax.receiver(node)
+        given: list[cst.CSTNode] = [arg.value for arg in node.args]
+        if on and (name in _ACCUMULATING or name in _FILLING):
+            return Write(on, given, name in _ACCUMULATING)
+        if name in _UFUNCS and (out := syntax.argument(node, "out")):
+            return Write(out, given[1:], any(syntax.same(each, out) for each in given[:-1]))
+    return None
+
+
+def _is_under_lock(node: cst.CSTNode) -> bool:
+    """Who takes a lock for a change knows that it lasts."""
+    blocks = (above for above in syntax.ancestors(node) if type(above) is cst.With)
+    return any(naming.words(*block.items) & {"lock", "mutex"} for block in blocks)
+
+
+def _is_scratch(array: cst.CSTNode) -> bool:
+    """Whether a buffer is filled afresh before it is worked on."""
+    uses = [Use(each) for each in bindings.occurrences(array)] if type(array) is cst.Name else []
+    return any(
+        (
+            use.method_call
+            and syntax.last_name(use.method_call) in ("fill", "fill_", "zero_", "copy_")
+        )
+        or syntax.assigned_value(syntax.parent(use.node) or use.node) is not None
+        for use in uses
+        if not syntax.is_target(use.node)
+    )
+
+
+def _is_same_place(read: cst.Subscript, written: cst.Subscript) -> bool:
+    """Also in another order, as a flip writes `boxes[:, [0, 2]]` from `boxes[:, [2, 0]]`."""
+    if syntax.walk(written, cst.List):
+        return sorted(syntax.text(read)) == sorted(syntax.text(written))
+    return syntax.same(read, written)
+
+
+def _has_key(subscript: cst.Subscript) -> bool:
+    return type(syntax.single_index(subscript)) is cst.SimpleString
+
+
+def _is_named_like_samples(write: Write, view: View) -> bool:
+    """Labels and offsets are mostly scalars, and samples mostly are not."""
+    words = naming.words(write.array, view.stored)
+    is_sample = naming.mention(words, naming.LARGE_DATA) or naming.mention(words, _SAMPLES)
+    is_count = type(write.inputs[0]) is cst.Integer and write.inputs[0].value == "1"
+    is_position = any(
+        type(above) in (cst.Index, cst.Slice)
+        for each in (bindings.occurrences(write.array) if type(write.array) is cst.Name else ())
+        for _, above in syntax.lineage(each)
+    )
+    is_other = is_count or is_position or naming.mention(words, naming.SIDE_DATA)
+    return is_sample and view.dropped_axes < 2 and not is_other
+
+
+def _fewest_axes(call: cst.Call | None) -> int:
+    """How many axes the array that a call makes is known to have."""
+    if call is None:
+        return 0
+    name, given = syntax.last_name(call), syntax.positional(call)
+    if name == "astype" and type(on := syntax.receiver(call)) is cst.Call:
+        return _fewest_axes(on)
+    if name in ("stack", "vstack", "column_stack"):
+        return 2
+    if name not in ("zeros", "ones", "empty", "full", "rand", "randn", "reshape"):
+        given = []
+    for shape in (*given[:1], syntax.argument(call, "size")):
+        if type(shape) is cst.Tuple:
+            return len(shape.elements)
+    return len(given) if name in ("rand", "randn", "reshape") else 0
+
+
+def _makes_vector(call: cst.Call) -> bool:
+    name, count = syntax.last_name(call), len(call.args)
+    is_sized = bool(syntax.argument(call, "size")) or (name in ("normal", "uniform") and count > 2)
+    return is_sized or (name in ("rand", "randn") and count > 0)

@@ -1,0 +1,123 @@
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint import Context, Finding, Fix, Route, Rule, Severity, View, attempt, syntax
+
+from .copy_first import copy_first
+from .mutations import Mutations
+
+_WRITES: tuple[type[cst.CSTNode], ...] = (cst.AugAssign, cst.Assign, cst.Call)
+# `+=`, `] =`, `out=`, `_(` or `.fill(`. Looking back from two rare signs is the quick way round.
+_MAY_WRITE = (
+    r"[=(](?:(?<=[-+*/@<>\]]=)|(?<=[\]\s]\s=)(?!=)|(?<=out=)|(?<=out\s=)|(?<=[a-z]_\()|(?<=fill\())"
+)
+
+
+class MutatedSample(Rule):
+    """A dataset's stored data is changed in place each time that a sample is taken.
+
+    ## What it reports
+
+    `x += ...`, `x[...] = ...`, `x.mul_(...)` and the like in per-sample code, where `x` is a view
+    of an array or tensor that the dataset keeps, and the change is random or builds on the old
+    values. It is an error where the source shows that `x` is a view, and a warning where the
+    stored value's type or shape is unknown. It is a note where an index might make a copy, or
+    where workers that end with each epoch hide the damage.
+
+    It stays silent on copies, on indexing with a list or mask (which copies), on fresh loads, on
+    NumPy scalars, on changes that give the same result when repeated, and on those under a lock.
+
+    ## Why
+
+    Indexing with a number or slice, `torch.from_numpy` and `reshape` share memory with the stored
+    array. Noise then piles up, masks spread, and a scaling is applied once more in every epoch. The
+    first epoch looks right.
+
+    ## Example
+
+    ```python
+    import numpy as np
+    from torch.utils.data import Dataset
+
+
+    class Signals(Dataset):
+        def __init__(self):
+            self.signals = np.load("signals.npy")
+
+        def __getitem__(self, index):
+            signal = self.signals[index]
+            signal += np.random.normal(0, 0.1, signal.shape)
+            return signal
+    ```
+
+    ## Remedy
+
+    Copy the sample first.
+
+    ```python
+    import numpy as np
+    from torch.utils.data import Dataset
+
+
+    class Signals(Dataset):
+        def __init__(self):
+            self.signals = np.load("signals.npy")
+
+        def __getitem__(self, index):
+            signal = self.signals[index].copy()
+            signal += np.random.normal(0, 0.1, signal.shape)
+            return signal
+    ```
+
+    ## Fix safety
+
+    Unsafe, because samples change from their second use on. The fix adds `.copy()` or `.clone()`
+    where the view is taken. It is measured where the source suggests which of the two applies but
+    does not prove it. It is withheld where nothing says, and where the sample gets the change only
+    by reading the stored data again.
+
+    ## When to ignore it
+
+    Where the dataset is meant to evolve, as with persistent chains or running pseudo-labels.
+    """
+
+    code = "LL407"
+    name = "mutated-sample"
+    gate = (f"def ~{_MAY_WRITE}", f"lambda ~{_MAY_WRITE}")
+    reads = "dataset code"
+
+    def check(self, ctx: Context) -> Iterator[Finding]:
+        reported = set()
+        for node, routes in ctx.sample_nodes(*_WRITES):
+            for route in routes:
+                if (view := Mutations(ctx).at(node, route.frame)) is None:
+                    continue
+                if (cause := view.origin or node) not in reported:
+                    reported.add(cause)
+                    yield self._finding(ctx, node, view, route)
+                break
+
+    def _finding(self, ctx: Context, node: cst.CSTNode, view: View, route: Route) -> Finding:
+        loaders = ctx.workers.loaders_of(route)
+        is_hidden = bool(loaders) and all(
+            ctx.loaders.has_workers(each) and ctx.workers.persist(each) is False for each in loaders
+        )
+        is_hidden = is_hidden and not view.overlaps
+        effect = "the change builds up each time the sample is taken"
+        if is_hidden:
+            effect = "only the workers' restart keeps the change from building up over epochs"
+        severity = Severity.ERROR if view.is_typed else Severity.WARNING
+        if is_hidden or view.is_doubtful:
+            severity = Severity.NOTE
+        fix = attempt(copy_first, ctx, node, view, route)
+        return ctx.finding(
+            node,
+            f"{syntax.quote(node)} {'may change' if view.is_doubtful else 'changes'}"
+            f" {syntax.quote(view.stored)} in place: {effect}"
+            + ("" if isinstance(fix, Fix) else "; copy the sample first"),
+            severity=severity,
+            help="Copy the sample first, with `.copy()` for NumPy or `.clone()` for torch.",
+            related=[(view.origin, "a view, not a copy")],
+            fix=fix,
+        )

@@ -1,0 +1,1 @@
+"""LL403 repeated-worker-rng: the rule, with the analysis and fix that only it needs."""

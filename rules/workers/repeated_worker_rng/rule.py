@@ -1,0 +1,213 @@
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint import (
+    Context,
+    Finding,
+    Fix,
+    Rule,
+    Value,
+    WorkerUse,
+    attempt,
+    named_for_training,
+    syntax,
+)
+
+from .._evidence import loader_place, severity_with
+from .reseed import reseed_generator, seed_from_worker
+from .seeding import GLOBAL_SEEDERS, Seeding
+
+_MAKERS = ("RandomState", "default_rng", "Random", "Generator")
+_BIT_GENERATORS = ("PCG", "SFC", "MT", "Philox")
+
+
+class RepeatedWorkerRng(Rule):
+    """Workers draw the same random numbers as each other, or as in the last epoch.
+
+    ## What it reports
+
+    A `random.Random`, `RandomState`, NumPy `Generator` or `torch.Generator` that is made before the
+    workers start and drawn from per sample; and a `worker_init_fn` whose seed is the same in every
+    epoch. It is an error with workers, a warning where their number is a setting, and a note where
+    no loader is known.
+
+    It stays silent on the global `random`, `np.random` and torch generators, which torch seeds for
+    each worker and epoch; on generators that are reseeded, as MONAI's loaders do with `self.R`; on
+    evaluation data; and without workers. With `persistent_workers=True` the epochs differ, so it
+    reports only workers that draw alike.
+
+    ## Why
+
+    Each worker starts with a copy of the generator, and the original never advances. So all workers
+    draw one sequence, and the next epoch's workers draw it again. A seed such as `42 + worker_id`
+    replaces the fresh one that torch has just set, with the same effect on epochs.
+
+    ## Example
+
+    ```python
+    import numpy as np
+    from torch.utils.data import DataLoader, Dataset
+
+
+    class Noisy(Dataset):
+        def __init__(self, rows):
+            self.rows = rows
+            self.rng = np.random.default_rng(0)
+
+        def __getitem__(self, index):
+            return self.rows[index] + self.rng.normal()
+
+
+    def batches(rows):
+        return DataLoader(Noisy(rows), batch_size=64, num_workers=4)
+    ```
+
+    ## Remedy
+
+    Draw from a global generator, or seed your own in the worker from `get_worker_info().seed`.
+    Either is reproducible with `torch.manual_seed`.
+
+    ```python
+    import numpy as np
+    from torch.utils.data import DataLoader, Dataset
+
+
+    class Noisy(Dataset):
+        def __init__(self, rows):
+            self.rows = rows
+
+        def __getitem__(self, index):
+            return self.rows[index] + np.random.normal()
+
+
+    def batches(rows):
+        return DataLoader(Noisy(rows), batch_size=64, num_workers=4)
+    ```
+
+    ## Fix safety
+
+    Unsafe, because the random numbers change. The fix mixes `get_worker_info().seed` into the seed,
+    and keeps what was there, such as a rank. A generator is reseeded once in each worker, with a
+    stream unlike those of the global generators, and is left alone in the main process. The fix is
+    withheld for a module-level generator, for two generators with one seed, which may be meant to
+    draw alike, and for a stream that may be shuffled and then divided.
+
+    ## When to ignore it
+
+    Where the same draws are wanted in every epoch.
+    """
+
+    code = "LL403"
+    name = "repeated-worker-rng"
+    gate = (
+        *_MAKERS[:3],
+        r"Generator ~\.Generator\(",
+        *(f"Generator *{name}" for name in _BIT_GENERATORS),
+        "worker_init_fn",
+    )
+
+    def check(self, ctx: Context) -> Iterator[Finding]:
+        reported: set[cst.CSTNode] = set()
+        for call in ctx.nodes(cst.Call):
+            if _is_maker(call):
+                yield from self._copied(ctx, call)
+            elif _may_have_init(call) and (built := ctx.loaders.built_by(call)):
+                for loader in ctx.loaders.variants(built):
+                    yield from self._fixed(ctx, loader, reported)
+
+    def _copied(self, ctx: Context, call: cst.Call) -> Iterator[Finding]:
+        if (copied := Seeding(ctx).copied_generator(call)) is None:
+            return
+        routes = [route for _, routes in copied.draws for route in routes]
+        datasets = list(dict.fromkeys(route.dataset for route in routes if route.dataset))
+        # Workers that split a shuffled stream must all shuffle it alike.
+        if any(map(ctx.sharding.knows_of_workers, filter(ctx.datasets.is_iterable, datasets))):
+            return
+        if datasets and all(named_for_training(cls.name.value) is False for cls in datasets):
+            return
+        known = [loader for route in routes for loader in ctx.workers.loaders_of(route)]
+        exposed = [
+            loader
+            for loader in known
+            if not (
+                ctx.workers.persist(loader) and ctx.workers.of_loader(loader, at_least=2) is False
+            )
+            if not ctx.workers.may_adapt_dataset(loader)
+            and not ctx.workers.is_reseeded_by_monai(copied.store, loader)
+            and not ctx.splits.is_for_evaluation(loader)
+        ]
+        if not known and ctx.workers.is_reseeded_by_monai(copied.store, None):
+            return
+        use = ctx.workers.among(exposed)
+        if use.has_workers is False or (known and not exposed):
+            return
+        persists = use.loader is not None and ctx.workers.persist(use.loader)
+        effect = "all draw the same numbers" + ("" if persists else ", and again in every epoch")
+        fix = attempt(reseed_generator, ctx, call, copied)
+        remedy = "seed it in each worker from `get_worker_info().seed`"
+        yield ctx.finding(
+            call,
+            f"{'The' if use.has_workers else 'Any'} workers each get a copy of"
+            f" {syntax.quote(copied.store)}: they {effect}"
+            + ("" if isinstance(fix, Fix) else f"; {remedy}"),
+            severity=severity_with(ctx, use),
+            help=f"{remedy.capitalize()}, or draw from a global generator.",
+            related=[(copied.draws[0][0], "drawn from for each sample"), loader_place(use)],
+            fix=fix,
+        )
+
+    def _fixed(self, ctx: Context, loader: Value, reported: set[cst.CSTNode]) -> Iterator[Finding]:
+        use = WorkerUse(ctx.workers.of_loader(loader), loader)
+        given = loader.call and (syntax.argument(loader.call, "worker_init_fn") or loader.call)
+        if use.has_workers is False or given is None:
+            return
+        seeds = Seeding(ctx).fixed_seeds(loader)
+        family = GLOBAL_SEEDERS.get(ctx.library_name(given)) if syntax.dotted(given) else None
+        if not seeds and not (family and Seeding(ctx).may_draw(loader, family)):
+            return
+        if ctx.splits.is_for_evaluation(loader):
+            return
+        alike = [each for each in seeds if not each.differs_by_worker]
+        if ctx.workers.of_loader(loader, at_least=2) is False:
+            alike = []
+        restarts = ctx.workers.persist(loader) is False and not ctx.passes.is_run_once(loader)
+        if not (alike or restarts):
+            return
+        first = next(iter(alike or seeds), None)
+        place = first.entry if first and ctx.is_here(first.entry) else given
+        if place in reported:
+            return
+        reported.add(place)
+        effects = {
+            "all workers draw the same numbers": bool(alike),
+            "every epoch repeats the same random numbers": restarts,
+        }
+        fix = attempt(seed_from_worker, ctx, loader, seeds)
+        remedy = "seed from `get_worker_info().seed`, or leave the seeding to torch"
+        yield ctx.finding(
+            place,
+            f"{syntax.quote(place)} replaces torch's fresh seed with a fixed one: "
+            + ", and ".join(effect for effect, holds in effects.items() if holds)
+            + ("" if isinstance(fix, Fix) else f"; {remedy}"),
+            severity=severity_with(ctx, use),
+            help=f"{remedy.capitalize()}.",
+            related=[(first.call if first else None, "seeded here"), loader_place(use)],
+            fix=fix,
+        )
+
+
+def _may_have_init(call: cst.Call) -> bool:
+    """It is given one, or options that were put together beside it."""
+    if syntax.argument(call, "worker_init_fn"):
+        return True
+    scope = syntax.enclosing_function(call) if any(a.star == "**" for a in call.args) else None
+    given = syntax.walk(scope, cst.Call) if scope else ()
+    return any(syntax.argument(each, "worker_init_fn") for each in given)
+
+
+def _is_maker(call: cst.Call) -> bool:
+    name = syntax.last_name(call)
+    if name != "Generator" or syntax.receiver(call):
+        return name in _MAKERS
+    return any(syntax.last_name(arg.value).startswith(_BIT_GENERATORS) for arg in call.args[:1])

@@ -1,0 +1,128 @@
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint import Context, Finding, Fix, Rule, Severity, attempt
+
+from .handles import Handle, Handles
+from .open_per_process import open_per_process
+
+
+class SharedHandle(Rule):
+    """A file opened in a dataset's constructor is read by every worker.
+
+    ## What it reports
+
+    A file, archive or database that `__init__` opens and keeps, and that samples are read from.
+
+    - An error for plain and compressed files, zip, tar and `.npz` archives and video readers, where
+      the dataset is known to run in workers; a note where the source does not say.
+    - A note for HDF5, LMDB and SQLite, which can be read after a fork. It is an error where workers
+      are known to be spawned.
+
+    A lazy opening counts where the constructor itself triggers it, since workers inherit the file.
+
+    It stays silent on a `with` block that reads metadata, on files that are opened lazily or again
+    in each worker, and where no loader has workers.
+
+    ## Why
+
+    Forked workers share the file's position. When one seeks between another's `seek` and `read`,
+    a sample gets the wrong bytes: silently from a plain file, as `BadZipFile` from an archive.
+    Spawned workers, the default on macOS and Windows and from Python 3.14, are sent a pickled
+    dataset, and an open file cannot be pickled.
+
+    ## Example
+
+    ```python
+    from torch.utils.data import DataLoader, Dataset
+
+
+    class Records(Dataset):
+        def __init__(self, path):
+            self.file = open(path, "rb")
+
+        def __getitem__(self, index):
+            self.file.seek(index * 1024)
+            return self.file.read(1024)
+
+
+    loader = DataLoader(Records("train.bin"), num_workers=4)
+    ```
+
+    ## Remedy
+
+    Open the file in the process that reads it. A test for `None` is not enough if the main process
+    takes a sample first.
+
+    ```python
+    from torch.utils.data import DataLoader, Dataset
+
+
+    class Records(Dataset):
+        def __init__(self, path):
+            self.path = path
+
+        def __getitem__(self, index):
+            with open(self.path, "rb") as file:
+                file.seek(index * 1024)
+                return file.read(1024)
+
+
+    loader = DataLoader(Records("train.bin"), num_workers=4)
+    ```
+
+    ## Fix safety
+
+    Unsafe, because it inserts a helper class. The attribute becomes a property that opens the file
+    again in each worker, on first use. The fix is withheld where a second opening would not give
+    the same: for a file that is read from where it stands, opened for writing, set up after opening
+    or removed, and for LMDB, which must not be opened twice in one process.
+
+    ## When to ignore it
+
+    For HDF5 and LMDB, where workers are only ever forked.
+    """
+
+    code = "LL404"
+    name = "shared-handle"
+    gate = ("def",)
+    reads = "dataset code"
+
+    def check(self, ctx: Context) -> Iterator[Finding]:
+        reported: set[cst.CSTNode] = set()
+        for cls in ctx.dataset_classes():
+            for handle in Handles(ctx).of(cls):
+                at = ctx.stored.place_in(cls, handle.steps)
+                if at and at not in reported and (finding := _finding(ctx, cls, handle, at)):
+                    reported.add(at)
+                    yield finding
+
+
+def _finding(ctx: Context, cls: cst.ClassDef, handle: Handle, at: cst.CSTNode) -> Finding | None:
+    has_workers, loader = ctx.workers.of_dataset(cls)
+    method = Handles(ctx).start_method(cls, ctx.settings.start_method)
+    is_spawned = method in ("spawn", "forkserver")
+    can_pickle = any(ctx.classes.defines(cls, name) for name in ("__getstate__", "__reduce__"))
+    if is_spawned or not handle.has_offset:
+        if can_pickle or method == "fork":
+            return None
+        effect = "it cannot be pickled, so spawned workers fail to start"
+        if not is_spawned:
+            effect += " (macOS, Windows, Python 3.14)"
+    else:
+        effect = "forked workers share its position, so samples get each other's bytes"
+    if has_workers is False:
+        return None
+    is_proven = bool(has_workers) and (is_spawned or handle.has_offset)
+    fix = attempt(open_per_process, ctx, cls, handle, corrects_data=is_proven)
+    remedy = "open it in each worker, on first use"
+    return ctx.finding(
+        at,
+        f"`self.{handle.kept[0].name}` is opened once and read for every sample: {effect}"
+        + ("" if isinstance(fix, Fix) else f"; {remedy}"),
+        severity=Severity.ERROR if is_proven else Severity.NOTE,
+        help=f"{remedy.capitalize()}.",
+        related=[(handle.uses[0], "read here"), (loader and loader.call, "loader built here")],
+        fix=fix,
+    )

@@ -1,0 +1,168 @@
+import re
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint import Context, Finding, Route, Rule, Severity, WorkerUse, syntax
+
+from .._evidence import loader_place, severity_with
+from .worker_state import Change, WorkerState
+
+_MAY_CACHE = re.compile(r"\.\w+\[.*\]\s*=(?!=)|self\.\w+\.append\(|@(?:functools\.)?(?:lru_)?cache")
+
+
+class StaleWorkerState(Rule):
+    """A change to a dataset stays in the process that made it.
+
+    ## What it reports
+
+    An attribute that samples depend on, changed between the epochs of a loader with
+    `persistent_workers=True`: an error, a warning where the workers or the dataset's class are not
+    known, and a note for a setter of an unknown class. And a cache with an entry for each sample,
+    filled in workers that do not persist: a warning, or a note where the workers are a setting.
+
+    It stays silent on shared memory, `sampler.set_epoch`, a loader that is rebuilt each epoch, and
+    a cache that is filled before the workers start.
+
+    ## Why
+
+    Each worker has its own copy of the dataset. Persistent workers keep the copy from the first
+    epoch, so a curriculum or a new transform never takes effect. Other workers end with the epoch
+    and take their cache with them, so it costs memory and is never hit.
+
+    ## Example
+
+    ```python
+    from torch.utils.data import DataLoader, Dataset
+
+
+    class Crops(Dataset):
+        def __init__(self, rows):
+            self.rows, self.length = rows, 64
+
+        def __getitem__(self, index):
+            return self.rows[index, : self.length]
+
+
+    def train(model, rows):
+        crops = Crops(rows)
+        loader = DataLoader(crops, num_workers=4, persistent_workers=True)
+        for epoch in range(8):
+            crops.length = 64 * (epoch + 1)
+            for batch in loader:
+                model.update(batch)
+    ```
+
+    ## Remedy
+
+    Keep what changes in shared memory, or let the workers restart. Fill a cache before the first
+    pass, or let the workers persist.
+
+    ```python
+    from multiprocessing import Value
+
+    from torch.utils.data import DataLoader, Dataset
+
+
+    class Crops(Dataset):
+        def __init__(self, rows):
+            self.rows, self.length = rows, Value("i", 64)
+
+        def __getitem__(self, index):
+            return self.rows[index, : self.length.value]
+
+
+    def train(model, rows):
+        crops = Crops(rows)
+        loader = DataLoader(crops, num_workers=4, persistent_workers=True)
+        for epoch in range(8):
+            crops.length.value = 64 * (epoch + 1)
+            for batch in loader:
+                model.update(batch)
+    ```
+
+    ## Fix safety
+
+    There is no fix: each remedy trades start-up time against memory.
+
+    ## When to ignore it
+
+    Where an epoch asks for the same sample many times, so that a cache pays within it.
+    """
+
+    code = "LL406"
+    name = "stale-worker-state"
+    gate = ("persistent_workers", "def __getitem__")
+
+    def check(self, ctx: Context) -> Iterator[Finding]:
+        yield from self._unseen_changes(ctx)
+        reported = set()
+        for cls in ctx.dataset_classes() if _MAY_CACHE.search(ctx.document.text) else ():
+            for cache, route in WorkerState(ctx).sample_caches(cls):
+                is_own = syntax.enclosing_class(cache) in (cls, None)
+                if ctx.is_here(cache) and is_own and cache not in reported:
+                    reported.add(cache)
+                    yield from self._lost_cache(ctx, cache, route)
+
+    def _unseen_changes(self, ctx: Context) -> Iterator[Finding]:
+        if "persistent_workers" not in ctx.document.text:
+            return
+        reported = set()
+        for loader in (
+            each for built in ctx.built_loaders() for each in ctx.loaders.variants(built)
+        ):
+            use = WorkerUse(ctx.workers.of_loader(loader), loader)
+            if (
+                use.has_workers is False
+                or not ctx.workers.persist_if_any(loader)
+                or not loader.call
+            ):
+                continue
+            for change in WorkerState(ctx).changes_between_epochs(loader):
+                place = change.node if ctx.is_here(change.node) else loader.call
+                if place not in reported:
+                    reported.add(place)
+                    yield ctx.finding(
+                        place,
+                        f"{syntax.quote(change.node)} changes the dataset between epochs, but"
+                        f" persistent workers keep the `{change.attribute}` that they started with",
+                        severity=_severity(ctx, change, use),
+                        help="Keep it in shared memory, or drop `persistent_workers`.",
+                        related=[
+                            (change.node, "changed here"),
+                            (change.cause, "for each epoch"),
+                            loader_place(use),
+                        ],
+                    )
+
+    def _lost_cache(self, ctx: Context, cache: cst.CSTNode, route: Route) -> Iterator[Finding]:
+        loaders = [
+            loader
+            for loader in ctx.workers.loaders_of(route)
+            if ctx.workers.persist(loader) is False
+            if any(
+                ctx.values.can_run(cache, each) for each in ctx.workers.frames_under(loader, route)
+            )
+        ]
+        use = ctx.workers.among(loaders)
+        if (
+            use.loader is None
+            or use.has_workers is False
+            or ctx.workers.is_off_by_default(use.loader)
+        ):
+            return
+        yield ctx.finding(
+            cache,
+            f"{syntax.quote(cache)} is filled in {'' if use.has_workers else 'any '}workers, which"
+            " end with each epoch: the cache takes memory and is empty again in the next",
+            severity=Severity.WARNING if use.has_workers else Severity.NOTE,
+            help="Fill it before the first pass, or set `persistent_workers=True`.",
+            related=[loader_place(use)],
+        )
+
+
+def _severity(ctx: Context, change: Change, use: WorkerUse) -> Severity:
+    severity = severity_with(ctx, use)
+    if change.is_certain or severity is Severity.NOTE:
+        return severity
+    return Severity.NOTE if type(change.node) is cst.Call else Severity.WARNING

@@ -1,0 +1,237 @@
+"""Changes to a dataset that do not cross between the main process and its workers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import libcst as cst
+
+from loaderlint import (
+    Context,
+    Kind,
+    Route,
+    Trail,
+    Use,
+    Value,
+    bindings,
+    counts_epochs,
+    is_written,
+    syntax,
+)
+
+_EPOCH_HOOKS = re.compile(r"on_(?:train_)?epoch_(?:start|begin|end)|training_epoch_end")
+_EVICTING = frozenset({"pop", "popitem", "clear"})
+_LIBRARY_SETTINGS = frozenset({"transform", "target_transform", "transforms", "samples", "indices"})
+_PATH_NAME = re.compile(r"path|file|fname|^(?:p|fn)$")
+_SHARING = re.compile(r"share|Manager|multiprocessing|\bmp\.|memmap|mmap", re.IGNORECASE)
+
+
+class Change(NamedTuple):
+    node: cst.CSTNode
+    """The assignment's target, or the call of a method that changes the dataset."""
+    attribute: str
+    cause: cst.CSTNode
+    """The epoch loop, or the hook that runs for each epoch."""
+    is_certain: bool
+    """False where the dataset's class is unknown, and might use shared memory."""
+
+
+class WorkerState:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+
+    def changes_between_epochs(self, loader: Value) -> Iterator[Change]:
+        """What the main process does to the loader's dataset, after its first pass began."""
+        passes = self._ctx.passes
+        around = (
+            loop
+            for use in passes.trail(loader).uses
+            if use.given_to
+            for loop in syntax.enclosing_loops(use.node)
+        )
+        loops = [*(each.loop for each in passes.epochs(loader)), *filter(counts_epochs, around)]
+        loops = [loop for loop in dict.fromkeys(loops) if not passes.is_built_in(loader, loop)]
+        for dataset in self._ctx.loaders.datasets(loader):
+            for use in self._uses(loader, dataset):
+                if use.attribute is None:
+                    continue
+                nodes = [node for chain in passes.chains(use.node, use.calls) for node in chain]
+                causes = [
+                    *(loop for loop in loops if any(syntax.contains(loop, n) for n in nodes)),
+                    *filter(_is_epoch_hook, map(syntax.enclosing_function, nodes)),
+                ]
+                cause = next(filter(None, causes), None)
+                if cause and (changed := self._changed(use, dataset)):
+                    yield Change(*changed, cause, dataset.kind is not Kind.UNKNOWN)
+
+    def sample_caches(self, cls: cst.ClassDef) -> Iterator[tuple[cst.CSTNode, Route]]:
+        """The stores, and caching decorators, that keep something for each sample."""
+        seen = set()
+        for route in self._ctx.reach.from_dataset(cls):
+            function = route.function
+            for each in getattr(function, "decorators", ()):
+                if self._caches_samples(each.decorator, route):
+                    yield each.decorator, route
+            for store, cache, key in _insertions(function):
+                name = syntax.dotted(cache)
+                if name not in seen and self._is_sample_cache(cache, key, route):
+                    seen.add(name)
+                    yield store, route
+
+    def _caches_samples(self, decorator: cst.BaseExpression, route: Route) -> bool:
+        """A cache on `__getitem__`, or an unbounded one on a helper that is given the sample."""
+        name = syntax.last_name(decorator)
+        if name not in ("lru_cache", "cache"):
+            return False
+        if route.caller is None:
+            return syntax.function_name(route.function) == "__getitem__"
+        size = syntax.argument(decorator, "maxsize", 0) if type(decorator) is cst.Call else None
+        is_unbounded = name == "cache" or (size is not None and syntax.dotted(size) == "None")
+        keys = (arg.value for arg in getattr(route.site, "args", ()))
+        return is_unbounded and any(self._is_sample_key(key, route.caller) for key in keys)
+
+    def _is_sample_cache(self, cache: cst.CSTNode, key: cst.CSTNode, route: Route) -> bool:
+        """Whether `self.cache` keeps one entry for each sample, in private memory."""
+        classes, cls = self._ctx.classes, route.dataset
+        name = classes.self_attribute(cache)
+        if not (cls and name and self._is_sample_key(key, route)) or self._is_shared(cls, name):
+            return False
+        if not self._ctx.values.of(cache, route.frame).seems(Kind.DICT, Kind.LIST):
+            return False
+        accesses = classes.accesses(cls, name)
+        uses = [Use(each) for each in accesses]
+        if any(use.attribute and use.attribute.attr.value in _EVICTING for use in uses):
+            return False
+        filled = {each.function for each in self._ctx.reach.from_method(cls, "__init__")}
+        if route.function in filled or self._is_filled_elsewhere(cls, accesses):
+            return False
+        return name in self._read_per_sample(cls, ignoring=cache)
+
+    def _is_filled_elsewhere(self, cls: cst.ClassDef, accesses: list[cst.Attribute]) -> bool:
+        """Whether code outside the samples' path adds entries, or asks for samples."""
+        per_sample = {route.function for route in self._ctx.reach.from_dataset(cls)}
+        for access in accesses:
+            above = syntax.parent(access)
+            if type(above) is cst.Subscript and syntax.is_target(above):
+                if syntax.enclosing_function(access) not in per_sample:
+                    return True
+        classes = self._ctx.classes
+        return any(
+            classes.is_self(each.value) and syntax.enclosing_function(each) not in per_sample
+            for method in classes.methods(cls, "__init__")
+            for each in syntax.walk(method, cst.Subscript)
+        )
+
+    def _is_sample_key(self, key: cst.CSTNode, route: Route) -> bool:
+        """The sample's index, or its entry in one of the dataset's lists."""
+        aliases = self._ctx.provenance.aliases
+        index = [each.name for each in syntax.parameters(route.start.function)[1:2]]
+
+        def is_index(node: cst.CSTNode) -> bool:
+            return type(node) is cst.Name and bindings.reaching(node) == index
+
+        for node, frame in aliases(key, route.frame):
+            if _is_unpacked(node) and not _PATH_NAME.search(syntax.last_name(key)):
+                continue
+            if type(node) is cst.Subscript and self._ctx.classes.self_attribute(node.value):
+                position = syntax.single_index(node)
+                if position and any(is_index(each) for each, _ in aliases(position, frame)):
+                    return True
+            elif is_index(node):
+                return True
+        return False
+
+    def _uses(self, loader: Value, dataset: Value) -> Iterator[Use]:
+        if dataset.call:
+            yield from Trail(self._ctx.values, dataset.call, dataset.frame).uses
+        elif loader.call and type(given := syntax.argument(loader.call, "dataset", 0)) is cst.Name:
+            same = bindings.reaching(given)
+            yield from (Use(n) for n in bindings.occurrences(given) if bindings.reaching(n) == same)
+        for use in self._ctx.passes.trail(loader).uses:
+            if use.attribute and use.attribute.attr.value == "dataset":
+                inner = Trail(self._ctx.values, use.attribute, None, through=("dataset",))
+                yield from (each._replace(calls=use.calls + each.calls) for each in inner.uses)
+
+    def _changed(self, use: Use, dataset: Value) -> tuple[cst.CSTNode, str] | None:
+        attribute, cls = use.attribute, dataset.instance_of
+        if attribute is None:
+            return None
+        name = attribute.attr.value
+        if dataset.kind is Kind.UNKNOWN and use.method_call:
+            return (use.method_call, name.removeprefix("set_")) if name.startswith("set_") else None
+        if dataset.kind is Kind.UNKNOWN:
+            return (attribute, name) if syntax.is_target(attribute) else None
+        if cls is None:
+            is_changed = name in _LIBRARY_SETTINGS and is_written(attribute)
+            return (attribute, name) if is_changed else None
+        written = [name] if is_written(attribute) else []
+        method = self._ctx.classes.method(cls, name)
+        if method and use.method_call:
+            routes = self._ctx.reach.from_method(cls, name)
+            written = [
+                self._ctx.classes.self_attribute(each)
+                for route in routes
+                if syntax.owner_class(route.function) in self._ctx.classes.lineage(cls)
+                for each in syntax.walk(route.function, cst.Attribute)
+                if is_written(each)
+            ]
+        elif method:
+            return None
+        read = self._read_per_sample(cls) if written else set()
+        for each in written:
+            if each in read and not self._is_shared(cls, each):
+                return use.method_call or attribute, each
+        return None
+
+    def _read_per_sample(self, cls: cst.ClassDef, ignoring: cst.CSTNode | None = None) -> set[str]:
+        routes = self._ctx.reach.from_dataset(cls)
+        if not routes:
+            return set(_LIBRARY_SETTINGS)
+        classes = self._ctx.classes
+        return {
+            classes.self_attribute(each)
+            for route in routes
+            if syntax.owner_class(route.function) in classes.lineage(cls)
+            for each in syntax.walk(route.function, cst.Attribute)
+            if each is not ignoring and not syntax.is_target(each)
+        } - {""}
+
+    def _is_shared(self, cls: cst.ClassDef, name: str) -> bool:
+        """Whether the attribute may live in memory that all the processes see."""
+        classes, provenance = self._ctx.classes, self._ctx.provenance
+        for access in classes.accesses(cls, name):
+            if (member := Use(access).attribute) and _SHARING.search(member.attr.value):
+                return True
+            for value, frame in provenance.given(access, None) if syntax.is_target(access) else ():
+                for part, _ in provenance.parts(value, frame):
+                    if type(part) is cst.Call and _SHARING.search(
+                        f"{syntax.last_name(part)} {self._ctx.values.library_name(part)}"
+                    ):
+                        return True
+        return False
+
+
+def _insertions(function: cst.CSTNode) -> Iterator[tuple[cst.CSTNode, cst.CSTNode, cst.CSTNode]]:
+    """Each `cache[key] = x`, and `cache.append(x)` beside a `cache[key]`; with cache and key."""
+    appends = [
+        each for each in syntax.walk(function, cst.Call) if syntax.last_name(each) == "append"
+    ]
+    for entry in syntax.walk(function, cst.Subscript):
+        key = syntax.single_index(entry)
+        if key is None or type(syntax.parent(entry)) is cst.AugAssign:
+            continue
+        if syntax.is_target(entry):
+            yield entry, entry.value, key
+        for call in appends:
+            if (cache := syntax.receiver(call)) and syntax.same(cache, entry.value):
+                yield call, cache, key
+
+
+def _is_unpacked(value: cst.CSTNode) -> bool:
+    return any(type(target) in (cst.Tuple, cst.List) for target in syntax.targets_of(value))
+
+
+def _is_epoch_hook(function: syntax.Function | None) -> bool:
+    return function is not None and bool(_EPOCH_HOOKS.fullmatch(syntax.function_name(function)))
