@@ -53,7 +53,7 @@ _OPTIONS = (
         metavar="FILE",
         help="Also write the report as a page with charts.",
     ),
-    click.option("--python", metavar="PATH", help="The interpreter for a script or function."),
+    click.option("--python", metavar="PATH", help="The interpreter that runs the program."),
     click.option(
         "--batch-size",
         type=click.IntRange(1),

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
@@ -106,7 +107,7 @@ class Launcher:
     def launch(self, plan: Plan, output: Output = "captured") -> Launch:
         launch = Launch(self.scratch.new_run(), None)
         self._family = Family()
-        plan.save(launch.folder)
+        replace(plan, sources={**self.program.sources, **plan.sources}).save(launch.folder)
         variables = self.scratch.prepare_layer(self.isolation) if self.isolation else {}
         if self.is_forking:
             paths = {name: os.path.join(launch.folder, name) for name in _FORKED_FILES}

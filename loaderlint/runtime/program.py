@@ -9,11 +9,16 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from loaderlint.engine.errors import UsageError
+from loaderlint.runtime.notebook_rows import remember
+from loaderlint.runtime.notebook_source import runnable_text
 from loaderlint.runtime.probe.plan import PACKAGE
 from loaderlint.runtime.redaction import Secrets
+from loaderlint.source.document import Document
+from loaderlint.source.errors import UnreadableError
 
 _FUNCTION = re.compile(r"(?P<module>.+\.py|[\w.]+):\w+")
-_INTERPRETER = re.compile(r"python[\d.]*t?(\.exe)?|torchrun")
+_PYTHON = re.compile(r"python[\d.]*t?(\.exe)?")
+_INTERPRETER = re.compile(rf"{_PYTHON.pattern}|torchrun")
 
 
 class Program(NamedTuple):
@@ -23,6 +28,13 @@ class Program(NamedTuple):
     is_function: bool = False
     """It draws batches for ever, and does nothing with them."""
     device: str | None = None
+    notebook: Document | None = None
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """By real path, the text that must run in place of a file that is not Python."""
+        notebook = self.notebook
+        return {os.path.realpath(notebook.path): runnable_text(notebook)} if notebook else {}
 
     @property
     def secrets(self) -> Secrets:
@@ -56,13 +68,15 @@ def parse_program(
         raise UsageError(
             "--batch-size and --device are for a function, as in pkg.data:make_dataset"
         )
-    if first.endswith(".ipynb"):
-        raise UsageError(f"{first}: export the notebook first: jupyter nbconvert --to script")
+    if first.lower().endswith(".ipynb"):
+        notebook = _read_notebook(first)
+        runner = (_interpreter(python), "-m", f"{PACKAGE}.notebook", notebook.path, *words[1:])
+        return Program(runner, typed, notebook=notebook)
     if first.endswith(".py"):
         _require_file(first)
         return Program((_interpreter(python), *words), typed)
     if python:
-        raise UsageError(f"--python is for a script or a function; `{typed[0]}` is a command")
+        return Program((_in_environment_of(python, first, typed[0]), *words[1:]), typed)
     if "=" in first and not shutil.which(first):
         raise UsageError(f"{typed[0]}: there is no such command. To set a variable, use `env`")
     return Program((_executable(first), *words[1:]), typed)
@@ -71,6 +85,30 @@ def parse_program(
 def _require_file(path: str) -> None:
     if not os.path.isfile(path):
         raise UsageError(f"{path}: there is no such file")
+
+
+def _read_notebook(path: str) -> Document:
+    _require_file(path)
+    try:
+        notebook = Document.read_code(os.path.abspath(path))
+    except UnreadableError as error:
+        raise UsageError(f"{path}: {error}") from error
+    if not notebook.segments:
+        raise UsageError(f"{path}: the notebook has no Python cell")
+    remember(notebook)
+    return notebook
+
+
+def _in_environment_of(python: str, command: str, typed: str) -> str:
+    """That interpreter in place of `python`, or the `torchrun` that is installed beside it."""
+    interpreter = _executable(python)
+    if _PYTHON.fullmatch(os.path.basename(command)):
+        return interpreter
+    if beside := shutil.which(os.path.basename(command), path=os.path.dirname(interpreter)):
+        return beside
+    raise UsageError(
+        f"--python has no say in which interpreter `{typed}` starts: activate that environment"
+    )
 
 
 def _interpreter(given: str | None) -> str:

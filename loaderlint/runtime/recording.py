@@ -9,6 +9,7 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from loaderlint.engine.finding import Location
+from loaderlint.runtime.notebook_rows import running_rows
 from loaderlint.runtime.probe.plan import BATCH, START
 from loaderlint.runtime.processes import Footprint
 from loaderlint.runtime.visits import Fields, Itinerary, Stack, fields_of, stack_of
@@ -28,7 +29,7 @@ class Place(NamedTuple):
     row: int
 
     def is_in(self, location: Location) -> bool:
-        return self.path == location.path and location.start.row <= self.row <= location.end.row
+        return self.path == location.path and self.row in running_rows(location)
 
 
 class Method(NamedTuple):
@@ -128,6 +129,8 @@ class Recording:
     libraries: set[str] = field(default_factory=set)
     configures_libraries: bool = False
     platform: dict[str, Any] = field(default_factory=dict)
+    missing_module: tuple[str, str] | None = None
+    """An interpreter, and the module for want of which it ended."""
     planted: dict[str, list[str]] = field(default_factory=dict)
     fired: dict[str, int] = field(default_factory=dict)
     """For each mark, about how many batches had been drawn when it first fired."""
@@ -204,6 +207,8 @@ class Recording:
                 self.libraries.add(event["name"])
             case "configured":
                 self.configures_libraries = True
+            case "missing":
+                self.missing_module = event["python"], event["module"]
             case "planted":
                 self.planted[event["name"]] = event["marks"]
             case "fired":

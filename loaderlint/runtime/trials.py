@@ -42,6 +42,12 @@ def failure(recording: Recording) -> str:
         return "drew no batch"
     if recording.ending is Ending.CRASHED:
         status = recording.status or 0
+        if recording.missing_module and not recording.drawn:
+            python, module = recording.missing_module
+            return (
+                f"exited with status {status} ({python} has no module `{module}`: if that is the"
+                " wrong interpreter, name the right one with --python)"
+            )
         return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
     drawn = f"after {recording.seconds:.0f} s and {recording.drawn} batches"
     return f"hung {drawn}" if recording.ending is Ending.HUNG else f"reached --timeout {drawn}"
@@ -51,7 +57,7 @@ def require_probe(recording: Recording) -> None:
     if not recording.processes:
         raise UsageError(
             "the command started no Python that could be observed: it must be 3.9 or newer,"
-            " keep PYTHONPATH, and run without -E, -I and -S"
+            " keep PYTHONPATH, and run without -E, -I and -S. To use another, name it with --python"
         )
 
 

@@ -2,6 +2,7 @@
 
 from loaderlint.project.discovery import display_path
 from loaderlint.report.terminal import printable
+from loaderlint.runtime.notebook_rows import cell_and_row
 from loaderlint.runtime.ratios import Ratio
 from loaderlint.runtime.recording import Place
 
@@ -29,7 +30,13 @@ def percent(share: float) -> str:
 
 
 def at(place: Place) -> str:
-    return f"{printable(display_path(place.path))}:{place.row}"
+    cell, row = cell_and_row(*place)
+    return f"{printable(display_path(place.path))}{f':cell {cell}' if cell else ''}:{row}"
+
+
+def place_as_json(place: Place) -> dict[str, object]:
+    cell, row = cell_and_row(*place)
+    return {"filename": display_path(place.path), "cell": cell, "location": {"row": row}}
 
 
 def _three_figures(number: float) -> str:

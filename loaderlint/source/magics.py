@@ -1,6 +1,7 @@
 """Turns IPython's syntax into Python of the same length, so that positions carry over."""
 
 import re
+from collections.abc import Iterator
 
 from loaderlint.source.brackets import bracket_balance
 from loaderlint.source.lazy import regex
@@ -23,19 +24,22 @@ _TIMED = regex(r"%(?:time|timeit)[ \t]+(?!(?:for|while|if|with)\b)(?=\w)")
 def as_python(cell: str) -> str:
     if (magic := _CELL_MAGIC.match(cell)) and magic[1] not in _PYTHON_CELL_MAGICS:
         return re.sub(r"[^\n]", " ", cell)
+    for start, end, is_assigned in escapes(cell):
+        stand_in = "_"
+        if timed := _TIMED.match(cell, start):
+            end, stand_in = timed.end(), " " if is_assigned else "_;"
+        cell = cell[:start] + stand_in.ljust(end - start) + cell[end:]
+    return cell
+
+
+def escapes(cell: str) -> Iterator[tuple[int, int, bool]]:
+    """Where each line magic or shell line starts and ends, and whether its result is assigned."""
     settled = 0
     for found in _ESCAPE.finditer(cell):
-        if _is_unfinished(cell[settled : found.start()]):
-            continue
-        start, end = found.span("escape" if found["escape"] else "bare")
-        if timed := _TIMED.match(cell, start):
-            end = timed.end()
-            stand_in = " " if found["target"] else "_;"
-        else:
-            stand_in = "_"
-        cell = cell[:start] + stand_in.ljust(end - start) + cell[end:]
-        settled = found.start()
-    return cell
+        if not _is_unfinished(cell[settled : found.start()]):
+            start, end = found.span("escape" if found["escape"] else "bare")
+            yield start, end, bool(found["target"])
+            settled = timed.end() if (timed := _TIMED.match(cell, start)) else end
 
 
 def has_own_namespace(cell: str) -> bool:

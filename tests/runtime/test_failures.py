@@ -25,7 +25,9 @@ def test_a_hang_ends_at_the_timeout(workdir, cli):
         (["missing.py"], "missing.py: there is no such file"),
         (["missing.py:make"], "missing.py: there is no such file"),
         (["no-such-command"], "no-such-command: there is no such command"),
-        (["notes.ipynb"], "export the notebook first"),
+        (["notes.ipynb"], "notes.ipynb: there is no such file"),
+        (["torn.ipynb"], "torn.ipynb: the notebook is not valid JSON"),
+        (["--python", sys.executable, "--", "./train.sh"], "activate that environment"),
         (["pkg:make", "--fast"], "is called without arguments"),
         (["--device", "cuda", "train.py"], "are for a function"),
         (["--html", "no/page.html", "train.py"], "no/page.html: there is no such folder"),
@@ -35,7 +37,7 @@ def test_a_hang_ends_at_the_timeout(workdir, cli):
 )
 @pytest.mark.parametrize("command", ["validate", "profile"])
 def test_a_mistake_in_the_command_is_explained(workdir, cli, command, words, message):
-    write(workdir, {"train.py": "pass"})
+    write(workdir, {"train.py": "pass", "torn.ipynb": '{"cells": ['})
 
     result = cli(command, *words)
 

@@ -65,7 +65,13 @@ class Patcher:
         if self._plan.tour:
             rounds.plant(tree, self._plan.tour.loops.get(path, ()))
             rounds.hasten(tree, self._plan.tour.periodic.get(path, ()))
-        return compile(tree, filename, "exec", dont_inherit=True)
+        flags = 0
+        if filename.lower().endswith(".ipynb"):
+            # Any cell may await, or import from `__future__`.
+            flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+            tree.body.sort(key=lambda statement: getattr(statement, "module", "") != "__future__")
+        code: CodeType = compile(tree, filename, "exec", flags, dont_inherit=True)
+        return code
 
     def _mark(self, mark: str) -> None:
         if mark not in self._fired:
@@ -87,6 +93,7 @@ class Patcher:
             )
             exec(code, namespace)
         except Exception as error:
+            sys.last_value = error
             trace = error.__traceback__
             while trace and not frames.is_users(trace.tb_frame.f_code.co_filename):
                 trace = trace.tb_next

@@ -9,6 +9,8 @@ from dataclasses import asdict, dataclass, field
 PACKAGE = "_loaderlint_probe"
 RUN_VARIABLE = "LOADERLINT_RUN"
 SERVE_VARIABLE = "LOADERLINT_SERVE"
+# It ends the text of a notebook, and is followed by each cell's first row and number.
+CELLS_COMMENT = "# cells: "
 
 # What a program can wait for: `iter(loader)`, a batch, and the news that a pass has ended.
 START, BATCH, END = range(3)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import faulthandler
 import os
 import signal
@@ -78,6 +79,7 @@ def _run_shadowed_sitecustomize() -> None:
 
 def _activate(plan: Plan, journal: Journal, isolation: Isolation | None) -> None:
     journal.write("started")
+    atexit.register(_note_missing_module, journal)
     Patcher(plan, journal).install()
     after_import("torch.utils.data", partial(_observe, plan, journal, perf_counter()))
     if isolation:
@@ -89,6 +91,13 @@ def _activate(plan: Plan, journal: Journal, isolation: Isolation | None) -> None
         _note_libraries(journal)
         if hasattr(signal, "SIGUSR2"):
             faulthandler.register(signal.SIGUSR2, file=2, all_threads=False)
+
+
+def _note_missing_module(journal: Journal) -> None:
+    """A program that ends for want of a module may have been given the wrong interpreter."""
+    error = getattr(sys, "last_value", None)
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        journal.write("missing", python=sys.executable, module=error.name)
 
 
 def _observe(plan: Plan, journal: Journal, began: float, data: Any) -> None:

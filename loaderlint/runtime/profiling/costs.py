@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from loaderlint.engine.finding import Finding, Location
+from loaderlint.runtime.notebook_rows import running_rows
 from loaderlint.runtime.probe.plan import ORDERING, RETURNING
 from loaderlint.runtime.profiling.usage import Usage
 from loaderlint.runtime.program_files import WHOLE_PASSES
@@ -47,7 +48,7 @@ def concerns(finding: Finding, usage: Usage) -> bool:
         or _covers(location, loader.starters)
         or any(_covers(location, sample.stack) for sample in usage.samples)
         or any(
-            path == location.path and first <= location.start.row <= last
+            path == location.path and first <= running_rows(location)[0] <= last
             for _, path, first, last in loader.dataset_code
         )
     )

@@ -1,14 +1,13 @@
 """A profile as JSON, and as blocks for people."""
 
-import linecache
 import shlex
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from loaderlint.project.discovery import display_path
 from loaderlint.report.terminal import place
 from loaderlint.runtime.layout import Block, Line, Table, Timeline
+from loaderlint.runtime.notebook_rows import running_rows, source_line
 from loaderlint.runtime.probe.plan import BATCH, START
 from loaderlint.runtime.profiling import costs
 from loaderlint.runtime.profiling.costs import HotLine
@@ -16,7 +15,7 @@ from loaderlint.runtime.profiling.measurement import Profile, WorkerTrial
 from loaderlint.runtime.profiling.usage import Usage, waiting_over_time
 from loaderlint.runtime.profiling.verdict import RankTotal, verdict, worst_rank
 from loaderlint.runtime.recording import Place
-from loaderlint.runtime.wording import at, duration, percent, size
+from loaderlint.runtime.wording import at, duration, percent, place_as_json, size
 
 FORMAT_VERSION = 1
 
@@ -38,7 +37,7 @@ def as_json(profile: Profile) -> dict[str, Any]:
             {
                 "code": finding.code,
                 "name": finding.name,
-                **_place_as_json(Place(finding.location.path, finding.location.start.row)),
+                **place_as_json(Place(finding.location.path, running_rows(finding.location)[0])),
                 "wait_seconds": seconds and round(seconds, 6),
             }
             for finding, seconds in profile.costs
@@ -54,7 +53,7 @@ def _loader_as_json(profile: Profile, usage: Usage) -> dict[str, Any]:
     codes = (each.finding.code for each in profile.costs if costs.concerns(each.finding, usage))
     samples_per_second = usage.samples_per_second
     return {
-        **_place_as_json(usage.loader.place),
+        **place_as_json(usage.loader.place),
         "rank": usage.rank,
         "workers": usage.loader.workers,
         "iterators": usage.count(START),
@@ -66,16 +65,12 @@ def _loader_as_json(profile: Profile, usage: Usage) -> dict[str, Any]:
         "samples_per_second": samples_per_second and round(samples_per_second, 3),
         "worker_memory_growth": profile.memory_growth(usage),
         "lines": [
-            {**_place_as_json(line.place), "share": round(line.share, 4), "source": _source(line)}
+            {**place_as_json(line.place), "share": round(line.share, 4), "source": _source(line)}
             for line in _slowest(usage)
             if line.place
         ],
         "findings": list(dict.fromkeys(codes)),
     }
-
-
-def _place_as_json(where: Place) -> dict[str, Any]:
-    return {"filename": display_path(where.path), "location": {"row": where.row}}
 
 
 def _trial_as_json(profile: Profile, trial: WorkerTrial) -> dict[str, Any]:
@@ -164,7 +159,7 @@ def _slowest(usage: Usage) -> list[HotLine]:
 def _source(line: HotLine) -> str:
     if not line.place:
         return "(in libraries: sampling, fetching and collating)"
-    return linecache.getline(*line.place).strip()[:_LONGEST_SOURCE]
+    return source_line(*line.place).strip()[:_LONGEST_SOURCE]
 
 
 def _cost_table(profile: Profile, total: RankTotal) -> Table:

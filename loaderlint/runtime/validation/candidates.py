@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from loaderlint.engine.finding import Finding, Fix
 from loaderlint.engine.session import Session
+from loaderlint.runtime.notebook_rows import running_row
+from loaderlint.runtime.notebook_source import runnable_text
 from loaderlint.source.document import Document
 from loaderlint.source.edits import shift
 
@@ -51,14 +53,15 @@ def fixed_documents(session: Session, chosen: Iterable[Candidate]) -> dict[Docum
 
 
 def sources_of(documents: Iterable[Document]) -> dict[str, str]:
-    return {os.path.realpath(each.path): each.text for each in documents}
+    return {os.path.realpath(each.path): runnable_text(each) for each in documents}
 
 
 def watch_findings(candidates: Collection[Candidate]) -> Watches:
     """For the program as written."""
     watches: Watches = defaultdict(dict)
     for name, finding, _, document in candidates:
-        watches[os.path.realpath(document.path)][name] = (finding.location.start.row, [])
+        row = running_row(document, finding.location.span.start)
+        watches[os.path.realpath(document.path)][name] = (row, [])
     return dict(watches)
 
 
@@ -71,8 +74,8 @@ def watch_fix(candidate: Candidate, fixed: Document) -> Watches:
             start = shift(edit.start, (other for other in fix.edits if other is not edit))
             first = start + len(edit.text) - len(edit.text.lstrip())
             last = start + len(edit.text.rstrip())
-            changed.update(range(fixed.position(first).row, fixed.position(last).row + 1))
+            changed.update(range(running_row(fixed, first), running_row(fixed, last) + 1))
     start = finding.location.span.start
     start = next((edit.start for edit in fix.edits if edit.start <= start < edit.end), start)
-    row = fixed.position(shift(start, fix.edits)).row
+    row = running_row(fixed, shift(start, fix.edits))
     return {os.path.realpath(document.path): {name: (row, sorted(changed))}}

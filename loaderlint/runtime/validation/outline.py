@@ -11,9 +11,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from loaderlint.runtime.notebook_source import runnable_text
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 
+_SUFFIXES = (".py", ".ipynb")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _DEFINITIONS = (*_FUNCTIONS, ast.ClassDef)
 
@@ -93,9 +95,9 @@ class Outline:
         self.statements: list[Statement] = []
         self.aliases: dict[str, str] = {}
         self._by_path: dict[str, list[Statement]] = defaultdict(list)
-        for path in sorted({os.path.realpath(each) for each in paths if each.endswith(".py")}):
+        for path in sorted({os.path.realpath(each) for each in paths if each.endswith(_SUFFIXES)}):
             with contextlib.suppress(OSError, UnreadableError, SyntaxError, RecursionError):
-                text = Document.read(path).text
+                text = runnable_text(Document.read_code(path))
                 self._add(path, ast.parse(text), None)
                 self.texts[path] = text
         self.functions: dict[str, list[Statement]] = defaultdict(list)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
+from loaderlint.runtime.notebook_rows import running_row
 from loaderlint.runtime.probe.rounds import periodic_tests
 from loaderlint.runtime.recording import Ending, Place, Recording
 from loaderlint.runtime.validation.candidates import Candidate, Watches
@@ -31,8 +32,8 @@ class Reach:
     def __init__(self, outline: Outline, candidate: Candidate) -> None:
         self._outline = outline
         _, finding, fix, document = candidate
-        rows = {document.position(e.start).row for e in fix.edits if e.end > e.start}
-        rows.add(finding.location.start.row)
+        rows = {running_row(document, e.start) for e in fix.edits if e.end > e.start}
+        rows.add(running_row(document, finding.location.span.start))
         self._changed = [each for row in rows if (each := outline.at(document.path, row))]
         self._locations = [finding.location, *(each.location for each in finding.related)]
         self._names = outline.users_of(filter(None, map(outermost_name, self._changed)))

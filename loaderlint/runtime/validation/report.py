@@ -9,10 +9,9 @@ from loaderlint.project.discovery import display_path
 from loaderlint.report.terminal import counted, place
 from loaderlint.runtime.layout import Bar, BeforeAndAfter, Block, Line, Listing, Table, Tone
 from loaderlint.runtime.ratios import Ratio
-from loaderlint.runtime.recording import Place
 from loaderlint.runtime.validation.coverage import Coverage
 from loaderlint.runtime.validation.results import FixResult, Measurement, Validation, Verdict
-from loaderlint.runtime.wording import duration, percent, size, times, with_interval
+from loaderlint.runtime.wording import duration, percent, place_as_json, size, times, with_interval
 
 FORMAT_VERSION = 1
 
@@ -53,6 +52,7 @@ def _fix_as_json(result: FixResult) -> dict[str, Any]:
         "code": finding.code,
         "name": finding.name,
         "filename": display_path(finding.location.path),
+        "cell": start.cell,
         "location": {"row": start.row, "column": start.column},
         "fix": {"applicability": fix.applicability, "message": fix.message},
         **_as_json(result.alone),
@@ -92,8 +92,8 @@ def _as_json(measurement: Measurement) -> dict[str, Any]:
 
 def _coverage_as_json(coverage: Coverage) -> dict[str, Any]:
     return {
-        **_place_as_json(coverage.place),
-        "caller": coverage.caller and _place_as_json(coverage.caller),
+        **place_as_json(coverage.place),
+        "caller": coverage.caller and place_as_json(coverage.caller),
         "rank": coverage.rank,
         "dataset": coverage.dataset,
         "touched": coverage.is_touched,
@@ -109,10 +109,6 @@ def _coverage_as_json(coverage: Coverage) -> dict[str, Any]:
         "missing": coverage.missing or None,
         "summary": str(coverage),
     }
-
-
-def _place_as_json(where: Place) -> dict[str, Any]:
-    return {"filename": display_path(where.path), "location": {"row": where.row}}
 
 
 def _is_incomplete(measurement: Measurement) -> bool:
