@@ -1,17 +1,18 @@
 """Which assignments a name refers to, within one file."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import repeat
 
 import libcst as cst
 
 from loaderlint.analysis import syntax
+from loaderlint.analysis.syntax import module_of
 from loaderlint.source.blocks import Block
-from loaderlint.source.lazy import regex
 from loaderlint.source.module import Module, declared_global
-from loaderlint.source.tree import is_placed, module_of, once_per_node, place_of, root_of
+from loaderlint.source.tree import is_placed, once_per_node, place_of, root_of
 
-_ASSIGNS = regex(
+_ASSIGNS = re.compile(
     r"(?:[ )\]]*,(?:[\w *.()\[\]]|,(?:[ \\]*+\n)?)*?|[ )\]]*)(?:[-+*/|:]?=(?!=)|\sin\b)|\s*:"
 )
 _ONLY_READING = frozenset({cst.Attribute, cst.Arg, cst.Call, cst.Subscript, cst.Index})
@@ -64,7 +65,7 @@ def bindings_in(scope: cst.CSTNode, name: str) -> list[cst.Name]:
         names = tree.names.get(name, [])
         if tree.block.body_start and scope in tree.statements and tree.block.members:
             named = [b for b in tree.block.members if b.name == name or not b.name]
-            trees = [tree.module.parse(b) for b in named if _may_bind(b, name)]
+            trees = [module_of(scope).parse(b) for b in named if _may_bind(b, name)]
             names = [each for member in trees for each in member.names.get(name, ())]
         found = tree.bindings[key] = [
             each

@@ -6,10 +6,9 @@ import libcst as cst
 
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.syntax import Function
-from loaderlint.source.lazy import regex
 
 _KEYWORDS = ("None", "True", "False", "hasattr", "getattr", "len")
-_OCCASION = regex(
+_OCCASION = re.compile(
     r"should|every|interval|freq|debug|verbose|plot|visual|(?:^|_)(?:log|vis|show|first|save|best)"
 )
 

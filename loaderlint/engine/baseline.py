@@ -18,13 +18,12 @@ from loaderlint.source.decoding import decode
 from loaderlint.source.document import Document
 from loaderlint.source.edits import Edit, Span, splice
 from loaderlint.source.errors import UnreadableError, UnwritableError
-from loaderlint.source.lazy import regex
 from loaderlint.source.writing import write_atomically
 
 FORMAT_VERSION = 1
 
-_DECIMAL = regex(r"(?<![\w.])(?:\d+\.\d*|\.\d+|\d+(?=e))(?:e[+-]?\d+)?")
-_LAYOUT = regex(r"""\bu(?=["'])|[\s\\"'(),;]""")
+_DECIMAL = re.compile(r"(?<![\w.])(?:\d+\.\d*|\.\d+|\d+(?=e))(?:e[+-]?\d+)?")
+_LAYOUT = re.compile(r"""\bu(?=["'])|[\s\\"'(),;]""")
 
 
 class Entry(NamedTuple):

@@ -15,7 +15,6 @@ from loaderlint.project.discovery import display_path
 from loaderlint.project.project import Vocabulary
 from loaderlint.source.decoding import decode
 from loaderlint.source.errors import UnreadableError
-from loaderlint.source.lazy import regex
 from loaderlint.source.newlines import normalise
 
 FORMAT_VERSION = 1
@@ -28,7 +27,7 @@ KEYS = (
     "baseline",
 )
 _START_METHODS = ("fork", "spawn", "forkserver")
-_SIZE = regex(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])(i?))?B?\s*", re.IGNORECASE)
+_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])(i?))?B?\s*", re.IGNORECASE)
 
 
 def settings_in(folder: str) -> Settings | None:

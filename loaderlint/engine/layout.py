@@ -8,13 +8,12 @@ from functools import lru_cache
 import libcst as cst
 
 from loaderlint.analysis import syntax
-from loaderlint.source.lazy import regex
 from loaderlint.source.masking import words_of
 from loaderlint.source.module import Module
 from loaderlint.source.tree import place_of
 
-_INDENT_STEP = regex(r"^([ \t]*)\S[^\n]*:[ \t]*\n(?:[ \t]*\n)*\1([ \t]+)\S", re.MULTILINE)
-_LEADING_LEVELS = regex(r"^(?:    )+", re.MULTILINE)
+_INDENT_STEP = re.compile(r"^([ \t]*)\S[^\n]*:[ \t]*\n(?:[ \t]*\n)*\1([ \t]+)\S", re.MULTILINE)
+_LEADING_LEVELS = re.compile(r"^(?:    )+", re.MULTILINE)
 
 
 class Layout:

@@ -14,14 +14,13 @@ from loaderlint.engine.layout import Layout
 from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Edit
 from loaderlint.source.imports import Import
-from loaderlint.source.lazy import regex
 from loaderlint.source.magics import has_own_namespace
 from loaderlint.source.module import Module
 from loaderlint.source.tree import place_of
 
 _STANDARD = 1
-_LAYOUT = regex(r"""[\s"',()]""")
-_INSTALL = regex(
+_LAYOUT = re.compile(r"""[\s"',()]""")
+_INSTALL = re.compile(
     r"^[ \t]*+[!%]?(?:\S++ ){0,2}(?:pip3?|conda|mamba) (?:-\S++ )*+install ", re.MULTILINE
 )
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial, reduce
+from functools import cached_property, lru_cache, partial, reduce
 from typing import Any
 
 from loaderlint.engine import cache, checker, configuration, fixing
@@ -17,7 +17,6 @@ from loaderlint.project import discovery
 from loaderlint.project.project import Consulted, Project
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
-from loaderlint.source.lazy import lazy
 from loaderlint.source.module import Module
 
 # Each file's settings and project are asked for several times in a row.
@@ -172,7 +171,7 @@ class Session:
         given = self.options.working_folders
         return [self._here] if given is None else given
 
-    @lazy
+    @cached_property
     def _here(self) -> str:
         return os.getcwd()
 

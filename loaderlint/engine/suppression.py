@@ -2,29 +2,29 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from loaderlint.engine.catalogue import RuleInfo
 from loaderlint.engine.finding import Finding
 from loaderlint.source.document import Document
 from loaderlint.source.edits import Edit, Span
-from loaderlint.source.lazy import lazy, regex
 
 UNUSED = "LL002"
 
 _CODES = r"((?:[A-Z]+\d+[\s,]*)*[A-Z]+\d+)\b"
 # Codes without their brackets still count as a list; otherwise a slip would silence every rule.
-_OURS = regex(
+_OURS = re.compile(
     r"#\s*loaderlint\s*:\s*ignore(-file)?(?![\w-])"
     rf"(?:[ \t:=]*\[([^\]#]*)\]?|[ \t:=(]+(?-i:{_CODES})\)?)?",
     re.IGNORECASE,
 )
-_NOQA = regex(rf"#\s*noqa\b(?:\s*:\s*{_CODES}|(?!\s*:))", re.IGNORECASE)
-_LIKELY = regex(r"#\s*(?i:loaderlint|noqa)")
-_NOQA_OF_OURS = regex(r"noqa.*\bll\d")
-_CODE = regex(r"([A-Z]+)\d+")
-_NAME = regex(r"[a-z][a-z\d-]*")
-_ENTRY = regex(r"""[^\s,"']+""")
+_NOQA = re.compile(rf"#\s*noqa\b(?:\s*:\s*{_CODES}|(?!\s*:))", re.IGNORECASE)
+_LIKELY = re.compile(r"#\s*(?i:loaderlint|noqa)")
+_NOQA_OF_OURS = re.compile(r"noqa.*\bll\d")
+_CODE = re.compile(r"([A-Z]+)\d+")
+_NAME = re.compile(r"[a-z][a-z\d-]*")
+_ENTRY = re.compile(r"""[^\s,"']+""")
 
 
 class Suppression(NamedTuple):
@@ -62,7 +62,7 @@ class Suppressions:
         self._statement_starts: dict[Span, int] = {}
         self.hidden: list[Finding] = []
 
-    @lazy
+    @cached_property
     def _all(self) -> list[Suppression]:
         return list(scan(self._document))
 

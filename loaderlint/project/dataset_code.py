@@ -4,6 +4,7 @@ It errs towards too many. Its job is to spare the parser everything else: a file
 can reach is never parsed for the per-sample rules.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
@@ -13,21 +14,20 @@ from loaderlint.project.lookups import Trace, is_callable
 from loaderlint.project.project import Project, Vocabulary
 from loaderlint.source.blocks import Block
 from loaderlint.source.brackets import bracket_balance
-from loaderlint.source.lazy import regex
 from loaderlint.source.masking import words_of
 from loaderlint.source.module import Module
 
 T = TypeVar("T")
 
 _WIRING_GATE = ("*Compose", "*transform", "collate_fn")
-_WIRING = regex(r"Compose\w*\(|transforms?\s*=|collate_fn")
-_DATASET_BASE = regex(r"Data[Ss]et|DataPipe|datasets\.")
-_SAMPLE_METHOD = regex(r"def\s+__(?:getitem|iter)__\b")
-_CLASS_HEADER = regex(r"class (\w+)\s*(?:\(([^)]*))?")
+_WIRING = re.compile(r"Compose\w*\(|transforms?\s*=|collate_fn")
+_DATASET_BASE = re.compile(r"Data[Ss]et|DataPipe|datasets\.")
+_SAMPLE_METHOD = re.compile(r"def\s+__(?:getitem|iter)__\b")
+_CLASS_HEADER = re.compile(r"class (\w+)\s*(?:\(([^)]*))?")
 _NO_DATASETS = frozenset({"nn", "Module", "Sequential", "object", "torch", "Exception", "Enum"})
-_LAYER = regex(r"\bnn\.[\w.]+")
-_NESTED_CLASS = regex(r"class(?<=\sclass)\s")
-_NESTED_DEFINITION = regex(r"\n\s+(?:def|class)\s")
+_LAYER = re.compile(r"\bnn\.[\w.]+")
+_NESTED_CLASS = re.compile(r"class(?<=\sclass)\s")
+_NESTED_DEFINITION = re.compile(r"\n\s+(?:def|class)\s")
 
 # A base class may have hundreds of heirs, and the nearest few show how it is used.
 _MOST_SOURCES = 5

@@ -1,16 +1,15 @@
 """Asks git which scripts and notebooks a work tree tracks."""
 
 import os
-from functools import lru_cache
-
-from loaderlint.source.lazy import lazy, regex
+import re
+from functools import cached_property, lru_cache
 
 # The checkout's own settings may name commands: a file monitor, or a transport to fetch with.
 _ARGUMENTS = ("-c", "core.fsmonitor=", "ls-files", "--stage", "--full-name", "-z")
 _NO_FETCHING = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
 # A git hook sets these for its own repository, which need not be this one.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
-_ROW = regex(r"(\d+) [^\t]*\t([^\0]*)\0")
+_ROW = re.compile(r"(\d+) [^\t]*\t([^\0]*)\0")
 _SUBMODULE_MODE = "160000"
 _UNCOMPRESSED_INDEXES = (b"DIRC\0\0\0\2", b"DIRC\0\0\0\3")
 _TIMEOUT_SECONDS = 60
@@ -46,7 +45,7 @@ class WorkTree:
         paths = (self._prefix + name for name in self._listed or () if is_source(name))
         return [path for path in paths if not os.path.exists(path)]
 
-    @lazy
+    @cached_property
     def _listed(self) -> list[str] | None:
         """None where git is not installed, or refuses a checkout that another user owns."""
         try:
@@ -55,7 +54,7 @@ class WorkTree:
             return []
         return _ask_git(self.top, (index.st_ino, index.st_ctime_ns, index.st_size))
 
-    @lazy
+    @cached_property
     def _with_folders(self) -> set[str]:
         found: set[str] = set()
         level = set(self._listed or ())
@@ -64,7 +63,7 @@ class WorkTree:
             level = {name.rpartition("/")[0] for name in level} - found
         return found
 
-    @lazy
+    @cached_property
     def _index(self) -> bytes:
         """Git's index, which by default spells out every tracked path."""
         try:
@@ -78,7 +77,7 @@ class WorkTree:
         self.has_failed = True
         return b""
 
-    @lazy
+    @cached_property
     def _git_folder(self) -> str:
         """In a submodule or a linked work tree, `.git` is a file that names the folder."""
         path = os.path.join(self.top, ".git")

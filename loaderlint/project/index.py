@@ -1,6 +1,7 @@
 """Which files a project has and which import which. Built from text alone, and cached."""
 
 import os
+import re
 import sys
 import zlib
 from collections import defaultdict
@@ -12,11 +13,10 @@ from loaderlint.project.discovery import ancestors
 from loaderlint.project.import_table import Entry, ImportTable, Stored, package_of
 from loaderlint.source.document import Document
 from loaderlint.source.imports import imported_paths
-from loaderlint.source.lazy import regex
 
 _PIPELINE_WORDS = ("__getitem__", "__iter__", "Dataset", "Compose", "collate_fn")
 # Not the bare word, which every file about transformers has.
-_TRANSFORM = regex(r"transforms?\s*=")
+_TRANSFORM = re.compile(r"transforms?\s*=")
 ALWAYS_LIBRARIES = frozenset({"torch", "numpy", "pandas", "os", "sys", "itertools", "random"})
 # Found beside the importing file these are the project's; elsewhere in the tree they are not.
 _LIKELY_LIBRARIES = sys.stdlib_module_names | {

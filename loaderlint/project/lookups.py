@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from loaderlint.project.index import ALWAYS_LIBRARIES
-from loaderlint.source.lazy import regex
 
 if TYPE_CHECKING:
     from loaderlint.project.project import Project
     from loaderlint.source.module import Module
 
-_ATTRIBUTE = regex(r"\.\s*(\w+)")
+_ATTRIBUTE = re.compile(r"\.\s*(\w+)")
 _MOST_IMPORTS = 4
 
 Bindings = dict[str, str]

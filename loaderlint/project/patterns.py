@@ -4,16 +4,15 @@ pathspec is slow over a whole tree, and differs from Git where a pattern is nega
 """
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from loaderlint.source.lazy import regex
-
-_ESCAPED = regex(r"\\(.)")
-_TRAILING_SPACES = regex(r"(?<!\\) +$")
-_WILDCARD = regex(r"\[[^\]]*\]+|[*?/]")
-_ENDING = regex(r"\[(\w+)\]$|[^*?\[\]]*$")
+_ESCAPED = re.compile(r"\\(.)")
+_TRAILING_SPACES = re.compile(r"(?<!\\) +$")
+_WILDCARD = re.compile(r"\[[^\]]*\]+|[*?/]")
+_ENDING = re.compile(r"\[(\w+)\]$|[^*?\[\]]*$")
 
 
 class _Pattern(NamedTuple):

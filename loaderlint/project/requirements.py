@@ -9,22 +9,21 @@ from urllib.parse import unquote
 from loaderlint.project.discovery import ancestors, is_within
 from loaderlint.source.decoding import decode
 from loaderlint.source.errors import UnreadableError
-from loaderlint.source.lazy import regex
 
-_FILE_NAME = regex(
+_FILE_NAME = re.compile(
     r"(?=.*(?:requirements|constraints)).*\.(?:txt|in)|(?=.*(?:env|conda)).*\.ya?ml"
     r"|pyproject\.toml|pixi\.toml|pipfile|setup\.(?:py|cfg)",
     re.IGNORECASE,
 )
-_INCLUDE = regex(r"^[ \t-]*+(?:r|c|requirement|constraint)[ \t=]++(\S+)", re.MULTILINE)
+_INCLUDE = re.compile(r"^[ \t-]*+(?:r|c|requirement|constraint)[ \t=]++(\S+)", re.MULTILINE)
 _CONDA_NAMES = {"torch": ("pytorch", "pytorch-cpu", "pytorch-gpu")}
 # What may stand before a name: a YAML dash, a key of setup.cfg, a conda channel.
-_ENTRY = regex(
+_ENTRY = re.compile(
     r"""[\s'"-]*+(?:\w++ *+= *+(?=[a-z]))?(?:[\w/-]++::)?([\w.-]++)(?:\[[^\]]*+\])?([^#;]*)""",
     re.IGNORECASE,
 )
-_CLAUSE = regex(r"(?:^|,)[\s(]*+([<>=!~^]*+)\s*+(\d++(?:\.\d++)*+)(\.?\*)?")
-_WHEEL = regex(r"([\w.]++)-(\d[\d.]*+)[^/]*\.whl")
+_CLAUSE = re.compile(r"(?:^|,)[\s(]*+([<>=!~^]*+)\s*+(\d++(?:\.\d++)*+)(\.?\*)?")
+_WHEEL = re.compile(r"([\w.]++)-(\d[\d.]*+)[^/]*\.whl")
 _LARGEST_FILE = 1 << 20
 
 

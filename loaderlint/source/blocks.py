@@ -7,19 +7,18 @@ from typing import Literal
 
 from loaderlint.source.brackets import bracket_balance, closed_from_outside
 from loaderlint.source.document import Document
-from loaderlint.source.lazy import regex
 from loaderlint.source.masking import words_of
 
-_CLAUSE = regex(r"(?:else|elif|except|finally)\b")
+_CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
 # Half of all top-level statements. The last of a run stays, as later lines may belong to it.
-_IMPORTS = regex(r"(?:(?:import|from) [\w., *]*\n(?: *\n)*(?=import |from ))+")
-_RESUMES = regex(r"(?:def|class)[ \t]+\w")
-_DEFINITION = regex(r"^[ \t]*(?:async[ \t]+)?(def|class)[ \t]+(\w+)", re.MULTILINE)
-_STARTS_DEFINITION = regex(r"[ \t]*(?:@|(?:async[ \t]+)?def\b|class\b)")
-_FIRST_LINE = regex(r"^([ \t]*)\S", re.MULTILINE)
-_HEADER_PART = regex(r"[(\[{]|[)\]}]|:")
+_IMPORTS = re.compile(r"(?:(?:import|from) [\w., *]*\n(?: *\n)*(?=import |from ))+")
+_RESUMES = re.compile(r"(?:def|class)[ \t]+\w")
+_DEFINITION = re.compile(r"^[ \t]*(?:async[ \t]+)?(def|class)[ \t]+(\w+)", re.MULTILINE)
+_STARTS_DEFINITION = re.compile(r"[ \t]*(?:@|(?:async[ \t]+)?def\b|class\b)")
+_FIRST_LINE = re.compile(r"^([ \t]*)\S", re.MULTILINE)
+_HEADER_PART = re.compile(r"[(\[{]|[)\]}]|:")
 _BOUNDARIES = frozenset({"", *(c for c in map(chr, range(128)) if not (c.isalnum() or c == "_"))})
-_REST_OF_LINE = regex(r"[ \t]*\n")
+_REST_OF_LINE = re.compile(r"[ \t]*\n")
 # A pattern may take quadratic time, and parsing does not.
 _LONGEST_SEARCHED = 30_000
 _STRIDE = 4096

@@ -6,6 +6,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -13,7 +14,6 @@ from loaderlint.source import newlines, notebook
 from loaderlint.source.decoding import decode
 from loaderlint.source.edits import Edit, Span, splice
 from loaderlint.source.errors import UnreadableError
-from loaderlint.source.lazy import lazy
 from loaderlint.source.masking import comments_in, mask
 
 LARGEST_SCRIPT = 16 << 20
@@ -78,7 +78,7 @@ class Document:
         del self.data, self._decoded
         return self
 
-    @lazy
+    @cached_property
     def code(self) -> str:
         """`text` as plain Python, character for character: this is what gets parsed."""
         code = self.text
@@ -91,17 +91,17 @@ class Document:
             code = re.sub(r"(?:^|\n)\f+", lambda feed: "\n".rjust(len(feed[0])), code)
         return code
 
-    @lazy
+    @cached_property
     def masked(self) -> str:
         """`code` with its strings and comments blanked."""
         return "".join([mask(self.code[start:end]) for start, end, *_ in self.segments])
 
-    @lazy
+    @cached_property
     def comments(self) -> list[Span]:
         code = self.code
         return [each for start, end, *_ in self.segments for each in comments_in(code, start, end)]
 
-    @lazy
+    @cached_property
     def _line_starts(self) -> list[int]:
         return [0, *accumulate([len(line) + 1 for line in self.text.split("\n")[:-1]])]
 

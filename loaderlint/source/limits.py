@@ -1,7 +1,8 @@
 """Refuses the code that would crash or stall LibCST, before it gets there."""
 
+import re
+
 from loaderlint.source.errors import UnreadableError
-from loaderlint.source.lazy import regex
 
 LARGEST_BLOCK = 200_000
 DEEPEST_BRACKETS = 60
@@ -12,9 +13,11 @@ MOST_LAMBDAS = 500
 
 _TOO_SHORT_FOR_ANY = MOST_LAMBDAS * len("lambda:")
 
-_PART = regex(r"""[()\[\]{},]|(?<!\\)\n|[-+*/%@&|^~.<>"]|\b(?:and|or|not|if|lambda|await|for)\b""")
+_PART = re.compile(
+    r"""[()\[\]{},]|(?<!\\)\n|[-+*/%@&|^~.<>"]|\b(?:and|or|not|if|lambda|await|for)\b"""
+)
 _AS_PARENTHESES = bytes.maketrans(b"[]{}", b"()()")
-_LONG_FORMAT_STRING = regex(r'"(?<=[fFtTrR]")[^"]{100,}"')
+_LONG_FORMAT_STRING = re.compile(r'"(?<=[fFtTrR]")[^"]{100,}"')
 
 
 def check_limits(code: str, masked: str) -> None:

@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 
 from loaderlint.source.brackets import bracket_balance
-from loaderlint.source.lazy import regex
 from loaderlint.source.masking import mask
 
-_CELL_MAGIC = regex(r"\s*%%(\w+)")
+_CELL_MAGIC = re.compile(r"\s*%%(\w+)")
 _PYTHON_CELL_MAGICS = frozenset({"time", "timeit", "capture", "prun", "debug", "memit", "python"})
 _AUTOMAGICS = "pip|conda|cd|ls|pwd|cat|mkdir|rm|mv|cp|run|env|load_ext|matplotlib|autoreload"
-_ESCAPE = regex(
+_ESCAPE = re.compile(
     rf"""^[ \t]*+(?:
         (?P<target>[\w.,\[\] ]++=[ \t]*+)?(?P<escape>[!%?](?!=)(?:.*\\\n)*.*)
       | (?P<bare>[\w.*]++\?\??[ \t]*$
@@ -18,7 +17,7 @@ _ESCAPE = regex(
     )""",
     re.MULTILINE | re.VERBOSE,
 )
-_TIMED = regex(r"%(?:time|timeit)[ \t]+(?!(?:for|while|if|with)\b)(?=\w)")
+_TIMED = re.compile(r"%(?:time|timeit)[ \t]+(?!(?:for|while|if|with)\b)(?=\w)")
 
 
 def as_python(cell: str) -> str:

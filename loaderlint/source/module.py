@@ -6,6 +6,7 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,6 @@ from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.gates import Choice, choices_of, file_matches
 from loaderlint.source.imports import Import, scan_imports
-from loaderlint.source.lazy import lazy, regex
 from loaderlint.source.masking import words_of
 
 if TYPE_CHECKING:
@@ -23,14 +23,14 @@ if TYPE_CHECKING:
     from loaderlint.source.tree import Tree
 
 _START = attrgetter("start")
-_AS = regex(r"as(?<=\sas)[\s\\]")
-_STAR_IMPORT = regex(r"import[\s\\]*\*")
-_GLOBAL = regex(r"global\s([\w, ]*)")
-_TARGETS = regex(r"(?:(?:\w++[ \t]*+,?[ \t]*+)++=(?!=)[ \t]*+)++|\w++(?=[ \t]*:[^=\n]+=(?!=))")
-_INNER_TARGETS = regex(r"\n[ \t]++((?:\w++,?[ \t]*+)++)=[ \t]")
-_INNER_DEFINITION = regex(r"\n[ \t]++(?:async[ \t]+)?(?:def|class)[ \t]+(\w+)")
-_MARIMO_APP = regex(r"\n(\w++) *= *(?:marimo\.|mo\.)?App\(")
-_CHOICE = regex(r"try\b|if\b(?!.*__name__)")
+_AS = re.compile(r"as(?<=\sas)[\s\\]")
+_STAR_IMPORT = re.compile(r"import[\s\\]*\*")
+_GLOBAL = re.compile(r"global\s([\w, ]*)")
+_TARGETS = re.compile(r"(?:(?:\w++[ \t]*+,?[ \t]*+)++=(?!=)[ \t]*+)++|\w++(?=[ \t]*:[^=\n]+=(?!=))")
+_INNER_TARGETS = re.compile(r"\n[ \t]++((?:\w++,?[ \t]*+)++)=[ \t]")
+_INNER_DEFINITION = re.compile(r"\n[ \t]++(?:async[ \t]+)?(?:def|class)[ \t]+(\w+)")
+_MARIMO_APP = re.compile(r"\n(\w++) *= *(?:marimo\.|mo\.)?App\(")
+_CHOICE = re.compile(r"try\b|if\b(?!.*__name__)")
 
 
 def declared_global(masked: str) -> set[str]:
@@ -78,22 +78,22 @@ class Module:
         self.root: cst.Module | None = None
         """Stands for the module's scope, as the parent of every top-level statement."""
 
-    @lazy
+    @cached_property
     def blocks(self) -> list[Block]:
         imports = [block for block in outline(self.document) if block.is_import]
         return sorted([*imports, *self.statements], key=_START)
 
-    @lazy
+    @cached_property
     def statements(self) -> list[Block]:
         """The top-level blocks other than imports."""
         return outline(self.document, with_imports=False)
 
-    @lazy
+    @cached_property
     def plain_statements(self) -> list[Block]:
         """Those that are no `def` or `class` either."""
         return [block for block in self.statements if not block.name]
 
-    @lazy
+    @cached_property
     def imports(self) -> dict[str, list[Import]]:
         """By the name they bind, wherever in the file they stand. Star imports are under `*`."""
         found = defaultdict(list)
@@ -101,12 +101,12 @@ class Module:
             found[statement.name].append(statement)
         return dict(found)
 
-    @lazy
+    @cached_property
     def has_star_import(self) -> bool:
         """Spares most files the masking that `imports` needs."""
         return bool(_STAR_IMPORT.search(self.document.text)) and "*" in self.imports
 
-    @lazy
+    @cached_property
     def definitions(self) -> dict[str, list[Block]]:
         """The top-level statements that define or may assign each name."""
         found = defaultdict(list)
@@ -115,16 +115,16 @@ class Module:
                 found[name].append(block)
         return dict(found)
 
-    @lazy
+    @cached_property
     def names(self) -> set[str]:
         """What `definitions` and `imports` bind."""
         return {*self.definitions, *self.imports}
 
-    @lazy
+    @cached_property
     def declared_global(self) -> set[str]:
         return declared_global(self.document.masked)
 
-    @lazy
+    @cached_property
     def marimo_app(self) -> str:
         """The name of its `marimo.App`, if it is a marimo notebook."""
         is_likely = self.holds("marimo") and self.holds("App(")
@@ -204,7 +204,7 @@ class Module:
         self.global_bindings = {}
         self.root = None
 
-    @lazy
+    @cached_property
     def renamed(self) -> dict[str, str]:
         """The original name behind each `import ... as` name."""
         return {
@@ -238,7 +238,7 @@ class Module:
             return {}
         return {new: old for new, old in self.renamed.items() if choice.mentions(old)}
 
-    @lazy
+    @cached_property
     def _before_as(self) -> str:
         """The names that may be imported under another. Far quicker to find than the imports."""
         text = self.document.text

@@ -5,9 +5,8 @@ from bisect import bisect_left
 from collections.abc import Iterable
 
 from loaderlint.source.edits import Edit, in_order
-from loaderlint.source.lazy import regex
 
-_LINE_END = regex(r"\r\n?|\n")
+_LINE_END = re.compile(r"\r\n?|\n")
 
 
 def normalise(raw: str) -> str:

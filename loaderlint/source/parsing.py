@@ -15,7 +15,6 @@ from loaderlint.source.blocks import Block
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.grammar.statements import parse_quickly
-from loaderlint.source.lazy import regex
 from loaderlint.source.limits import check_limits, check_size
 from loaderlint.source.positions import Positions
 
@@ -27,11 +26,11 @@ _FILE_NAME = "<loaderlint block>"
 warnings.filterwarnings("ignore", module=_FILE_NAME)
 
 _PYTHON_REFUSES = (SyntaxError, ValueError, RecursionError, MemoryError)
-_ASYNC_AS_NAME = regex(r"\basync\b(?![\s\\]+(?:def|for|with)\b)")
-_UNPARSEABLE = regex("[\0\ud800-\udfff]")
-_LONE_BACKSLASH = regex(r"(?<!\\\n)^[ \t]*\\$", re.MULTILINE)
-_ERROR_ROW = regex(r"error at (\d+):(\d+)")
-_PYTHON_2 = regex(r"""(?:^|:)[ \t]*(?:print|exec)[ \t]+["\w>]|\bur"|`|<>""", re.MULTILINE)
+_ASYNC_AS_NAME = re.compile(r"\basync\b(?![\s\\]+(?:def|for|with)\b)")
+_UNPARSEABLE = re.compile("[\0\ud800-\udfff]")
+_LONE_BACKSLASH = re.compile(r"(?<!\\\n)^[ \t]*\\$", re.MULTILINE)
+_ERROR_ROW = re.compile(r"error at (\d+):(\d+)")
+_PYTHON_2 = re.compile(r"""(?:^|:)[ \t]*(?:print|exec)[ \t]+["\w>]|\bur"|`|<>""", re.MULTILINE)
 
 
 class ParsedBlock(NamedTuple):

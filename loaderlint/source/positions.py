@@ -7,11 +7,11 @@ a test compares the result with `ast`.
 
 import contextlib
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import libcst as cst
 from libcst._nodes.internal import CodegenState
 
-from loaderlint.source.lazy import lazy
 from loaderlint.source.masking import without_comments
 
 Range = tuple[int, int]
@@ -47,7 +47,7 @@ class Positions:
         start, end = ranges[node]
         return start - self._start, end - self._start
 
-    @lazy
+    @cached_property
     def _tokens(self) -> str:
         return without_comments(self._code)
 

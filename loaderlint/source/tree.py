@@ -7,7 +7,7 @@ it, until `Module.release`. A module's root has none, and nor has the name in `x
 import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import wraps
+from functools import cached_property, wraps
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -16,7 +16,6 @@ import libcst as cst
 from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Span
 from loaderlint.source.errors import UnreadableError
-from loaderlint.source.lazy import lazy
 from loaderlint.source.module import Module
 from loaderlint.source.parsing import ParsedBlock, parse_block
 
@@ -117,7 +116,7 @@ class Tree:
         block = self.block
         return self.module.document.code[block.start : block.body_start or block.end]
 
-    @lazy
+    @cached_property
     def comprehension_variables(self) -> set[str]:
         targets = (place_of(clause.target) for clause in self.all(cst.CompFor))
         parts = (node for target in targets for node in self.nodes[target.first : target.last])

@@ -5,9 +5,8 @@ import re
 import libcst as cst
 
 from loaderlint.analysis import syntax
-from loaderlint.source.lazy import regex
 
-_SUMMARY = regex(
+_SUMMARY = re.compile(
     r"len|int|float|bool|str|type|print|range|set|isinstance|format|shape|size|ndim|dim|numel|dtype"
     r"|width|height|mode|info|attrs|header|affine|columns|index|keys|name|filename|nbytes|item"
     r"|(?:nan|arg)?a?(?:min|max)|(?:nan)?(?:mean|std|var|sum|median|percentile|quantile)|average"
@@ -37,7 +36,7 @@ _CHANGING = frozenset(
         *("put", "itemset", "partition", "setflags", "isetitem"),
     }
 )
-_IN_PLACE = regex(r"\w*[^_]_|__(?:i(?:add|sub|mul|truediv|floordiv|pow)|setitem|delitem)__")
+_IN_PLACE = re.compile(r"\w*[^_]_|__(?:i(?:add|sub|mul|truediv|floordiv|pow)|setitem|delitem)__")
 _OUTPUT_POSITIONS = {
     **dict.fromkeys(("sqrt", "exp", "log", "log1p", "abs", "negative", "tanh", "floor"), 1),
     **dict.fromkeys(("add", "subtract", "multiply", "divide", "power", "maximum", "minimum"), 2),

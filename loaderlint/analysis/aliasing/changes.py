@@ -17,7 +17,7 @@ from loaderlint.analysis.frequency.reach import Reach
 from loaderlint.analysis.inference import library
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind
-from loaderlint.source.tree import module_of
+from loaderlint.analysis.syntax import module_of
 
 _INDEXERS = ("iloc", "loc", "at", "iat")
 _VIEWING = library.names("to_numpy asarray from_numpy DataFrame get items values enumerate zip")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 import libcst as cst
@@ -13,7 +14,6 @@ from loaderlint.analysis.frequency.reach import Reach
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Frame, Kind, Values
 from loaderlint.analysis.pipeline.datasets import Datasets
-from loaderlint.source.lazy import regex
 
 _VIEW_METHODS = frozenset(
     {"view", "reshape", "permute", "transpose", "squeeze", "unsqueeze", "swapaxes", "detach", "t"}
@@ -35,7 +35,7 @@ _NEEDS = {
 }
 _ARRAYS = (Kind.ARRAY, Kind.TENSOR)
 _STORES = (*_ARRAYS, Kind.LIST, Kind.TUPLE, Kind.DICT)
-_DATASET_NAME = regex(r"set|(?:^|_)ds$|base|source|reader|h5|hdf|file|zarr|db$")
+_DATASET_NAME = re.compile(r"set|(?:^|_)ds$|base|source|reader|h5|hdf|file|zarr|db$")
 _DEEPEST_VIEW = 12
 
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import re
+
 import libcst as cst
 
 from loaderlint.analysis import syntax
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind, Values
 from loaderlint.analysis.pipeline.loaders import Loaders
-from loaderlint.source.lazy import regex
-from loaderlint.source.tree import module_of
+from loaderlint.analysis.syntax import module_of
 
-_TEST_FILE = regex(r"[/\\](?:tests|test_utils)[/\\](?:.*[/\\])?test_\w+\.py$")
+_TEST_FILE = re.compile(r"[/\\](?:tests|test_utils)[/\\](?:.*[/\\])?test_\w+\.py$")
 _WHOLE_PASSES = ("iter", "enumerate", "zip", "tqdm")
 
 

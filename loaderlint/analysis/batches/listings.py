@@ -12,7 +12,7 @@ from loaderlint.analysis.batches.batches import Batches
 from loaderlint.analysis.batches.batching import Batching
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Value
-from loaderlint.source.tree import module_of
+from loaderlint.analysis.syntax import module_of
 
 _ITERATING = ("enumerate", "zip", "tqdm", "iter")
 

@@ -9,7 +9,8 @@ import libcst as cst
 from loaderlint.analysis import syntax
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind
-from loaderlint.source.tree import module_of, place_of
+from loaderlint.analysis.syntax import module_of
+from loaderlint.source.tree import place_of
 
 Chain = tuple[cst.CSTNode, ...]
 """Outermost first. A link that is no call hands a function over, to be run at any later time."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
@@ -12,16 +13,14 @@ from loaderlint.analysis.inference import library
 from loaderlint.analysis.inference.escapes import is_wrapped
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind
-from loaderlint.analysis.syntax import Function
-from loaderlint.source.lazy import regex
-from loaderlint.source.tree import module_of
+from loaderlint.analysis.syntax import Function, module_of
 
 _UNRELATED = library.names(
     """KeyboardInterrupt SystemExit StopIteration GeneratorExit OSError IOError EOFError ImportError
     FileNotFoundError PermissionError TimeoutError ModuleNotFoundError AssertionError"""
 )
 """Errors that indexing and arithmetic never raise."""
-_PASSIVE = regex(r"begin|open|\w*lock\w*")
+_PASSIVE = re.compile(r"begin|open|\w*lock\w*")
 _MOST_FUNCTIONS = 60
 _MOST_FILES = 40
 

@@ -15,8 +15,8 @@ from loaderlint.analysis.files import naming
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind
 from loaderlint.analysis.pipeline.datasets import Datasets
+from loaderlint.analysis.syntax import module_of
 from loaderlint.source.module import Module
-from loaderlint.source.tree import module_of
 
 _MOST_FILES = 300
 _MOST_SEARCHED = 20

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -11,13 +12,12 @@ import libcst as cst
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Frame, Kind
-from loaderlint.source.lazy import regex
-from loaderlint.source.tree import module_of
+from loaderlint.analysis.syntax import module_of
 
 _MOST_USES = 400
 _DEEPEST_CALL = 5
 _DEEPEST_NESTING = 4
-_WRAPPERS = regex(
+_WRAPPERS = re.compile(
     r"enumerate|zip|iter|islice|chain|cycle|track|\w*tqdm\w*|progress_bar|per_device_loader"
     r"|\w*(?:Sampler|ParallelLoader|DeviceLoader)"
 )

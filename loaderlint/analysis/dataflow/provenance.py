@@ -14,10 +14,9 @@ from loaderlint.analysis.inference import library
 from loaderlint.analysis.inference.calls import CallSite
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Frame, Kind
-from loaderlint.source.lazy import regex
 
 _MOST_EXPRESSIONS = 60
-_EPOCH = regex(r"epoch|^ep$", re.IGNORECASE)
+_EPOCH = re.compile(r"epoch|^ep$", re.IGNORECASE)
 _STEADY_CALLS = frozenset({"int", "abs", "hash", "uint32", "get_rank", "rank", "get_worker_info"})
 _OPTION_PARSERS = frozenset({"parse_args", "parse_known_args", "ArgumentParser"})
 _DRAWING_METHODS = frozenset(

@@ -11,7 +11,7 @@ from loaderlint.analysis.dataflow.destinations import Held, Kept
 from loaderlint.analysis.frequency.reach import Reach
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.pipeline.datasets import Datasets
-from loaderlint.source.tree import module_of
+from loaderlint.analysis.syntax import module_of
 
 
 class Stored:

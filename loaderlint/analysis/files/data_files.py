@@ -13,7 +13,7 @@ from loaderlint.analysis.files import reads
 from loaderlint.analysis.files.reads import Read
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Frame, Kind, Value
-from loaderlint.source.tree import module_of
+from loaderlint.analysis.syntax import module_of
 
 _JOINS = frozenset({"os.path.join", "pathlib.Path", "pathlib.PurePath"})
 _SAME_PATH = frozenset({"str", "os.fspath", "os.path.abspath", "os.path.realpath"})

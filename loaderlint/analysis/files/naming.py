@@ -6,17 +6,16 @@ from collections.abc import Iterable
 import libcst as cst
 
 from loaderlint.analysis import syntax
-from loaderlint.source.lazy import regex
 
-_WORD = regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-TEXT_NAME = regex(
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+TEXT_NAME = re.compile(
     r"path|name|file|text|caption|sent|word|meta|info|key|prompt|question|answer|(?:^|_)u?ids?$"
 )
 """Weak evidence that a part of a sample is text, rather than numbers."""
 
 
 def _any_of(words: str) -> re.Pattern[str]:
-    return regex(f"(?:{'|'.join(words.split())})(?:e?s)?")
+    return re.compile(f"(?:{'|'.join(words.split())})(?:e?s)?")
 
 
 SIDE_DATA = _any_of(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from enum import StrEnum
 from functools import lru_cache
 from itertools import islice
@@ -13,8 +14,7 @@ from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.files import naming
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Frame, Kind
-from loaderlint.source.lazy import regex
-from loaderlint.source.tree import module_of
+from loaderlint.analysis.syntax import module_of
 
 
 class Content(StrEnum):
@@ -126,7 +126,7 @@ _SHORT_NAMES = frozenset(
 _ARRAY_MAKERS = frozenset(
     {"array", "asarray", "ascontiguousarray", "tensor", "as_tensor", "Tensor", "FloatTensor"}
 )
-_SOURCE_KEYWORD = regex(r"f|fp|file|fname|filename|name|uri|\w*path\w*")
+_SOURCE_KEYWORD = re.compile(r"f|fp|file|fname|filename|name|uri|\w*path\w*")
 _PARTS = frozenset(
     {
         *("mmap_mode", "mmap", "nrows", "chunksize", "iterator", "max_rows", "count", "offset"),

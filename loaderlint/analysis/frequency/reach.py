@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -15,14 +16,12 @@ from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Frame, Kind
 from loaderlint.analysis.pipeline.datasets import Datasets
 from loaderlint.analysis.pipeline.loaders import Loaders
-from loaderlint.analysis.syntax import Function
-from loaderlint.source.lazy import regex
+from loaderlint.analysis.syntax import Function, module_of
 from loaderlint.source.module import Module
-from loaderlint.source.tree import module_of
 
 _COMPILERS = frozenset({"jit", "njit", "vectorize", "guvectorize", "script", "compile", "stencil"})
 _CACHES = frozenset({"lru_cache", "cache", "cached_property", "memoize", "cached"})
-_TRANSFORM_KEYWORD = regex(r"(?!pre_|.*(?:batch|gpu))\w*transforms?")
+_TRANSFORM_KEYWORD = re.compile(r"(?!pre_|.*(?:batch|gpu))\w*transforms?")
 _MOST_FUNCTIONS = 150
 _MOST_ROUTES = 60
 _DEEPEST_HELPER = 5

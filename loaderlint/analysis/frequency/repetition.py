@@ -15,9 +15,8 @@ from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind
 from loaderlint.analysis.pipeline.loaders import Loaders
 from loaderlint.analysis.syntax import Function, Loop
-from loaderlint.source.lazy import regex
 
-STEP_HOOKS = regex(
+STEP_HOOKS = re.compile(
     r"(?:training|validation|test|predict|prediction)_step|compute_loss|run_step"
     r"|on_(?:(?:train|validation|test)_)?(?:batch|step)_(?:start|begin|end)"
     r"|__next__|__getitem__|forward|train_step"

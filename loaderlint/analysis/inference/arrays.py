@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import libcst as cst
 
 from loaderlint.analysis import bindings, syntax
@@ -12,14 +14,13 @@ from loaderlint.analysis.inference.numbers import Numbers
 from loaderlint.analysis.inference.sizes import Sizes, measured, shaped
 from loaderlint.analysis.inference.uses import Uses
 from loaderlint.analysis.inference.values import Frame, Kind, Value
+from loaderlint.analysis.syntax import module_of
 from loaderlint.project.project import Project
-from loaderlint.source.lazy import regex
-from loaderlint.source.tree import module_of
 
 ARRAYS = (Kind.ARRAY, Kind.TENSOR)
 _ADDING = frozenset({"append", "extend", "insert"})
 _ARRAY_ATTRIBUTES = frozenset({"shape", "dtype", "ndim", "astype", "reshape"})
-_UNBATCHED = regex(r"batch_size\s*=\s*None|(?<!batch_)sampler\s*=\s*[\w.]*BatchSampler")
+_UNBATCHED = re.compile(r"batch_size\s*=\s*None|(?<!batch_)sampler\s*=\s*[\w.]*BatchSampler")
 
 
 class Arrays:

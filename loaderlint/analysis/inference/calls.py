@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -15,16 +16,15 @@ from loaderlint.analysis.inference.classes import MOST_HEIRS, Classes
 from loaderlint.analysis.inference.evaluator import Evaluator
 from loaderlint.analysis.inference.frames import Frames
 from loaderlint.analysis.inference.values import NOTHING, UNKNOWN, Frame, Kind, Value, Values, just
-from loaderlint.analysis.syntax import Function
+from loaderlint.analysis.syntax import Function, module_of
 from loaderlint.project.project import Project
-from loaderlint.source.lazy import regex
 from loaderlint.source.module import Module
-from loaderlint.source.tree import module_of, place_of
+from loaderlint.source.tree import place_of
 
 _MOST_CALLING_BLOCKS = 10
 _MOST_CALLING_FILES = 60
-_OPENS = regex(r"\s*\(")
-_COMPOSITIONS = regex(r"Compose\w*|Sequential|OneOf|Random(?:Apply|Choice|Order)|Lambda")
+_OPENS = re.compile(r"\s*\(")
+_COMPOSITIONS = re.compile(r"Compose\w*|Sequential|OneOf|Random(?:Apply|Choice|Order)|Lambda")
 
 
 class CallSite(NamedTuple):

@@ -15,13 +15,13 @@ from loaderlint.analysis.inference.evaluator import Evaluator
 from loaderlint.analysis.inference.frames import Frames
 from loaderlint.analysis.inference.names import Names
 from loaderlint.analysis.inference.values import NOTHING, UNKNOWN, Frame, Kind, Value, Values, just
+from loaderlint.analysis.syntax import module_of
 from loaderlint.project.project import Project, Vocabulary
-from loaderlint.source.lazy import regex
 from loaderlint.source.masking import words_of
-from loaderlint.source.tree import Tree, module_of, once_per_node, place_of
+from loaderlint.source.tree import Tree, once_per_node, place_of
 
 MOST_HEIRS = 16
-_ASSIGNED = regex(r"[\w., ()]*?[-+*/|]?=(?!=)|\s*:")
+_ASSIGNED = re.compile(r"[\w., ()]*?[-+*/|]?=(?!=)|\s*:")
 _PROPERTIES = {"property", "cached_property", "lazy_property"}
 
 
@@ -222,7 +222,7 @@ class Classes:
         if not (tree.block.members and cls in tree.statements):
             return [tree]
         return [
-            tree.module.parse(block)
+            module_of(cls).parse(block)
             for block in tree.block.members
             if word in block.text
             and (block.has_after(word, pattern) if pattern else block.has(word))

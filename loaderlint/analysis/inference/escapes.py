@@ -22,11 +22,10 @@ from loaderlint.analysis.inference.calls import Calls
 from loaderlint.analysis.inference.classes import MOST_HEIRS, Classes
 from loaderlint.analysis.inference.evaluator import Evaluator
 from loaderlint.analysis.inference.values import Kind, Values
-from loaderlint.analysis.syntax import Function
+from loaderlint.analysis.syntax import Function, module_of
 from loaderlint.project.project import Project
-from loaderlint.source.lazy import regex
 from loaderlint.source.module import Module
-from loaderlint.source.tree import module_of, place_of
+from loaderlint.source.tree import place_of
 
 _NEAREST_FILES = 40
 _MOST_MENTIONS = 60
@@ -39,7 +38,7 @@ _TRANSPARENT_DECORATORS = frozenset(
 _PASSIVE_BASES = ("torch.utils.data.", "torch.nn.Module", "abc.", "typing.", "object")
 _CALLED_THROUGH_INSTANCE = ("forward", "apply", "transform", "_transform")
 _ONLY_INSPECTING = ("isinstance", "issubclass", "super")
-_LOOKUP_BY_NAME = regex(
+_LOOKUP_BY_NAME = re.compile(
     r"(?<![\w.])(?<!def )(?:globals\(\)|(?:locals|vars)\(\)[.\[]|(?:eval|exec|__import__)\()"
     r"|\bsys\.modules\b|\.__subclasses__\(|\bgetmembers\("
 )
@@ -47,16 +46,20 @@ _LOOKUP_WORDS = (
     *("globals(", "locals()", "vars()", "eval(", "exec(", "__import__", "sys.modules"),
     *("__subclasses__", "getmembers"),
 )
-_CONFIGURABLE = regex(r"\b(?:importlib|hydra|pydoc|pkgutil|runpy|jsonargparse|fire|cli|bundle)\b")
-_LOADS_BY_NAME = regex(
+_CONFIGURABLE = re.compile(
+    r"\b(?:importlib|hydra|pydoc|pkgutil|runpy|jsonargparse|fire|cli|bundle)\b"
+)
+_LOADS_BY_NAME = re.compile(
     r"\b(?:import_module|spec_from_file_location|instantiate\w*|get_class|locate|resolve_name"
     r"|run_path|run_module|LightningCLI|Fire|ConfigParser|__import__)\("
 )
-_OWN_TYPE = regex(r"\bcls\(|\.__class__\(|\btype\(\w+\)\(")
-_STORED = regex(r"\.(\w+)(?=[ \t]*(?:[-+*/|&%^]{0,2}=(?!=)|:[^=\n]+=(?!=)|,[\w., ]*=(?!=)))")
-_NO_LITERAL_KEY = regex(r"""(?!\([\w.]+,\s*["'] *["']\s*[,)])""")
+_OWN_TYPE = re.compile(r"\bcls\(|\.__class__\(|\btype\(\w+\)\(")
+_STORED = re.compile(r"\.(\w+)(?=[ \t]*(?:[-+*/|&%^]{0,2}=(?!=)|:[^=\n]+=(?!=)|,[\w., ]*=(?!=)))")
+_NO_LITERAL_KEY = re.compile(r"""(?!\([\w.]+,\s*["'] *["']\s*[,)])""")
 _SETTERS = ("setattr", "__setattr__", "__dict__", "vars")
-_SETTINGS = regex(r"_?(?:\w+_)?(?:args?|opts?|options|cfg|conf|config|h?params|flags|namespace)")
+_SETTINGS = re.compile(
+    r"_?(?:\w+_)?(?:args?|opts?|options|cfg|conf|config|h?params|flags|namespace)"
+)
 
 
 class _Writes(NamedTuple):

@@ -33,8 +33,9 @@ from loaderlint.analysis.inference.values import (
     constant,
     just,
 )
+from loaderlint.analysis.syntax import module_of
 from loaderlint.project.project import Project, Vocabulary
-from loaderlint.source.tree import module_of, once_per_node, place_of
+from loaderlint.source.tree import once_per_node, place_of
 
 _DEEPEST_QUESTION = 70
 _STEPS_PER_QUESTION = 200
@@ -257,7 +258,7 @@ class Inference:
         place = place_of(name)
         if syntax.is_target(name) and type(place.parent) is not cst.AugAssign:
             return self.assigned(name, frame)
-        targets, module = bindings.reaching(name), place.tree.module
+        targets, module = bindings.reaching(name), module_of(name)
         if not targets:
             return self._names.unbound(module, name.value)
         if frame and not syntax.contains(frame.function, targets[0]):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
@@ -12,7 +13,6 @@ from loaderlint.analysis.inference.containers import Containers
 from loaderlint.analysis.inference.evaluator import Evaluator
 from loaderlint.analysis.inference.intervals import INT64, PYTHON_DTYPES
 from loaderlint.analysis.inference.values import UNKNOWN, Frame, Kind, Value, Values, just
-from loaderlint.source.lazy import regex
 
 T = TypeVar("T")
 ALLOCATORS = ("zeros", "ones", "empty", "full")
@@ -34,7 +34,7 @@ _NEVER_SCALAR = frozenset(
         *("flatten", "ravel", "to_numpy", "values", "numpy", "flip", "roll", "T"),
     }
 )
-_DTYPE = regex(r"bool|u?int(?:8|16|32|64)|float(?:16|32|64)")
+_DTYPE = re.compile(r"bool|u?int(?:8|16|32|64)|float(?:16|32|64)")
 _DEEPEST = 10
 
 

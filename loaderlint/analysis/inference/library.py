@@ -4,7 +4,6 @@ import re
 from functools import lru_cache
 
 from loaderlint.analysis.inference.values import Kind, Value, Values, just
-from loaderlint.source.lazy import regex
 
 CONVENTIONAL_NAMES = {
     "np": "numpy",
@@ -20,20 +19,20 @@ CONVENTIONAL_NAMES = {
 """What a name means when it comes from a star import that cannot be followed."""
 
 _RESPELLINGS = (
-    (regex(r"(?<=^torch\.utils\.data\.)(?:dataloader|dataset|sampler|distributed)\."), ""),
-    (regex(r"^(?:pytorch_lightning|lightning\.pytorch)\b"), "lightning"),
-    (regex(r"^tqdm\.(?:auto|notebook|autonotebook|std)\."), "tqdm."),
-    (regex(r"^(?:cPickle|_pickle|six\.moves\.cPickle)\b"), "pickle"),
-    (regex(r"^imageio\.v[23]\."), "imageio."),
-    (regex(r"^(?:builtins\.|six\.moves\.(?=range|zip|map))"), ""),
-    (regex(r"^xrange$"), "range"),
+    (re.compile(r"(?<=^torch\.utils\.data\.)(?:dataloader|dataset|sampler|distributed)\."), ""),
+    (re.compile(r"^(?:pytorch_lightning|lightning\.pytorch)\b"), "lightning"),
+    (re.compile(r"^tqdm\.(?:auto|notebook|autonotebook|std)\."), "tqdm."),
+    (re.compile(r"^(?:cPickle|_pickle|six\.moves\.cPickle)\b"), "pickle"),
+    (re.compile(r"^imageio\.v[23]\."), "imageio."),
+    (re.compile(r"^(?:builtins\.|six\.moves\.(?=range|zip|map))"), ""),
+    (re.compile(r"^xrange$"), "range"),
 )  # fmt: skip
 _TORCH_FAMILY = ("torch", "torch_geometric", "monai", "torchdata", "dgl", "accelerate", "torchio")
 _OTHER_FRAMEWORKS = (
     *("tensorflow", "keras", "paddle", "mxnet", "mindspore", "oneflow", "jittor", "megengine"),
     *("chainer", "xarray", "netCDF4", "h5py", "pyarrow", "lightgbm", "pydicom", "ray"),
 )
-_LOADER = regex(
+_LOADER = re.compile(
     r"Data(?:List)?Loader(?:Shard)?$|^(?:Link)?(?:Neighbor|Cluster|HGT|Subjects)Loader$"
 )
 
@@ -231,7 +230,7 @@ def attribute_kind(receiver: Kind, attribute: str) -> Kind | None:
     return _ATTRIBUTES.get(receiver, {}).get(attribute)
 
 
-_RANDOM = regex(
+_RANDOM = re.compile(
     r"(?:random|numpy\.random)\.(?!seed$|[gs]et_?state$|Random|default_rng$|Generator$)\w+"
     r"|torch\.(?:rand\w*|bernoulli|multinomial|normal|poisson)"
 )

@@ -10,11 +10,11 @@ from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.inference import library
 from loaderlint.analysis.inference.evaluator import Evaluator
 from loaderlint.analysis.inference.values import NOTHING, UNKNOWN, Kind, Value, Values, just
+from loaderlint.analysis.syntax import module_of
 from loaderlint.project.index import ALWAYS_LIBRARIES
 from loaderlint.project.project import Project
 from loaderlint.source.imports import Import
 from loaderlint.source.module import Module
-from loaderlint.source.tree import module_of
 
 _STAR_EXPORTS = {
     "torch.utils.data": ("Loader", "Dataset", "Sampler", "Subset", "_split", "_worker_info"),

@@ -115,7 +115,7 @@ class PipelineObjects:
 def likely_constructions(first: cst.CSTNode) -> dict[cst.Call, None]:
     """The calls in this node's block that are named for a loader, or are given `num_workers`."""
     tree = place_of(first).tree
-    renamed = tree.module.renamed
+    renamed = syntax.module_of(first).renamed
     has_workers = "num_workers" in tree.block.text
     return {
         call: None

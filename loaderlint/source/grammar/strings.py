@@ -1,5 +1,6 @@
 """String literals. Their tokens are blank, so they are read from the code."""
 
+import re
 from typing import Any
 
 import libcst as cst
@@ -9,13 +10,12 @@ from loaderlint.source.brackets import bracket_balance
 from loaderlint.source.grammar import makers as make
 from loaderlint.source.grammar.displays import Displays
 from loaderlint.source.grammar.tokens import END, RefusedError, tokens_of
-from loaderlint.source.lazy import regex
 from loaderlint.source.limits import check_limits
 
 _PLAIN_PREFIXES = frozenset({"", "r", "b", "u", "rb", "br", "R"})
 # Splitting gives text, and then for each field its code, conversion and format, and more text.
-_FIELD = regex(r"\{([\w.()\[\]+*/, -]{1,100})(?:!([rsa]))?(?::([\w.,<>^+% -]+))?\}")
-_UNUSUAL_TEXT = regex(r"[{}]|\\[^nrt]|\\\Z")
+_FIELD = re.compile(r"\{([\w.()\[\]+*/, -]{1,100})(?:!([rsa]))?(?::([\w.,<>^+% -]+))?\}")
+_UNUSUAL_TEXT = re.compile(r"[{}]|\\[^nrt]|\\\Z")
 
 _Place = tuple[int, int, int]
 """A literal's start, opening quote and end."""

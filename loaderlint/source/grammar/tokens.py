@@ -10,7 +10,6 @@ import libcst as cst
 
 from loaderlint.source.brackets import bracket_balances
 from loaderlint.source.grammar import makers as make
-from loaderlint.source.lazy import regex
 from loaderlint.source.limits import DEEPEST_BRACKETS, check_depth
 
 END = ""
@@ -18,18 +17,18 @@ END = ""
 KEYWORDS = frozenset(keyword.kwlist)
 CONSTANTS = frozenset({"None", "True", "False"})
 
-_TOKEN = regex(
+_TOKEN = re.compile(
     r'[ \t\n]*([A-Za-z_][A-Za-z0-9_]*(?:"[^"]*"|)|[,()\[\]{}]|\.(?![\d.])|==?|"[^"]*"'
     r"|\.?\d(?:[eE][-+]|[\w.])*+|\.\.\.|->|(?:\*\*|//|<<|>>|[-+*/%&|^@<>!:])=?|.|\Z)",
     re.ASCII,
 )
 _DIGITS = r"\d+(?:_\d+)*"
-_NUMBER = regex(
+_NUMBER = re.compile(
     r"(?P<integer>0+|[1-9]\d*(?:_\d+)*|0x[\da-f]+|0o[0-7]+|0b[01]+)"
     rf"|(?!\d[\d_]*\Z)(?:{_DIGITS}\.?|(?:{_DIGITS})?\.{_DIGITS})(?:e[-+]?{_DIGITS})?(?P<j>j)?",
     re.IGNORECASE,
 )
-_JOINS_BLANK_LINE = regex(r"^[ \t]*\\\n|\\\n[ \t]*$", re.MULTILINE)
+_JOINS_BLANK_LINE = re.compile(r"^[ \t]*\\\n|\\\n[ \t]*$", re.MULTILINE)
 # A line with fewer tokens can neither nest nor chain beyond the limits.
 _FEW_TOKENS = 2 * DEEPEST_BRACKETS
 
