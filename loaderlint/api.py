@@ -7,10 +7,10 @@ from loaderlint.analysis.aliasing.overlap import Overlap
 from loaderlint.analysis.aliasing.views import View
 from loaderlint.analysis.batches.draws import FirstDraw
 from loaderlint.analysis.batches.listings import Listing, Purpose
-from loaderlint.analysis.batches.passes import counts_epochs, named_for_training
-from loaderlint.analysis.batches.splits import Shared
+from loaderlint.analysis.batches.passes import Epochs, counts_epochs, named_for_training
 from loaderlint.analysis.dataflow.destinations import MAPS, Flow, Held, Kept, chain
-from loaderlint.analysis.dataflow.flow import Trail, Use, is_written
+from loaderlint.analysis.dataflow.flow import Trail, Use, calls_into, is_written
+from loaderlint.analysis.dataflow.provenance import mentions_epoch
 from loaderlint.analysis.files import naming, reads
 from loaderlint.analysis.files.data_files import DataFile
 from loaderlint.analysis.files.reads import MEDIA, Content, Read
@@ -22,10 +22,7 @@ from loaderlint.analysis.inference.intervals import EXACT_AS_FLOAT, INT64, Inter
 from loaderlint.analysis.inference.layouts import ALLOCATORS, Layout, Layouts
 from loaderlint.analysis.inference.numbers import OPERATORS
 from loaderlint.analysis.inference.values import NOTHING, UNKNOWN, Frame, Kind, Value, Values
-from loaderlint.analysis.workers.samplers import STOCK_SAMPLER, FrozenShuffle
-from loaderlint.analysis.workers.sharding import Origin
-from loaderlint.analysis.workers.spawning import BY_POSITION, Unpicklable
-from loaderlint.analysis.workers.streams import Stream
+from loaderlint.analysis.workers.samplers import STOCK_SAMPLER
 from loaderlint.analysis.workers.workers import WorkerUse
 from loaderlint.engine.context import Context
 from loaderlint.engine.errors import suggestion
@@ -33,13 +30,13 @@ from loaderlint.engine.finding import Finding, Fix, Severity
 from loaderlint.engine.patch import Patch
 from loaderlint.engine.rule import Rule
 from loaderlint.engine.withholding import Withheld, attempt, require
+from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Edit, Span
 from loaderlint.source.module import Module
 from loaderlint.source.tree import place_of
 
 __all__ = [
     "ALLOCATORS",
-    "BY_POSITION",
     "EXACT_AS_FLOAT",
     "INT64",
     "MAPS",
@@ -49,17 +46,18 @@ __all__ = [
     "STEP_HOOKS",
     "STOCK_SAMPLER",
     "UNKNOWN",
+    "Block",
     "CallSite",
     "Content",
     "Context",
     "DataFile",
     "Edit",
+    "Epochs",
     "Finding",
     "FirstDraw",
     "Fix",
     "Flow",
     "Frame",
-    "FrozenShuffle",
     "Held",
     "Interval",
     "Kept",
@@ -69,7 +67,6 @@ __all__ = [
     "Listing",
     "Module",
     "Number",
-    "Origin",
     "Overlap",
     "Patch",
     "Purpose",
@@ -78,11 +75,8 @@ __all__ = [
     "Route",
     "Rule",
     "Severity",
-    "Shared",
     "Span",
-    "Stream",
     "Trail",
-    "Unpicklable",
     "Use",
     "Value",
     "Values",
@@ -91,12 +85,14 @@ __all__ = [
     "WorkerUse",
     "attempt",
     "bindings",
+    "calls_into",
     "carriers",
     "chain",
     "counts_epochs",
     "guards",
     "is_written",
     "library",
+    "mentions_epoch",
     "named_for_training",
     "naming",
     "place_of",

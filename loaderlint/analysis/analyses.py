@@ -23,11 +23,9 @@ from loaderlint.analysis.frequency.repetition import Loops
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.pipeline.datasets import Datasets
 from loaderlint.analysis.pipeline.loaders import Loaders
-from loaderlint.analysis.workers.frameworks import Frameworks
 from loaderlint.analysis.workers.samplers import Samplers
 from loaderlint.analysis.workers.sharding import Sharding
 from loaderlint.analysis.workers.spawning import Spawning
-from loaderlint.analysis.workers.streams import Streams
 from loaderlint.analysis.workers.workers import Workers
 
 
@@ -54,17 +52,11 @@ class Analyses:
         self.changes = Changes(values, self.chains, self.reach, self.attributes)
         self.batches = Batches(values, self.loaders)
         self.batching = Batching(values, self.loaders, self.provenance)
-        self.draws = Draws(
-            values, self.loaders, self.datasets, self.reach, self.loops, self.batching
-        )
+        self.draws = Draws(values)
         self.passes = Passes(values, self.loops)
         self.listings = Listings(values, self.batches, self.batching)
         self.splits = Splits(values, self.loaders, self.loops)
-        self.frameworks = Frameworks(values)
         self.workers = Workers(values, self.loaders, self.datasets, self.reach, self.provenance)
-        self.sharding = Sharding(values, self.loaders, self.reach, self.provenance)
-        self.streams = Streams(values, self.loaders, self.provenance, self.workers, self.sharding)
-        self.samplers = Samplers(
-            values, self.loaders, self.provenance, self.passes, self.frameworks
-        )
+        self.sharding = Sharding(values, self.loaders, self.reach)
+        self.samplers = Samplers(values, self.loaders)
         self.spawning = Spawning(values, self.loaders, self.passes)

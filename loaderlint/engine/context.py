@@ -69,10 +69,8 @@ class Context:
         self.passes = analyses.passes
         self.listings = analyses.listings
         self.splits = analyses.splits
-        self.frameworks = analyses.frameworks
         self.workers = analyses.workers
         self.sharding = analyses.sharding
-        self.streams = analyses.streams
         self.samplers = analyses.samplers
         self.spawning = analyses.spawning
 

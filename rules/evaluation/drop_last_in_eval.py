@@ -62,13 +62,14 @@ class DropLastInEval(Rule):
     gate = ("*Loader drop_last", "*Loader batch_sampler", "*Loader ***")
 
     def check(self, ctx: Context) -> Iterator[Finding]:
-        splits = ctx.splits
+        batching, splits = ctx.batching, ctx.splits
         for call in ctx.nodes(cst.Call):
-            if (built := ctx.loaders.built_by(call)) is None or not splits.may_drop_last(built):
+            if (built := ctx.loaders.built_by(call)) is None or not batching.may_drop_last(built):
                 continue
             variants = ctx.loaders.variants(built)
             loader = next(
-                (v for v in variants if splits.drops_last(v) and splits.is_for_evaluation(v)), None
+                (v for v in variants if batching.drops_last(v) and splits.is_for_evaluation(v)),
+                None,
             )
             if loader is None:
                 continue

@@ -161,7 +161,7 @@ def _restart(ctx: Context, call: cst.Call, loaders: Values) -> Fix:
             patch.replace(given, syntax.text(loader))
         found, name = ctx.value(loader), syntax.quote(loader)
     for dataset in (each for loader in loaders for each in ctx.loaders.datasets(loader)):
-        if (cls := dataset.instance_of) and ctx.streams.keeps_its_place(dataset):
+        if (cls := dataset.instance_of) and ctx.datasets.keeps_its_place(dataset):
             raise Withheld(f"`{cls.name.value}` keeps its place, so a second pass may be empty")
     require(
         not any(map(ctx.batching.is_sampled_once, loaders)),

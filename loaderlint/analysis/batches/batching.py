@@ -68,6 +68,22 @@ class Batching:
             return _given(argument(loader, "batch_sampler")).known
         return _given(argument(loader, "batch_sampler"))
 
+    def may_drop_last(self, loader: Value) -> bool:
+        """A cheap first test for `drops_last`, which is false for most loaders."""
+        loaders = self._loaders
+        is_batched = not loaders.argument(loader, "batch_sampler").surely(Kind.NONE)
+        return is_batched or loaders.argument(loader, "drop_last").truth is not False
+
+    def drops_last(self, loader: Value) -> bool:
+        """Whether it surely leaves out a last batch that is short."""
+        loaders = self._loaders
+        for sampler in loaders.argument(loader, "batch_sampler"):
+            if sampler.name == "torch.utils.data.BatchSampler" and sampler.call:
+                drops = self._calls.keyword(sampler.call, "drop_last", 2, sampler.frame)
+                return drops is not None and drops.truth is True
+        is_single = loaders.argument(loader, "batch_size").constant == 1
+        return loaders.argument(loader, "drop_last").truth is True and not is_single
+
     def may_end_short(self, loader: Value) -> bool:
         """Whether a pass may end with a batch that is smaller than its first."""
         argument = self._loaders.argument

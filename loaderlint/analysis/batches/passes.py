@@ -126,19 +126,6 @@ def counts_epochs(loop: Loop) -> bool:
     return any(map(mentions_epoch, parts))
 
 
-def names_of(value: Value) -> Iterator[str]:
-    """What a loader or sampler, and the data that it is given, are called: the nearest first."""
-    outer = value.frame.call if value.frame else None
-    for call in filter(None, (value.call, outer)):
-        above = syntax.parent(call)
-        whole = above if type(above) is cst.IfExp else call
-        for named in (*syntax.targets_of(whole), *syntax.positional(call)[:1]):
-            yield syntax.text(named) if type(named) is cst.Subscript else syntax.last_name(named)
-    function = syntax.enclosing_function(value.node) if value.node else None
-    if function and "loader" in (name := syntax.function_name(function)).lower():
-        yield name
-
-
 def named_for_training(*names: str) -> bool | None:
     """True for `train_set`, False for `val_set`; the first name that says either decides."""
     for name in names:

@@ -1,9 +1,8 @@
-"""Training and evaluation data: which one a loader reads, and what the two share."""
+"""Whether a loader reads training or evaluation data."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 import libcst as cst
 
@@ -14,7 +13,6 @@ from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Frame, Kind, Value
 from loaderlint.analysis.pipeline.loaders import Loaders
 from loaderlint.source.lazy import regex
-from loaderlint.source.tree import Tree, module_of
 
 _EVALUATING = regex(
     r"(?:val|valid|validation|validate|test|testing|eval|evaluate|evaluation|dev|predict|vali)"
@@ -23,36 +21,13 @@ _EVALUATING = regex(
 _TRAINING = regex(r"(?:pre)?train|fit$|finetun")
 _WORD = regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SPLIT = "torch.utils.data.random_split"
-_SUBSET = "torch.utils.data.Subset"
-
-
-class Shared(NamedTuple):
-    split: cst.BaseExpression
-    made_by: cst.Call
-    """The `random_split`, or the other `Subset` of the same dataset."""
 
 
 class Splits:
     def __init__(self, values: Inference, loaders: Loaders, loops: Loops) -> None:
         self._values = values
-        self._calls = values.calls
         self._loaders = loaders
         self._loops = loops
-
-    def may_drop_last(self, loader: Value) -> bool:
-        """Cheap, and false for most loaders."""
-        loaders = self._loaders
-        is_batched = not loaders.argument(loader, "batch_sampler").surely(Kind.NONE)
-        return is_batched or loaders.argument(loader, "drop_last").truth is not False
-
-    def drops_last(self, loader: Value) -> bool:
-        loaders = self._loaders
-        for sampler in loaders.argument(loader, "batch_sampler"):
-            if sampler.name == "torch.utils.data.BatchSampler" and sampler.call:
-                drops = self._calls.keyword(sampler.call, "drop_last", 2, sampler.frame)
-                return drops is not None and drops.truth is True
-        is_single = loaders.argument(loader, "batch_size").constant == 1
-        return loaders.argument(loader, "drop_last").truth is True and not is_single
 
     def is_for_evaluation(self, loader: Value) -> bool:
         """By how it is used, else by the nearest name that says so."""
@@ -71,24 +46,6 @@ class Splits:
                 return False
         is_ordered = self._loaders.shuffles(loader) is False
         return is_ordered and bool(loops) and all(map(is_without_gradients, loops))
-
-    def shared_through(self, access: cst.Attribute) -> Shared | None:
-        """For `split.dataset.x`, if another split that is in use has the same `dataset`."""
-        inner = self._unaliased(access.value)
-        if type(inner) is not cst.Attribute or inner.attr.value != "dataset":
-            return None
-        split = inner.value
-        if self._is_separated(split):
-            return None
-        found = self._values.of(split).known
-        origins = [self._other_split(each) for each in found]
-        return Shared(split, origins[0]) if origins and origins[0] and all(origins) else None
-
-    def loops_beside(self, node: cst.CSTNode) -> list[cst.For]:
-        """The `for` loops of the node's function, or of its file's top level."""
-        scope = syntax.scope_of(node)
-        loops = (n for tree in _trees_with(node, "for") for n in tree.all(cst.For))
-        return [loop for loop in loops if syntax.scope_of(loop) is scope]
 
     def _clues(self, call: cst.Call, frame: Frame | None) -> Iterator[Iterable[str]]:
         """Groups of names and strings, from the most telling to the least."""
@@ -148,64 +105,6 @@ class Splits:
             loop = syntax.statement_of(use)
             if type(loop) is cst.For and syntax.contains(loop.iter, use):
                 yield loop
-
-    def _unaliased(self, node: cst.BaseExpression) -> cst.BaseExpression:
-        targets = bindings.reaching(node) if type(node) is cst.Name else []
-        return (syntax.assigned_value(targets[0]) if len(targets) == 1 else None) or node
-
-    def _is_separated(self, split: cst.BaseExpression) -> bool:
-        """Whether some split here is deep-copied, or given a dataset of its own."""
-        scope = syntax.scope_of(split)
-        for tree in _trees_with(split, "deepcopy", "dataset"):
-            for store in tree.attributes.get("dataset", ()):
-                if syntax.is_target(store) and self._is_split(store.value):
-                    return True
-            for call in tree.nodes:
-                if type(call) is cst.Call and syntax.last_name(call) == "deepcopy" and call.args:
-                    if self._is_split(call.args[0].value):
-                        return True
-                    is_for_subset = any(
-                        syntax.last_name(above) == "Subset" for above in syntax.ancestors(call)
-                    )
-                    if is_for_subset and syntax.scope_of(call) is scope:
-                        return True
-        return False
-
-    def _is_split(self, node: cst.CSTNode) -> bool:
-        return any(each.name in (_SPLIT, _SUBSET) for each in self._values.of(node))
-
-    def _other_split(self, split: Value) -> cst.Call | None:
-        if (call := split.call) is None or split.kind is not Kind.DATASET:
-            return None
-        if split.name == _SPLIT:
-            targets = syntax.targets_of(call)
-            parts = getattr(targets[0], "elements", None) if targets else None
-            is_one_used = parts and sum(syntax.dotted(part.value) != "_" for part in parts) < 2
-            return None if is_one_used or type(syntax.parent(call)) is cst.Subscript else call
-        whole = syntax.argument(call, "dataset", 0) if split.name == _SUBSET else None
-        if whole is None or not syntax.dotted(whole):
-            return None
-        for other in (node for tree in _trees_with(call, "Subset") for node in tree.nodes):
-            if (
-                type(other) is cst.Call
-                and other is not call
-                and syntax.last_name(other) == "Subset"
-            ):
-                given = syntax.argument(other, "dataset", 0)
-                if given and syntax.same(given, whole) and _run_together(call, other):
-                    if self._values.of(given) == self._values.of(whole):
-                        return other
-        return None
-
-
-def _trees_with(near: cst.CSTNode, *words: str) -> Iterator[Tree]:
-    module = module_of(near)
-    return map(module.parse, module.gated(words))
-
-
-def _run_together(one: cst.CSTNode, other: cst.CSTNode) -> bool:
-    is_same_scope = syntax.scope_of(one) is syntax.scope_of(other)
-    return is_same_scope and syntax.conditions(one) == syntax.conditions(other)
 
 
 def _labels(call: cst.Call) -> list[str]:

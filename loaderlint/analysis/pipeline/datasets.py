@@ -6,7 +6,7 @@ import libcst as cst
 
 from loaderlint.analysis import syntax
 from loaderlint.analysis.inference.inference import Inference
-from loaderlint.analysis.inference.values import Kind
+from loaderlint.analysis.inference.values import Kind, Value
 from loaderlint.analysis.pipeline.loaders import Loaders
 from loaderlint.project.dataset_code import DatasetCode
 from loaderlint.source.module import Module
@@ -15,6 +15,7 @@ from loaderlint.source.tree import module_of
 
 class Datasets:
     def __init__(self, values: Inference, loaders: Loaders) -> None:
+        self._values = values
         self._classes = values.classes
         self._loaders = loaders
         self.wrapped = values.objects.wrapped
@@ -53,6 +54,20 @@ class Datasets:
         if any(base.startswith("torch_geometric.") for base in classes.library_bases(cls)):
             names.append("get")
         return [found for name in names if (found := classes.method(cls, name))]
+
+    def keeps_its_place(self, dataset: Value) -> bool:
+        """Whether a stream's second pass may go on where the first ended, and so be empty."""
+        classes, cls = self._classes, dataset.instance_of
+        method = classes.method(cls, "__iter__") if cls else None
+        if cls is None or method is None:
+            return False
+        attributes = [e for e in syntax.walk(method, cst.Attribute) if classes.self_attribute(e)]
+        if any(map(syntax.is_target, attributes)) or syntax.attributes_named(method, "seek"):
+            return False
+        frame = classes.frame_in(method, dataset)
+        return classes.defines(cls, "__next__") or any(
+            self._values.of(each, frame).may_be(Kind.ITERATOR, Kind.FILE) for each in attributes
+        )
 
     def may_have_one_sample(self, cls: cst.ClassDef) -> bool:
         """Such a dataset is one signal that a model is fitted to, or one view to validate on."""

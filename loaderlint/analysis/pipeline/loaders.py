@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 
 import libcst as cst
 
@@ -27,6 +28,9 @@ _LOADER_NAME = regex(
 )
 _ITERATING = frozenset({"enumerate", "zip", "iter", "itertools.islice", "itertools.cycle"})
 _MOST_LOADER_BLOCKS = 24
+_PREPARES = regex(r"\.prepare\(|prepare_data_loader\(")
+_REBUILDERS = regex(r"accelerat|ray(?:\.train| import train)")
+_MOST_PROGRAMS = 20
 
 
 class Loaders:
@@ -107,6 +111,24 @@ class Loaders:
     def seems_iterated_by(self, iterable: cst.CSTNode) -> bool:
         """`iterated_by`, or else a value of unknown type that is named like a loader."""
         return bool(self.iterated_by(iterable)) or self.is_named_like_one(iterable)
+
+    def is_rebuilt(self, loader: Value) -> bool:
+        """Whether Accelerate or Ray Train may make another loader from the parts of this one."""
+        return any(
+            _REBUILDERS.search(module.document.text) and _PREPARES.search(module.document.masked)
+            for module in self._neighbours(loader)
+        )
+
+    def _neighbours(self, loader: Value) -> Iterator[Module]:
+        """The files that import the loader's, and those that it imports."""
+        if loader.node is None:
+            return
+        project, module = self._project, module_of(loader.node)
+        yield from islice(project.dependents(module), _MOST_PROGRAMS)
+        for statements in module.imports.values():
+            path = project.index.resolve(module.path, statements[0].module)
+            if path and (imported := project.module(path)):
+                yield imported
 
     def _drawn(self, value: Value, depth: int) -> Values:
         if value.kind is Kind.LOADER:

@@ -1,100 +1,49 @@
-"""Whether what a stream draws from, or what draws from it, may already divide it among workers.
-
-Hugging Face's `datasets`, WebDataset, litdata, Mosaic's `streaming`, DataPipes and MONAI's
-iterable datasets all ask `get_worker_info()` themselves, also from inside another dataset.
-"""
+"""Whether a stream's own code, a subclass or a wrapper divides its samples among workers."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from enum import IntEnum, auto
+from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint.analysis import bindings, syntax
+from loaderlint.analysis import syntax
 from loaderlint.analysis.dataflow.flow import Trail
-from loaderlint.analysis.dataflow.provenance import Provenance
-from loaderlint.analysis.frequency.reach import Reach, Route
+from loaderlint.analysis.frequency.reach import Reach
 from loaderlint.analysis.inference.inference import Inference
-from loaderlint.analysis.inference.values import Frame, Kind, Value
 from loaderlint.analysis.pipeline.loaders import Loaders
 from loaderlint.source.lazy import regex
 from loaderlint.source.tree import module_of, place_of
 
-WORKER_WORDS = regex(
+_WORKER_WORDS = regex(
     r"apply_sharding|worker_?(?:info|id|idx|index|rank)|_by_worker|sharding_filter|getpid"
     r"|current_process"
 )
-SELF_SHARDING = regex(
-    r"(?:datasets|webdataset|torchdata|streaming|litdata|lightning\.data|ray)\."
-    r"|torch\.utils\.data\.datapipes\.|monai\.data\.\S*(?:Iter|Shuffle|Patch)"
-)
-READERS = regex(
-    r"\w*open|(?:Dict)?[rR]eader|load\w*|read_\w+|imread|File|ParquetFile|VideoCapture|memmap"
-    r"|i?r?glob|listdir|scandir|walk|iterdir|iter_batches|iterrows|itertuples"
-    r"|execute|fetchall"
-)
-_IN_MEMORY = (
-    *(Kind.LIST, Kind.TUPLE, Kind.SET, Kind.DICT, Kind.RANGE, Kind.STRING, Kind.PATH, Kind.INT),
-    *(Kind.ARRAY, Kind.TENSOR, Kind.FRAME, Kind.SERIES, Kind.HDF5, Kind.NONE),
-)
-_DRAINING = frozenset({"list", "tuple", "sorted", "set", "deque", "next", "extend"})
-_OVER_FIRST = frozenset({"enumerate", "iter", "tqdm", "islice", "cycle", "reader", "DictReader"})
-_OVER_ALL = frozenset({"zip", "zip_longest", "chain"})
-_OF_A_CONTAINER = frozenset({"keys", "values", "items", "split", "reversed", "count", "repeat"})
 _KEEPING_WHOLE = frozenset({"len", "print", "isinstance", "iter", "next", "list", "ChainDataset"})
-_DEEPEST = 10
 _NEAREST_FILES = 12
 
 
-class Origin(IntEnum):
-    """Where an iterable comes from. Of several, the greatest counts."""
-
-    FIXED = auto()
-    """Data in memory, or a file that each worker opens for itself."""
-    COMPUTED = auto()
-    """A call that could not be followed."""
-    GIVEN = auto()
-    """An object of which nothing is known."""
-    DIVIDED = auto()
-    """It gives each worker other items."""
-
-
-class Source(NamedTuple):
-    node: cst.CSTNode
-    frame: Frame
-    origin: Origin
-
-
 class Sharding:
-    def __init__(
-        self, values: Inference, loaders: Loaders, reach: Reach, provenance: Provenance
-    ) -> None:
+    def __init__(self, values: Inference, loaders: Loaders, reach: Reach) -> None:
         self._values = values
         self._project = values.project
         self._classes = values.classes
         self._calls = values.calls
         self._loaders = loaders
         self._reach = reach
-        self._provenance = provenance
-
-    def sources(self, routes: list[Route]) -> list[Source]:
-        """Everything that this per-sample code iterates."""
-        tracer = _Tracer(self._values, self._provenance, self, {route.function for route in routes})
-        return [
-            Source(node, route.frame, tracer.origin(node, route.frame, 0))
-            for route in routes
-            for node in _iterated(route.function, with_returns=route.caller is None)
-        ]
 
     def knows_of_workers(self, cls: cst.ClassDef) -> bool:
         """Whether the class, or anything that it runs per sample, asks which worker it is in."""
-        classes = self._classes
-        trees = [place_of(each).tree for each in classes.lineage(cls)]
-        trees += [place_of(route.function).tree for route in self._reach.from_dataset(cls)]
-        return any(WORKER_WORDS.search(tree.block.text) for tree in trees)
+        functions = (route.function for route in self._reach.from_dataset(cls))
+        return any(map(self.asks_for_worker, (*self._classes.lineage(cls), *functions)))
+
+    def asks_for_worker(self, definition: cst.CSTNode) -> bool:
+        """Whether the text of this function or class asks which worker it is in."""
+        return bool(_WORKER_WORDS.search(place_of(definition).tree.block.text))
+
+    def names_worker(self, call: cst.CSTNode) -> bool:
+        """Whether a call is named like `get_worker_info` or `split_by_worker`."""
+        return bool(_WORKER_WORDS.search(syntax.last_name(call)))
 
     def divider(self, cls: cst.ClassDef) -> str:
         """The name of a subclass or wrapper that may divide this class's samples, if any."""
@@ -102,7 +51,7 @@ class Sharding:
         for heir in classes.subclasses(cls):
             if classes.method(heir, "__iter__") is not classes.method(cls, "__iter__"):
                 return heir.name.value
-            if any(WORKER_WORDS.search(syntax.text(each)) for each in classes.methods(heir)):
+            if any(_WORKER_WORDS.search(syntax.text(each)) for each in classes.methods(heir)):
                 return heir.name.value
         for call in self._constructions(cls):
             for use in Trail(self._values, call, None).uses:
@@ -124,169 +73,7 @@ class Sharding:
 
     def _may_wrap(self, call: cst.Call) -> bool:
         if callees := self._calls.callees(call):
-            blocks = (place_of(each.function).tree.block for each in callees)
-            return any(WORKER_WORDS.search(block.text) for block in blocks)
+            return any(self.asks_for_worker(each.function) for each in callees)
         name = syntax.last_name(call)
         is_harmless = name in _KEEPING_WHOLE or name in ("append", "dict")
         return not (is_harmless or self._loaders.built_by(call))
-
-
-class _Tracer:
-    """Follows iterables back to where they were made."""
-
-    def __init__(
-        self,
-        values: Inference,
-        provenance: Provenance,
-        sharding: Sharding,
-        per_sample: set[syntax.Function],
-    ) -> None:
-        self._values = values
-        self._classes = values.classes
-        self._calls = values.calls
-        self._containers = values.containers
-        self._provenance = provenance
-        self._sharding = sharding
-        self._per_sample = per_sample
-        self._origins: dict[tuple[cst.CSTNode, Frame | None], Origin] = {}
-
-    def origin(self, node: cst.CSTNode, frame: Frame | None, depth: int) -> Origin:
-        if depth > _DEEPEST:
-            return Origin.GIVEN
-        if (node, frame) not in self._origins:
-            # An expression that comes from itself adds nothing to its other origins.
-            self._origins[node, frame] = Origin.FIXED
-            self._origins[node, frame] = self._origin(node, frame, depth + 1)
-        return self._origins[node, frame]
-
-    def _worst(self, nodes: Iterable[cst.CSTNode], frame: Frame | None, depth: int) -> Origin:
-        return max((self.origin(each, frame, depth) for each in nodes), default=Origin.FIXED)
-
-    def _origin(self, node: cst.CSTNode, frame: Frame | None, depth: int) -> Origin:
-        found = self._values.of(node, frame)
-        if found.surely(*_IN_MEMORY) or self._classes.is_self(node):
-            return Origin.FIXED
-        if any(map(self._divides_itself, found)):
-            return Origin.DIVIDED
-        if found.surely(Kind.FILE):
-            return Origin.FIXED
-        if found and all(each.instance_of for each in found):
-            return max(self._of_instance(each, depth) for each in found)
-        if type(node) is cst.Call:
-            return self._of_call(node, frame, depth)
-        if type(node) is cst.GeneratorExp:
-            return self.origin(node.for_in.iter, frame, depth)
-        if type(node) is cst.IfExp:
-            return self._worst((node.body, node.orelse), frame, depth)
-        if type(node) is cst.Subscript and syntax.single_index(node):
-            return self._of_item(node.value, frame, depth)
-        if type(node) in (cst.Subscript, cst.BinaryOperation):
-            return self._unless_divided(Origin.FIXED, node, frame)
-        return self._of_variable(node, frame, depth)
-
-    def _of_variable(self, node: cst.CSTNode, frame: Frame | None, depth: int) -> Origin:
-        provenance = self._provenance
-        targets = bindings.reaching(node) if type(node) is cst.Name else []
-        is_item = any(
-            syntax.assigned_value(each) is None and type(syntax.parent(each)) is not cst.Param
-            for each in targets
-        )
-        follow = self._of_item if is_item else self.origin
-        origins = [follow(each, at, depth) for each, at in provenance.definitions(node, frame)]
-        found = self._values.of(node, frame)
-        if found.known and found.may_be(Kind.UNKNOWN):
-            origins.append(Origin.COMPUTED)
-        return max(origins) if origins else self._unless_divided(Origin.GIVEN, node, frame)
-
-    def _of_item(self, whole: cst.CSTNode, frame: Frame | None, depth: int) -> Origin:
-        """What was read from a file is plain data, but a list may hold streams."""
-        found = self._values.of(whole, frame)
-        if (own := self.origin(whole, frame, depth)) is not Origin.FIXED:
-            return own
-        if type(whole) is cst.Call and READERS.fullmatch(syntax.last_name(whole)):
-            return own
-        if found and all(type(each.node) in (cst.List, cst.Tuple, cst.ListComp) for each in found):
-            return max(self._worst(self._members(e), e.frame, depth) for e in found)
-        is_read = not found.may_be(Kind.LIST, Kind.TUPLE, Kind.DICT) and not any(
-            each.source or each.name in (*_OVER_ALL, *_OVER_FIRST) for each in found
-        )
-        return self._unless_divided(Origin.FIXED if is_read else Origin.COMPUTED, whole, frame)
-
-    def _members(self, listed: Value) -> Iterator[cst.CSTNode]:
-        if type(listed.node) is cst.ListComp:
-            yield listed.node.elt
-        for element in getattr(listed.node, "elements", ()):
-            yield element.value
-        for addition in self._containers.additions(listed):
-            if type(addition) is cst.Call:
-                yield addition.args[-1].value
-            else:
-                yield syntax.assigned_value(addition) or addition
-
-    def _of_call(self, call: cst.Call, frame: Frame | None, depth: int) -> Origin:
-        if callees := self._calls.callees(call, frame):
-            return max(self._of_function(each, depth) for each in callees)
-        name, given = syntax.last_name(call), syntax.positional(call)
-        on = None if self._values.library_name(call) else syntax.receiver(call)
-        if on and self.origin(on, frame, depth) is Origin.DIVIDED:
-            return Origin.DIVIDED
-        if on is None and (name in _OVER_FIRST or name in _OVER_ALL or name == "from_iterable"):
-            if name == "from_iterable" or any(arg.star == "*" for arg in call.args):
-                items = (self._of_item(arg.value, frame, depth) for arg in call.args)
-                return max(items, default=Origin.FIXED)
-            return self._worst(given[: 1 if name in _OVER_FIRST else None], frame, depth)
-        if on is None and name in ("map", "filter"):
-            return self._worst(given[1:], frame, depth)
-        if READERS.fullmatch(name) and not (on and name.startswith(("load", "read_"))):
-            return Origin.FIXED
-        known = Origin.FIXED if name in _OF_A_CONTAINER else Origin.COMPUTED
-        return self._unless_divided(known, call, frame)
-
-    def _of_function(self, frame: Frame, depth: int) -> Origin:
-        if WORKER_WORDS.search(place_of(frame.function).tree.block.text):
-            return Origin.DIVIDED
-        return self._worst(_iterated(frame.function, with_returns=True), frame, depth)
-
-    def _of_instance(self, value: Value, depth: int) -> Origin:
-        classes, cls = self._classes, value.instance_of
-        if cls and (method := classes.method(cls, "__iter__")):
-            if self._sharding.knows_of_workers(cls):
-                return Origin.DIVIDED
-            return self._of_function(classes.frame_in(method, value), depth)
-        return Origin.FIXED if cls and classes.defines(cls, "__getitem__") else Origin.GIVEN
-
-    def _divides_itself(self, value: Value) -> bool:
-        if value.kind is Kind.FILE:
-            # Forked workers share the position of a file that was opened before them.
-            return value.node is not None and (
-                syntax.enclosing_function(value.node) not in self._per_sample
-            )
-        cls = value.instance_of
-        names = self._classes.library_bases(cls) if cls else [value.name]
-        return any(map(SELF_SHARDING.match, names))
-
-    def _unless_divided(self, origin: Origin, node: cst.CSTNode, frame: Frame | None) -> Origin:
-        """The origin, unless a library that shards its streams had a part in the expression."""
-        parts = self._provenance.parts(node, frame)
-        is_divided = any(
-            SELF_SHARDING.match(self._values.library_name(part))
-            or WORKER_WORDS.search(syntax.last_name(part))
-            for part, _ in parts
-            if type(part) is cst.Call
-        )
-        return Origin.DIVIDED if is_divided else origin
-
-
-def _iterated(function: syntax.Function, *, with_returns: bool) -> Iterator[cst.CSTNode]:
-    yield from (loop.iter for loop in syntax.walk(function, cst.For))
-    yield from (clause.iter for clause in syntax.walk(function, cst.CompFor))
-    for each in syntax.walk(function, cst.Yield):
-        if isinstance(each.value, cst.From):
-            yield each.value.item
-    for call in syntax.walk(function, cst.Call):
-        if syntax.last_name(call) in _DRAINING:
-            yield from syntax.positional(call)[:1]
-        elif syntax.last_name(call) in ("readline", "readlines") and (on := syntax.receiver(call)):
-            yield on
-    if with_returns and syntax.function_name(function) != "__next__":
-        yield from filter(None, (each.value for each in syntax.walk_own(function, cst.Return)))

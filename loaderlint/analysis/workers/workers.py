@@ -83,15 +83,6 @@ class Workers:
     def persist(self, loader: Value) -> bool | None:
         return self._loaders.argument(loader, "persistent_workers").truth
 
-    def persist_if_any(self, loader: Value) -> bool:
-        """Like `persist`, and also for `persistent_workers=workers > 0`."""
-        given = syntax.argument(loader.call, "persistent_workers") if loader.call else None
-        count = syntax.argument(loader.call, "num_workers") if loader.call else None
-        if self.persist(loader) is not None or given is None or count is None:
-            return bool(self.persist(loader))
-        follows_count = any(syntax.same(each, count) for each in syntax.walk(given, type(count)))
-        return follows_count and not syntax.walk(given, cst.BooleanOperation)
-
     def loaders_over(self, cls: cst.ClassDef) -> list[Value]:
         if cls not in self._over:
             self._over[cls] = self._loaders.over(cls)
@@ -160,19 +151,6 @@ class Workers:
             )
         given = self._loaders.argument(loader, "worker_init_fn")
         return any(e.kind is not Kind.NONE and not _LIBRARY_SEEDING.search(e.name) for e in given)
-
-    def is_reseeded_by_monai(self, store: cst.CSTNode, loader: Value | None) -> bool:
-        """MONAI's loaders reseed `self.R` of every `Randomizable`, unless told otherwise."""
-        classes, cls = self._classes, syntax.enclosing_class(store)
-        if cls is None or classes.self_attribute(store) != "R":
-            return False
-        if not any(base.startswith("monai.") for base in classes.library_bases(cls)):
-            return False
-        if loader is None:
-            return True
-        makers = classes.library_bases(own) if (own := loader.instance_of) else [loader.name]
-        has_init = loader.call is not None and syntax.argument(loader.call, "worker_init_fn")
-        return not has_init and any(name.startswith("monai.") for name in makers)
 
     def _default_count(self, loader: Value) -> int | None:
         """The default of the command-line option that `num_workers` comes from."""

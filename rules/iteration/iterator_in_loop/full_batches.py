@@ -155,9 +155,7 @@ def _require_countable(ctx: Context, loader: Value, name: str, refusal: str) -> 
     )
     has_length = has_length and not batching.is_sampled_once(loader)
     require(has_length, f"the sampler of {name} has no length, {refusal}")
-    require(
-        not ctx.frameworks.is_rebuilt(loader), f"Accelerate or Ray may rebuild {name}, {refusal}"
-    )
+    require(not ctx.loaders.is_rebuilt(loader), f"Accelerate or Ray may rebuild {name}, {refusal}")
     full, left_over = batching.division(loader) or (0, 0)
     require(
         full != 1 or not left_over,

@@ -5,6 +5,7 @@ import libcst as cst
 from loaderlint import Context, Finding, Fix, Rule, Severity, Withheld, attempt, syntax
 
 from .keep_iterator import keep_iterator
+from .restarts import Restarts
 
 _STARTS = r"iter(?<![\w.]iter)\((?![\w.]+\.(?:values|keys|items|parameters)\(\)\))"
 _TAKES_FROM_WRAPPER = r"next\((?:zip|(?:\w+\.)?islice)\("
@@ -107,14 +108,14 @@ class IteratorInLoop(Rule):
             if draw is None:
                 continue
             repetition = ctx.loops.per_step(draw.start, constant=[draw.iterable])
-            inputs = None if repetition else ctx.draws.rebuilt_from(draw)
+            inputs = None if repetition else Restarts(ctx).rebuilt_from(draw)
             if inputs:
                 repetition = ctx.loops.per_step(draw.start, constant=inputs)
-            if repetition is None or (loaders := ctx.draws.restarted_loaders(draw)) is None:
+            if repetition is None or (loaders := Restarts(ctx).restarted_loaders(draw)) is None:
                 continue
             name = syntax.quote(draw.iterable)
             is_first = bool(loaders) and not inputs and "islice" not in draw.wrappers
-            is_stuck = is_first and all(map(ctx.draws.repeats_first_batch, loaders))
+            is_stuck = is_first and all(map(Restarts(ctx).repeats_first_batch, loaders))
             if is_stuck:
                 effect = "it does not shuffle, so only its first batch is ever used"
             elif any(map(ctx.loaders.has_workers, loaders)):

@@ -57,7 +57,7 @@ def _require_fixable(ctx: Context, fetch: Fetch, fetches: Sequence[Fetch]) -> No
             is_alone = all(other.test != own.test or other == own for other in clauses)
             require(is_alone, f"two datasets called `{name}` could not be told apart")
     require(
-        not ctx.frameworks.is_rebuilt(loader),
+        not ctx.loaders.is_rebuilt(loader),
         "Accelerate or Ray may rebuild it as an ordinary loader",
     )
     require(

@@ -4,6 +4,7 @@ import libcst as cst
 
 from loaderlint import Context, Finding, Fix, Rule, Severity, attempt, syntax
 
+from .frozen_shuffle import FrozenShuffles
 from .set_epoch import set_epoch
 
 
@@ -80,7 +81,9 @@ class MissingSetEpoch(Rule):
         for call in ctx.nodes(cst.Call):
             if (sampler := samplers.distributed(call)) is None:
                 continue
-            found = filter(None, map(samplers.frozen_shuffle, samplers.variants(sampler)))
+            found = filter(
+                None, map(FrozenShuffles(ctx).frozen_shuffle, samplers.variants(sampler))
+            )
             if (frozen := next(found, None)) is None:
                 continue
             fix = attempt(set_epoch, ctx, frozen)

@@ -6,7 +6,6 @@ from loaderlint import (
     STOCK_SAMPLER,
     Context,
     Fix,
-    FrozenShuffle,
     Kind,
     Patch,
     Value,
@@ -18,6 +17,7 @@ from loaderlint import (
 )
 
 from ..._builtins import require_builtins
+from .frozen_shuffle import FrozenShuffle
 
 
 def set_epoch(ctx: Context, frozen: FrozenShuffle) -> Fix:

@@ -134,10 +134,10 @@ class RepeatedWorkerRng(Rule):
                 ctx.workers.persist(loader) and ctx.workers.of_loader(loader, at_least=2) is False
             )
             if not ctx.workers.may_adapt_dataset(loader)
-            and not ctx.workers.is_reseeded_by_monai(copied.store, loader)
+            and not Seeding(ctx).is_reseeded_by_monai(copied.store, loader)
             and not ctx.splits.is_for_evaluation(loader)
         ]
-        if not known and ctx.workers.is_reseeded_by_monai(copied.store, None):
+        if not known and Seeding(ctx).is_reseeded_by_monai(copied.store, None):
             return
         use = ctx.workers.among(exposed)
         if use.has_workers is False or (known and not exposed):

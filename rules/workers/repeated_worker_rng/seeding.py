@@ -166,6 +166,19 @@ class Seeding:
         modules = self._ctx.project.dependents(syntax.module_of(read), syntax.last_name(read))
         return any(module.has_code(outside) for module in modules)
 
+    def is_reseeded_by_monai(self, store: cst.CSTNode, loader: Value | None) -> bool:
+        """MONAI's loaders reseed `self.R` of every `Randomizable`, unless told otherwise."""
+        classes, cls = self._ctx.classes, syntax.enclosing_class(store)
+        if cls is None or classes.self_attribute(store) != "R":
+            return False
+        if not any(base.startswith("monai.") for base in classes.library_bases(cls)):
+            return False
+        if loader is None:
+            return True
+        makers = classes.library_bases(own) if (own := loader.instance_of) else [loader.name]
+        has_init = loader.call is not None and syntax.argument(loader.call, "worker_init_fn")
+        return not has_init and any(name.startswith("monai.") for name in makers)
+
 
 def _other_family(call: cst.Call, name: str) -> str:
     """Which generators a call seeds: `all` the global ones, the dataset's `own`, or none."""

@@ -114,7 +114,7 @@ class StaleWorkerState(Rule):
             use = WorkerUse(ctx.workers.of_loader(loader), loader)
             if (
                 use.has_workers is False
-                or not ctx.workers.persist_if_any(loader)
+                or not WorkerState(ctx).persist_if_any(loader)
                 or not loader.call
             ):
                 continue

@@ -212,6 +212,15 @@ class WorkerState:
                         return True
         return False
 
+    def persist_if_any(self, loader: Value) -> bool:
+        """Like `persist`, and also for `persistent_workers=workers > 0`."""
+        given = syntax.argument(loader.call, "persistent_workers") if loader.call else None
+        count = syntax.argument(loader.call, "num_workers") if loader.call else None
+        if self._ctx.workers.persist(loader) is not None or given is None or count is None:
+            return bool(self._ctx.workers.persist(loader))
+        follows_count = any(syntax.same(each, count) for each in syntax.walk(given, type(count)))
+        return follows_count and not syntax.walk(given, cst.BooleanOperation)
+
 
 def _insertions(function: cst.CSTNode) -> Iterator[tuple[cst.CSTNode, cst.CSTNode, cst.CSTNode]]:
     """Each `cache[key] = x`, and `cache.append(x)` beside a `cache[key]`; with cache and key."""

@@ -72,7 +72,7 @@ class StateInPrepareData(Rule):
     def check(self, ctx: Context) -> Iterator[Finding]:
         for hook in ctx.nodes(cst.FunctionDef):
             cls = syntax.owner_class(hook) if hook.name.value == "prepare_data" else None
-            if cls is None or not ctx.frameworks.is_lightning_module(cls):
+            if cls is None or not PreparedState(ctx).is_lightning_module(cls):
                 continue
             for store, read in PreparedState(ctx).unshared_state(cls):
                 if not ctx.is_here(store):

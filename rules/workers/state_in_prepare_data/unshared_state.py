@@ -96,6 +96,11 @@ class PreparedState:
         modules = self._ctx.project.dependents(syntax.module_of(cls))
         return any(hook in m.document.text and called.search(m.document.masked) for m in modules)
 
+    def is_lightning_module(self, cls: cst.ClassDef) -> bool:
+        """A `LightningModule` or a `LightningDataModule`."""
+        bases = self._ctx.classes.library_bases(cls)
+        return any(base.endswith(("LightningModule", "LightningDataModule")) for base in bases)
+
 
 def _sets_afresh(access: cst.Attribute) -> bool:
     value = syntax.assigned_value(access)

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from loaderlint import Context, Finding, Fix, Rule, Severity, attempt, syntax
 
 from .._evidence import loader_place, severity_with
+from .streams import Streams
 from .stride import stride_by_worker
 
 
@@ -100,7 +101,7 @@ class UnshardedIterable(Rule):
                 use.loader or ctx.workers.may_be_loaded_unseen(cls)
             ):
                 continue
-            if (stream := ctx.streams.replayed(cls, use.loader)) is None:
+            if (stream := Streams(ctx).replayed(cls, use.loader)) is None:
                 continue
             severity = severity_with(ctx, use, at_least=2) if stream.is_certain else Severity.NOTE
             if severity is Severity.NOTE and not (stream.is_certain or use.has_workers):

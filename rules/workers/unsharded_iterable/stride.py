@@ -4,20 +4,11 @@ import re
 
 import libcst as cst
 
-from loaderlint import (
-    Context,
-    Fix,
-    Kind,
-    Origin,
-    Patch,
-    Stream,
-    WorkerUse,
-    bindings,
-    require,
-    syntax,
-)
+from loaderlint import Context, Fix, Kind, Patch, WorkerUse, bindings, require, syntax
 
 from ..._builtins import require_builtins
+from .origins import Origin
+from .streams import Stream, Streams
 
 _SHARE = '''
 def worker_share(items):
@@ -52,7 +43,7 @@ def stride_by_worker(
     require(use.loader, f"`{name}` may reach its loader through a wrapper that divides it")
     divider = ctx.sharding.divider(cls)
     require(not divider, f"`{divider}` may divide the samples of `{name}` too")
-    unproven = ctx.streams.unproven_sources(cls)
+    unproven = Streams(ctx).unproven_sources(cls)
     for source in unproven:
         require(
             source.origin is not Origin.DIVIDED,

@@ -4,6 +4,8 @@ import libcst as cst
 
 from loaderlint import Context, Finding, Rule, Severity, Value, syntax
 
+from .resharding import Resharding
+
 
 class ShardedTwice(Rule):
     """A loader with a `DistributedSampler` is prepared by Accelerate, which shards it again.
@@ -68,8 +70,10 @@ class ShardedTwice(Rule):
     def check(self, ctx: Context) -> Iterator[Finding]:
         samplers = ctx.samplers
         for call in ctx.nodes(cst.Call):
-            if (sampler := samplers.distributed(call)) and samplers.may_meet_accelerate(sampler):
-                variants = filter(samplers.splits, samplers.variants(sampler))
+            if (sampler := samplers.distributed(call)) and Resharding(ctx).may_meet_accelerate(
+                sampler
+            ):
+                variants = filter(Resharding(ctx).splits, samplers.variants(sampler))
                 found = (self._finding(ctx, call, each) for each in variants)
                 if finding := next(filter(None, found), None):
                     yield finding
@@ -77,10 +81,10 @@ class ShardedTwice(Rule):
     def _finding(self, ctx: Context, call: cst.Call, sampler: Value) -> Finding | None:
         samplers = ctx.samplers
         trail = samplers.trail(sampler)
-        if hook := ctx.frameworks.trainer_hook(trail):
+        if hook := Resharding(ctx).trainer_hook(trail):
             return _report(ctx, call, Severity.WARNING, hook, "Trainer prepares its loader")
         for loader in samplers.loaders(trail):
-            if prepare := ctx.frameworks.accelerate_call(ctx.passes.trail(loader)):
+            if prepare := Resharding(ctx).accelerate_call(ctx.passes.trail(loader)):
                 own, other = _conditions(call), _conditions(prepare)
                 if any((test, not holds) in other for test, holds in own):
                     continue

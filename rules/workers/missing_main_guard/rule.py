@@ -2,6 +2,8 @@ from collections.abc import Iterator
 
 from loaderlint import Context, Finding, Rule, Severity, syntax
 
+from .import_time import ImportTimePasses
+
 
 class MissingMainGuard(Rule):
     """A loader with workers is iterated while its script is imported.
@@ -59,7 +61,7 @@ class MissingMainGuard(Rule):
     def check(self, ctx: Context) -> Iterator[Finding]:
         if ctx.document.is_notebook:
             return
-        for node, loader in ctx.spawning.passes_at_import(ctx.document.path):
+        for node, loader in ImportTimePasses(ctx).passes_at_import(ctx.document.path):
             has_workers = ctx.workers.of_loader(loader)
             if has_workers is False or ctx.workers.is_off_by_default(loader):
                 continue

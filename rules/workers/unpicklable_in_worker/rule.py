@@ -2,7 +2,9 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import BY_POSITION, Context, Finding, Rule, Severity, Unpicklable, syntax
+from loaderlint import Context, Finding, Rule, Severity, syntax
+
+from .local_code import BY_POSITION, LocalCode, Unpicklable
 
 
 class UnpicklableInWorker(Rule):
@@ -64,7 +66,7 @@ class UnpicklableInWorker(Rule):
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         reported = set()
-        for found in ctx.spawning.unpicklable(ctx.document.path):
+        for found in LocalCode(ctx).unpicklable(ctx.document.path):
             if found.definition not in reported and (finding := self._finding(ctx, found)):
                 reported.add(found.definition)
                 yield finding

@@ -1,30 +1,23 @@
-"""What an iterable dataset walks through, and whether its workers divide that among them."""
+"""What an iterable dataset walks through, and whether every worker gets all of it."""
 
-from __future__ import annotations
-
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint.analysis import bindings, syntax
-from loaderlint.analysis.dataflow.flow import Use
-from loaderlint.analysis.dataflow.provenance import Provenance
-from loaderlint.analysis.frequency.reach import Route
-from loaderlint.analysis.inference.inference import Inference
-from loaderlint.analysis.inference.values import Frame, Kind, Value
-from loaderlint.analysis.pipeline.loaders import Loaders
-from loaderlint.analysis.workers.sharding import (
-    READERS,
-    SELF_SHARDING,
-    WORKER_WORDS,
-    Origin,
-    Sharding,
-    Source,
+from loaderlint import (
+    Context,
+    Frame,
+    Kind,
+    Route,
+    Use,
+    Value,
+    bindings,
+    syntax,
 )
-from loaderlint.analysis.workers.workers import Workers
-from loaderlint.source.lazy import regex
-from loaderlint.source.tree import place_of
+
+from .origins import READERS, SELF_SHARDING, Origin, Source, sources_in
 
 _FIXED_KINDS = (
     *(Kind.LIST, Kind.TUPLE, Kind.SET, Kind.DICT, Kind.RANGE, Kind.FILE),
@@ -33,7 +26,7 @@ _FIXED_KINDS = (
 _PASSING_ON = frozenset(
     {"enumerate", "zip", "iter", "tqdm", "islice", "chain", "cycle", "map", "filter", "reversed"}
 )
-_UNORDERED = regex(r"[sS]huffle|[rR]andom|unordered|as_completed")
+_UNORDERED = re.compile(r"[sS]huffle|[rR]andom|unordered|as_completed")
 _DEEPEST_SOURCE = 5
 
 
@@ -49,56 +42,28 @@ class Stream(NamedTuple):
 
 
 class Streams:
-    def __init__(
-        self,
-        values: Inference,
-        loaders: Loaders,
-        provenance: Provenance,
-        workers: Workers,
-        sharding: Sharding,
-    ) -> None:
-        self._values = values
-        self._classes = values.classes
-        self._calls = values.calls
-        self._containers = values.containers
-        self._loaders = loaders
-        self._provenance = provenance
-        self._workers = workers
-        self._sharding = sharding
-
-    def keeps_its_place(self, dataset: Value) -> bool:
-        """Whether a stream's second pass may go on where the first ended, and so be empty."""
-        classes, cls = self._classes, dataset.instance_of
-        method = classes.method(cls, "__iter__") if cls else None
-        if cls is None or method is None:
-            return False
-        attributes = [e for e in syntax.walk(method, cst.Attribute) if classes.self_attribute(e)]
-        if any(map(syntax.is_target, attributes)) or syntax.attributes_named(method, "seek"):
-            return False
-        frame = classes.frame_in(method, dataset)
-        return classes.defines(cls, "__next__") or any(
-            self._values.of(each, frame).may_be(Kind.ITERATOR, Kind.FILE) for each in attributes
-        )
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
 
     def replayed(self, cls: cst.ClassDef, loader: Value | None) -> Stream | None:
         """The data that every worker would go through in full."""
-        classes = self._classes
-        given = self._loaders.datasets(loader) if loader else ()
+        classes = self._ctx.classes
+        given = self._ctx.loaders.datasets(loader) if loader else ()
         instances = [e for e in given if e.instance_of and cls in classes.lineage(e.instance_of)]
         instance = instances[0] if instances else classes.instance(cls)
         actual = instance.instance_of or cls
         method = classes.method(actual, "__iter__")
         if method is None or method is not classes.method(cls, "__iter__"):
             return None
-        if self._sharding.knows_of_workers(actual):
+        if self._ctx.sharding.knows_of_workers(actual):
             return None
-        routes = self._workers.sample_routes(instance)
-        if any(WORKER_WORDS.search(place_of(route.function).tree.block.text) for route in routes):
+        routes = self._ctx.workers.sample_routes(instance)
+        if any(self._ctx.sharding.asks_for_worker(route.function) for route in routes):
             return None
         draws = list(self._draws(routes))
         if draws and any(map(_is_open_ended, routes)):
             return None
-        iterated = self._sharding.sources(routes)
+        iterated = sources_in(self._ctx, routes)
         if any(each.origin is Origin.DIVIDED for each in iterated):
             return None
         opaque = [each.node for each in iterated if _may_be_stream(each)]
@@ -113,18 +78,18 @@ class Streams:
 
     def unproven_sources(self, cls: cst.ClassDef) -> list[Source]:
         """What any instance of the class may iterate that is not known to be fixed data."""
-        routes = self._workers.sample_routes(self._classes.instance(cls))
-        sources = self._sharding.sources(routes)
+        routes = self._ctx.workers.sample_routes(self._ctx.classes.instance(cls))
+        sources = sources_in(self._ctx, routes)
         return [e for e in sources if e.origin is not Origin.FIXED and not _is_side_list(e.node)]
 
     def _draws(self, routes: list[Route]) -> Iterator[cst.Call]:
-        is_draw = self._provenance.is_draw
+        is_draw = self._ctx.provenance.is_draw
         for route in routes:
             yield from (c for c in syntax.walk(route.function, cst.Call) if is_draw(c, route.frame))
 
     def _is_unordered(self, source: Source) -> bool:
         """Spawned workers hash strings differently, and a library may shuffle unseen."""
-        if self._values.of(source.node, source.frame).may_be(Kind.SET, Kind.LOADER):
+        if self._ctx.values.of(source.node, source.frame).may_be(Kind.SET, Kind.LOADER):
             return syntax.last_name(Use(source.node).given_to or source.node) != "sorted"
         calls = syntax.walk(source.frame.function, cst.Call)
         return any(_UNORDERED.search(syntax.last_name(call)) for call in calls)
@@ -137,7 +102,7 @@ class Streams:
             return self._is_fixed(source.for_in.iter, frame, depth + 1)
         if type(source) is cst.Call:
             return self._is_call_fixed(source, frame, depth)
-        found = self._values.of(source, frame).known
+        found = self._ctx.values.of(source, frame).known
         if found.may_be(Kind.RANGE):
             return _uses_its_items(source)
         if found.surely(*_FIXED_KINDS):
@@ -155,11 +120,11 @@ class Streams:
 
     def _is_call_fixed(self, call: cst.Call, frame: Frame | None, depth: int) -> bool | None:
         name = syntax.last_name(call)
-        if callees := self._calls.callees(call, frame):
+        if callees := self._ctx.calls.callees(call, frame):
             inner = [(s, each) for each in callees for s in _sources(each.function)]
             answers = [self._is_fixed(source, each, depth + 1) for source, each in inner]
             return any(answers) or (None if None in answers else False)
-        if SELF_SHARDING.match(self._values.library_name(call)):
+        if SELF_SHARDING.match(self._ctx.values.library_name(call)):
             return False
         if name in ("range", "trange"):
             return _uses_its_items(call) and not self._is_produced(call, frame)
@@ -172,12 +137,12 @@ class Streams:
             return self._is_fixed(on, frame, depth + 1)
         if self._is_produced(call, frame):
             return False
-        found = self._values.of(call, frame)
+        found = self._ctx.values.of(call, frame)
         return bool(READERS.fullmatch(name)) or found.seems(*_FIXED_KINDS)
 
     def _is_produced(self, source: cst.CSTNode, frame: Frame | None) -> bool:
         """Whether it comes from a draw or an unknown object's method, anew for each worker."""
-        provenance, values = self._provenance, self._values
+        provenance, values = self._ctx.provenance, self._ctx.values
         for part, at in provenance.parts(source, frame):
             if type(part) is cst.Call and syntax.scope_of(part) is syntax.scope_of(source):
                 name = syntax.last_name(part)
@@ -191,13 +156,13 @@ class Streams:
 
     def _holds_streams(self, source: cst.CSTNode, frame: Frame | None) -> bool:
         """Whether it is a list of datasets or iterators, which may divide themselves."""
-        items = self._containers.elements(self._values.of(source, frame))
+        items = self._ctx.containers.elements(self._ctx.values.of(source, frame))
         return items.may_be(Kind.DATASET, Kind.ITERATOR, Kind.LOADER) or any(
             SELF_SHARDING.match(each.name) for each in items
         )
 
     def _is_indexed(self, value: Value) -> bool:
-        cls, defines = value.instance_of, self._classes.defines
+        cls, defines = value.instance_of, self._ctx.classes.defines
         return cls is not None and defines(cls, "__getitem__") and not defines(cls, "__iter__")
 
 

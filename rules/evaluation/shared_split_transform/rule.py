@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Rule, Severity, Shared, syntax
+from loaderlint import Context, Finding, Rule, Severity, syntax
+
+from .shared_dataset import Shared, SharedDatasets
 
 _SETTING = re.compile(r"transform|aug|tfm|^(?:set_)?(?:(?:is_)?train(?:ing)?|mode|phase)$")
 
@@ -81,7 +83,7 @@ class SharedSplitTransform(Rule):
             for access in ctx.nodes(cst.Attribute)
             if _SETTING.search(access.attr.value)
             and (value := _given(access))
-            and (shared := ctx.splits.shared_through(access))
+            and (shared := SharedDatasets(ctx).shared_through(access))
         ]
         for change in changes:
             name = change.access.attr.value
@@ -129,5 +131,5 @@ def _is_switched_between_passes(ctx: Context, changes: list[_Change]) -> bool:
         return True
     return any(
         syntax.order(first) < syntax.order(loop) < syntax.order(last)
-        for loop in ctx.splits.loops_beside(first)
+        for loop in SharedDatasets(ctx).loops_beside(first)
     )

@@ -1,0 +1,1 @@
+"""LL409 missing-main-guard: the rule, with the analysis and fix that only it needs."""

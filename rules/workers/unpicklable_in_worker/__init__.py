@@ -1,0 +1,1 @@
+"""LL408 unpicklable-in-worker: the rule, with the analysis and fix that only it needs."""
