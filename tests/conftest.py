@@ -6,10 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from loaderlint.cli.main import main
-from loaderlint.source.libcst_import import import_libcst
 
-# As a check does, and before any test module imports it.
-import_libcst()
 # Tests run side by side, and torch's threads would only get in each other's way.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # `python` in a command must be this one, which has torch, even if its environment is not active.

@@ -212,10 +212,10 @@ def _effective_from(target: cst.CSTNode) -> tuple[int, int]:
 def _branches(target: cst.CSTNode, use: cst.CSTNode) -> tuple[cst.CSTNode, cst.CSTNode]:
     """The nearest node that holds both, and its child that holds the target."""
     child = target
-    while place := getattr(child, "place", None):
-        if syntax.contains(place.parent, use):
-            return place.parent, child
-        child = place.parent
+    for above in syntax.ancestors(target):
+        if syntax.contains(above, use):
+            return above, child
+        child = above
     return child, child
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar, cast
 import libcst as cst
 
 from loaderlint.source.edits import Span
-from loaderlint.source.tree import Place, place_of
+from loaderlint.source.tree import find_place, place_of
 from loaderlint.source.tree import module_of as module_of
 
 N = TypeVar("N", bound=cst.CSTNode)
@@ -18,8 +18,6 @@ Loop = cst.For | cst.While | Comprehension
 FUNCTIONS = (cst.FunctionDef, cst.Lambda)
 COMPREHENSIONS = (cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp)
 LOOPS = (cst.For, cst.While, *COMPREHENSIONS)
-_FUNCTIONS = frozenset(FUNCTIONS)
-_LOOPS = frozenset(LOOPS)
 _SUITES = frozenset({cst.IndentedBlock, cst.Module, cst.ClassDef})
 _UNPACKING = frozenset({cst.Element, cst.StarredElement, cst.Tuple, cst.List})
 _BINDING_FIELDS: dict[type, str] = {
@@ -27,25 +25,24 @@ _BINDING_FIELDS: dict[type, str] = {
     **dict.fromkeys((cst.AssignTarget, cst.AnnAssign, cst.AugAssign, cst.NamedExpr), "target"),
     **dict.fromkeys((cst.For, cst.CompFor), "target"),
 }
-_SMALL_SUBTREE = 8
 _EXITS = frozenset({cst.Return, cst.Raise, cst.Break, cst.Continue})
 
 
 def parent(node: cst.CSTNode) -> cst.CSTNode | None:
-    place: Place | None = getattr(node, "place", None)
+    place = find_place(node)
     return place.parent if place else None
 
 
 def ancestors(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
     """From the parent up to the module."""
-    while place := getattr(node, "place", None):
+    while place := find_place(node):
         node = place.parent
         yield node
 
 
 def lineage(node: cst.CSTNode) -> Iterator[tuple[cst.CSTNode, cst.CSTNode]]:
     """Each `(child, parent)` pair from the node up to, and including, its function."""
-    while place := getattr(node, "place", None):
+    while place := find_place(node):
         yield node, place.parent
         node = place.parent
         if node is place.function:
@@ -57,31 +54,18 @@ def walk(node: cst.CSTNode, *types: type[N]) -> list[N]:
 
     The methods of a top-level class are parsed apart: ask `ctx.classes` for them.
     """
-    return _below(place_of(node), types)
+    place = place_of(node)
+    found: list[int] = []
+    for each in types:
+        if indices := place.tree.indices_by_type.get(each):
+            found += indices[bisect_left(indices, place.first) : bisect_left(indices, place.last)]
+    return cast(list[N], [place.tree.nodes[index] for index in sorted(found)])
 
 
 def walk_own(node: cst.CSTNode, *types: type[N]) -> list[N]:
     """Like `walk`, less what stands in functions defined below `node`."""
-    place = place_of(node)
-    found = _below(place, types)
-    # A function's own place names the one around it.
-    if not found or (place.tree.last_function <= place.first and type(node) not in types):
-        return found
-    function = node if type(node) in _FUNCTIONS else place.function
-    return [each for each in found if place_of(each).function is function]
-
-
-def _below(place: Place, types: tuple[type[N], ...]) -> list[N]:
-    nodes, first, last = place.tree.nodes, place.first, place.last
-    if last - first < _SMALL_SUBTREE:
-        return [n for n in nodes[first:last] if type(n) in types]  # type: ignore[misc]
-    found: list[int] = []
-    for each in types:
-        if indices := place.tree.indices_by_type.get(each):
-            found += indices[bisect_left(indices, first) : bisect_left(indices, last)]
-    if len(types) > 1:
-        found.sort()
-    return [nodes[index] for index in found] if found else []  # type: ignore[misc]
+    function = node if type(node) in FUNCTIONS else place_of(node).function
+    return [each for each in walk(node, *types) if place_of(each).function is function]
 
 
 def attributes_named(near: cst.CSTNode, name: str) -> list[cst.Attribute]:
@@ -91,8 +75,8 @@ def attributes_named(near: cst.CSTNode, name: str) -> list[cst.Attribute]:
 
 def contains(outer: cst.CSTNode, inner: cst.CSTNode) -> bool:
     """Whether `inner` is `outer` or stands below it."""
-    around: Place | None = getattr(outer, "place", None)
-    place: Place | None = getattr(inner, "place", None)
+    around = find_place(outer)
+    place = find_place(inner)
     if around and place and around.tree is place.tree:
         return around.first <= place.first < around.last
     # Only these reach beyond their own block.
@@ -224,24 +208,24 @@ def function_name(function: Function) -> str:
 
 def statement_of(node: cst.CSTNode) -> cst.CSTNode:
     """The line of simple statements, or the compound statement, that holds the node."""
-    while (place := getattr(node, "place", None)) and type(place.parent) not in _SUITES:
+    while (place := find_place(node)) and type(place.parent) not in _SUITES:
         node = place.parent
     return node
 
 
 def scope_of(node: cst.CSTNode) -> cst.CSTNode:
     """The function, class or module in which the node is evaluated or its name is bound."""
-    place: Place | None = getattr(node, "place", None)
+    place = find_place(node)
     return place.scope if place else node
 
 
 def enclosing_function(node: cst.CSTNode) -> Function | None:
-    place: Place | None = getattr(node, "place", None)
+    place = find_place(node)
     return place.function if place else None
 
 
 def enclosing_class(node: cst.CSTNode) -> cst.ClassDef | None:
-    while place := getattr(node, "place", None):
+    while place := find_place(node):
         node = place.parent
         if type(node) is cst.ClassDef:
             return node
@@ -258,12 +242,12 @@ def enclosing_loops(node: cst.CSTNode) -> list[Loop]:
     """The loops of this function that repeat the node, innermost first."""
     found: list[Loop] = []
     child = node
-    while (place := getattr(child, "place", None)) and place.parent is not place.function:
+    while (place := find_place(child)) and place.parent is not place.function:
         above = place.parent
         if type(above) is cst.For:
             if child is above.body:
                 found.append(above)
-        elif type(above) in _LOOPS and child is not getattr(above, "orelse", None):
+        elif type(above) in LOOPS and child is not getattr(above, "orelse", None):
             loop = cast(Loop, above)
             if not ((header := loop_header(loop)) and contains(header.iter, node)):
                 found.append(loop)
@@ -324,7 +308,7 @@ def is_generator(function: Function) -> bool:
 
 def is_target(node: cst.CSTNode) -> bool:
     """Whether a name, attribute or subscript is assigned to, rather than read."""
-    if (place := getattr(node, "place", None)) is None:
+    if (place := find_place(node)) is None:
         return False
     above = place.parent
     while type(above) in _UNPACKING:

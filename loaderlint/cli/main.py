@@ -11,7 +11,6 @@ import click
 
 from loaderlint import __version__
 from loaderlint.engine.errors import UsageError
-from loaderlint.engine.stack import with_room
 from loaderlint.report.terminal import printable
 
 COMMANDS = ("check", "validate", "profile", "rule", "server")
@@ -59,7 +58,7 @@ def run() -> None:
         # It collects by itself when that pays; imports alone would set off many searches.
         gc.disable()
     try:
-        with_room(main)
+        main()
     finally:
         # Otherwise Python searches every tree and module for garbage just before it exits.
         gc.freeze()

@@ -17,7 +17,6 @@ from loaderlint.project.project import Project
 from loaderlint.source.blocks import Block
 from loaderlint.source.document import Document
 from loaderlint.source.edits import Span
-from loaderlint.source.libcst_import import import_libcst
 from loaderlint.source.module import Module
 
 UNREADABLE = "LL001"
@@ -35,7 +34,6 @@ def check_module(
     if not starts:
         return FileResult([], [])
 
-    import_libcst()
     from loaderlint.analysis.analyses import Analyses
     from loaderlint.analysis.inference.inference import Inference
     from loaderlint.engine.context import Context

@@ -11,7 +11,6 @@ from types import ModuleType
 
 from loaderlint.engine.errors import UsageError
 from loaderlint.engine.rule import Rule
-from loaderlint.source.libcst_import import import_libcst
 
 BUILT_IN_PACKAGE = "loaderlint_rules"
 ENTRY_POINT_GROUP = "loaderlint.rules"
@@ -23,7 +22,6 @@ def load_rules() -> dict[str, Rule]:
     """Every rule, by code."""
     from importlib.metadata import entry_points
 
-    import_libcst()
     classes = list(_rules_in(import_module(BUILT_IN_PACKAGE)))
     for entry in entry_points(group=ENTRY_POINT_GROUP):
         try:

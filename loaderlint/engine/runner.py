@@ -21,7 +21,6 @@ from loaderlint.project.project import Consulted
 from loaderlint.project.stamps import stamp_of
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
-from loaderlint.source.libcst_import import import_libcst
 from loaderlint.source.module import Module
 
 Fixes = Literal["none", "safe", "all"]
@@ -123,7 +122,6 @@ def _prepare_to_parse(paths: Sequence[str], stored: Mapping[str, Entry]) -> None
 
 
 def _import_analyses() -> None:
-    import_libcst()
     import_module("loaderlint.api")
 
 

@@ -1,6 +1,8 @@
 """Refuses the code that would crash or stall LibCST, before it gets there."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from loaderlint.source.errors import UnreadableError
 
@@ -11,57 +13,27 @@ LONGEST_CHAIN = 1000
 MOST_BRANCHES = 1000
 MOST_LAMBDAS = 500
 
-_TOO_SHORT_FOR_ANY = MOST_LAMBDAS * len("lambda:")
-
-_PART = re.compile(
-    r"""[()\[\]{},]|(?<!\\)\n|[-+*/%@&|^~.<>"]|\b(?:and|or|not|if|lambda|await|for)\b"""
+_TOKEN = re.compile(
+    r"""[()\[\]{},:]|(?<!\\)\n|[-+*/%@&|^~.<>"]|\b(?:and|or|not|if|lambda|await|for|in)\b"""
 )
-_AS_PARENTHESES = bytes.maketrans(b"[]{}", b"()()")
-_LONG_FORMAT_STRING = re.compile(r'"(?<=[fFtTrR]")[^"]{100,}"')
+_FORMAT_STRING = re.compile(r'(?:[fFtT][rR]?)"[^"]*"')
+_BRACE = re.compile(r"[{}]")
 
 
 def check_limits(code: str, masked: str) -> None:
-    check_size(masked)
-    check_depth(masked)
-    # The fields of an f-string are code too, and masking hides their operators.
-    for found in _LONG_FORMAT_STRING.finditer(masked) if "{" in code else ():
-        for field in code[found.start() : found.end()].split("{")[1:]:
-            _measure_depth(field.rpartition("}")[0] or field, found.start())
-
-
-def check_depth(masked: str) -> None:
-    if not _is_plainly_shallow(masked):
-        _measure_depth(masked)
-
-
-def check_size(masked: str) -> None:
-    if len(masked) < _TOO_SHORT_FOR_ANY:
-        return
-    if len(masked) > LARGEST_BLOCK and len(masked) - masked.count(" ") > LARGEST_BLOCK:
+    """Raise `UnreadableError` for a block that is too large or too deeply nested."""
+    if len(masked) - masked.count(" ") > LARGEST_BLOCK:
         raise UnreadableError(f"it has more than {LARGEST_BLOCK:,} characters of code")
     if masked.count("elif") > MOST_BRANCHES:
         raise UnreadableError(f"it has more than {MOST_BRANCHES:,} `elif` branches")
     if masked.count("lambda ") + masked.count("lambda:") > MOST_LAMBDAS:
         raise UnreadableError(f"it has more than {MOST_LAMBDAS:,} lambdas")
-    if masked.count(":") > DEEPEST_INDENTATION:
-        _check_indentation(masked)
-
-
-def _is_plainly_shallow(masked: str) -> bool:
-    """A quick test that nearly all code passes: every statement is short, with few brackets."""
-    text = masked.encode(errors="replace").replace(b"\\\n", b"").translate(_AS_PARENTHESES, b" ")
-    if len(text) <= LONGEST_CHAIN and text.count(b"(") <= DEEPEST_BRACKETS:
-        return True
-    size = opened = closed = 0
-    for line in text.split(b"\n"):
-        size += len(line)
-        opened += line.count(b"(")
-        closed += line.count(b")")
-        if size > LONGEST_CHAIN or opened > DEEPEST_BRACKETS:
-            return False
-        if closed >= opened:
-            size = opened = closed = 0
-    return True
+    _check_indentation(masked)
+    _check_expressions(masked, 0, len(masked))
+    # The fields of an f-string are code too, and masking hides their operators.
+    for found in _FORMAT_STRING.finditer(masked):
+        for start, end in _fields(code, *found.span()):
+            _check_expressions(code, start, end)
 
 
 def _check_indentation(masked: str) -> None:
@@ -76,24 +48,65 @@ def _check_indentation(masked: str) -> None:
                 raise UnreadableError(f"it is indented more than {DEEPEST_INDENTATION} levels deep")
 
 
-def _measure_depth(masked: str, at: int | None = None) -> None:
-    """Each operator, call or subscript in a row nests the tree one level deeper."""
-    enclosing: list[int] = []
-    chain = 0
-    for found in _PART.finditer(masked):
-        part = found[0]
-        if part in "([{":
-            enclosing.append(chain + 1)
-            chain += 1
+@dataclass(slots=True)
+class _Bracket:
+    """How deep the tree is within one pair of brackets, as far as they have been read."""
+
+    operations: int = 0
+    """In the current item. Each operator, call or subscript nests it one level deeper."""
+    inner_depth: int = 0
+    """Of the deepest bracket in the current item."""
+    depth: int = 0
+    """Of the deepest item."""
+    open_targets: int = 0
+    """How many a `lambda` awaits its colon, or a `for` its `in`. Commas end no item there."""
+
+
+def _check_expressions(text: str, start: int, end: int) -> None:
+    current = _Bracket()
+    enclosing: list[_Bracket] = []
+    for found in _TOKEN.finditer(text, start, end):
+        token = found[0]
+        if token in "([{":
+            current.operations += 1
+            enclosing.append(current)
+            current = _Bracket()
             if len(enclosing) > DEEPEST_BRACKETS:
                 cause = f"its brackets nest more than {DEEPEST_BRACKETS} deep"
-                raise UnreadableError(cause, at or found.start())
-        elif part in ")]}":
-            chain = enclosing.pop() if enclosing else 0
-        elif part == "," or (part == "\n" and not enclosing):
-            chain = enclosing[-1] if enclosing else 0
-        elif part != "\n":
-            chain += 1
-        if chain > LONGEST_CHAIN:
+                raise UnreadableError(cause, found.start())
+        elif token in ")]}":
+            closed, current = current, enclosing.pop() if enclosing else _Bracket()
+            current.inner_depth = max(current.inner_depth, closed.depth)
+        elif token in (":", "in"):
+            current.open_targets = max(current.open_targets - 1, 0)
+        elif token in ",\n":
+            if not (current.open_targets if token == "," else enclosing):
+                current.operations = current.inner_depth = current.open_targets = 0
+        else:
+            current.operations += 1
+            current.open_targets += token in ("lambda", "for")
+        depth = current.operations + current.inner_depth
+        current.depth = max(current.depth, depth)
+        if depth > LONGEST_CHAIN:
             cause = f"one expression chains more than {LONGEST_CHAIN:,} operations"
-            raise UnreadableError(cause, at or found.start())
+            raise UnreadableError(cause, found.start())
+
+
+def _fields(code: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """What stands in the outermost braces of an f-string. `{{` is no field."""
+    depth = opened = escaped = 0
+    for brace in _BRACE.finditer(code, start, end):
+        at = brace.start()
+        if brace[0] == "}":
+            if depth == 1:
+                yield opened, at
+            depth = max(depth - 1, 0)
+        elif depth:
+            depth += 1
+        elif at != escaped:
+            if code.startswith("{{", at):
+                escaped = at + 1
+            else:
+                depth, opened = 1, at + 1
+    if depth:
+        yield opened, end

@@ -1,21 +1,20 @@
-"""Parses one block into LibCST's nodes."""
+"""Parses one block with LibCST, or says why it cannot be parsed."""
 
 import ast
 import re
-import symtable
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import libcst as cst
-from libcst import native  # type: ignore[attr-defined]
 
 from loaderlint.source.blocks import Block
 from loaderlint.source.document import Document
+from loaderlint.source.edits import Span
 from loaderlint.source.errors import UnreadableError
-from loaderlint.source.grammar.statements import parse_quickly
-from loaderlint.source.limits import check_limits, check_size
+from loaderlint.source.limits import check_limits
 from loaderlint.source.positions import Positions
 
 # Trees within `limits` are walked by recursion, a few frames a level.
@@ -33,43 +32,55 @@ _ERROR_ROW = re.compile(r"error at (\d+):(\d+)")
 _PYTHON_2 = re.compile(r"""(?:^|:)[ \t]*(?:print|exec)[ \t]+["\w>]|\bur"|`|<>""", re.MULTILINE)
 
 
-class ParsedBlock(NamedTuple):
-    statements: Sequence[cst.CSTNode]
-    positions: Positions
-    """Its offsets are the document's, less the block's start."""
-
-
 class _Source(NamedTuple):
     """A block as a program of its own. Of a class that has members, that is the header."""
 
     code: str
     masked: str
     prefix: str
+    """Makes an indented block, such as a method, valid as it stands."""
     suffix: str
 
     @classmethod
     def of(cls, document: Document, block: Block) -> "_Source":
         masked = block.text[: block.body_start - block.start] if block.body_start else block.text
         code = document.code[block.start : block.start + len(masked)]
-        if "async" in masked or "\\" in masked or "\0" in code or not code.isascii():
-            code, masked = _repaired(code, masked), _repaired(masked, masked)
+        code, masked = _repaired(code, masked), _repaired(masked, masked)
         indent = code[: len(code) - len(code.lstrip(" \t"))]
         suffix = f"{indent} pass\n" if block.body_start else "\n"
         return cls(code, masked, "if 1:\n" if indent else "", suffix)
 
-    def whole(self, text: str) -> str:
-        return f"{self.prefix}{text}{self.suffix}"
+    @property
+    def program(self) -> str:
+        return f"{self.prefix}{self.code}{self.suffix}"
+
+
+class ParsedBlock:
+    """A block's statements, and their positions once any is asked for."""
+
+    def __init__(self, parsed: cst.Module, source: _Source) -> None:
+        self._parsed = parsed
+        self._source = source
+        self.statements: Sequence[cst.CSTNode] = parsed.body
+        if source.prefix and isinstance(wrapper := parsed.body[0], cst.If):
+            self.statements = [*wrapper.body.body, *parsed.body[1:]]
+
+    def span(self, node: cst.CSTNode) -> Span:
+        """Offsets from the start of the block."""
+        start, end = self._positions.span(node)
+        return Span(start - len(self._source.prefix), end - len(self._source.prefix))
+
+    @cached_property
+    def _positions(self) -> Positions:
+        return Positions(self._parsed, self._source.program)
 
 
 def parse_block(document: Document, block: Block) -> ParsedBlock:
+    """Raises `UnreadableError`, with an offset in the document."""
     source = _Source.of(document, block)
-    code = source.whole(source.code)
     try:
-        check_size(source.masked)
-        parsed = parse_quickly(code, source.whole(source.masked))
-        if parsed is None:
-            check_limits(source.code, source.masked)
-        body, ranges = parsed or (native.parse_module(code).body, {})
+        check_limits(source.code, source.masked)
+        return ParsedBlock(cst.parse_module(source.program), source)
     except UnreadableError as error:
         raise UnreadableError(str(error), block.start + error.offset) from error
     except cst.ParserSyntaxError as error:
@@ -80,18 +91,14 @@ def parse_block(document: Document, block: Block) -> ParsedBlock:
         # A panic in the native parser is no Exception.
         cause = f"the parser cannot read it ({type(error).__name__})"
         raise UnreadableError(cause, block.start) from error
-    if source.prefix and isinstance(wrapper := body[0], cst.If):
-        body = [*wrapper.body.body, *body[1:]]
-    return ParsedBlock(body, Positions(body, code, len(source.prefix), ranges))
 
 
 def is_accepted_by_python(document: Document, block: Block) -> bool:
-    """Whether the block is within the limits and valid for this interpreter. Builds no tree."""
+    """Whether the block is within the limits and valid for this interpreter."""
     source = _Source.of(document, block)
     try:
         check_limits(source.code, source.masked)
-        # This parses too, but leaves the tree in C.
-        symtable.symtable(source.whole(source.code), _FILE_NAME, "exec")
+        ast.parse(source.program, _FILE_NAME)
     except (UnreadableError, *_PYTHON_REFUSES):
         return False
     return True
@@ -99,11 +106,11 @@ def is_accepted_by_python(document: Document, block: Block) -> bool:
 
 def _repaired(code: str, masked: str) -> str:
     """Respell, at the same length, what is understood but that LibCST rejects."""
-    for found in _ASYNC_AS_NAME.finditer(masked) if "async" in masked else ():
+    for found in _ASYNC_AS_NAME.finditer(masked):
         code = f"{code[: found.start()]}asyn_{code[found.end() :]}"
-    for found in _LONE_BACKSLASH.finditer(masked) if "\\\n" in masked else ():
+    for found in _LONE_BACKSLASH.finditer(masked):
         code = f"{code[: found.end() - 1]} {code[found.end() :]}"
-    return code if code.isascii() and "\0" not in code else _UNPARSEABLE.sub("?", code)
+    return _UNPARSEABLE.sub("?", code)
 
 
 def _syntax_error(error: cst.ParserSyntaxError, source: _Source, start: int) -> UnreadableError:

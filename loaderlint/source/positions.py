@@ -1,93 +1,60 @@
-"""Finds where LibCST's nodes stand in the text.
+"""Where LibCST's nodes stand in the text that they were parsed from."""
 
-`PositionProvider` is many times slower and drifts where LibCST does not round-trip. This
-matches each generated token against the real text instead. It subclasses a private class;
-a test compares the result with `ast`.
-"""
-
-import contextlib
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from bisect import bisect_right
+from itertools import accumulate
+from operator import itemgetter
 
 import libcst as cst
-from libcst._nodes.internal import CodegenState
+from libcst.metadata import MetadataWrapper, WhitespaceInclusivePositionProvider
 
+from loaderlint.source.edits import Span
 from loaderlint.source.masking import without_comments
 
-Range = tuple[int, int]
+_BLANK = " \t\f\n\\"
 
 
 class Positions:
-    """Each node from its first token to its last, its own parentheses and comma included."""
+    """The spans of one parsed program's nodes.
 
-    def __init__(
-        self,
-        statements: Sequence[cst.CSTNode],
-        code: str,
-        start: int,
-        known: dict[cst.CSTNode, Range],
-    ) -> None:
-        """The statements begin at `start`. Those that are `known` spare matching all the others."""
-        self._start = start
-        self._statements = statements
-        self._code = code
-        self._ranges = known
+    LibCST gives positions in the code that it would print, which is not always the code that it
+    read: it drops the space in `except A :`, for one. So they are mapped back to the original.
+    """
 
-    def of(self, node: cst.CSTNode, ancestors: Iterable[cst.CSTNode]) -> Range:
-        """Offsets count from `start`."""
-        ranges = self._ranges
-        if node not in ranges:
-            if statement := next((each for each in ancestors if each in ranges), None):
-                with contextlib.suppress(_BodyReachedError):
-                    statement._codegen(_HeaderAligner(self._tokens, ranges[statement][0], ranges))
-        if node not in ranges:
-            aligner = _Aligner(self._tokens, self._start, ranges)
-            for statement in self._statements:
-                statement._codegen(aligner)
-        start, end = ranges[node]
-        return start - self._start, end - self._start
+    def __init__(self, parsed: cst.Module, code: str) -> None:
+        # A copy would have other nodes than those that are asked about.
+        wrapper = MetadataWrapper(parsed, unsafe_skip_copy=True)
+        self._ranges = wrapper.resolve(WhitespaceInclusivePositionProvider)
+        printed = parsed.code
+        self._printed = without_comments(printed)
+        self._line_starts = [0, *accumulate(len(line) + 1 for line in printed.split("\n"))]
+        self._drifts = [(0, 0)]
+        if printed != code:
+            self._drifts = _drifts(self._printed, without_comments(code))
 
-    @cached_property
-    def _tokens(self) -> str:
-        return without_comments(self._code)
+    def span(self, node: cst.CSTNode) -> Span:
+        """From the node's first token to its last, its own parentheses and comma included."""
+        found = self._ranges[node]
+        start = self._line_starts[found.start.line - 1] + found.start.column
+        end = self._line_starts[found.end.line - 1] + found.end.column
+        while start < end and self._printed[start] in _BLANK:
+            start += 1
+        while start < end and self._printed[end - 1] in _BLANK:
+            end -= 1
+        first = self._original(start)
+        return Span(first, self._original(end - 1) + 1 if start < end else first)
 
-
-class _Aligner(CodegenState):
-    def __init__(self, code: str, start: int, ranges: dict[cst.CSTNode, Range]) -> None:
-        super().__init__(default_indent="", default_newline="\n")
-        self._ranges = ranges
-        self._code = code
-        self._cursor = start
-        self._in_comment = False
-        self._token_starts: list[int] = []
-        self._first_tokens: list[int] = []
-
-    def add_indent_tokens(self) -> None:
-        pass
-
-    def add_token(self, value: str) -> None:
-        token = value.strip(" \t\f\n\\")
-        if token and not self._in_comment and (start := self._code.find(token, self._cursor)) >= 0:
-            self._cursor = start + len(token)
-            self._token_starts.append(start)
-
-    def before_codegen(self, node: cst.CSTNode) -> None:
-        self._in_comment = type(node) is cst.Comment
-        self._first_tokens.append(len(self._token_starts))
-
-    def after_codegen(self, node: cst.CSTNode) -> None:
-        self._in_comment = False
-        first = self._first_tokens.pop()
-        if first < len(self._token_starts):
-            self._ranges.setdefault(node, (self._token_starts[first], self._cursor))
+    def _original(self, offset: int) -> int:
+        _, drift = self._drifts[bisect_right(self._drifts, offset, key=itemgetter(0)) - 1]
+        return offset + drift
 
 
-class _BodyReachedError(Exception):
-    pass
-
-
-class _HeaderAligner(_Aligner):
-    def before_codegen(self, node: cst.CSTNode) -> None:
-        if type(node) is cst.IndentedBlock:
-            raise _BodyReachedError
-        super().before_codegen(node)
+def _drifts(printed: str, original: str) -> list[tuple[int, int]]:
+    """Offsets in `printed`, each with how much later its tokens stand in `original` from there."""
+    drifts = [(0, 0)]
+    cursor = 0
+    for offset, character in enumerate(printed):
+        if character not in _BLANK and (found := original.find(character, cursor)) >= 0:
+            cursor = found + 1
+            if found - offset != drifts[-1][1]:
+                drifts.append((offset, found - offset))
+    return drifts

@@ -1,14 +1,15 @@
 """Parsed blocks, and where each node stands in its block.
 
-LibCST's nodes have no parent. Each is given a `place`, so that a node alone is enough to ask about
-it, until `Module.release`. A module's root has none, and nor has the name in `x.name` or `name=x`.
+LibCST's nodes do not know their parents. A table here holds each node's `Place`, so that a node
+alone is enough to ask about it, until `Module.release`. A module's root has no place, and nor have
+whitespace, punctuation and the name in `x.name` or `name=x`.
 """
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, wraps
-from operator import attrgetter
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, wraps
+from types import NoneType
 from typing import Any, TypeVar
 
 import libcst as cst
@@ -19,65 +20,53 @@ from loaderlint.source.errors import UnreadableError
 from loaderlint.source.module import Module
 from loaderlint.source.parsing import ParsedBlock, parse_block
 
-_LAYOUT_FIELDS = frozenset(
+# The fields that the walk leaves out, besides whitespace: layout, and names that are no variables.
+_SKIPPED_FIELDS = frozenset(
     {
         *("lpar", "rpar", "lbracket", "rbracket", "lbrace", "rbrace", "comma", "semicolon", "dot"),
         *("equal", "colon", "first_colon", "second_colon", "operator", "star", "asynchronous"),
-        *("header", "footer", "indent", "leading_lines", "lines_after_decorators", "posonly_ind"),
-        *(
-            "trailing_whitespace",
-            "type_parameters",
-            "attr",
-            "keyword",
-            "conversion",
-            "start",
-            "end",
-        ),
+        *("header", "footer", "leading_lines", "lines_after_decorators", "posonly_ind"),
+        *("type_parameters", "attr", "keyword"),
     }
 )
-_LEAVES = (
-    *(cst.Name, cst.SimpleString, cst.Integer, cst.Float, cst.Imaginary, cst.FormattedStringText),
-    *(cst.Import, cst.ImportFrom, cst.Global, cst.Nonlocal),
-)
-
-
-_ABSENT = cst.MaybeSentinel.DEFAULT
-_WRAPPERS = frozenset({cst.Arg, cst.Element, cst.Index, cst.Expr})
-_SEQUENCES = frozenset({cst.SimpleStatementLine, cst.IndentedBlock})
-_DEFINITIONS = frozenset({cst.FunctionDef, cst.Lambda, cst.ClassDef})
-
-
-class Place:
-    __slots__ = ("first", "function", "last", "parent", "scope", "tree")
-
-    parent: cst.CSTNode
-    tree: "Tree"
-    first: int
-    last: int
-    """The node and all below it are `tree.nodes[first:last]`."""
-    function: cst.FunctionDef | cst.Lambda | None
-    scope: cst.CSTNode
-
+_DECLARATIONS = (cst.Import, cst.ImportFrom, cst.Global, cst.Nonlocal)
 
 N = TypeVar("N", bound=cst.CSTNode)
 T = TypeVar("T")
 
-place_of: Callable[[cst.CSTNode], Place] = attrgetter("place")
+
+@dataclasses.dataclass(slots=True, eq=False)
+class Place:
+    """Where a node stands in its tree."""
+
+    tree: "Tree"
+    parent: cst.CSTNode
+    function: cst.FunctionDef | cst.Lambda | None
+    """The innermost one around the node."""
+    scope: cst.CSTNode
+    """The function, class or module in which the node is evaluated or its name is bound."""
+    first: int
+    last: int = 0
+    """The node and all below it are `tree.nodes[first:last]`."""
+
+
+# By the node's id, which its tree keeps from being reused. LibCST hashes a node far more slowly.
+_PLACES: dict[int, Place] = {}
 MODULES: dict[cst.CSTNode, Module] = {}
 
 
-class _ChildFields(dict[type[cst.CSTNode], tuple[str, ...]]):
-    def __missing__(self, node_type: type[cst.CSTNode]) -> tuple[str, ...]:
-        names = () if issubclass(node_type, _LEAVES) else dataclasses.fields(node_type)
-        self[node_type] = tuple(
-            each.name
-            for each in names
-            if each.name not in _LAYOUT_FIELDS and "whitespace" not in each.name
-        )
-        return self[node_type]
+def place_of(node: cst.CSTNode) -> Place:
+    """Where a node of a parsed block stands."""
+    return _PLACES[id(node)]
 
 
-CHILD_FIELDS = _ChildFields()
+def find_place(node: cst.CSTNode) -> Place | None:
+    """Like `place_of`, for a node that may have none."""
+    return _PLACES.get(id(node))
+
+
+def is_placed(node: cst.CSTNode) -> bool:
+    return id(node) in _PLACES
 
 
 class Tree:
@@ -93,8 +82,6 @@ class Tree:
         self.bindings: dict[tuple[cst.CSTNode, str], list[cst.Name]] = {}
         self.defining_scopes: dict[tuple[cst.CSTNode, str], cst.CSTNode] = {}
         self.answers: dict[object, dict[cst.CSTNode, Any]] = defaultdict(dict)
-        self.last_function = -1
-        """The index in `nodes` of the last `def` or lambda."""
         self.problem: UnreadableError | None = None
         self.statements: Sequence[cst.CSTNode] = ()
         # Taken out, since a node can stand in only one place at a time.
@@ -109,7 +96,7 @@ class Tree:
         header = module.parse(block.owner).statements if block.owner else ()
         parent = header[0] if header else root_of(module)
         for statement in self.statements:
-            self._add(statement, len(self.nodes), parent, None, parent)
+            self._add(statement, parent, None, parent)
 
     @property
     def text(self) -> str:
@@ -126,80 +113,46 @@ class Tree:
         return [self.nodes[at] for at in self.indices_by_type.get(kind, ())]  # type: ignore[misc]
 
     def span(self, node: cst.CSTNode) -> Span:
-        start, end = self._parsed.positions.of(node, self._ancestors(node))
+        start, end = self._parsed.span(node)
         return Span(self.block.start + start, self.block.start + end)
-
-    def _ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
-        while (place := getattr(node, "place", None)) and place.tree is self:
-            yield node
-            node = place.parent
 
     def _add(
         self,
-        node: Any,
-        at: int,
+        node: cst.CSTNode,
         parent: cst.CSTNode,
         function: cst.FunctionDef | cst.Lambda | None,
         scope: cst.CSTNode,
-    ) -> int:
-        """`at` is the node's index. The result is that of whatever follows it."""
-        kind = type(node)
-        place = node.place = Place()
-        place.parent = parent
-        place.tree = self
-        place.function = function
-        place.scope = scope
-        place.first = at
-        self.indices_by_type[kind].append(at)
+    ) -> None:
+        """Index the node and all below it, depth first."""
+        place = _PLACES[id(node)] = Place(self, parent, function, scope, len(self.nodes))
+        self.indices_by_type[type(node)].append(place.first)
         self.nodes.append(node)
-        at += 1
-        # The commonest kinds come first, and are spared the general way.
-        if kind is cst.Name:
+        inner_scope = scope
+        if type(node) is cst.Name:
             self.names[node.value].append(node)
-        elif kind in _WRAPPERS:
-            at = self._add(node.value, at, node, function, scope)
-        elif kind is cst.Attribute:
+        elif type(node) is cst.Attribute:
             self.attributes[node.attr.value].append(node)
-            at = self._add(node.value, at, node, function, scope)
-        elif kind is cst.Call:
-            at = self._add(node.func, at, node, function, scope)
-            for each in node.args:
-                at = self._add(each, at, node, function, scope)
-        elif kind in _SEQUENCES:
-            for each in node.body:
-                at = self._add(each, at, node, function, scope)
-        elif kind is cst.Assign:
-            for each in node.targets:
-                at = self._add(each, at, node, function, scope)
-            at = self._add(node.value, at, node, function, scope)
-        elif kind is cst.AssignTarget:
-            at = self._add(node.target, at, node, function, scope)
-        elif kind is cst.SubscriptElement:
-            at = self._add(node.slice, at, node, function, scope)
-        elif kind is cst.Subscript:
-            at = self._add(node.value, at, node, function, scope)
-            for each in node.slice:
-                at = self._add(each, at, node, function, scope)
-        elif kind is cst.BinaryOperation:
-            at = self._add(node.left, at, node, function, scope)
-            at = self._add(node.right, at, node, function, scope)
-        elif fields := CHILD_FIELDS[kind]:
-            is_definition = kind in _DEFINITIONS
-            if is_definition and kind is not cst.ClassDef:
-                function, self.last_function = node, place.first
-            for field in fields:
-                child = getattr(node, field)
-                if type(child) is list or type(child) is tuple:
-                    for each in child:
-                        at = self._add(each, at, node, function, scope)
-                elif child is not None and child is not _ABSENT:
+        elif type(node) is cst.FunctionDef or type(node) is cst.Lambda:
+            function = inner_scope = node
+        elif type(node) is cst.ClassDef:
+            inner_scope = node
+        for field in _child_fields(type(node)):
+            value = getattr(node, field)
+            for child in value if isinstance(value, (list, tuple)) else (value,):
+                # A field may also hold nothing, a sentinel or a token's text.
+                if not isinstance(child, (NoneType, cst.MaybeSentinel, str)):
                     # Names, decorators, bases and defaults belong to the scope around.
-                    is_inside = is_definition and field == "body"
-                    at = self._add(child, at, node, function, node if is_inside else scope)
-            if is_definition and kind is not cst.ClassDef:
-                _declare_parameters(node)
-        place.last = at
-        return at
+                    self._add(child, node, function, inner_scope if field == "body" else scope)
+        if function is node:
+            _declare_parameters(function)
+        place.last = len(self.nodes)
+
+
+@cache
+def _child_fields(kind: type[cst.CSTNode]) -> list[str]:
+    """The fields to walk. `CSTNode.children` would rebuild each node that it is asked of."""
+    names = [] if kind in _DECLARATIONS else [field.name for field in dataclasses.fields(kind)]
+    return [name for name in names if name not in _SKIPPED_FIELDS and "whitespace" not in name]
 
 
 def _declare_parameters(function: cst.FunctionDef | cst.Lambda) -> None:
@@ -215,7 +168,7 @@ def once_per_node(question: Callable[[N], T]) -> Callable[[N], T]:
 
     @wraps(question)
     def ask(node: N) -> T:
-        place: Place | None = getattr(node, "place", None)
+        place = find_place(node)
         if place is None:
             return question(node)
         answers: dict[cst.CSTNode, T] = place.tree.answers[question]
@@ -229,24 +182,18 @@ def once_per_node(question: Callable[[N], T]) -> Callable[[N], T]:
 def root_of(module: Module) -> cst.Module:
     if module.root is None:
         module.root = cst.Module(body=[])
-        # Every climb ends here, and a missing attribute is slow to read.
-        module.root.place = None  # type: ignore[attr-defined]
         MODULES[module.root] = module
     return module.root
 
 
-def is_placed(node: cst.CSTNode) -> bool:
-    return getattr(node, "place", None) is not None
-
-
 def module_of(node: cst.CSTNode) -> Module:
-    place: Place | None = getattr(node, "place", None)
+    place = find_place(node)
     return place.tree.module if place else MODULES[node]
 
 
 def forget(module: Module) -> None:
     for tree in module.trees.values():
         for node in tree.nodes:
-            node.place = None  # type: ignore[attr-defined]
+            del _PLACES[id(node)]
     if module.root is not None:
         del MODULES[module.root]

@@ -127,6 +127,15 @@ SHAPES = {
     "strings": (lambda n: "x = " + "'a' " * (n // 2), limits.LONGEST_CHAIN),
     "lambdas": (lambda n: "x = " + "lambda a, b: " * n + "1", limits.MOST_LAMBDAS),
     "conditionals": (lambda n: "x = " + "a if b else " * n + "c", limits.LONGEST_CHAIN),
+    "nested-sums": (
+        lambda n: "x = " + "(" * 50 + "a" + (" + a" * (n // 50 - 1) + ")") * 50,
+        limits.LONGEST_CHAIN,
+    ),
+    "clauses": (lambda n: "x = [a" + " for a,b in c" * (n // 2) + "]", limits.LONGEST_CHAIN),
+    "f-string-sets": (
+        lambda n: 'x = f"{ ' + "{" * n + "}" * n + ' }"',
+        limits.DEEPEST_BRACKETS,
+    ),
     "elif": (lambda n: "if a: pass\n" + "    elif a: x = 1\n" * n, limits.MOST_BRANCHES),
     "indentation": (
         lambda n: "".join(f"if a:\n{' ' * (5 + k)}" for k in range(n)) + "x = 1",
