@@ -24,7 +24,7 @@ def observe(plan, *words):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(Path(probe.__file__).parent.glob("*.py")), ids=lambda p: p.name
+    "path", sorted(Path(probe.__file__).parent.rglob("*.py")), ids=lambda p: p.name
 )
 def test_it_needs_only_the_standard_library_of_python_3_9(path):
     for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
