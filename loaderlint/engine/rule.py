@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from loaderlint.engine.context import Context
     from loaderlint.engine.finding import Finding
 
-Reads = Literal["code", "dataset code", "suppressions"]
+Reads = Literal["code", "dataset code", "suppressions", "runs"]
 
 
 class Rule(ABC):
@@ -27,7 +27,8 @@ class Rule(ABC):
     has to take linear time. A gate only saves time: the findings are the same without it."""
 
     reads: ClassVar[Reads] = "code"
-    """`"dataset code"` narrows the gate to datasets, transforms, collate functions and helpers."""
+    """`"dataset code"` narrows the gate to datasets, transforms, collate functions and helpers.
+    `"runs"` is for a built-in rule that only `profile` reports."""
 
     @abstractmethod
     def check(self, ctx: Context) -> Iterable[Finding]:

@@ -20,6 +20,8 @@ _OURS = re.compile(
     re.IGNORECASE,
 )
 _NOQA = re.compile(rf"#\s*noqa\b(?:\s*:\s*{_CODES}|(?!\s*:))", re.IGNORECASE)
+# The reason that marks a comment as being for what only `profile` sees.
+_FOR_RUNS = re.compile(r"[^\w\n]*observed\b")
 _LIKELY = re.compile(r"#\s*(?i:loaderlint|noqa)")
 _NOQA_OF_OURS = re.compile(r"noqa.*\bll\d")
 _CODE = re.compile(r"([A-Z]+)\d+")
@@ -109,7 +111,10 @@ class Suppressions:
         known = tuple(key for rule in rules for key in (rule.code, rule.name))
         strange = {e for c in self._all if c.is_ours for e in c.entries if e.lower() not in codes}
         mistyped = {entry for entry in strange if _is_mistyped(entry, known)}
+        for_runs = {rule.code for rule in rules if rule.reads == "runs"}
         for each in self._all:
+            if _FOR_RUNS.match(self._document.text, each.span.end):
+                continue
             if not each.entries:
                 if each.is_ours and (each.span, "") not in self._used:
                     judges_all = (is_settled(rule.code) for rule in rules if rule.code != UNUSED)
@@ -123,6 +128,7 @@ class Suppressions:
                 if (each.span, entry) not in self._used
                 and (each.is_ours or entry.upper().startswith("LL"))
                 and (code := codes.get(entry.lower())) != UNUSED
+                and code not in for_runs
                 and (is_settled(code) if code else entry in unknown)
             )
             if idle:

@@ -14,6 +14,7 @@ class UnusedSuppression(Rule):
     A comment that another machine may need is left alone:
 
     - its rule is switched off, or looks like that of a plugin that is not installed;
+    - its rule is one that only `profile` reports, or its reason begins with `observed`;
     - its rule looked for a data file, whose presence or size may differ elsewhere;
     - this file, one that it imports or one that imports it has a syntax error, or imports
       something that is neither in the project nor a well-known library;

@@ -164,3 +164,19 @@ def test_a_plugin_that_is_not_installed(cli, rule):
 @pytest.mark.parametrize("slip", ["L101", "LL1O1", "LL999", "iterator_in_loop"])
 def test_a_slip_is_still_reported(found, slip):
     assert found("-", input=f"a = 1  # loaderlint: ignore[{slip}]\n") == ["-:1 LL002"]
+
+
+@pytest.mark.parametrize(
+    ("comment", "is_kept"),
+    [
+        ("loaderlint: ignore[frozen-order] a curriculum", True),
+        ("noqa: LL208", True),
+        ("loaderlint: ignore[LL402] observed: each worker has its own augmentation", True),
+        ("loaderlint: ignore observed", True),
+        ("loaderlint: ignore[LL402] each worker has its own augmentation", False),
+        ("loaderlint: ignore", False),
+    ],
+)
+def test_a_comment_for_what_only_a_run_shows_is_kept(comment, is_kept):
+    found = [each.code for each in check(f"loader = make()  # {comment}\n")]
+    assert found == ([] if is_kept else ["LL002"])
