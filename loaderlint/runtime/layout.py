@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from loaderlint.report.terminal import printable
+from loaderlint.runtime.wording import duration, percent
 
 Tone = Literal["plain", "good", "bad", "quiet", "strong"]
 
@@ -56,7 +57,23 @@ class Timeline(NamedTuple):
     """None where no loader was in use."""
 
 
-Block = Line | Table | Listing | BeforeAndAfter | Timeline
+class Part(NamedTuple):
+    """A row of a `Breakdown`."""
+
+    name: str
+    kind: str
+    share: float
+    seconds: float
+
+
+class Breakdown(NamedTuple):
+    """The parts of a whole: a table in the terminal, and a chart on the page."""
+
+    title: str
+    parts: Sequence[Part]
+
+
+Block = Line | Table | Listing | Breakdown | BeforeAndAfter | Timeline
 
 
 def print_blocks(console: Console, blocks: Iterable[Block]) -> None:
@@ -76,6 +93,9 @@ def print_blocks(console: Console, blocks: Iterable[Block]) -> None:
         if isinstance(block, Listing):
             for line in block.text.splitlines():
                 console.print(_text(f"    {line}"), soft_wrap=True)
+        elif isinstance(block, Breakdown):
+            rows = [(percent(e.share), duration(e.seconds), e.kind, e.name) for e in block.parts]
+            _print_table(console, Table("", ("Share", "Time", "Kind", "Stage"), rows))
         else:
             _print_table(console, block)
 

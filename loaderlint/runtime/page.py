@@ -5,8 +5,16 @@ from collections.abc import Iterable, Iterator
 from importlib.resources import files
 
 from loaderlint.report.terminal import printable
-from loaderlint.runtime.layout import BeforeAndAfter, Block, Line, Listing, Table, Timeline
-from loaderlint.runtime.wording import duration
+from loaderlint.runtime.layout import (
+    BeforeAndAfter,
+    Block,
+    Breakdown,
+    Line,
+    Listing,
+    Table,
+    Timeline,
+)
+from loaderlint.runtime.wording import duration, percent
 
 _PAGE = """\
 <!doctype html>
@@ -46,6 +54,8 @@ def _parts(block: Block) -> Iterator[str]:
             yield from _table(block)
         case BeforeAndAfter():
             yield from _bars(block)
+        case Breakdown():
+            yield from _breakdown(block)
         case Timeline():
             yield from _timeline(block)
 
@@ -70,6 +80,18 @@ def _bars(chart: BeforeAndAfter) -> Iterator[str]:
                 f"{chart.unit(value)} {side}</div>"
             )
         yield "</div>"
+    yield "</div>"
+
+
+def _breakdown(chart: Breakdown) -> Iterator[str]:
+    yield '<div class="stages">'
+    for name, kind, share, seconds in chart.parts:
+        width = f"calc((100% - 7.5rem) * {share:.4f})"
+        yield _element("div", name) + _element("div", Line(kind, "quiet"))
+        yield (
+            f'<div class="bar"><i class="{_escape(kind)}" style="width: {width}"></i>'
+            f"{percent(share)} ({duration(seconds)})</div>"
+        )
     yield "</div>"
 
 

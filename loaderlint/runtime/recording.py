@@ -32,11 +32,37 @@ class Place(NamedTuple):
         return self.path == location.path and self.row in running_rows(location)
 
 
-class Method(NamedTuple):
-    name: str
-    path: str
-    first_row: int
-    last_row: int
+class Parts(NamedTuple):
+    """What a loader is made of."""
+
+    dataset: str = ""
+    """The class inside `Subset` and `ConcatDataset`."""
+    length: int | None = None
+    method: str = "__getitem__"
+    entry: Place | None = None
+    """Where that method begins, if it is the user's and sure to run."""
+    constructor: Place | None = None
+    sampler: str = ""
+    collate: str = ""
+    is_persistent: bool = False
+
+
+class Build(NamedTuple):
+    """One call that built a loader."""
+
+    stack: tuple[Place, ...]
+    by_library: bool
+    spent: dict[tuple[Place, ...], float]
+    """By the user's stack, the seconds outside waits since the build before it."""
+
+
+class Fetched(NamedTuple):
+    """What a worker has done so far."""
+
+    first: float
+    """When it began its first batch, by the clock of `Trace.origin`."""
+    batches: int
+    seconds: float
 
 
 class Wait(NamedTuple):
@@ -62,7 +88,11 @@ class Batch(NamedTuple):
 class Sample(NamedTuple):
     loader: int | None
     """None in a worker, which serves one loader."""
-    stage: int
+    kind: str
+    name: str
+    """Empty for the loader's own dataset, sampler or collate function."""
+    library: str
+    """The package that the innermost of the user's lines had called."""
     stack: tuple[Place, ...]
     """The user's lines, innermost first."""
     seconds: float
@@ -77,7 +107,11 @@ class Loader:
     """The numbers of workers that were seen to run."""
     starters: list[Place] = field(default_factory=list)
     """The lines that start passes over it."""
-    dataset_code: list[Method] = field(default_factory=list)
+    parts: Parts = field(default_factory=Parts)
+    builds: list[int] = field(default_factory=list)
+    """Keys of the trace's `builds`."""
+    copies: list[float] = field(default_factory=list)
+    """The seconds that some of its batches took to reach the accelerator."""
 
     def started_at(self, location: Location, waits: Iterable[Wait]) -> Iterator[Wait]:
         """Of this loader's waits, those in the passes that the code there began."""
@@ -94,12 +128,16 @@ class Trace:
     """One process."""
 
     rank: int = 0
+    origin: float = 0.0
+    """When it started, by a clock that all processes share."""
+    builds: dict[int, Build] = field(default_factory=dict)
+    fetched: Fetched | None = None
     loaders: list[Loader] = field(default_factory=list)
     """In the order in which they were first built."""
     waits: list[Wait] = field(default_factory=list)
     drawn: int = 0
     batches: list[Batch] = field(default_factory=list)
-    sampled: dict[tuple[int | None, int, tuple[Place, ...]], float] = field(default_factory=dict)
+    sampled: dict[tuple[Any, ...], float] = field(default_factory=dict)
     is_halted: bool = False
     itinerary: Itinerary = field(default_factory=Itinerary)
     streamed: list[dict[str, str]] = field(default_factory=list)
@@ -109,7 +147,7 @@ class Trace:
 
     @property
     def samples(self) -> list[Sample]:
-        return [Sample(*key, seconds) for key, seconds in self.sampled.items()]
+        return [Sample._make((*key, seconds)) for key, seconds in self.sampled.items()]
 
 
 @dataclass
@@ -186,11 +224,20 @@ class Recording:
             case "streamed":
                 trace.streamed += event["samples"]
             case "samples":
-                for loader, stage, stack, seconds in event["samples"]:
-                    key = loader, stage, tuple(Place(*place) for place in stack)
+                for *position, stack, seconds in event["samples"]:
+                    key = *position, _places(stack)
                     trace.sampled[key] = trace.sampled.get(key, 0) + seconds
+            case "fetched":
+                trace.fetched = Fetched(*event["fetched"])
+            case "build":
+                spent = {_places(stack): seconds for stack, seconds in event["spent"]}
+                build = Build(_places(event["stack"]), event["by_library"], spent)
+                trace.builds[event["build"]] = build
+            case "role" | "parts" | "copied":
+                self._describe(trace.loaders[event["loader"]], kind, event)
             case "process":
-                trace.rank, self.ranks = event["rank"], event["ranks"]
+                trace.rank, trace.origin = event["rank"], event["origin"]
+                self.ranks = event["ranks"]
             case "built":
                 trace.loaders.append(Loader(Place(event["path"], event["row"])))
             case "drawn" | "starter" | "workers" if event["loader"] is not None:
@@ -218,7 +265,14 @@ class Recording:
         match kind:
             case "drawn":
                 loader.workers = event["workers"]
-                loader.dataset_code = [Method(*each) for each in event["dataset_code"]]
+            case "parts":
+                parts = Parts(**event["parts"])
+                entry, made = (each and Place(*each) for each in (parts.entry, parts.constructor))
+                loader.parts = parts._replace(entry=entry, constructor=made)
+            case "role":
+                loader.builds.append(event["build"])
+            case "copied":
+                loader.copies.append(event["seconds"])
             case "starter":
                 loader.starters.append(Place(event["path"], event["row"]))
             case "workers":
@@ -226,6 +280,10 @@ class Recording:
                 loader.worker_counts.add(len(event["pids"]))
                 if event["start_method"]:
                     self.platform["start_method"] = event["start_method"]
+
+
+def _places(stack: Iterable[tuple[str, int]]) -> tuple[Place, ...]:
+    return tuple(Place(*place) for place in stack)
 
 
 def _device_in(platform: dict[str, Any]) -> dict[str, Any]:

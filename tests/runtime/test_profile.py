@@ -1,6 +1,8 @@
 """`loaderlint profile` on real programs, and its arithmetic on recorded waits."""
 
+import json
 import socket
+import subprocess
 import sys
 
 import pytest
@@ -13,40 +15,130 @@ from loaderlint.runtime.recording import Loader, Place, Recording, Wait
 from loaderlint.runtime.timing import Timing
 from support import write
 
+FAULTS = """
+    import random, time
+    import numpy as np
+    import torch
+    from torch.utils.data import DataLoader, Dataset, Subset, TensorDataset
 
-def test_loaders_lines_and_findings_are_reported(workdir, report, capfd):
-    program = """
-        import time
-        import torch
-        from torch.utils.data import DataLoader, Dataset, TensorDataset
+    class Pause:
+        def __call__(self, x):
+            time.sleep(0.03)
+            return x
 
-        class Slow(Dataset):
-            def __len__(self):
-                return 8
+    class Slow(Dataset):
+        def __init__(self, transform=int):
+            self.transform = transform
 
-            def __getitem__(self, index):
-                time.sleep(0.03)
-                return index
+        def __len__(self):
+            return 8
 
-        fast = DataLoader(TensorDataset(torch.zeros(100, 2)), batch_size=10, shuffle=True)
-        for step in range(7):
-            (x,) = next(iter(fast))
-        for index in DataLoader(Slow(), batch_size=2):
-            print("its own output")
-        for index in DataLoader(Slow(), 4, num_workers=1, multiprocessing_context="fork"):
-            pass
-    """
-    write(workdir, {"train.py": program})
+        def __getitem__(self, index):
+            if index > 8:
+                encoded = torch.zeros(500)
+                for position in range(500):
+                    encoded[position] = position * index
+            return self.transform(index)
 
-    status, data = report("profile", "--", "python", "train.py")
+    class Rows(Dataset):
+        def __len__(self):
+            return 100_000
 
-    loaders = {loader["location"]["row"]: loader for loader in data["loaders"]}
-    counts = {row: (e["iterators"], e["batches"], e["workers"]) for row, e in loaders.items()}
-    assert (status, counts) == (0, {13: (7, 7, 0), 16: (1, 4, 0), 18: (1, 2, 1)})
-    assert (sorted(loaders[13]["findings"]), loaders[16]["findings"]) == (["LL101", "LL104"], [])
-    for row in (16, 18):
-        assert loaders[row]["lines"][0]["source"] == "time.sleep(0.03)"
-    assert "its own output" in capfd.readouterr().err
+        def __getitem__(self, index):
+            return self.no_such_attribute[index]
+
+        def __getitems__(self, rows):
+            return np.array(rows)
+
+    def make(data, **options):
+        return DataLoader(data, 2, **options)  # factory
+
+    def slowly(rows):
+        time.sleep(0.3)
+        return rows
+
+    def sampled():
+        rows = []
+        rows.extend(slowly([1, 2]))
+        time.sleep(0.3)  # saves a checkpoint
+        return DataLoader(rows)  # rebuilt
+
+    def unused():
+        return len(list(DataLoader(Slow())))
+
+    fast = DataLoader(TensorDataset(torch.zeros(100, 2)), 10, shuffle=True)  # restarted
+    for step in range(7):
+        (x,) = next(iter(fast))
+    early = slowly(Slow())
+    for index in make(Slow(Pause())):  # starved
+        print("its own output")
+    for index in make(early):  # fed
+        pass
+    for index in make(Slow(Pause()), num_workers=1, multiprocessing_context="fork"):  # worker
+        pass
+    for epoch in range(2):
+        list(sampled())
+    list(DataLoader(Subset(Rows(), range(100_000)), 2048, collate_fn=lambda b: b))  # batched
+"""
+
+
+@pytest.fixture(scope="module")
+def faults(tmp_path_factory):
+    """One profile of `FAULTS`: the report, its loaders by their lines' comments, and its output."""
+    folder = tmp_path_factory.mktemp("profile")
+    write(folder, {"train.py": FAULTS})
+    words = [sys.executable, "-m", "loaderlint", "profile", "--output-format", "json", "train.py"]
+    done = subprocess.run(words, cwd=folder, capture_output=True, text=True, check=True)
+    data, lines = json.loads(done.stdout), (folder / "train.py").read_text().splitlines()
+    loaders = {}
+    for loader in data["loaders"]:
+        for place in (loader, *loader["callers"]):
+            if name := lines[place["location"]["row"] - 1].partition("# ")[2]:
+                loaders[name] = loader
+    return data, loaders, done.stderr
+
+
+def test_each_role_has_a_row(faults):
+    data, loaders, output = faults
+    counts = {name: (e["iterators"], e["batches"], e["workers"]) for name, e in loaders.items()}
+    del counts["factory"]
+    assert len(data["loaders"]) == len(counts) and "its own output" in output
+    assert counts == {
+        "restarted": (7, 7, 0),
+        "starved": (1, 4, 0),
+        "fed": (1, 4, 0),
+        "worker": (1, 4, 1),
+        "rebuilt": (2, 4, 0),
+        "batched": (1, 49, 0),
+    }
+
+
+@pytest.mark.parametrize("name", ["starved", "worker"])
+def test_a_transform_is_named_also_in_a_worker(faults, name):
+    loader = faults[1][name]
+    stages = [(each["kind"], each["name"]) for each in loader["stages"]]
+    assert (("startup", "workers") in stages) == (name == "worker")
+    assert next(each for each in stages if each[0] in ("transform", "getitem"))[1] == "Pause"
+    assert sum(each["share"] for each in loader["stages"]) == pytest.approx(1, abs=1e-4)
+    assert loader["lines"][0]["source"] == "time.sleep(0.03)"
+
+
+def test_building_a_dataset_counts_for_its_own_loader(faults):
+    data, loaders, _ = faults
+    assert loaders["fed"]["setup_seconds"] > 0.15 > loaders["starved"]["setup_seconds"]
+    assert loaders["rebuilt"]["setup_seconds"] > 0.3
+    assert data["data_share"] > data["wait_share"]
+    (rebuilding,) = (each for each in data["advice"] if each["kind"] == "setup")
+    assert rebuilding["cause"].endswith("most of all at train.py:39")
+
+
+def test_nothing_is_charged_to_code_that_did_not_run(faults):
+    data, loaders, _ = faults
+    assert {"LL101", "LL104"} <= set(loaders["restarted"]["findings"])
+    assert not {"LL103", "LL201"} & {each["code"] for each in data["findings"]}
+    assert "Not listed: 2 findings in code that was not seen to run." in data["notes"]
+    assert "Rows.__getitems__" in [each["name"] for each in loaders["batched"]["stages"]]
+    assert not {29, 30} & {each["location"]["row"] for each in loaders["batched"]["lines"]}
 
 
 def test_worker_counts_are_tried_on_a_run_that_is_cut_short(workdir, report):
@@ -100,7 +192,7 @@ def usage(*passes, wait, step, first=0.0):
             waits.append(Wait(0, BATCH, now, now + wait, 32))
             now += wait + step
         waits += [Wait(0, END, now, now)] * is_exhausted
-    return Usage(0, Loader(Place("train.py", 1)), waits, [])
+    return Usage(0, Loader(Place("train.py", 1)), waits)
 
 
 def profile_of(*usages):

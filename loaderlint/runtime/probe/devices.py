@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import multiprocessing
 import platform
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from time import perf_counter
 from typing import Any
 
 
@@ -43,6 +45,33 @@ def copy_to(batch: Any, device: str) -> None:
             copy_to(item, device)
     elif hasattr(batch, "to"):
         batch.to(device, non_blocking=True)
+
+
+def copy_seconds(batch: Any) -> float | None:
+    """How long the batch's tensors take to reach the accelerator, if one is in use.
+
+    The program's own copy cannot be timed, as it also waits for the kernels before it.
+    """
+    if (device := active_device()) == "cpu":
+        return None
+    with contextlib.suppress(Exception):
+        tensors = [each for each in _tensors(batch) if each.device.type == "cpu"]
+        target = f"cuda:{_gpus_in_use()[0]}" if device == "cuda" else device
+        synchronize()
+        start = perf_counter()
+        for tensor in tensors:
+            tensor.detach().to(target)
+        synchronize()
+        return perf_counter() - start if tensors else None
+    return None
+
+
+def _tensors(batch: Any) -> Iterator[Any]:
+    if isinstance(batch, sys.modules["torch"].Tensor):
+        yield batch
+    elif isinstance(batch, (Mapping, list, tuple)):
+        for item in batch.values() if isinstance(batch, Mapping) else batch:
+            yield from _tensors(item)
 
 
 def platform_facts() -> dict[str, Any]:

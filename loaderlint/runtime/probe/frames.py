@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator
 from functools import cache
+from inspect import CO_OPTIMIZED
 from types import FrameType
+from typing import Any
 
 PROBE_FOLDER = os.path.dirname(__file__) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
+Lines = tuple[tuple[str, int], ...]
 Stack = tuple[tuple[str, int, str], ...]
 
 
@@ -47,7 +51,31 @@ def users_place(frame: FrameType | None) -> tuple[str, int]:
     return fallback or ("", 0)
 
 
+def users_lines(frame: FrameType | None) -> Lines:
+    """The file and row of each of the user's frames, innermost first."""
+    return tuple(place_of(each) for each in outwards(frame) if is_users(each.f_code.co_filename))
+
+
 def users_stack(frame: FrameType | None) -> Stack:
     """The file, row and function of each of the user's frames, innermost first."""
     users = (each for each in outwards(frame) if is_users(each.f_code.co_filename))
     return tuple((*place_of(each), each.f_code.co_name) for each in users)
+
+
+def variable(frame: FrameType, name: str) -> Any:
+    """What a name means in a running frame, or None."""
+    found = frame.f_locals
+    value = found[name] if name in found else frame.f_globals.get(name, frame.f_builtins.get(name))
+    code = frame.f_code
+    # Before Python 3.13 the frame keeps this copy of its variables. That holds on to memory, and
+    # makes `ndarray.resize` refuse. A fourth reference is the program's own `locals()`.
+    if type(found) is dict and code.co_flags & CO_OPTIMIZED and sys.getrefcount(found) <= 3:
+        for own in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            found.pop(own, None)
+    return value
+
+
+def instance_of(frame: FrameType) -> Any:
+    """The object whose method this is, or None."""
+    code = frame.f_code
+    return variable(frame, "self") if code.co_argcount and code.co_varnames[0] == "self" else None

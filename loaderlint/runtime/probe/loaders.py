@@ -8,6 +8,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
+from time import perf_counter
 from typing import Any
 
 from . import frames, passes, rounds, sites, streams
@@ -100,7 +101,7 @@ def _hook_init(recorder: Recorder, cls: Any) -> None:
         builder = sites.builder_of(loader, sys._getframe(1))
         place = recorder.sites.note_built(loader, builder)
         if not recorder.is_nested():
-            recorder.number(place)
+            recorder.note_built(loader, place, builder)
             if recorder.guide:
                 recorder.guide.note_built(loader, builder)
                 _hook_sampler_len(recorder, loader)
@@ -244,15 +245,25 @@ def _toured_cycle(recorder: Recorder, batches: Iterator[Any]) -> Iterator[Any]:
 def _hook_fetch(recorder: Recorder, fetcher_class: Any) -> None:
     fetch = fetcher_class.fetch
 
-    def sampled_fetch(fetcher: Any, indices: Any) -> Any:
+    # `stages` knows these two functions by name.
+    def marked_fetch(fetcher: Any, indices: Any) -> Any:
+        worker = sys.modules["torch.utils.data"].get_worker_info()
+        if worker is not None and worker.dataset is fetcher.dataset:
+            return fetch_in_worker(fetcher, indices)
+        return _let_signal_in(fetch(fetcher, indices))
+
+    def fetch_in_worker(fetcher: Any, indices: Any) -> Any:
+        start = perf_counter()
         recorder.sampler.start(None)
         try:
             return fetch(fetcher, indices)
         finally:
             recorder.sampler.stop()
-            recorder.sampler.flush_if_due(recorder.journal)
+            recorder.sampler.note_fetch(start, recorder.journal)
 
-    def either_fetch(fetcher: Any, indices: Any) -> Any:
-        return (sampled_fetch if is_worker() else fetch)(fetcher, indices)
+    fetcher_class.fetch = marked_fetch
 
-    fetcher_class.fetch = either_fetch
+
+def _let_signal_in(batch: Any) -> Any:
+    """A sample that fell due as collation ended is taken here, where it still counts as that."""
+    return batch

@@ -14,9 +14,6 @@ CELLS_COMMENT = "# cells: "
 
 # What a program can wait for: `iter(loader)`, a batch, and the news that a pass has ended.
 START, BATCH, END = range(3)
-# Where a batch can be: in the sampler or iterator, in the dataset or collation, or just back from
-# `__getitem__`.
-ORDERING, FETCHING, RETURNING = range(3)
 # The parts of a dataset that are read directly.
 FIRST, SPREAD, LAST, SHORT = "first", "spread", "last", "short"
 # A pass that has gone on for this many batches is taken to go on in the same way.
@@ -62,7 +59,7 @@ class Plan:
     """Describe every batch, and pause now and then for memory to be measured."""
     tour: Tour | None = None
     lines: bool = False
-    """Sample the lines that produce batches."""
+    """Sample the stages and lines that produce batches, and know each loader by its role."""
     own_time: bool = False
     """Leave out the time for which other processes had every core."""
     workers: int | None = None

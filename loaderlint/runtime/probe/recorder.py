@@ -7,19 +7,23 @@ import contextlib
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
 from multiprocessing.util import Finalize
 from time import perf_counter
+from types import FrameType
 from typing import Any
 
-from . import devices, digests, frames, sites
+from . import devices, digests, frames, roles, sites
 from .clock import OwnTime
+from .construction import ConstructionSampler
 from .journal import Journal
 from .plan import BATCH, END, START, Plan
-from .sampling import LineSampler
+from .sampling import StackSampler
 from .tour import Guide
 
 _FLUSH_INTERVAL = 0.2
+_COPIED_BATCHES = (4, 16, 64, 256, 1024)
 _PROBE = -1
 
 
@@ -32,16 +36,22 @@ class Recorder:
         self.plan = plan
         self.journal = journal
         self.sites = sites.Sites()
-        self.sampler = LineSampler()
+        self.sampler = StackSampler()
+        self._construction = ConstructionSampler(lambda: self._is_waiting)
         self.thread = _Thread()
         self._began = began
         self._reset()
+        if plan.lines:
+            self._construction.start()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
         self._now = OwnTime().now if self.plan.own_time else perf_counter
-        self._numbers: dict[sites.Place, int] = {}
+        self._numbers: dict[Hashable, int] = {}
+        self._roles = roles.Roles()
+        self._drawn: Counter[int] = Counter()
+        self._is_waiting = False
         self._has_workers: dict[int, bool] = {}
         self._starters: dict[int, list[sites.Place]] = {}
         self._waits: list[tuple[int, int, float, float, int]] = []
@@ -57,11 +67,24 @@ class Recorder:
         """A loader drawn from by another loader, or in a worker, is part of that one's wait."""
         return self.thread.waiting_for is not None or is_worker()
 
-    def number(self, place: sites.Place) -> int:
-        if place not in self._numbers:
-            self._numbers[place] = len(self._numbers)
+    def note_built(self, loader: Any, place: sites.Place, builder: FrameType) -> None:
+        if not self.plan.lines:
+            self._number(place)
+        elif build := self._roles.note_built(loader, builder):
+            self._construction.start()
+            self.journal.write(
+                "build",
+                build=build,
+                stack=frames.users_lines(builder),
+                by_library=not frames.is_users(builder.f_code.co_filename),
+                spent=self._construction.take(),
+            )
+
+    def _number(self, place: sites.Place, role: Hashable = None) -> int:
+        if (place, role) not in self._numbers:
+            self._numbers[place, role] = len(self._numbers)
             self.journal.write("built", path=place[0], row=place[1])
-        return self._numbers[place]
+        return self._numbers[place, role]
 
     def note_workers(self, pids: list[int], start_method: str | None) -> None:
         """Of an iterator that is first drawn from. In a loader's own thread, no loader is known."""
@@ -72,7 +95,10 @@ class Recorder:
             self.journal.write("workers", loader=loader, pids=pids, start_method=start_method)
 
     def start_pass(self, loader: Any, start: Callable[[], Any]) -> tuple[int, Any]:
-        number = self.number(self.sites.place_of(loader))
+        role, build = self._roles.role_of(loader) if self.plan.lines else (None, 0)
+        number = self._number(self.sites.place_of(loader), role)
+        if build:
+            self.journal.write("role", loader=number, build=build)
         if number not in self._has_workers:
             self._introduce(number, loader)
         if self.guide:
@@ -90,8 +116,8 @@ class Recorder:
         if plan.is_trial:
             devices.synchronize()
         self.thread.waiting_for = number
-        if plan.lines and not self._has_workers.get(number):
-            self.sampler.start(number)
+        if plan.lines:
+            self._start_sampling(number, kind)
         start = self._now()
         try:
             value = produce()
@@ -105,13 +131,31 @@ class Recorder:
         finally:
             end = self._now()
             self.sampler.stop()
+            self._is_waiting = False
             self.thread.waiting_for = None
         if plan.lines and kind == BATCH:
             detail = digests.size_of(value)
+            self._time_copy(number, value)
         self._waits.append((number, kind, start - self._began, end - self._began, detail))
         if kind == BATCH:
             self._count(number, value, end)
         return value
+
+    def _start_sampling(self, number: int, kind: int) -> None:
+        self._is_waiting = True
+        if kind == START:
+            self._construction.keep_recent()
+        else:
+            self._construction.drop_recent()
+        # All of the time that starts workers is start-up, and a fork needs no timer in it.
+        if kind == BATCH or not self._has_workers.get(number):
+            self.sampler.start(number, always=not self._drawn[number])
+
+    def _time_copy(self, number: int, batch: Any) -> None:
+        self._drawn[number] += 1
+        if self._drawn[number] in _COPIED_BATCHES and not self.plan.device:
+            if seconds := devices.copy_seconds(batch):
+                self.journal.write("copied", loader=number, seconds=seconds)
 
     def _count(self, number: int, batch: Any, now: float) -> None:
         self._batches += 1
@@ -146,10 +190,11 @@ class Recorder:
         rank, ranks = _rank()
         if self.guide:
             self.guide.rank = rank
-        self.journal.write("process", rank=rank, ranks=ranks)
+        self.journal.write("process", rank=rank, ranks=ranks, origin=self._began)
         self.journal.write("platform", **devices.platform_facts())
-        code = list(sites.dataset_code(getattr(loader, "dataset", None))) if self.plan.lines else []
-        self.journal.write("drawn", loader=number, workers=int(workers), dataset_code=code)
+        self.journal.write("drawn", loader=number, workers=int(workers))
+        if self.plan.lines:
+            self.journal.write("parts", loader=number, parts=roles.describe(loader))
 
     @contextlib.contextmanager
     def nested(self) -> Iterator[None]:

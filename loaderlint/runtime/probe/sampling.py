@@ -1,4 +1,4 @@
-"""Finds the lines on which batches are made, by interrupting that work every few milliseconds.
+"""Finds where batches are made, by interrupting that work every few milliseconds.
 
 A thread would only get to look when the GIL is released, and so would blame torch calls for the
 Python around them. A timer signal has no such bias. Windows has no such signal, so there a thread
@@ -7,7 +7,7 @@ does look, and the interpreter is told to hand the GIL over sooner.
 
 from __future__ import annotations
 
-import os
+import contextlib
 import random
 import signal
 import sys
@@ -18,38 +18,54 @@ from time import perf_counter, sleep
 from types import FrameType
 from typing import Any
 
-from . import frames
+from . import stages
 from .journal import Journal
-from .plan import FETCHING, ORDERING, RETURNING
 
-_INTERVAL = 0.004
+# No round number, so that it does not keep step with work that takes whole milliseconds.
+_INTERVAL = 0.00237
+# A loader's first samples come sooner, so that even a short wait has some.
+_FIRST_INTERVAL, _GROWTH = 0.0002, 1.1
 _SWITCH_INTERVAL = 0.00005
 # Setting a timer is dear in a virtual machine. As samples mount up, fewer batches are sampled.
-_SAMPLES_PER_THINNING = 50
+_SAMPLES_PER_THINNING, _BATCHES_PER_THINNING = 200, 500
 _THINNEST = 8
-_SAMPLE_LOOPS = (os.path.join("_utils", "fetch.py"), os.path.join("utils", "data", "dataset.py"))
 
 Tick = Callable[["FrameType | None", float], None]
 """Takes the frame that was running, and the seconds that it stands for."""
 
 
-class LineSampler:
+class StackSampler:
+    """Adds up the seconds spent at each position, by loader. A worker's loader is None."""
+
     def __init__(self) -> None:
-        self._seconds: dict[tuple[Any, ...], float] = defaultdict(float)
         self._timer = (_SignalTimer if hasattr(signal, "setitimer") else _ThreadTimer)(self._sample)
+        self.forget()
+
+    def forget(self) -> None:
+        """Start afresh, as a forked process must."""
+        self._timer.stop()
+        self._seconds: dict[tuple[Any, ...], float] = defaultdict(float)
         self._loader: int | None = None
         self._random = random.Random().random
         self._taken: dict[int | None, int] = defaultdict(int)
+        self._started: dict[int | None, int] = defaultdict(int)
         self._weight = 1
+        self._fetches, self._fetch_seconds, self._first_fetch = 0, 0.0, 0.0
         self._flushes = self._next_flush = 0.0
+        self._timer.delay = (1 - self._random()) * _INTERVAL
 
-    def start(self, loader: int | None) -> None:
+    def start(self, loader: int | None, *, always: bool = False) -> None:
+        """`always` is for a wait that is unlike the others, such as a loader's first."""
         if threading.current_thread() is not threading.main_thread():
             return
-        self._weight = min(1 + self._taken[loader] // _SAMPLES_PER_THINNING, _THINNEST)
+        taken = self._taken[loader]
+        self._started[loader] += 1
+        thinning = taken // _SAMPLES_PER_THINNING + self._started[loader] // _BATCHES_PER_THINNING
+        self._weight = 1 if always else min(1 + thinning, _THINNEST)
         if self._random() * self._weight < 1:
             self._loader = loader
-            self._timer.start()
+            early = _INTERVAL if loader is None else _FIRST_INTERVAL * _GROWTH ** min(taken, 99)
+            self._timer.start(min(early, _INTERVAL))
 
     def stop(self) -> None:
         self._timer.stop()
@@ -59,21 +75,25 @@ class LineSampler:
             taken, self._seconds = self._seconds.copy(), defaultdict(float)
             journal.write("samples", samples=[(*key, seconds) for key, seconds in taken.items()])
 
-    def flush_if_due(self, journal: Journal) -> None:
+    def note_fetch(self, start: float, journal: Journal) -> None:
         """A worker ends without notice: a young one writes often, and an old one seldom."""
-        if self._seconds and perf_counter() > self._next_flush:
+        now = perf_counter()
+        self._first_fetch = self._first_fetch or start
+        self._fetches += 1
+        self._fetch_seconds += now - start
+        if now > self._next_flush:
             self._flushes += 1
-            self._next_flush = perf_counter() + min(self._flushes * _INTERVAL, 2)
+            self._next_flush = now + min(self._flushes * _INTERVAL, 2)
             self.flush(journal)
-
-    def forget(self) -> None:
-        self._seconds.clear()
-        self._taken.clear()
-        self._timer.stop()
+            fetched = self._first_fetch, self._fetches, self._fetch_seconds
+            journal.write("fetched", fetched=fetched)
 
     def _sample(self, frame: FrameType | None, seconds: float) -> None:
         self._taken[self._loader] += 1
-        self._seconds[(self._loader, *_whereabouts(frame))] += seconds * self._weight
+        # An error here would be raised in the middle of the user's code.
+        with contextlib.suppress(Exception):
+            if frame:
+                self._seconds[(self._loader, *stages.position_of(frame))] += seconds * self._weight
 
 
 class _SignalTimer:
@@ -84,20 +104,22 @@ class _SignalTimer:
         self._is_usable = True
         self._is_installed = False
         self._is_running = False
-        self._delay = _INTERVAL
+        self._is_handling = False
+        self._interval = self.delay = _INTERVAL
         self._due = 0.0
 
-    def start(self) -> None:
+    def start(self, interval: float) -> None:
         if self._is_usable and (self._is_installed or self._install()):
+            self._interval, delay = interval, min(self.delay, interval)
+            self._due = perf_counter() + delay
             self._is_running = True
-            self._due = perf_counter() + self._delay
-            signal.setitimer(signal.ITIMER_REAL, self._delay, _INTERVAL)
+            signal.setitimer(signal.ITIMER_REAL, delay, interval)
 
     def stop(self) -> None:
         if self._is_running:
             self._is_running = False
             # The rest of the interval carries over, or work shorter than it would never be seen.
-            self._delay = signal.setitimer(signal.ITIMER_REAL, 0)[0] or _INTERVAL
+            self.delay = signal.setitimer(signal.ITIMER_REAL, 0)[0] or self._interval
 
     def _install(self) -> bool:
         if signal.getsignal(signal.SIGALRM) != signal.SIG_DFL:
@@ -118,11 +140,21 @@ class _SignalTimer:
         return True
 
     def _handle(self, _: int, frame: FrameType | None) -> None:
-        if self._is_running:
+        if not self._is_running or self._is_handling:
+            return
+        self._is_handling = True
+        try:
             # One long call into C swallows several signals.
-            intervals = 1 + max(0, int((perf_counter() - self._due) / _INTERVAL))
-            self._due += intervals * _INTERVAL
-            self._tick(frame, intervals * _INTERVAL)
+            intervals = 1 + max(0, int((perf_counter() - self._due) / self._interval))
+            self._tick(frame, intervals * self._interval)
+            if self._interval < _INTERVAL:
+                self._interval = min(self._interval * _GROWTH, _INTERVAL)
+                signal.setitimer(signal.ITIMER_REAL, self._interval, self._interval)
+                self._due = perf_counter() + self._interval
+            else:
+                self._due += intervals * _INTERVAL
+        finally:
+            self._is_handling = False
 
 
 class _ThreadTimer:
@@ -132,9 +164,9 @@ class _ThreadTimer:
         self._tick = tick
         self._thread: threading.Thread | None = None
         self._is_running = False
-        self._usual_switch_interval = 0.0
+        self._usual_switch_interval = self.delay = 0.0
 
-    def start(self) -> None:
+    def start(self, interval: float) -> None:
         # A fork leaves the thread behind.
         if not (self._thread and self._thread.is_alive()):
             self._thread = threading.Thread(target=self._watch, name="loaderlint", daemon=True)
@@ -157,26 +189,3 @@ class _ThreadTimer:
             if self._is_running:
                 main = threading.main_thread().ident or 0
                 self._tick(sys._current_frames().get(main), now - before)
-
-
-def _whereabouts(frame: FrameType | None) -> tuple[int, tuple[tuple[str, int], ...]]:
-    """The stage, and the user's lines from the innermost outwards.
-
-    Python handles a signal only after a call, on a loop's way back or as a function begins. At
-    a beginning, the time was spent before the call; in torch's loop, in the end of `__getitem__`.
-    """
-    if frame and frame.f_back and frame.f_lineno == frame.f_code.co_firstlineno:
-        frame = frame if frame.f_code.co_name.startswith("<") else frame.f_back
-    places, stage = [], ORDERING
-    for each in frames.outwards(frame):
-        code = each.f_code
-        if code.co_filename.startswith(frames.PROBE_FOLDER):
-            if code.co_name in ("timed", "sampled_fetch"):
-                break
-        elif frames.is_users(code.co_filename):
-            places.append(frames.place_of(each))
-        elif code.co_name == "fetch":
-            stage = FETCHING
-    if stage == FETCHING and frame and frame.f_code.co_filename.endswith(_SAMPLE_LOOPS):
-        stage = RETURNING
-    return stage, tuple(places)

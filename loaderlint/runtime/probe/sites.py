@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import dis
 import sys
-from collections.abc import Iterator
-from types import FrameType, FunctionType
+from types import FrameType
 from typing import Any
 
 from . import frames
@@ -58,18 +56,3 @@ def _is_constructing(frame: FrameType, loader: Any) -> bool:
     if code.co_name not in ("__init__", "wrapper") or not code.co_argcount or not frame.f_back:
         return False
     return frame.f_locals.get(code.co_varnames[0]) is loader
-
-
-def dataset_code(dataset: Any, depth: int = 0) -> Iterator[tuple[str, str, int, int]]:
-    """The name, file and rows of the user's methods on a dataset, or on those that it wraps."""
-    for cls in type(dataset).__mro__:
-        for method in vars(cls).values():
-            if isinstance(method, FunctionType) and frames.is_users(method.__code__.co_filename):
-                code = method.__code__
-                last = max(row or 0 for _, row in dis.findlinestarts(code))
-                yield code.co_name, frames.absolute(code.co_filename), code.co_firstlineno, last
-    attributes = getattr(dataset, "__dict__", {})
-    parts = attributes.get("datasets")
-    for inner in [attributes.get("dataset"), *(parts[:8] if isinstance(parts, list) else ())]:
-        if inner is not None and depth < 4:
-            yield from dataset_code(inner, depth + 1)

@@ -14,6 +14,7 @@ from loaderlint.runtime.probe.plan import BATCH, Plan
 from loaderlint.runtime.processes import written_bytes
 from loaderlint.runtime.profiling import costs
 from loaderlint.runtime.profiling.costs import Cost
+from loaderlint.runtime.profiling.statements import Statements
 from loaderlint.runtime.profiling.usage import Usage, usages_in
 from loaderlint.runtime.program_files import program_findings
 from loaderlint.runtime.ratios import WORTHWHILE
@@ -28,6 +29,8 @@ _BATCHES_PER_WORKER = 10
 
 
 class WorkerTrial(NamedTuple):
+    """How fast the program runs with one number of workers."""
+
     workers: int
     timing: Timing | None
     batches: int = 0
@@ -40,6 +43,8 @@ class WorkerTrial(NamedTuple):
 
 @dataclass
 class Profile:
+    """All that `profile` found out."""
+
     command: tuple[str, ...]
     is_function: bool
     hardware: Hardware
@@ -74,17 +79,21 @@ def profile(
     recording = running.run(launcher, plan, deadline=deadline, observe=watch.observe, output=output)
     if recording.is_complete:
         require_probe(recording)
-    usages = usages_in(recording)
-    findings, errors = program_findings(session, recording.files) if usages else ([], [])
+    statements = Statements()
+    usages = usages_in(recording, statements)
+    findings, notes = program_findings(session, recording.files) if usages else ([], [])
+    executed = costs.executed(findings, recording, statements)
+    if unseen := len(findings) - len(executed):
+        notes.append(f"Not listed: {counted(unseen, 'finding')} in code that was not seen to run.")
     return Profile(
         program.typed,
         program.is_function,
         Hardware.of(recording),
         recording,
         usages,
-        costs.ranked(findings, usages),
+        costs.ranked(costs.cost_of(each, usages, statements) for each in executed),
         watch.growth,
-        notes=errors,
+        notes=notes,
     )
 
 
@@ -105,7 +114,7 @@ class _MemoryWatch:
         loaders = (loader for trace in recording.traces for loader in trace.loaders)
         # A worker that has made no batch is still starting, and its imports are not growth.
         for pid in {pid for loader in loaders for pid in loader.worker_pids} - self._gone:
-            if pid in recording.processes and recording.processes[pid].sampled:
+            if pid in recording.processes and recording.processes[pid].fetched:
                 if now := written_bytes(pid):
                     if self._first.setdefault(pid, (began, now))[0] < began:
                         self.growth[pid] = now - self._first[pid][1]

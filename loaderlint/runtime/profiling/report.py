@@ -1,24 +1,30 @@
 """A profile as JSON, and as blocks for people."""
 
+import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
 from loaderlint.report.terminal import place
-from loaderlint.runtime.layout import Block, Line, Table, Timeline
-from loaderlint.runtime.notebook_rows import running_rows, source_line
+from loaderlint.runtime.layout import Block, Breakdown, Line, Part, Table, Timeline
+from loaderlint.runtime.notebook_rows import source_line
 from loaderlint.runtime.probe.plan import BATCH, START
-from loaderlint.runtime.profiling import costs
-from loaderlint.runtime.profiling.costs import HotLine
+from loaderlint.runtime.probe.stages import COLLATE, GETITEM
+from loaderlint.runtime.profiling.costs import first_place
 from loaderlint.runtime.profiling.measurement import Profile, WorkerTrial
+from loaderlint.runtime.profiling.remedies import Remedy
+from loaderlint.runtime.profiling.stages import HotLine, hot_lines
 from loaderlint.runtime.profiling.usage import Usage, waiting_over_time
-from loaderlint.runtime.profiling.verdict import RankTotal, verdict, worst_rank
-from loaderlint.runtime.recording import Place
+from loaderlint.runtime.profiling.verdict import RankTotal, advice, verdict, worst_rank
 from loaderlint.runtime.wording import at, duration, percent, place_as_json, size
 
 FORMAT_VERSION = 1
 
+_MOST_STAGES = 12
+_LEAST_STAGE_SHARE = 0.005
+_LEAST_LOADER_PART = 0.05
+_LEAST_OWN_CODE = 0.2
 _MOST_LINES = 5
 _LEAST_LINE_SHARE = 0.02
 _LONGEST_SOURCE = 80
@@ -37,23 +43,30 @@ def as_json(profile: Profile) -> dict[str, Any]:
             {
                 "code": finding.code,
                 "name": finding.name,
-                **place_as_json(Place(finding.location.path, running_rows(finding.location)[0])),
+                **place_as_json(first_place(finding.location)),
                 "wait_seconds": seconds and round(seconds, 6),
+                "observed": bool(evidence),
+                "evidence": evidence or None,
             }
-            for finding, seconds in profile.costs
+            for finding, seconds, _, evidence in profile.costs
         ],
         "workers": [_trial_as_json(profile, trial) for trial in profile.worker_trials],
-        "wait_share": total and round(total.share, 4),
-        "verdict": " ".join(verdict(profile)),
+        "wait_share": total and round(total.wait_share, 4),
+        "data_share": total and round(total.share, 4),
+        "advice": [_remedy_as_json(e, total) for e in advice(profile, total)] if total else [],
+        "verdict": " ".join(map(str.strip, verdict(profile))),
         "notes": profile.notes,
     }
 
 
 def _loader_as_json(profile: Profile, usage: Usage) -> dict[str, Any]:
-    codes = (each.finding.code for each in profile.costs if costs.concerns(each.finding, usage))
+    codes = (each.finding.code for each in profile.costs if usage in each.usages)
     samples_per_second = usage.samples_per_second
     return {
         **place_as_json(usage.loader.place),
+        "callers": [place_as_json(each) for each in usage.callers],
+        "dataset": usage.loader.parts.dataset,
+        "length": usage.loader.parts.length,
         "rank": usage.rank,
         "workers": usage.loader.workers,
         "iterators": usage.count(START),
@@ -64,12 +77,29 @@ def _loader_as_json(profile: Profile, usage: Usage) -> dict[str, Any]:
         "batches_per_second": round(usage.batches_per_second, 3),
         "samples_per_second": samples_per_second and round(samples_per_second, 3),
         "worker_memory_growth": profile.memory_growth(usage),
+        "setup_seconds": round(usage.setup.seconds, 6),
+        "builds": len(usage.setup.builds),
+        "stages": [
+            {"name": name, "kind": kind, "share": round(share, 6), "seconds": round(seconds, 6)}
+            for kind, name, seconds, share, _ in usage.stages
+        ],
         "lines": [
             {**place_as_json(line.place), "share": round(line.share, 4), "source": _source(line)}
             for line in _slowest(usage)
-            if line.place
         ],
         "findings": list(dict.fromkeys(codes)),
+    }
+
+
+def _remedy_as_json(remedy: Remedy, total: RankTotal) -> dict[str, Any]:
+    return {
+        "name": remedy.name,
+        "kind": remedy.kind,
+        "code": remedy.finding and remedy.finding.code,
+        "cause": remedy.cause,
+        "remedy": remedy.change,
+        "seconds": round(remedy.seconds, 6),
+        "most_step_speedup": round(total.gain(remedy.most_saved), 3),
     }
 
 
@@ -91,7 +121,9 @@ def blocks(profile: Profile) -> Iterator[Block]:
     if total := worst_rank(profile.usages):
         yield _loader_table(profile)
         yield from _timelines(profile.usages)
-        yield from _line_tables([usage for usage in profile.usages if usage.rank == total.rank])
+        for usage in total.usages:
+            if usage.stages and usage.wait_seconds >= _LEAST_LOADER_PART * total.wait:
+                yield from _breakdown(usage, _label(usage, total.usages))
         if profile.costs:
             yield _cost_table(profile, total)
     if profile.worker_trials:
@@ -107,10 +139,11 @@ def blocks(profile: Profile) -> Iterator[Block]:
 def _loader_table(profile: Profile) -> Table:
     usages = profile.usages
     columns = {
-        "Loader": [at(usage.loader.place) for usage in usages],
+        "Loader": [_label(usage, usages) for usage in usages],
         "Rank": [str(usage.rank) for usage in usages],
         "Waiting": [f"{percent(u.wait_share)} ({duration(u.wait_seconds)})" for u in usages],
         "First batch": [duration(usage.first_batch_seconds) for usage in usages],
+        "Building": [_building(usage) for usage in usages],
         "Iterators": [f"{usage.count(START):,}" for usage in usages],
         "Batches": [f"{usage.count(BATCH):,}" for usage in usages],
         "Throughput": [_throughput(usage) for usage in usages],
@@ -118,7 +151,34 @@ def _loader_table(profile: Profile) -> Table:
     }
     if not any(usage.rank for usage in usages):
         del columns["Rank"]
+    if not any(usage.setup.seconds for usage in usages):
+        del columns["Building"]
     return Table("", list(columns), list(zip(*columns.values(), strict=True)))
+
+
+def _label(usage: Usage, usages: Sequence[Usage]) -> str:
+    """Where one line builds several loaders, also the call that tells this one from the others."""
+    alike = [e for e in usages if (e.rank, e.loader.place) == (usage.rank, usage.loader.place)]
+    others = [each for each in alike if each is not usage]
+    for depth, caller in enumerate(usage.callers if others else ()):
+        if all(each.callers[: depth + 1] != usage.callers[: depth + 1] for each in others):
+            where = os.path.basename(at(caller))
+            if caller.path == usage.loader.place.path:
+                where = f"line {where.partition(':')[2]}".replace("line cell", "cell")
+            return f"{at(usage.loader.place)} from {where}"
+    number = sum(each.waits[0].start <= usage.waits[0].start for each in alike)
+    return at(usage.loader.place) + (f" #{number}" if others else "")
+
+
+def _dataset(usage: Usage) -> str:
+    parts = usage.loader.parts
+    return parts.dataset + ("" if parts.length is None else f" of {parts.length:,}")
+
+
+def _building(usage: Usage) -> str:
+    seconds, builds = usage.setup.seconds, len(usage.setup.builds)
+    how_often = f", {builds:,} builds" if usage.setup.repeated_seconds else ""
+    return f"{duration(seconds)}{how_often}" if seconds else "-"
 
 
 def _throughput(usage: Usage) -> str:
@@ -143,22 +203,22 @@ def _timelines(usages: list[Usage]) -> Iterator[Timeline]:
         yield Timeline(title, *waiting_over_time(own, slices))
 
 
-def _line_tables(usages: list[Usage]) -> Iterator[Table]:
-    for usage in usages:
-        lines = _slowest(usage)
-        if any(line.place for line in lines):
-            rows = [(percent(e.share), at(e.place) if e.place else "", _source(e)) for e in lines]
-            title = f"Where the batches of {at(usage.loader.place)} are made"
-            yield Table(title, ("Time", "Line", ""), rows)
+def _breakdown(usage: Usage, label: str) -> Iterator[Block]:
+    stages = [each for each in usage.stages[:_MOST_STAGES] if each.share >= _LEAST_STAGE_SHARE]
+    parts = [Part(each.name, each.kind, each.share, each.seconds) for each in stages]
+    yield Breakdown(f"Where the wait for {label} goes ({_dataset(usage)})", parts)
+    lines = _slowest(usage)
+    own_code = sum(each.share for each in usage.stages if each.kind in (GETITEM, COLLATE))
+    if lines and own_code >= _LEAST_OWN_CODE:
+        rows = [(percent(line.share), at(line.place), _source(line)) for line in lines]
+        yield Table("", ("Share", "Line", ""), rows)
 
 
 def _slowest(usage: Usage) -> list[HotLine]:
-    return [h for h in costs.hot_lines(usage)[:_MOST_LINES] if h.share >= _LEAST_LINE_SHARE]
+    return [h for h in hot_lines(usage.charges)[:_MOST_LINES] if h.share >= _LEAST_LINE_SHARE]
 
 
 def _source(line: HotLine) -> str:
-    if not line.place:
-        return "(in libraries: sampling, fetching and collating)"
     return source_line(*line.place).strip()[:_LONGEST_SOURCE]
 
 
@@ -167,11 +227,13 @@ def _cost_table(profile: Profile, total: RankTotal) -> Table:
         (
             f"{finding.code} {finding.name}",
             place(finding.location),
-            "-" if seconds is None else f"{duration(seconds)} ({percent(seconds / total.loop)})",
+            f"{duration(seconds)} ({percent(seconds / total.training)})" if seconds else "-",
+            evidence,
         )
-        for finding, seconds in profile.costs
+        for finding, seconds, _, evidence in profile.costs
     ]
-    return Table("Findings, by the wait that they cause", ("Finding", "Where", "Cost"), rows)
+    headings = ("Finding", "Where", "Cost", "Observed" if any(row[-1] for row in rows) else "")
+    return Table("Findings, by the wait that they cause", headings, rows)
 
 
 def _trial_row(profile: Profile, trial: WorkerTrial) -> list[str | Line]:

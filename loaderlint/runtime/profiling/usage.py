@@ -3,22 +3,40 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 
 from loaderlint.runtime.probe.plan import BATCH, START
-from loaderlint.runtime.recording import Loader, Recording, Sample, Trace, Wait
+from loaderlint.runtime.profiling.construction import Setup, setups_in
+from loaderlint.runtime.profiling.intervals import Interval, length_of, merged
+from loaderlint.runtime.profiling.stages import Charge, Stage, charges_of, stages_of, work_seconds
+from loaderlint.runtime.profiling.statements import Statements
+from loaderlint.runtime.recording import Loader, Place, Recording, Trace, Wait
 
-Interval = tuple[float, float]
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Usage:
+    """One loader's role on one rank."""
+
     rank: int
     loader: Loader
     waits: list[Wait]
-    samples: list[Sample]
-    """From the process itself, or from the loader's workers."""
+    charges: Sequence[Charge] = ()
+    setup: Setup = field(default_factory=Setup)
+    work_seconds: float = 0.0
+    """What its workers together took to make the batches."""
+    callers: Sequence[Place] = ()
+    """The calls that led to the line that built it, innermost first."""
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        return stages_of(self.charges)
+
+    @property
+    def copy_seconds(self) -> float:
+        """Copying its batches to the accelerator, outside the wait."""
+        return statistics.median(self.loader.copies or [0]) * self.count(BATCH)
 
     def count(self, kind: int) -> int:
         return sum(wait.kind == kind for wait in self.waits)
@@ -49,28 +67,24 @@ class Usage:
         drawn = sum(wait.detail for wait in self.waits if wait.kind == BATCH)
         return drawn / self.loop_seconds if drawn and self.loop_seconds else None
 
-    def cost_of(self, samples: Iterable[Sample]) -> float:
-        """Their part of the wait. Workers' time is scaled, as it overlaps with the steps."""
-        total = sum(sample.seconds for sample in self.samples)
-        return self.wait_seconds * sum(sample.seconds for sample in samples) / (total or 1)
 
-
-def usages_in(recording: Recording) -> list[Usage]:
+def usages_in(recording: Recording, statements: Statements) -> list[Usage]:
     """By rank, and then with the longest wait first."""
-    usages = [usage for trace in recording.traces for usage in _usages(recording, trace)]
+    usages = [each for trace in recording.traces for each in _usages(recording, trace, statements)]
     return sorted(usages, key=lambda usage: (usage.rank, -usage.wait_seconds))
 
 
-def _usages(recording: Recording, trace: Trace) -> Iterable[Usage]:
+def _usages(recording: Recording, trace: Trace, statements: Statements) -> Iterable[Usage]:
     waits = defaultdict(list)
     for wait in trace.waits:
         waits[wait.loader].append(wait)
+    setups = setups_in(trace, statements)
     for number, own in waits.items():
         loader = trace.loaders[number]
-        workers = filter(None, map(recording.processes.get, loader.worker_pids))
-        samples = [sample for sample in trace.samples if sample.loader == number]
-        samples += (sample for worker in workers for sample in worker.samples)
-        yield Usage(trace.rank, loader, own, samples)
+        workers = list(filter(None, map(recording.processes.get, loader.worker_pids)))
+        charges, work = charges_of(trace, own, workers), work_seconds(own, workers)
+        stacks = (trace.builds[each].stack for each in loader.builds if each in trace.builds)
+        yield Usage(trace.rank, loader, own, charges, setups[number], work, next(stacks, ())[1:])
 
 
 def loop_intervals(waits: Sequence[Wait]) -> list[Interval]:
@@ -94,20 +108,6 @@ def loop_intervals(waits: Sequence[Wait]) -> list[Interval]:
             end = following[0].start if following and is_single else end + usual_step
         intervals.append((current[0].start, end))
     return intervals
-
-
-def merged(intervals: Iterable[Interval]) -> list[Interval]:
-    result: list[Interval] = []
-    for start, end in sorted(intervals):
-        if result and start <= result[-1][1]:
-            result[-1] = result[-1][0], max(end, result[-1][1])
-        else:
-            result.append((start, end))
-    return result
-
-
-def length_of(intervals: Iterable[Interval]) -> float:
-    return sum(end - start for start, end in merged(intervals))
 
 
 def waiting_over_time(usages: Sequence[Usage], slices: int) -> tuple[float, list[float | None]]:

@@ -1,0 +1,183 @@
+"""What to do about the largest costs of loading, and the most that each change could save."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from loaderlint.engine.finding import Finding
+from loaderlint.report.terminal import counted, place, printable
+from loaderlint.runtime.probe.plan import START
+from loaderlint.runtime.probe.stages import (
+    COLLATE,
+    FROM_WORKERS,
+    GETITEM,
+    PIN,
+    READ,
+    SAMPLER,
+    STARTUP,
+    TRANSFER,
+    TRANSFORM,
+)
+from loaderlint.runtime.profiling.costs import Cost, caused_by
+from loaderlint.runtime.profiling.stages import Charge, Stage, hot_lines, seconds_of, stages_of
+from loaderlint.runtime.profiling.usage import Usage
+from loaderlint.runtime.wording import at
+
+SETUP = "setup"
+
+_CONVERSIONS = (
+    *("ToTensor", "ToTensorV2", "PILToTensor", "ToImage", "ToPILImage", "ToDtype"),
+    *("ConvertImageDtype", "Normalize"),
+)
+_RESIZES = ("Resize", "CenterCrop", "Grayscale", "Resample", "Spacing", "Spacingd")
+_IMAGE_READERS = ("PIL", "cv2", "torchvision", "imageio", "skimage", "default_loader", "pil_loader")
+_WHOLE_BATCHES = "Fetch whole batches: index the data once in `__getitems__`, and skip collation."
+_GENERAL = {
+    READ: "Read each file once and keep it in memory, or pack the samples into one mapped array.",
+    TRANSFORM: (
+        "If its result is the same in every epoch, compute it once. If it is random, run it after"
+        " any crop or resize, or on the whole batch on the accelerator."
+    ),
+    GETITEM: "Move what does not depend on the index to `__init__`, and use array operations.",
+    COLLATE: "Fill one array for the whole batch, in place of a Python loop over its samples.",
+    SAMPLER: "Draw the order with array operations, once an epoch, and keep one iterator a pass.",
+    STARTUP: (
+        "A longer run pays this only once. To shorten it, use fewer workers, and do less in"
+        " `worker_init_fn` and at import."
+    ),
+    TRANSFER: (
+        "Set `pin_memory=True`, copy with `non_blocking=True`, and convert to floats after it."
+    ),
+    PIN: "Pin fewer bytes: convert to floats on the accelerator, not in the dataset.",
+}
+
+
+class Remedy(NamedTuple):
+    """A cost of loading, and the change that fits it."""
+
+    kind: str
+    """That of the largest stage behind it, or `SETUP`."""
+    name: str
+    cause: str
+    change: str
+    seconds: float
+    most_saved: float
+    finding: Finding | None = None
+    may_hide: bool = False
+    """Workers could do this work while the steps run."""
+
+
+def remedies_for(usages: Sequence[Usage], costs: Sequence[Cost]) -> list[Remedy]:
+    """For one rank's loaders, the dearest first. Loaders that share a stage share its remedy."""
+    remedies: dict[str, Remedy] = {}
+    for usage in usages:
+        for new in _remedies(usage, [each for each in costs if usage in each.usages]):
+            if old := remedies.get(new.cause):
+                saved = old.most_saved + new.most_saved
+                new = old._replace(seconds=old.seconds + new.seconds, most_saved=saved)
+            remedies[new.cause] = new
+    return sorted(remedies.values(), key=lambda remedy: -remedy.seconds)
+
+
+def setup_remedy(usage: Usage) -> Remedy:
+    """For a dataset that is built once."""
+    change = "Store the result in a file and map it, or build it with array operations."
+    seconds = usage.setup.seconds - usage.setup.repeated_seconds
+    return Remedy(SETUP, usage.loader.parts.dataset, _building(usage), change, seconds, seconds)
+
+
+def _remedies(usage: Usage, costs: Sequence[Cost]) -> Iterator[Remedy]:
+    if seconds := usage.setup.repeated_seconds:
+        cause = _building(usage, "rebuilding")
+        change = "Build it once, and redo only what changes each epoch, with array operations."
+        yield Remedy(SETUP, usage.loader.parts.dataset, cause, change, seconds, seconds)
+    stages = usage.stages
+    for cost in costs:
+        charges = caused_by(cost.finding, usage) or []
+        covered = {(each.kind, each.name): each.seconds for each in stages_of(charges)}
+        if explained := [s for s in stages if covered.get((s.kind, s.name), 0) >= s.seconds / 2]:
+            stages = [each for each in stages if each not in explained]
+            yield _for_finding(cost, explained[0], charges, usage)
+    if _has_needless_workers(usage) and stages == usage.stages and stages:
+        cause = f"{counted(usage.loader.workers, 'worker')} for batches that are quick to make"
+        change = "Set `num_workers=0`: starting and feeding them takes longer than the work."
+        seconds = usage.wait_seconds - usage.work_seconds
+        yield Remedy(stages[0].kind, stages[0].name, cause, change, seconds, usage.wait_seconds)
+        stages = [each for each in stages if each.kind != STARTUP and each.name != FROM_WORKERS]
+    for stage in stages:
+        saved = _most_saved(stage.charges, usage)
+        may_hide = stage.kind in (READ, TRANSFORM, GETITEM, COLLATE)
+        cause, change = _cause(stage), _change(stage, usage)
+        yield Remedy(stage.kind, stage.name, cause, change, stage.seconds, saved, None, may_hide)
+
+
+def _for_finding(cost: Cost, stage: Stage, charges: list[Charge], usage: Usage) -> Remedy:
+    finding = cost.finding
+    cause = f"{finding.code} {finding.name} at {place(finding.location)}"
+    change = finding.help or finding.message
+    if _has_needless_workers(usage):
+        change += " Set `num_workers=0`: the workers cost more than they save."
+    seconds, saved = seconds_of(charges), _most_saved(charges, usage)
+    return Remedy(stage.kind, stage.name, cause, change, seconds, saved, finding)
+
+
+def _has_needless_workers(usage: Usage) -> bool:
+    """A single pass may be the beginning of a long one, where their start does not matter."""
+    once = seconds_of(each for each in usage.charges if each.kind == STARTUP)
+    is_restarted = usage.count(START) > 1 and not usage.loader.parts.is_persistent
+    return 0 < usage.work_seconds < usage.wait_seconds - (0 if is_restarted else once)
+
+
+def _most_saved(charges: Sequence[Charge], usage: Usage) -> float:
+    """Workers keep up once they are a little quicker, so a stage can save more than its share."""
+    blocked = seconds_of(each for each in usage.charges if each.work)
+    own = seconds_of(each for each in charges if not each.work)
+    return max(seconds_of(charges), own + min(blocked, sum(each.work for each in charges)))
+
+
+def _building(usage: Usage, verb: str = "building") -> str:
+    line = usage.setup.slowest_line
+    where = f", most of all at {at(line)}" if line else ""
+    return f"{verb} the dataset of {at(usage.loader.place)}{where}"
+
+
+def _cause(stage: Stage) -> str:
+    name = printable(stage.name)
+    lines = hot_lines(stage.charges)
+    if stage.kind in (GETITEM, COLLATE) and lines and lines[0].share > 1 / 3:
+        name += f", most of all at {at(lines[0].place)}"
+    return {
+        READ: f"reading with {name}",
+        TRANSFORM: f"the transform {name}",
+        COLLATE: f"collating with {name}",
+        SAMPLER: f"drawing indices in {name}",
+        STARTUP: "starting and stopping workers",
+        TRANSFER: f"copying batches {name}",
+    }.get(stage.kind, name)
+
+
+def _change(stage: Stage, usage: Usage) -> str:
+    name, loader = stage.name.partition(" #")[0], usage.loader
+    in_pandas = seconds_of(each for each in stage.charges if each.library == "pandas")
+    if stage.kind == TRANSFORM and name in _CONVERSIONS:
+        return "Convert and normalize a whole batch in one call, or the whole dataset once."
+    if stage.kind == TRANSFORM and "tokeniz" in name.lower():
+        return "Tokenize the dataset once, or a whole batch in one call in `collate_fn`."
+    if stage.kind == GETITEM and in_pandas > stage.seconds / 2:
+        return "Turn the frame into NumPy arrays once, in `__init__`, and index those."
+    if name == "default_collate" or (stage.kind == GETITEM and _only_indexes(stage, usage)):
+        return _WHOLE_BATCHES
+    if stage.kind == STARTUP and usage.count(START) > 1 and not loader.parts.is_persistent:
+        return "Set `persistent_workers=True`, so that they start once and not for every pass."
+    if name == FROM_WORKERS:
+        return "Return fewer and smaller tensors from a worker, or use larger batches."
+    if stage.kind == TRANSFORM and name in _RESIZES:
+        return "Its result is the same in every epoch: store the samples as it leaves them."
+    if stage.kind == READ and name.partition(".")[0] in _IMAGE_READERS:
+        return "Store the images at the size that training needs, or keep them decoded."
+    return _GENERAL[stage.kind]
+
+
+def _only_indexes(stage: Stage, usage: Usage) -> bool:
+    """Whether the dataset's own code is about as cheap as stacking what it returns."""
+    stacking = seconds_of(each for each in usage.charges if each.name == "default_collate")
+    return usage.loader.parts.method == "__getitem__" and stage.seconds < 5 * stacking
