@@ -10,7 +10,7 @@ from loaderlint.analysis import syntax
 from loaderlint.analysis.syntax import module_of
 from loaderlint.source.blocks import Block
 from loaderlint.source.module import Module, declared_global
-from loaderlint.source.tree import is_placed, once_per_node, place_of, root_of
+from loaderlint.source.tree import is_placed, once_per_node, place_of
 
 _ASSIGNS = re.compile(
     r"(?:[ )\]]*,(?:[\w *.()\[\]]|,(?:[ \\]*+\n)?)*?|[ )\]]*)(?:[-+*/|:]?=(?!=)|\sin\b)|\s*:"
@@ -52,7 +52,7 @@ def _defining_scope(name: cst.Name) -> cst.CSTNode:
                 if type(above) in syntax.COMPREHENSIONS and _comprehension_targets(above, name):
                     return above
         scope = syntax.scope_of(scope)
-    return scope if type(scope) is cst.Module else root_of(module_of(name))
+    return scope if type(scope) is cst.Module else module_of(name).root
 
 
 def bindings_in(scope: cst.CSTNode, name: str) -> list[cst.Name]:
@@ -79,7 +79,7 @@ def bindings_in(scope: cst.CSTNode, name: str) -> list[cst.Name]:
 def global_bindings(module: Module, name: str) -> list[cst.Name]:
     if name in module.global_bindings:
         return module.global_bindings[name]
-    root = root_of(module)
+    root = module.root
     found = []
     declares = name in module.declared_global
     for block in module.blocks_with(name) if declares else _top_level_mentions(module, name):

@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeVar, cast
 import libcst as cst
 
 from loaderlint.source.edits import Span
+from loaderlint.source.module import Module
 from loaderlint.source.tree import find_place, place_of
-from loaderlint.source.tree import module_of as module_of
 
 N = TypeVar("N", bound=cst.CSTNode)
 Function = cst.FunctionDef | cst.Lambda
@@ -26,6 +26,12 @@ _BINDING_FIELDS: dict[type, str] = {
     **dict.fromkeys((cst.For, cst.CompFor), "target"),
 }
 _EXITS = frozenset({cst.Return, cst.Raise, cst.Break, cst.Continue})
+
+
+def module_of(node: cst.CSTNode) -> Module:
+    """The file that holds the node."""
+    place = find_place(node)
+    return Module.by_root[id(place.tree.root if place else node)]
 
 
 def parent(node: cst.CSTNode) -> cst.CSTNode | None:

@@ -14,10 +14,10 @@ from loaderlint.engine.versions import require_version
 from loaderlint.project.discovery import display_path
 from loaderlint.project.index import digest_of
 from loaderlint.source.blocks import Block, outline
-from loaderlint.source.decoding import decode
+from loaderlint.source.decoding import decode_settings
 from loaderlint.source.document import Document
 from loaderlint.source.edits import Edit, Span, splice
-from loaderlint.source.errors import UnreadableError, UnwritableError
+from loaderlint.source.errors import UnwritableError
 from loaderlint.source.writing import write_atomically
 
 FORMAT_VERSION = 1
@@ -67,11 +67,11 @@ class Baseline:
         shown = display_path(self._path)
         try:
             with open(self._path, "rb") as file:
-                text = decode(file.read()).text
+                text = decode_settings(file.read())
         except FileNotFoundError:
             text = ""
-        except (OSError, UnreadableError) as error:
-            raise UsageError(f"{shown}: {getattr(error, 'strerror', error)}") from error
+        except OSError as error:
+            raise UsageError(f"{shown}: {error.strerror}") from error
         if text.strip():
             return _files_in(_json(text, shown), shown)
         if self._may_be_missing:

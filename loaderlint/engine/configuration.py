@@ -13,8 +13,7 @@ from loaderlint.engine.settings import FileIgnores, Selection, Settings
 from loaderlint.engine.versions import require_version
 from loaderlint.project.discovery import display_path
 from loaderlint.project.project import Vocabulary
-from loaderlint.source.decoding import decode
-from loaderlint.source.errors import UnreadableError
+from loaderlint.source.decoding import decode_settings
 from loaderlint.source.newlines import normalise
 
 FORMAT_VERSION = 1
@@ -117,9 +116,9 @@ def _table(path: str) -> dict[str, Any] | None:
     shown = display_path(path)
     try:
         with open(path, "rb") as file:
-            text = normalise(decode(file.read()).text)
-    except (OSError, UnreadableError) as error:
-        raise UsageError(f"{shown}: {getattr(error, 'strerror', error)}") from error
+            text = normalise(decode_settings(file.read()))
+    except OSError as error:
+        raise UsageError(f"{shown}: {error.strerror}") from error
     is_shared = os.path.basename(path) == "pyproject.toml"
     if is_shared and "loaderlint" not in text:
         return None

@@ -9,7 +9,7 @@ from loaderlint.analysis import syntax
 from loaderlint.analysis.analyses import Analyses
 from loaderlint.analysis.frequency.reach import Route
 from loaderlint.analysis.inference.values import Frame, Value, Values
-from loaderlint.analysis.syntax import Function, N
+from loaderlint.analysis.syntax import Function, N, module_of
 from loaderlint.engine.finding import Finding, Fix, Location, Related, Severity
 from loaderlint.engine.patch import Patch
 from loaderlint.engine.rule import Rule
@@ -19,7 +19,7 @@ from loaderlint.engine.withholding import Withheld
 from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Span
 from loaderlint.source.module import Module
-from loaderlint.source.tree import is_placed, module_of, place_of
+from loaderlint.source.tree import is_placed, place_of
 
 
 class Context:

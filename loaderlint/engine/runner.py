@@ -115,7 +115,7 @@ def _prepare_to_parse(paths: Sequence[str], stored: Mapping[str, Entry]) -> None
             continue
         # Whatever is wrong with the file is reported when it is checked.
         with contextlib.suppress(Exception):
-            text = Document.read_code(path).masked
+            text = Document.read(path).masked
             if "DataLoader(" in text or "__getitem__(" in text:
                 _import_analyses()
                 return

@@ -13,8 +13,7 @@ from typing import TypeVar
 from loaderlint.project.lookups import Trace, is_callable
 from loaderlint.project.project import Project, Vocabulary
 from loaderlint.source.blocks import Block
-from loaderlint.source.brackets import bracket_balance
-from loaderlint.source.masking import words_of
+from loaderlint.source.masking import bracket_balance, words_of
 from loaderlint.source.module import Module
 
 T = TypeVar("T")

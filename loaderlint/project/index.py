@@ -76,7 +76,7 @@ class ProjectIndex:
                 entries[path] = known
                 continue
             try:
-                document = Document.read_code(path)
+                document = Document.read(path)
                 entries[path] = entry_for(document, stamp)
             except Exception:
                 # Checking the file meets the same failure, and reports it.

@@ -222,7 +222,7 @@ class Project:
             return Module(document)
         entry = self.index.entries.get(path)
         try:
-            document = Document.read_code(path)
+            document = Document.read(path)
         except UnreadableError:
             self.has_moved_on |= entry is not None
             return None

@@ -7,8 +7,7 @@ from collections.abc import Iterator, Mapping
 from urllib.parse import unquote
 
 from loaderlint.project.discovery import ancestors, is_within
-from loaderlint.source.decoding import decode
-from loaderlint.source.errors import UnreadableError
+from loaderlint.source.decoding import decode_settings
 
 _FILE_NAME = re.compile(
     r"(?=.*(?:requirements|constraints)).*\.(?:txt|in)|(?=.*(?:env|conda)).*\.ya?ml"
@@ -66,10 +65,10 @@ def _listed(folder: str) -> list[str]:
 
 
 def _read(path: str) -> str:
-    with contextlib.suppress(OSError, UnreadableError):
+    with contextlib.suppress(OSError):
         if os.path.isfile(path):
             with open(path, "rb") as file:
-                return decode(file.read(_LARGEST_FILE)).text
+                return decode_settings(file.read(_LARGEST_FILE))
     return ""
 
 

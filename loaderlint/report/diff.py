@@ -15,7 +15,7 @@ _STYLES = {"+": "32", "-": "31", "@": "36"}
 
 def as_patch(before: Document, after: Document) -> bytes:
     """A script's diff holds the file's own bytes, so that `patch -p0` applies it."""
-    if before.is_notebook or b"\0" in before.data:
+    if before.is_notebook:
         return "".join(_text_diff(before, after)).encode(errors="backslashreplace")
     path = os.fsencode(display_path(before.path))
     name, old, new = (each.decode("latin-1") for each in (path, before.data, after.data))

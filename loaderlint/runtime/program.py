@@ -90,7 +90,7 @@ def _require_file(path: str) -> None:
 def _read_notebook(path: str) -> Document:
     _require_file(path)
     try:
-        notebook = Document.read_code(os.path.abspath(path))
+        notebook = Document.read(os.path.abspath(path))
     except UnreadableError as error:
         raise UsageError(f"{path}: {error}") from error
     if not notebook.segments:

@@ -1,6 +1,5 @@
 """One version of an open file, and its places as the protocol counts them."""
 
-import codecs
 import difflib
 import re
 from collections.abc import Callable, Iterable
@@ -32,8 +31,7 @@ class Buffer:
 
     @cached_property
     def document(self) -> Document:
-        # The editor has decoded it already; a leading mark overrules any `coding:` line.
-        return Document(self.path, codecs.BOM_UTF8 + self._text.encode(errors="replace"))
+        return Document(self.path, self._text.encode(errors="replace"), "utf-8")
 
     def is_saved(self) -> bool:
         try:

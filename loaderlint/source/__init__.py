@@ -1,1 +1,1 @@
-"""Files as text: discovery, decoding, notebooks, blocks, positions and edits."""
+"""One file as text and trees: decoding, notebooks, blocks, parsing, positions and edits."""

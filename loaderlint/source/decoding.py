@@ -1,79 +1,65 @@
 """Bytes to text, and edits of that text back into the same bytes."""
 
-import codecs
-import re
+import contextlib
+import json
+import tokenize
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from loaderlint.source.edits import Edit, in_order, splice
 from loaderlint.source.errors import UnreadableError, UnwritableError
 
-# UTF-32 comes first: its little-endian mark starts with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-_COOKIE = re.compile(
-    rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)"
-)
-
 
 class Decoded(NamedTuple):
+    """Source as bytes and as text."""
+
     data: bytes
     text: str
-    codec: str
-    mark_length: int
+    encoding: str
 
     def edited(self, edits: Iterable[Edit]) -> bytes:
         """The bytes after the edits. Encoding the whole text anew could change other bytes."""
         ordered = in_order(edits)
-        pieces = []
+        without_mark = self.encoding.removesuffix("-sig")
+        pieces: list[bytes] = []
         done = 0
-        try:
+        with contextlib.suppress(UnicodeError):
             for edit in ordered:
-                pieces += [self.data[done : self._byte(edit.start)], edit.text.encode(self.codec)]
+                pieces += self.data[done : self._byte(edit.start)], edit.text.encode(without_mark)
                 done = self._byte(edit.end)
             result = b"".join([*pieces, self.data[done:]])
-            if result[self.mark_length :].decode(self.codec) == splice(self.text, ordered):
+            if result.decode(self.encoding) == splice(self.text, ordered):
                 return result
-        except UnicodeError:
-            pass
-        raise UnwritableError(f"the fix cannot be written in the file's encoding, {self.codec}")
+        raise UnwritableError(f"the fix cannot be written in the file's encoding, {self.encoding}")
 
     def _byte(self, offset: int) -> int:
-        return self.mark_length + len(self.text[:offset].encode(self.codec))
+        return len(self.text[:offset].encode(self.encoding))
 
 
-def decode(data: bytes) -> Decoded:
-    """Decode as Python would, and also the files that only an editor would open."""
-    for mark, codec in _MARKS:
-        if data.startswith(mark):
-            try:
-                return Decoded(data, data[len(mark) :].decode(codec), codec, len(mark))
-            except UnicodeError as error:
-                if codec != "utf-8":
-                    raise UnreadableError(f"it is not valid {codec}") from error
-                return Decoded(data, data[len(mark) :].decode("latin-1"), "latin-1", len(mark))
-    for codec in _likely_codecs(data):
-        try:
-            return Decoded(data, data.decode(codec), codec, 0)
-        except (UnicodeError, LookupError):
-            continue
-    # Latin-1 maps every byte to a character and back, so nothing is lost if the guess is wrong.
-    return Decoded(data, data.decode("latin-1"), "latin-1", 0)
+def decode_source(data: bytes, encoding: str | None = None) -> Decoded:
+    """Decode as Python does: by the byte-order mark or the `coding:` line, or else as UTF-8."""
+    try:
+        lines = iter(data.splitlines(keepends=True))
+        encoding = encoding or tokenize.detect_encoding(lines.__next__)[0]
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        row = len(error.object[: error.start + 1].splitlines())
+        raise _undecodable(f"line {row} is not valid {error.encoding}") from error
+    except (SyntaxError, LookupError, UnicodeError) as error:
+        raise _undecodable(str(error)) from error
+    if "\0" in text:
+        raise _undecodable("it holds null bytes, as UTF-16 does")
+    return Decoded(data, text, encoding)
 
 
-def _likely_codecs(data: bytes) -> Iterable[str]:
-    if data[1:4:2] == b"\0\0":
-        yield "utf-16-le"
-    elif data[0:4:2] == b"\0\0":
-        yield "utf-16-be"
-    elif cookie := _COOKIE.match(data):
-        declared = cookie[1].decode("ascii")
-        # The cookie was readable as ASCII, so a wide encoding named in it is a leftover.
-        if not re.match(r"(?i)utf[-_]?(8|16|32)", declared):
-            yield declared
-    yield "utf-8"
+def _undecodable(cause: str) -> UnreadableError:
+    return UnreadableError(f"Python cannot decode it ({cause}); save it as UTF-8")
+
+
+def decode_settings(data: bytes) -> str:
+    """The text of settings, a baseline or requirements, which PowerShell saves as UTF-16."""
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        # Settings that were saved in a legacy code page have to keep opening.
+        return data.decode("latin-1")

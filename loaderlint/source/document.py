@@ -1,6 +1,5 @@
 """A script or a notebook as one text, with the way back to rows, cells and bytes."""
 
-import contextlib
 import os
 import re
 from bisect import bisect_right
@@ -11,9 +10,10 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from loaderlint.source import newlines, notebook
-from loaderlint.source.decoding import decode
+from loaderlint.source.decoding import decode_source
 from loaderlint.source.edits import Edit, Span, splice
-from loaderlint.source.errors import UnreadableError
+from loaderlint.source.errors import UnreadableError, UnwritableError
+from loaderlint.source.magics import as_python
 from loaderlint.source.masking import comments_in, mask
 
 LARGEST_SCRIPT = 16 << 20
@@ -21,7 +21,7 @@ LARGEST_NOTEBOOK = 128 << 20
 
 
 class Position(NamedTuple):
-    """Rows and columns count from 1, in code points. In a notebook the row is the cell's own."""
+    """A row and column, from 1 and in code points. In a notebook the row is the cell's own."""
 
     row: int
     column: int
@@ -35,17 +35,20 @@ class Segment(NamedTuple):
     end: int
     cell: int | None
     raw: str
+    """Its text with the line ends that it was saved with."""
 
 
 class Document:
-    """`text` has bare newlines and, in a notebook, the code cells one after another."""
+    """A script or notebook. `text` has bare newlines, and a notebook's code cells in a row."""
 
-    def __init__(self, path: str, data: bytes) -> None:
+    def __init__(self, path: str, data: bytes, encoding: str | None = None) -> None:
+        """`encoding` overrules what the file declares, for text that an editor has decoded."""
+        self._encoding = encoding
         self.path = path
         self.data = data
         self.is_notebook = path.lower().endswith(".ipynb")
         _check_size(path, len(data))
-        self._decoded = decode(data)
+        self._decoded = decode_source(data, encoding)
         self.segments: list[Segment] = []
         if not self.is_notebook:
             self.text = newlines.normalise(self._decoded.text)
@@ -63,15 +66,7 @@ class Document:
     def read(cls, path: str) -> "Document":
         return cls(path, _read_bytes(path))
 
-    @classmethod
-    def read_code(cls, path: str) -> "Document":
-        """Quicker than `read` for a notebook, whose `data` then must not be written back."""
-        data = _read_bytes(path)
-        if path.lower().endswith(".ipynb"):
-            # A fault is reported with its place in the whole file.
-            with contextlib.suppress(UnreadableError):
-                return cls(path, notebook.without_images(data))
-        return cls(path, data)
+    read_code = read
 
     def for_reading(self) -> "Document":
         """Drop `data`, which only editing needs."""
@@ -83,8 +78,6 @@ class Document:
         """`text` as plain Python, character for character: this is what gets parsed."""
         code = self.text
         if self.is_notebook:
-            from loaderlint.source.magics import as_python
-
             code = "".join(as_python(code[start:end]) for start, end, *_ in self.segments)
         if "\f" in code:
             # A form feed does not count as indentation, so it moves to the line above.
@@ -98,6 +91,7 @@ class Document:
 
     @cached_property
     def comments(self) -> list[Span]:
+        """In order."""
         code = self.code
         return [each for start, end, *_ in self.segments for each in comments_in(code, start, end)]
 
@@ -106,6 +100,7 @@ class Document:
         return [0, *accumulate([len(line) + 1 for line in self.text.split("\n")[:-1]])]
 
     def segment_at(self, offset: int) -> Segment:
+        """The cell, or the script, that holds this offset."""
         index = bisect_right(self.segments, offset, key=lambda segment: segment.start)
         return self.segments[index - 1] if index else Segment(0, 0, None, "")
 
@@ -127,7 +122,7 @@ class Document:
         """The document after the edits. Every other byte stays as it is."""
         if not self.is_notebook:
             raw_edits = newlines.restore(self._decoded.text, edits)
-            return Document(self.path, self._decoded.edited(raw_edits))
+            return self._with(raw_edits)
         by_cell = defaultdict(list)
         for start, end, text in edits:
             cell = self.segment_at(start)
@@ -137,15 +132,20 @@ class Document:
             cell.cell or 0: splice(cell.raw, newlines.restore(cell.raw, cell_edits))
             for cell, cell_edits in by_cell.items()
         }
-        json_edits = notebook.source_edits(self._decoded.text, sources)
-        return Document(self.path, self._decoded.edited(json_edits))
+        return self._with(notebook.source_edits(self._decoded.text, sources))
+
+    def _with(self, raw_edits: Iterable[Edit]) -> "Document":
+        edited = Document(self.path, self._decoded.edited(raw_edits), self._encoding)
+        if edited._decoded.encoding != self._decoded.encoding:
+            raise UnwritableError("it would displace the file's `coding:` line")
+        return edited
 
 
 def _read_bytes(path: str) -> bytes:
     try:
-        with open(path, "rb", buffering=0) as file:
+        with open(path, "rb") as file:
             _check_size(path, os.fstat(file.fileno()).st_size)
-            return file.readall()
+            return file.read()
     except OSError as error:
         raise UnreadableError(error.strerror or str(error)) from error
 

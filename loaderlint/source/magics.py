@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from loaderlint.source.brackets import bracket_balance
-from loaderlint.source.masking import mask
+from loaderlint.source.masking import bracket_balance, mask
 
 _CELL_MAGIC = re.compile(r"\s*%%(\w+)")
 _PYTHON_CELL_MAGICS = frozenset({"time", "timeit", "capture", "prun", "debug", "memit", "python"})

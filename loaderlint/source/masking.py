@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 from loaderlint.source.edits import Edit, Span, splice
 
@@ -18,43 +17,43 @@ _FORMAT_PREFIX = re.compile(r"(?<!\w)(?:[ft]r?|r[ft])\Z", re.IGNORECASE)
 _OUTSIDE_FIELDS = re.compile(r"(?:^|\})[^{]*|\W")
 _FIELD_PART = re.compile(r"""\\[^{}]|\{\{|[{}\n]|\"\"\"|'''|["']""", re.DOTALL)
 _LONGEST_FORMAT_STRING = 4000
+_SEPARATORS = {c: " " for c in range(128) if not (chr(c).isalnum() or chr(c) == "_")}
 
 
 def mask(code: str) -> str:
-    """A comment becomes spaces; a string becomes one line of spaces between two quotes.
+    """The code with its comments and strings blanked.
 
+    A comment becomes spaces, and a string one line of spaces between two quotes.
     The names in an f-string's fields stay, since they are code.
     """
-    pieces = _TOKEN.split(code)
-    tokens = pieces[1::2]
-    pieces[1::2] = [" " * len(t) if t[0] == "#" else _blank_string(len(t)) for t in tokens]
-    for number in [n for n, token in enumerate(tokens) if "{" in token] if "{" in code else ():
-        token = tokens[number]
-        if token[0] != "#" and _FORMAT_PREFIX.search(pieces[2 * number][-3:]):
-            if token.count("{") != token.count("}"):
-                return _mask_in_turn(code)
-            pieces[2 * number + 1] = _blank_format_string(token)
-    return "".join(pieces)
+    pieces: list[str] = []
+    done = 0
+    for start, token, has_fields in _tokens(code):
+        pieces += code[done:start], _blanked(token, has_fields)
+        done = start + len(token)
+    return "".join([*pieces, code[done:]])
 
 
 def comments_in(code: str, start: int = 0, end: int | None = None) -> list[Span]:
-    tokens = _tokens(code[start:end]) if "#" in code else ()
+    """Where each comment stands in `code`, between these offsets."""
+    tokens = _tokens(code[start:end])
     return [Span(start + at, start + at + len(text)) for at, text, _ in tokens if text[0] == "#"]
 
 
 def without_comments(code: str) -> str:
+    """The code with spaces for its comments."""
     return splice(code, [Edit(start, end, " " * (end - start)) for start, end in comments_in(code)])
 
 
-def _mask_in_turn(code: str) -> str:
-    """The slow way, for an f-string that may end later than it seems to."""
-    pieces: list[str] = []
-    done = 0
-    for start, token, has_fields in _tokens(code):
-        blank = " " * len(token) if token[0] == "#" else _blank_string(len(token))
-        pieces += code[done:start], _blank_format_string(token) if has_fields else blank
-        done = start + len(token)
-    return "".join([*pieces, code[done:]])
+def words_of(masked: str) -> set[str]:
+    """The names, keywords and numbers in masked text."""
+    return set(masked.translate(_SEPARATORS).split())
+
+
+def bracket_balance(masked: str, start: int, end: int) -> int:
+    """How many more brackets open than close between these offsets. All three kinds count alike."""
+    count = masked[start:end].count
+    return sum(map(count, "([{")) - sum(map(count, ")]}"))
 
 
 def _tokens(code: str) -> Iterator[tuple[int, str, bool]]:
@@ -70,13 +69,12 @@ def _tokens(code: str) -> Iterator[tuple[int, str, bool]]:
         yield start, code[start:end], has_fields
 
 
-@lru_cache(256)
-def _blank_string(length: int) -> str:
-    return '"' + " " * (length - 2) + '"' if length > 1 else '"'
-
-
-def _blank_format_string(token: str) -> str:
-    return '"' + _OUTSIDE_FIELDS.sub(lambda part: " " * len(part[0]), token[1:-1]) + '"'
+def _blanked(token: str, has_fields: bool) -> str:
+    if token[0] == "#":
+        return " " * len(token)
+    if has_fields:
+        return '"' + _OUTSIDE_FIELDS.sub(lambda part: " " * len(part[0]), token[1:-1]) + '"'
+    return '"'.ljust(len(token) - 1) + '"' if len(token) > 1 else '"'
 
 
 def _format_string_end(code: str, start: int) -> int | None:
@@ -97,10 +95,3 @@ def _format_string_end(code: str, start: int) -> int | None:
         elif depth and part[0] in "\"'" and (nested := _TOKEN.match(code, found.start())):
             at = nested.end()
     return None
-
-
-_SEPARATORS = {c: " " for c in range(128) if not (chr(c).isalnum() or chr(c) == "_")}
-
-
-def words_of(masked: str) -> set[str]:
-    return set(masked.translate(_SEPARATORS).split())

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from loaderlint.source.blocks import Block, outline
 from loaderlint.source.document import Document
@@ -61,6 +61,8 @@ class _Terms(dict[str, bool]):
 class Module:
     nodes_held = 0
     """In the trees of all modules."""
+    by_root: ClassVar[dict[int, Module]] = {}
+    """By the id of their `root`, until they are released."""
 
     def __init__(self, document: Document, spare: dict[str, list[Tree]] | None = None) -> None:
         """`spare` are released trees, by their text, which save parsing an unchanged block."""
@@ -75,18 +77,24 @@ class Module:
         self._by_term: dict[str, list[Block]] = {}
         self._by_gate: dict[tuple[str, ...], list[Block]] = {}
         self.global_bindings: dict[str, list[cst.Name]] = {}
-        self.root: cst.Module | None = None
+
+    @cached_property
+    def root(self) -> cst.Module:
         """Stands for the module's scope, as the parent of every top-level statement."""
+        import libcst as cst
+
+        root = cst.Module(body=[])
+        Module.by_root[id(root)] = self
+        return root
 
     @cached_property
     def blocks(self) -> list[Block]:
-        imports = [block for block in outline(self.document) if block.is_import]
-        return sorted([*imports, *self.statements], key=_START)
+        return outline(self.document)
 
     @cached_property
     def statements(self) -> list[Block]:
         """The top-level blocks other than imports."""
-        return outline(self.document, with_imports=False)
+        return [block for block in self.blocks if not block.is_import]
 
     @cached_property
     def plain_statements(self) -> list[Block]:
@@ -170,7 +178,9 @@ class Module:
         if block not in self.trees:
             from loaderlint.source.tree import Tree
 
-            self.trees[block] = Tree(self, block)
+            header = self.parse(block.owner).statements if block.owner else ()
+            parent = header[0] if header else self.root
+            self.trees[block] = Tree(self.document, block, self.root, parent, self.spare)
             Module.nodes_held += len(self.trees[block].nodes)
         return self.trees[block]
 
@@ -189,20 +199,18 @@ class Module:
 
     def release(self) -> None:
         """Drop the trees and blocks, which must not be used afterwards."""
-        if self.trees or self.root is not None:
-            from loaderlint.source.tree import forget
-
-            forget(self)
-        Module.nodes_held -= sum([len(tree.nodes) for tree in self.trees.values()])
+        for tree in self.trees.values():
+            tree.release()
+            Module.nodes_held -= len(tree.nodes)
+        if root := vars(self).pop("root", None):
+            del Module.by_root[id(root)]
         self.trees = {}
-        for block in vars(self).pop("statements", ()):
-            if block.body_start:
-                block.drop_members()
-        for derived in ("definitions", "blocks", "plain_statements"):
+        for block in vars(self).pop("blocks", ()):
+            block.drop_members()
+        for derived in ("definitions", "statements", "plain_statements"):
             vars(self).pop(derived, None)
         self._by_word, self._by_term, self._by_gate = {}, {}, {}
         self.global_bindings = {}
-        self.root = None
 
     @cached_property
     def renamed(self) -> dict[str, str]:

@@ -10,25 +10,14 @@ from loaderlint.source.errors import UnreadableError
 
 _SPACE = re.compile(r"[\s,:]*")
 _LINES = re.compile(r"[^\n]*\n|[^\n]+")
-_IMAGE = re.compile(rb'"image/(?:png|jpeg|gif)": ?"')
 _DECODER = json.JSONDecoder(strict=False)
 
 
 class CodeCell(NamedTuple):
+    """A cell of Python code."""
+
     number: int
     source: str
-
-
-def without_images(data: bytes) -> bytes:
-    """The notebook with its pictures emptied. They are most of its bytes, and slow to decode."""
-    pieces = []
-    done = 0
-    while found := _IMAGE.search(data, done):
-        end = data.find(b'"', found.end())
-        is_whole = end > 0 and data[end - 1 : end] != b"\\"
-        pieces.append(data[done : found.end()])
-        done = end if is_whole else found.end()
-    return b"".join([*pieces, data[done:]])
 
 
 def read_cells(text: str) -> list[CodeCell]:
@@ -76,6 +65,8 @@ def source_edits(text: str, sources: Mapping[int, str]) -> Iterator[Edit]:
 
 
 class _Json(NamedTuple):
+    """A JSON value and where it is written."""
+
     value: Any
     start: int
     end: int
@@ -97,6 +88,7 @@ def _members(text: str, opening: int) -> dict[str, _Json]:
 
 
 def _dump_like(text: str, old: _Json, source: str) -> str:
+    """The source as JSON, laid out as the old value is."""
     ascii_only = text[old.start : old.end].isascii()
     lines = _values(text, old.start) if isinstance(old.value, list) else []
     if not lines:

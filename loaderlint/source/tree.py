@@ -1,7 +1,7 @@
 """Parsed blocks, and where each node stands in its block.
 
 LibCST's nodes do not know their parents. A table here holds each node's `Place`, so that a node
-alone is enough to ask about it, until `Module.release`. A module's root has no place, and nor have
+alone is enough to ask about it, until `Tree.release`. A module's root has no place, and nor have
 whitespace, punctuation and the name in `x.name` or `name=x`.
 """
 
@@ -10,14 +10,14 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property, wraps
 from types import NoneType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import libcst as cst
 
 from loaderlint.source.blocks import Block
+from loaderlint.source.document import Document
 from loaderlint.source.edits import Span
 from loaderlint.source.errors import UnreadableError
-from loaderlint.source.module import Module
 from loaderlint.source.parsing import ParsedBlock, parse_block
 
 # The fields that the walk leaves out, besides whitespace: layout, and names that are no variables.
@@ -52,7 +52,6 @@ class Place:
 
 # By the node's id, which its tree keeps from being reused. LibCST hashes a node far more slowly.
 _PLACES: dict[int, Place] = {}
-MODULES: dict[cst.CSTNode, Module] = {}
 
 
 def place_of(node: cst.CSTNode) -> Place:
@@ -70,49 +69,68 @@ def is_placed(node: cst.CSTNode) -> bool:
 
 
 class Tree:
-    """One block. If it cannot be parsed it has no nodes, and `problem` says why."""
+    """One parsed block, indexed. If it cannot be parsed it has no nodes, and `problem` says why."""
 
-    def __init__(self, module: Module, block: Block) -> None:
-        self.module = module
+    def __init__(
+        self,
+        document: Document,
+        block: Block,
+        root: cst.Module,
+        parent: cst.CSTNode,
+        spare: "dict[str, list[Tree]]",
+    ) -> None:
+        """`parent` is the root, or the class of a member. `spare` has released trees by text."""
+        self._document = document
         self.block = block
+        self.root = root
+        self.problem: UnreadableError | None = None
+        self.statements: Sequence[cst.CSTNode] = ()
         self.nodes: list[cst.CSTNode] = []
+        """Depth first."""
         self.indices_by_type: dict[type[cst.CSTNode], list[int]] = defaultdict(list)
         self.names: dict[str, list[cst.Name]] = defaultdict(list)
         self.attributes: dict[str, list[cst.Attribute]] = defaultdict(list)
+        # What the analyses remember, so that it is freed with the tree.
         self.bindings: dict[tuple[cst.CSTNode, str], list[cst.Name]] = {}
         self.defining_scopes: dict[tuple[cst.CSTNode, str], cst.CSTNode] = {}
         self.answers: dict[object, dict[cst.CSTNode, Any]] = defaultdict(dict)
-        self.problem: UnreadableError | None = None
-        self.statements: Sequence[cst.CSTNode] = ()
-        # Taken out, since a node can stand in only one place at a time.
-        spare = alike.pop() if module.spare and (alike := module.spare.get(self.text)) else None
+        alike = spare.get(self.text)
         try:
+            # A spare one is taken out, since a node can stand in only one place at a time.
             self._parsed: ParsedBlock = (
-                spare._parsed if spare else parse_block(module.document, block)
+                alike.pop()._parsed if alike else parse_block(document, block)
             )
             self.statements = self._parsed.statements
         except UnreadableError as error:
+            # A copy, without the traceback and all that it holds on to.
             self.problem = UnreadableError(str(error), error.offset)
-        header = module.parse(block.owner).statements if block.owner else ()
-        parent = header[0] if header else root_of(module)
         for statement in self.statements:
             self._add(statement, parent, None, parent)
 
     @property
     def text(self) -> str:
+        """The code that was parsed."""
         block = self.block
-        return self.module.document.code[block.start : block.body_start or block.end]
+        return self._document.code[block.start : block.body_start or block.end]
 
     @cached_property
     def comprehension_variables(self) -> set[str]:
+        """The names that any comprehension here binds."""
         targets = (place_of(clause.target) for clause in self.all(cst.CompFor))
         parts = (node for target in targets for node in self.nodes[target.first : target.last])
         return {node.value for node in parts if type(node) is cst.Name}
 
     def all(self, kind: type[N]) -> list[N]:
-        return [self.nodes[at] for at in self.indices_by_type.get(kind, ())]  # type: ignore[misc]
+        """The nodes of exactly this type, in order."""
+        return cast(list[N], [self.nodes[at] for at in self.indices_by_type.get(kind, ())])
+
+    def release(self) -> None:
+        """Forget the nodes' places, so that the tree can be freed."""
+        for node in self.nodes:
+            del _PLACES[id(node)]
 
     def span(self, node: cst.CSTNode) -> Span:
+        """The node's offsets in the document."""
         start, end = self._parsed.span(node)
         return Span(self.block.start + start, self.block.start + end)
 
@@ -156,6 +174,7 @@ def _child_fields(kind: type[cst.CSTNode]) -> list[str]:
 
 
 def _declare_parameters(function: cst.FunctionDef | cst.Lambda) -> None:
+    """Move the parameters into the function's scope. Their defaults stay outside."""
     listed = function.params
     stars = (each for each in (listed.star_arg, listed.star_kwarg) if type(each) is cst.Param)
     place_of(listed).scope = function
@@ -177,23 +196,3 @@ def once_per_node(question: Callable[[N], T]) -> Callable[[N], T]:
         return answers[node]
 
     return ask
-
-
-def root_of(module: Module) -> cst.Module:
-    if module.root is None:
-        module.root = cst.Module(body=[])
-        MODULES[module.root] = module
-    return module.root
-
-
-def module_of(node: cst.CSTNode) -> Module:
-    place = find_place(node)
-    return place.tree.module if place else MODULES[node]
-
-
-def forget(module: Module) -> None:
-    for tree in module.trees.values():
-        for node in tree.nodes:
-            del _PLACES[id(node)]
-    if module.root is not None:
-        del MODULES[module.root]

@@ -53,7 +53,8 @@ def test_a_read_only_file_keeps_its_finding(cli, put, workdir):
         WARNING.encode(),
         WARNING.rstrip().encode(),
         WARNING.replace("\n", "\r\n").encode("utf-8-sig"),
-        WARNING.replace("(batch)", "(batch)  # caf\xe9 \x1b[1m").encode("latin-1"),
+        b"# coding: latin-1\n"
+        + WARNING.replace("(batch)", "(batch)  # caf\xe9 \x1b[1m").encode("latin-1"),
     ],
     ids=["plain", "no last line end", "windows", "latin-1 and an escape"],
 )

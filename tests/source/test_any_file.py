@@ -10,6 +10,8 @@ import pytest
 
 from loaderlint.source import gates, limits
 from loaderlint.source.document import Document
+from loaderlint.source.edits import Edit
+from loaderlint.source.errors import UnwritableError
 from support import check, fix, project, write
 from support.programs import FAULTY
 
@@ -20,18 +22,14 @@ SAVED_AS = {
     "CR": lambda text: text.replace("\n", "\r").encode(),
     "tabs": lambda text: text.replace("    ", "\t").encode(),
     "two spaces": lambda text: text.replace("    ", "  ").encode(),
-    "undeclared Latin-1": lambda text: text.encode("latin-1"),
-    "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "UTF-16 big-endian": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
-    "UTF-16 with no mark": lambda text: text.encode("utf-16-le"),
-    "UTF-32": lambda text: text.encode("utf-32"),
     "no final newline": lambda text: text.rstrip().encode(),
     "cookie": lambda text: b"# -*- coding: cp1252 -*-\n" + text.encode("cp1252"),
-    "unknown cookie": lambda text: b"# coding: nonesuch\n" + text.encode(),
     # Two byte pairs decode to this character, so encoding the file anew would change it.
-    "cp932": lambda text: b"# coding: cp932 \x87\x90\n" + text.replace("ê", "e").encode("cp932"),
+    "cp932": lambda text: b"#coding:cp932\n#\x87\x90\n" + text.replace("ê", "e").encode("cp932"),
+    "cookie and CR": lambda text: f"#!python\n# coding: l1\n{text}".replace("\n", "\r").encode(
+        "l1"
+    ),
     "form feed": lambda text: text.replace("def train", "\fdef train").encode(),
-    "NUL": lambda text: text.replace("one step", "one\0step").encode(),
     "trailing spaces": lambda text: (text + "\n   ").encode(),
 }
 
@@ -50,6 +48,35 @@ def test_the_fixed_file_is_the_fixed_clean_file_saved_the_same_way(save):
     _, _, start, end, (line,) = finding.location
     assert line[start.column - 1 : end.column - 1] == "next(iter(loader))"
     assert fixed_bytes(save(ACCENTED)) == save(fix(ACCENTED))
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (f"\n\n# é\n{FAULTY}".encode("latin-1"), "line 3 is not valid utf-8"),
+        (f"# é\n{FAULTY}".encode("latin-1"), "missing encoding declaration"),
+        (FAULTY.encode("utf-16"), "missing encoding declaration"),
+        (FAULTY.encode("utf-16-le"), "null bytes"),
+        (f"# coding: nonesuch\n{FAULTY}".encode(), "unknown encoding: nonesuch"),
+        (f"# coding: hex\n{FAULTY}".encode(), "not a text encoding"),
+        (f"# coding: latin-1\n{FAULTY}".encode("utf-8-sig"), "encoding problem"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_that_python_cannot_decode_is_reported_and_left_alone(cli, workdir, data, cause):
+    (workdir / "train.py").write_bytes(data)
+    done = cli("check", "-q", "--fix", "--unsafe-fixes", "--output-format", "concise")
+    (line,) = done.stdout.splitlines()
+    assert line.startswith("train.py:1:1: warning LL001") and cause in line
+    assert (done.exit_code, (workdir / "train.py").read_bytes()) == (1, data)
+
+
+def test_an_edit_may_not_change_how_the_file_is_decoded():
+    document = Document("a.py", "# coding: latin-1\nx = 'é'\n".encode())
+    with pytest.raises(UnwritableError, match="coding"):
+        document.edited([Edit(0, 0, "import a\n")])
+    with pytest.raises(UnwritableError, match="encoding, iso-8859-1"):
+        document.edited([Edit(18, 19, "λ")])
 
 
 def test_mixed_line_ends_stay_as_they_are():
@@ -131,7 +158,7 @@ SHAPES = {
         lambda n: "x = " + "(" * 50 + "a" + (" + a" * (n // 50 - 1) + ")") * 50,
         limits.LONGEST_CHAIN,
     ),
-    "clauses": (lambda n: "x = [a" + " for a,b in c" * (n // 2) + "]", limits.LONGEST_CHAIN),
+    "clauses": (lambda n: "x = [a" + " for _,_ in ()" * (n // 2) + "]", limits.LONGEST_CHAIN),
     "f-string-sets": (
         lambda n: 'x = f"{ ' + "{" * n + "}" * n + ' }"',
         limits.DEEPEST_BRACKETS,
@@ -141,7 +168,7 @@ SHAPES = {
         lambda n: "".join(f"if a:\n{' ' * (5 + k)}" for k in range(n)) + "x = 1",
         limits.DEEPEST_INDENTATION,
     ),
-    "literal": (lambda n: "x = [" + "1," * (n // 2 - 100) + "]", limits.LARGEST_BLOCK),
+    "literal": (lambda n: "x = [" + ("1" * 49 + ",") * (n // 50 - 4) + "]", limits.LARGEST_BLOCK),
 }
 
 

@@ -142,19 +142,3 @@ def test_other_languages_and_empty_files_are_skipped():
 def test_a_damaged_notebook_names_the_cause(data):
     with pytest.raises(UnreadableError, match="JSON"):
         Document("book.ipynb", data)
-
-
-@pytest.mark.parametrize("picture", ["iVBOR" * 40 + "\n", 'odd"\\', ["iVBOR\n", "w0K"], ""])
-def test_reading_code_alone_gives_the_same_text(tmp_path, picture):
-    content = json.loads(notebook('shown = {"image/png": "kept"}', "x = 1"))
-    content["cells"][0]["outputs"] = [{"data": {"image/png": picture, "text/plain": "a"}}]
-    path = tmp_path / "plots.ipynb"
-    path.write_text(json.dumps(content))
-    assert Document.read_code(str(path)).text == 'shown = {"image/png": "kept"}\nx = 1\n'
-
-
-def test_a_fault_after_a_picture_is_reported_at_its_place_in_the_file(tmp_path):
-    text = '{"cells": [], "image/png": "AAAAAAAA" oops}'
-    (tmp_path / "cut.ipynb").write_text(text)
-    with pytest.raises(UnreadableError, match=f"char {text.index('oops')}"):
-        Document.read_code(str(tmp_path / "cut.ipynb"))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import libcst as cst
 
 from loaderlint.analysis import syntax
@@ -9,17 +11,16 @@ from loaderlint.analysis.dataflow.provenance import Provenance
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind, Value, Values
 from loaderlint.analysis.pipeline.loaders import Loaders
-from loaderlint.source.lazy import regex
 
 _DATA = "torch.utils.data."
 _SEQUENCES = (Kind.TENSOR, Kind.ARRAY, Kind.LIST, Kind.TUPLE, Kind.RANGE, Kind.DICT)
-_INDEXED = regex(
+_INDEXED = re.compile(
     r"torch\.utils\.data\.(?:Subset|random_split|(?:Tensor|Concat|Stack)Dataset)$"
     r"|torch(?:vision|audio|_geometric)\.datasets\."
 )
-_STREAMED = regex(r"Iter|Chain|Streaming|webdataset|datapipes")
-_ALLOCATORS = regex(r"(?:torch|numpy(?:\.random)?)\.(?:randn?|zeros|ones|empty|full|arange)")
-_KEEPING_ROWS = regex(r"\.(?:float|double|long|astype)")
+_STREAMED = re.compile(r"Iter|Chain|Streaming|webdataset|datapipes")
+_ALLOCATORS = re.compile(r"(?:torch|numpy(?:\.random)?)\.(?:randn?|zeros|ones|empty|full|arange)")
+_KEEPING_ROWS = re.compile(r"\.(?:float|double|long|astype)")
 
 
 class Batching:

@@ -15,11 +15,10 @@ from loaderlint.analysis.frequency.repetition import Loops
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind, Value
 from loaderlint.analysis.syntax import Loop
-from loaderlint.source.lazy import regex
 
 _DEEPEST_CALLER = 3
 _MOST_CHAINS = 12
-_EVALUATION = regex(
+_EVALUATION = re.compile(
     r"(?<![a-z])(?:val(?!ue)|test|eval|dev(?![a-z])|predict|infer|query|gallery|extract)"
 )
 _LOADER_PARTS = ("sampler", "batch_sampler")

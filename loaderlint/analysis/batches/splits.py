@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 
 import libcst as cst
@@ -12,14 +13,13 @@ from loaderlint.analysis.frequency.repetition import Loops
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Frame, Kind, Value
 from loaderlint.analysis.pipeline.loaders import Loaders
-from loaderlint.source.lazy import regex
 
-_EVALUATING = regex(
+_EVALUATING = re.compile(
     r"(?:val|valid|validation|validate|test|testing|eval|evaluate|evaluation|dev|predict|vali)"
     r"(?:(?:data)?(?:loader|set)|data|dl|ds)?"
 )
-_TRAINING = regex(r"(?:pre)?train|fit$|finetun")
-_WORD = regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_TRAINING = re.compile(r"(?:pre)?train|fit$|finetun")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SPLIT = "torch.utils.data.random_split"
 
 

@@ -8,9 +8,9 @@ from loaderlint.analysis import syntax
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind, Value
 from loaderlint.analysis.pipeline.loaders import Loaders
+from loaderlint.analysis.syntax import module_of
 from loaderlint.project.dataset_code import DatasetCode
 from loaderlint.source.module import Module
-from loaderlint.source.tree import module_of
 
 
 class Datasets:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -17,19 +18,18 @@ from loaderlint.analysis.inference.values import (
     Values,
     just,
 )
-from loaderlint.source.lazy import regex
+from loaderlint.analysis.syntax import module_of
 from loaderlint.source.module import Module
-from loaderlint.source.tree import module_of
 
 _LOADER_NAMES = ("loader", "loaders", "_dl", "_dls", "_queue")
-_LOADER_NAME = regex(
+_LOADER_NAME = re.compile(
     r"^dl$|^dataloader_|loader_[a-z]$"
     r"|(?:loader|^dl)_?(?:train|val|valid|test|eval|source|target|src|tgt|(?:un)?labell?ed|\d)$"
 )
 _ITERATING = frozenset({"enumerate", "zip", "iter", "itertools.islice", "itertools.cycle"})
 _MOST_LOADER_BLOCKS = 24
-_PREPARES = regex(r"\.prepare\(|prepare_data_loader\(")
-_REBUILDERS = regex(r"accelerat|ray(?:\.train| import train)")
+_PREPARES = re.compile(r"\.prepare\(|prepare_data_loader\(")
+_REBUILDERS = re.compile(r"accelerat|ray(?:\.train| import train)")
 _MOST_PROGRAMS = 20
 
 

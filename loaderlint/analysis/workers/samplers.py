@@ -11,8 +11,9 @@ from loaderlint.analysis.dataflow.flow import Trail
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind, Value
 from loaderlint.analysis.pipeline.loaders import Loaders
+from loaderlint.analysis.syntax import module_of
 from loaderlint.source.module import Module
-from loaderlint.source.tree import module_of, place_of
+from loaderlint.source.tree import place_of
 
 STOCK_SAMPLER = "torch.utils.data.DistributedSampler"
 

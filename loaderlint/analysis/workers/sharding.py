@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -12,10 +13,10 @@ from loaderlint.analysis.dataflow.flow import Trail
 from loaderlint.analysis.frequency.reach import Reach
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.pipeline.loaders import Loaders
-from loaderlint.source.lazy import regex
-from loaderlint.source.tree import module_of, place_of
+from loaderlint.analysis.syntax import module_of
+from loaderlint.source.tree import place_of
 
-_WORKER_WORDS = regex(
+_WORKER_WORDS = re.compile(
     r"apply_sharding|worker_?(?:info|id|idx|index|rank)|_by_worker|sharding_filter|getpid"
     r"|current_process"
 )

@@ -12,8 +12,8 @@ from loaderlint.analysis.dataflow.flow import calls_into
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Frame, Kind, Value
 from loaderlint.analysis.pipeline.loaders import Loaders
+from loaderlint.analysis.syntax import module_of
 from loaderlint.source.module import Module
-from loaderlint.source.tree import module_of
 
 _LAUNCHERS = ("torch.multiprocessing.spawn", "torch.multiprocessing.spawn.spawn")
 

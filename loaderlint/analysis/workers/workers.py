@@ -17,13 +17,12 @@ from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Frame, Kind, Value
 from loaderlint.analysis.pipeline.datasets import Datasets
 from loaderlint.analysis.pipeline.loaders import Loaders
-from loaderlint.source.lazy import regex
-from loaderlint.source.tree import module_of
+from loaderlint.analysis.syntax import module_of
 
 _CORE_COUNTS = ("os.cpu_count", "multiprocessing.cpu_count", "psutil.cpu_count")
 _MANY = 64
 _NEAREST_FILES = 12
-_LIBRARY_SEEDING = regex(r"seed|pl_worker_init_function")
+_LIBRARY_SEEDING = re.compile(r"seed|pl_worker_init_function")
 
 
 class WorkerUse(NamedTuple):
