@@ -96,7 +96,10 @@ class Session:
         folder = _folder_of(path)
         if root := self._marked_root(folder):
             return root
-        for fallback in (*self._working_folders, *self._checked_folders):
+        # Indexing all of the disk, or of a home folder, would take minutes.
+        too_wide = (os.path.abspath(os.sep), os.path.expanduser("~"))
+        working = [each for each in self._working_folders if each not in too_wide]
+        for fallback in (*working, *self._checked_folders):
             if discovery.is_within(path, fallback):
                 return fallback
         return folder

@@ -6,7 +6,7 @@ import pytest
 
 from loaderlint import __version__
 from loaderlint.engine.loading import load_rules
-from support import REPOSITORY
+from support import REPOSITORY, write
 from support.samples import CLEAN, ERROR, NOTE, WARNING
 
 
@@ -209,3 +209,12 @@ def test_a_report_is_not_written_over_a_checked_file(refusal, put, workdir):
     put({"a.py": WARNING})
     assert "one of the files to check" in refusal("check", "-o", "a.py")
     assert (workdir / "a.py").read_text() == WARNING
+
+
+def test_a_home_folder_is_not_taken_for_the_project(tmp_path, monkeypatch, cli):
+    write(tmp_path, {"code/a.py": ""})
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr("loaderlint.project.discovery.is_marked_as_root", lambda folder: False)
+    assert cli("check", "code").exit_code == 0
+    assert [path.parent.name for path in tmp_path.rglob(".loaderlint_cache")] == ["code"]
