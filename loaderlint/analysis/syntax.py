@@ -35,12 +35,13 @@ def module_of(node: cst.CSTNode) -> Module:
 
 
 def parent(node: cst.CSTNode) -> cst.CSTNode | None:
+    """The node that holds this one; None for a module."""
     place = find_place(node)
     return place.parent if place else None
 
 
 def ancestors(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
-    """From the parent up to the module."""
+    """The nodes around this one, from its parent up to the module."""
     while place := find_place(node):
         node = place.parent
         yield node
@@ -152,7 +153,7 @@ def last_name(node: cst.CSTNode) -> str:
     if type(node) is cst.Attribute:
         return node.attr.value
     if type(node) is cst.Call:
-        return node.func.attr.value if type(node.func) is cst.Attribute else last_name(node.func)
+        return last_name(node.func)
     return last_name(node.value) if type(node) is cst.Subscript else ""
 
 
@@ -185,10 +186,8 @@ def argument(call: cst.Call, name: str, position: int | None = None) -> cst.Base
     for arg in call.args:
         if arg.keyword and arg.keyword.value == name:
             return arg.value
-    if position is None or position >= len(call.args):
-        return None
     given = positional(call)
-    return given[position] if position < len(given) else None
+    return given[position] if position is not None and position < len(given) else None
 
 
 def single_index(subscript: cst.Subscript) -> cst.BaseExpression | None:
@@ -198,17 +197,17 @@ def single_index(subscript: cst.Subscript) -> cst.BaseExpression | None:
 
 
 def parameters(function: Function) -> list[cst.Param]:
-    """Those that can be given by position."""
+    """The parameters that can be given by position."""
     return [*function.params.posonly_params, *function.params.params]
 
 
 def decorators(function: Function | cst.ClassDef) -> list[str]:
     """The last name of each decorator."""
-    listed = getattr(function, "decorators", ())
-    return [last_name(each.decorator) for each in listed] if listed else []
+    return [last_name(each.decorator) for each in getattr(function, "decorators", ())]
 
 
 def function_name(function: Function) -> str:
+    """The name of a `def`, or `lambda`."""
     return function.name.value if type(function) is cst.FunctionDef else "lambda"
 
 
@@ -226,16 +225,14 @@ def scope_of(node: cst.CSTNode) -> cst.CSTNode:
 
 
 def enclosing_function(node: cst.CSTNode) -> Function | None:
+    """The innermost `def` or lambda around the node."""
     place = find_place(node)
     return place.function if place else None
 
 
 def enclosing_class(node: cst.CSTNode) -> cst.ClassDef | None:
-    while place := find_place(node):
-        node = place.parent
-        if type(node) is cst.ClassDef:
-            return node
-    return None
+    """The innermost class around the node."""
+    return next((each for each in ancestors(node) if type(each) is cst.ClassDef), None)
 
 
 def owner_class(function: cst.CSTNode) -> cst.ClassDef | None:
@@ -262,13 +259,15 @@ def enclosing_loops(node: cst.CSTNode) -> list[Loop]:
 
 
 def loop_header(loop: Loop) -> cst.For | cst.CompFor | None:
-    """What has the loop's `target` and `iter`; None for `while`."""
+    """The node that has the loop's `target` and `iter`; None for `while`."""
     if isinstance(loop, cst.While):
         return None
     return loop if isinstance(loop, cst.For) else loop.for_in
 
 
 class Condition(NamedTuple):
+    """A test, and the outcome that leads to some node."""
+
     test: cst.BaseExpression
     holds: bool
     """False where the node is in the `else` branch."""
@@ -309,6 +308,7 @@ def exit_of(suite: cst.CSTNode) -> cst.CSTNode | None:
 
 
 def is_generator(function: Function) -> bool:
+    """Whether the function yields."""
     return bool(walk_own(function, cst.Yield))
 
 

@@ -16,7 +16,7 @@ from loaderlint.source.errors import UnreadableError, UnwritableError
 
 
 def record_baseline(source: Source, target: str) -> None:
-    """Entries for other files and other rules than those checked stay as they are."""
+    """Write the findings to a baseline. Its entries for other files and rules stay."""
     baseline = Baseline(os.path.abspath(target), may_be_missing=True)
     outcomes = source.check("none")
     findings, _ = source.settle(outcomes, write=False)
@@ -37,6 +37,7 @@ def record_baseline(source: Source, target: str) -> None:
 
 
 def add_ignores(source: Source, reason: str) -> list[Outcome]:
+    """Each file's outcome with a suppression comment for every finding."""
     if not reason.isprintable():
         raise UsageError("--add-ignore: the reason must be one line of text")
     return [

@@ -19,11 +19,14 @@ from loaderlint.source.document import Document
 
 
 def tell(message: str) -> None:
+    """Print a message on standard error."""
     click.echo(f"loaderlint: {printable(message)}", err=True)
 
 
 @dataclass(frozen=True)
 class Printer:
+    """Prints findings or diffs as the options of one `check` ask."""
+
     settings: Settings
     statistics: bool
     quiet: bool

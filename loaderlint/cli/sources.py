@@ -22,6 +22,8 @@ from loaderlint.source.writing import write_atomically
 
 
 class Source(ABC):
+    """The code that one `check` is about."""
+
     def __init__(self, session: Session, paths: Sequence[str], quiet: bool) -> None:
         self.session = session
         self.quiet = quiet
@@ -50,7 +52,7 @@ class Source(ABC):
     def _write(self, outcome: Outcome) -> None: ...
 
     def settle(self, outcomes: list[Outcome], *, write: bool) -> tuple[list[Finding], Tally]:
-        """The findings that the changes leave, and those that they remove."""
+        """Write the changes if asked to. Returns the findings that are left, and what was fixed."""
         findings: list[Finding] = []
         tally = Tally()
         for outcome in outcomes:
@@ -69,6 +71,8 @@ class Source(ABC):
 
 
 class Files(Source):
+    """Files and folders on disk."""
+
     def check(self, fixes: Fixes) -> list[Outcome]:
         session = self.session
         targets = find_targets(session, self._paths)
@@ -96,6 +100,8 @@ class Files(Source):
 
 
 class StandardInput(Source):
+    """One file's code on standard input. Its changed code goes to standard output."""
+
     def __init__(
         self, session: Session, name: str | None, ignored: Sequence[str], quiet: bool
     ) -> None:

@@ -28,6 +28,8 @@ _MARIMO_DEFINITIONS = ("function", "class_definition")
 
 
 class Enclosure(NamedTuple):
+    """A body of code that needs imports and helpers of its own."""
+
     statements: tuple[Span, ...]
     """Those of its body. New code goes between them."""
     function: cst.FunctionDef | None = None
@@ -38,6 +40,7 @@ class Enclosure(NamedTuple):
 
 
 def enclosure_of(module: Module, node: cst.CSTNode) -> Enclosure | None:
+    """The enclosure around the node; None if the node sees the top of its file."""
     document = module.document
     cell = document.segment_at(syntax.span(node).start)
     if document.is_notebook and has_own_namespace(cell.raw):
@@ -47,8 +50,8 @@ def enclosure_of(module: Module, node: cst.CSTNode) -> Enclosure | None:
     if module.marimo_app and (found := _marimo_enclosure(module, lineage[-1])):
         return found
     functions = (each for each in lineage if type(each) is cst.FunctionDef)
-    shipped = next((each for each in functions if _is_shipped(module, each)), None)
-    return Enclosure(_spans(shipped.body), shipped) if shipped else None
+    remote = next((each for each in functions if _runs_elsewhere(module, each)), None)
+    return Enclosure(_spans(remote.body), remote) if remote else None
 
 
 def can_see(module: Module, node: cst.CSTNode, definition: cst.CSTNode) -> bool:
@@ -84,12 +87,13 @@ def _marimo_enclosure(module: Module, top: cst.CSTNode) -> Enclosure | None:
 
 
 def _setup_cells(module: Module) -> list[Block]:
+    """A marimo notebook's `with app.setup:` blocks."""
     header = rf"with +{module.marimo_app}\.setup\b"
     return [block for block in module.plain_statements if re.match(header, block.text)]
 
 
-def _is_shipped(module: Module, function: cst.FunctionDef) -> bool:
-    """It imports torch for itself, and something else decides where it runs.
+def _runs_elsewhere(module: Module, function: cst.FunctionDef) -> bool:
+    """Whether the function imports torch for itself, and something else decides where it runs.
 
     That is how Kubeflow's components and Airflow's or Modal's tasks are written.
     """
@@ -107,13 +111,13 @@ def _is_shipped(module: Module, function: cst.FunctionDef) -> bool:
 
 
 def _spans(body: cst.BaseSuite) -> tuple[Span, ...]:
-    """Less a docstring, which has to stay first."""
+    """The spans of a body's statements, less a docstring, which has to stay first."""
     has_docstring = re.match(r"\w?[\"']", syntax.text(body.body[0])) and len(body.body) > 1
     return tuple(map(syntax.span, body.body[1:] if has_docstring else body.body))
 
 
 class EnclosedPreamble:
-    """Like `Preamble`. Everything goes right above the statement that first needs it."""
+    """The `Preamble` of an enclosure. Everything goes above the first statement to need it."""
 
     def __init__(self, module: Module, layout: Layout, enclosure: Enclosure) -> None:
         self._module = module
@@ -182,6 +186,7 @@ class EnclosedPreamble:
         self._first_use = min(self._first_use, start)
 
     def _earlier(self) -> Sequence[Span]:
+        """The enclosure's statements above the first use."""
         return [each for each in self._enclosure.statements if each.end <= self._first_use]
 
     def _is_in_reach(self, statement: Import, used_at: cst.CSTNode) -> bool:

@@ -18,6 +18,8 @@ Check = Callable[[Document], FileResult]
 
 
 class Fixed(NamedTuple):
+    """A document after fixing, and the findings whose fixes it got."""
+
     document: Document
     applied: list[Finding]
     remaining: FileResult
@@ -25,6 +27,7 @@ class Fixed(NamedTuple):
 
 
 def is_fixable(finding: Finding, *, unsafe: bool) -> bool:
+    """Whether `--fix` would apply the finding's fix."""
     return finding.fix is not None and finding.fix.is_allowed(unsafe=unsafe)
 
 
@@ -46,18 +49,19 @@ def _fix(
     wanted: set[tuple[str, int]] | None,
     unsafe: bool,
 ) -> Fixed:
+    """Fix and check in turn. `wanted` has the code and offset of the only findings to fix."""
     applied: list[Finding] = []
     errors: list[str] = []
     broken: set[str] = set()
-    # A suppression that a fix leaves idle is for its author to remove.
-    idle = {f.location.lines for f in result.findings if f.code == UNUSED}
+    # A suppression that a fix leaves unused is for its author to remove.
+    unused_before = {f.location.lines for f in result.findings if f.code == UNUSED}
     unchanged = Fixed(document, [], result)
     for _ in range(_MOST_PASSES):
         chosen, edits = _compatible(
             finding
             for finding in result.findings
             if finding.code not in broken
-            and (finding.code != UNUSED or finding.location.lines in idle)
+            and (finding.code != UNUSED or finding.location.lines in unused_before)
             and (
                 is_fixable(finding, unsafe=unsafe)
                 if wanted is None
@@ -110,6 +114,7 @@ def _compatible(findings: Iterable[Finding]) -> tuple[list[Finding], list[Edit]]
 
 
 def _culprits(document: Document, findings: list[Finding]) -> set[str]:
+    """The codes whose fixes fail alone, or all of them if they fail only together."""
     codes = set()
     for finding in findings:
         try:
@@ -120,15 +125,16 @@ def _culprits(document: Document, findings: list[Finding]) -> set[str]:
 
 
 def _edited(document: Document, edits: Iterable[Edit]) -> Document:
+    """The document after the edits. Raises unless they change it and it parses no worse."""
     edited = document.edited(edits)
     if edited.data == document.data:
         raise UnwritableError("it changes nothing")
-    if _unparsed(edited, beside=document) > _unparsed(document, beside=edited):
+    if _count_unparseable(edited, beside=document) > _count_unparseable(document, beside=edited):
         raise UnwritableError("the result would not parse. This is a bug in the rule")
     return edited
 
 
-def _unparsed(document: Document, *, beside: Document) -> int:
+def _count_unparseable(document: Document, *, beside: Document) -> int:
     """How many of the blocks that the other document lacks cannot be parsed."""
     module = Module(document)
     try:

@@ -14,7 +14,10 @@ from loaderlint.source.module import Module
 
 
 class Patch:
-    """Write new code from column 0 with four-space indents; it is refitted to its place."""
+    """Collects the edits of one fix.
+
+    Write new code from column 0 with four-space indents; it is refitted to its place.
+    """
 
     def __init__(self, module: Module) -> None:
         self._document = module.document
@@ -70,6 +73,7 @@ class Patch:
             self._edits.append(Edit(start, end + 1, ""))
 
     def remove_statement(self, statement: cst.CSTNode) -> None:
+        """Remove a statement. Its comments stay, and `pass` stands in for a block's only one."""
         siblings = getattr(syntax.parent(syntax.statement_of(statement)), "body", ())
         is_alone = isinstance(siblings, (list, tuple)) and len(siblings) == 1
         self.replace_statement(statement, "pass" if is_alone else "")
@@ -82,6 +86,7 @@ class Patch:
         )
 
     def insert_after(self, statement: cst.CSTNode, code: str) -> None:
+        """Insert below the statement that holds this node."""
         end = self._lines(statement).end
         self._edits.append(
             Edit(end, end, "\n" + self._layout.fitted(code, self.indent_of(statement)))
@@ -152,12 +157,14 @@ class Patch:
         return can_see(self._module, used_at, helper)
 
     def indent_of(self, node: cst.CSTNode) -> str:
+        """The indentation of the statement that holds this node."""
         start = syntax.span(syntax.statement_of(node)).start
         before = self._text[self._document.line_start(start) : start]
         return before[: len(before) - len(before.lstrip())]
 
     def comments(self, span: Span) -> list[Span]:
-        return [c for c in self._document.comments if span.start <= c.start < span.end]
+        """The comments that start in the span."""
+        return self._document.comments_within(span)
 
     def _preamble_for(self, node: cst.CSTNode) -> Preamble | EnclosedPreamble:
         module, layout = self._module, self._layout
@@ -168,10 +175,12 @@ class Patch:
         return self._preambles[enclosure]
 
     def _lines(self, node: cst.CSTNode) -> Span:
+        """The whole lines of the statement that holds this node, less the last newline."""
         start, end = syntax.span(syntax.statement_of(node))
         return Span(self._document.line_start(start), self._document.line_end(end))
 
     def _with_leading_space(self, span: Span) -> Span:
+        """The span with the blanks that would be left over, or its line if it stands alone."""
         before = self._text[self._document.line_start(span.start) : span.start]
         if before.strip():
             return Span(span.start - (len(before) - len(before.rstrip())), span.end)

@@ -26,6 +26,8 @@ _INSTALL = re.compile(
 
 
 class Preamble:
+    """The imports and helpers that one fix adds to the top of a file."""
+
     def __init__(self, module: Module, layout: Layout) -> None:
         self._module = module
         self._layout = layout
@@ -37,6 +39,7 @@ class Preamble:
         self._first_use = len(self._text)
 
     def library(self, dotted: str, used_at: cst.CSTNode, alias: str) -> str:
+        """How to spell a library name at this place. It is imported if need be."""
         self._note_use(used_at)
         spellings = [
             (each.name + dotted[len(target) :], each)
@@ -52,6 +55,7 @@ class Preamble:
         return self._import(dotted, alias, used_at)
 
     def helper(self, name: str, code: str, used_at: cst.CSTNode) -> str:
+        """The name of a helper with this code. It is defined unless an earlier fix did that."""
         self._note_use(used_at)
         code = self._layout.fitted(code, "")
         for number in range(1, len(self._layout.words) + 2):
@@ -114,6 +118,7 @@ class Preamble:
         return self._document.line_end((peers or imports)[-1].end), f"\n{statement}"
 
     def _defines(self, block: Block, code: str) -> bool:
+        """Whether the block is this very helper, within reach of its first use."""
         is_same = is_same_code(self._text[block.start : block.end], code)
         return is_same and block.start < self._first_use and self._is_shared(block.start)
 
@@ -151,6 +156,7 @@ class Preamble:
         )
 
     def _is_unshadowed(self, name: str, at: cst.CSTNode) -> bool:
+        """Whether the name means its one import at this place."""
         scopes = (s for s in syntax.ancestors(at) if type(s) in (*syntax.FUNCTIONS, cst.Module))
         targets = {library.canonical(each.target) for each in self._module.imports[name]}
         return len(targets) == 1 and not any(bindings.bindings_in(s, name) for s in scopes)
@@ -164,6 +170,7 @@ class Preamble:
 
 
 def import_statement(dotted: str, name: str) -> str:
+    """The statement that binds `name` to a dotted path."""
     package, _, last = dotted.rpartition(".")
     statement = f"from {package} import {last}" if package else f"import {last}"
     return statement if name == last else f"{statement} as {name}"
@@ -175,7 +182,7 @@ def is_same_code(written: str, code: str) -> bool:
 
 
 def merged(statements: Iterable[str]) -> list[str]:
-    """In order, with one `from` statement for each package."""
+    """Import statements in order, with one `from` statement for each package."""
     names = defaultdict(list)
     for statement in sorted(statements):
         head, name = (
@@ -187,6 +194,7 @@ def merged(statements: Iterable[str]) -> list[str]:
 
 
 def _rank(statement: str) -> tuple[int, bool, str]:
+    """A key that sorts import statements as isort does."""
     keyword, module, *_ = [*statement.split(), ""]
     package = module.partition(".")[0].rstrip(",")
     if package == "__future__":

@@ -15,7 +15,7 @@ _CHECKOUT_VARIABLES = ("GITHUB_WORKSPACE", "CI_PROJECT_DIR")
 
 
 def checkout_path(path: str) -> str:
-    """From the top of the job's checkout, whichever folder the check ran in."""
+    """The path from the top of the job's checkout, whichever folder the check ran in."""
     for variable in _CHECKOUT_VARIABLES:
         if (top := os.environ.get(variable)) and is_within(path, os.path.abspath(top)):
             return os.path.relpath(path, top).replace(os.sep, "/")
@@ -23,14 +23,14 @@ def checkout_path(path: str) -> str:
 
 
 def file_range(location: Location) -> tuple[Position, Position]:
-    """A cell's rows are not the file's, so a notebook's findings stand on its first line."""
+    """A location's start and end in its file. In a notebook that is the first line."""
     if location.start.cell:
         return Position(1, 1), Position(1, 1)
     return location.start, location.end
 
 
 def placed(message: str, location: Location) -> str:
-    """The message, with what `file_range` cannot say."""
+    """The message, led by its cell and line if it is about a notebook."""
     row, _, cell = location.start
     return f"Cell {cell}, line {row}: {message}" if cell else message
 
@@ -46,7 +46,7 @@ def details(finding: Finding) -> Iterator[str]:
 
 
 def fingerprints(findings: Sequence[Finding]) -> Iterator[str]:
-    """Distinct for each finding, and the same after its line has moved."""
+    """An id for each finding, which stays the same after its line has moved."""
     seen: Counter[tuple[str, ...]] = Counter()
     for finding in findings:
         location = finding.location

@@ -2,19 +2,18 @@
 
 import difflib
 import os
-import re
 from collections.abc import Iterator
 
 from loaderlint.project.discovery import display_path
 from loaderlint.report.terminal import BOLD, paint, printable
 from loaderlint.source.document import Document
+from loaderlint.source.newlines import split_lines
 
-_LINES = re.compile(r"[^\n]*\n|[^\n]+")
 _STYLES = {"+": "32", "-": "31", "@": "36"}
 
 
 def as_patch(before: Document, after: Document) -> bytes:
-    """A script's diff holds the file's own bytes, so that `patch -p0` applies it."""
+    """The diff as bytes. A script's holds the file's own, so that `patch -p0` applies it."""
     if before.is_notebook:
         return "".join(_text_diff(before, after)).encode(errors="backslashreplace")
     path = os.fsencode(display_path(before.path))
@@ -24,6 +23,7 @@ def as_patch(before: Document, after: Document) -> bytes:
 
 
 def for_terminal(before: Document, after: Document, colour: bool) -> str:
+    """The diff as text that is safe to print."""
     lines = []
     for line in _text_diff(before, after):
         text = printable(line.rstrip("\r\n"))
@@ -40,7 +40,7 @@ def _text_diff(before: Document, after: Document) -> Iterator[str]:
 
 
 def _diff(name: str, old: str, new: str) -> Iterator[str]:
-    for line in difflib.unified_diff(_LINES.findall(old), _LINES.findall(new), name, name):
+    for line in difflib.unified_diff(split_lines(old, "\n"), split_lines(new, "\n"), name, name):
         yield from (
             [line] if line.endswith("\n") else [f"{line}\n", "\\ No newline at end of file\n"]
         )

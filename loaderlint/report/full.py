@@ -1,7 +1,8 @@
 """Each finding with its source, related places and remedy."""
 
-import unicodedata
 from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len
 
 from loaderlint.engine.finding import Finding, Location
 from loaderlint.report.terminal import (
@@ -62,7 +63,4 @@ def _visible(line: str) -> str:
 
 
 def _width(text: str) -> int:
-    return sum(
-        0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
-        for c in _visible(text)
-    )
+    return cell_len(_visible(text))

@@ -9,7 +9,7 @@ from loaderlint.report.terminal import counted
 
 
 class Tally:
-    """What fixing did, against what a plain check had reported."""
+    """Counts what fixing did, against what a plain check had reported."""
 
     def __init__(self) -> None:
         self.count = 0

@@ -15,15 +15,17 @@ _UNPRINTABLE = re.compile(
 
 
 def printable(text: str) -> str:
-    """Text from a user's file must not be able to steer the terminal, or start a new line."""
+    """The text with control characters escaped, so that a user's file cannot steer the terminal."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def paint(text: str, style: str, colour: bool) -> str:
+    """The text in an ANSI style, if `colour` is on."""
     return f"\x1b[{style}m{text}\x1b[0m" if colour and text else text
 
 
 def place(location: Location) -> str:
+    """A location as `path:row:column`."""
     row, column, cell = location.start
     in_cell = f":cell {cell}" if cell else ""
     return f"{printable(display_path(location.path))}{in_cell}:{row}:{column}"
@@ -37,4 +39,5 @@ def fix_note(finding: Finding) -> tuple[str, str] | None:
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
+    """A number with its noun, such as `2 files`."""
     return f"{number} {noun if number == 1 else plural or noun + 's'}"

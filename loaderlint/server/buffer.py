@@ -1,9 +1,9 @@
 """One version of an open file, and its places as the protocol counts them."""
 
 import difflib
-import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import accumulate
 
 from lsprotocol import types
 
@@ -11,13 +11,14 @@ from loaderlint.engine.finding import Location
 from loaderlint.source.document import Document, Position
 from loaderlint.source.edits import Edit, Span
 from loaderlint.source.errors import UnreadableError
+from loaderlint.source.newlines import split_lines
 
-# `str.splitlines` also breaks at form feeds and the like, where an editor does not.
-_LINES = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _BYTE_ORDER_MARK = "\ufeff"
 
 
 class Buffer:
+    """The text of an open file at one version."""
+
     def __init__(
         self, uri: str, path: str, text: str, version: int | None, units: Callable[[str], int]
     ) -> None:
@@ -59,8 +60,8 @@ class Buffer:
 
     def text_edits_to(self, changed: Document) -> list[types.TextEdit]:
         """Only the lines that differ, so that the cursor and folds stay where they are."""
-        old, new = (_LINES.findall(each.segments[0].raw) for each in (self.document, changed))
-        starts = [0, *(found.end() for found in _LINES.finditer(self.document.text))]
+        old, new = (split_lines(each.segments[0].raw) for each in (self.document, changed))
+        starts = [0, *accumulate(map(len, split_lines(self.document.text)))]
         return [
             types.TextEdit(self.range_of(Span(starts[start], starts[end])), "".join(new[i:j]))
             for kind, start, end, i, j in difflib.SequenceMatcher(None, old, new).get_opcodes()

@@ -25,6 +25,8 @@ _WATCHED = ("*.py", "*.ipynb", "*baseline*", ".gitignore", *FILE_NAMES)
 
 
 class Server(LanguageServer):
+    """The language server."""
+
     def __init__(self, options: Options) -> None:
         # Whole texts: pygls misplaces an incremental change that follows a form feed.
         super().__init__(NAME, __version__, types.TextDocumentSyncKind.Full)

@@ -30,6 +30,8 @@ _SEVERITIES = {
 
 @dataclass
 class Review:
+    """The result of checking one buffer."""
+
     buffer: Buffer
     findings: Sequence[Finding] = ()
     failures: Sequence[str] = ()

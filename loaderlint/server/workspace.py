@@ -19,6 +19,8 @@ _LIBRARY_FOLDERS = frozenset({"site-packages", "dist-packages"})
 
 
 class OpenFiles:
+    """The editor's buffers, with the latest review of each."""
+
     def __init__(self, options: Options) -> None:
         self.folders: list[str] = []
         """The editor's open folders."""

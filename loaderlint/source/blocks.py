@@ -60,7 +60,7 @@ class Block:
         return self._matches[pattern]
 
     def mentions(self, name: str) -> Iterator[tuple[int, int]]:
-        """Where a name stands in `text`. Far quicker than a pattern that starts with `\\b`."""
+        """The start and end of each place in `text` where the name stands as a whole word."""
         text = self.text
         end = 0
         while (start := text.find(name, end)) >= 0:
@@ -74,6 +74,7 @@ class Block:
 
     @cached_property
     def words(self) -> set[str]:
+        """Its names, keywords and numbers."""
         return words_of(self.text)
 
     def _after_header(self) -> int | None:

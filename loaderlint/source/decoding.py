@@ -1,6 +1,8 @@
 """Bytes to text, and edits of that text back into the same bytes."""
 
+import codecs
 import contextlib
+import io
 import json
 import tokenize
 from collections.abc import Iterable
@@ -22,22 +24,25 @@ class Decoded(NamedTuple):
         ordered = in_order(edits)
         without_mark = self.encoding.removesuffix("-sig")
         pieces: list[bytes] = []
+        data = io.BytesIO(self.data)
+        # Of the old text, only the length in bytes is used.
+        encode = codecs.getincrementalencoder(self.encoding)().encode
         done = 0
         with contextlib.suppress(UnicodeError):
-            for edit in ordered:
-                pieces += self.data[done : self._byte(edit.start)], edit.text.encode(without_mark)
-                done = self._byte(edit.end)
-            result = b"".join([*pieces, self.data[done:]])
+            for start, end, text in ordered:
+                pieces += data.read(len(encode(self.text[done:start]))), text.encode(without_mark)
+                data.read(len(encode(self.text[start:end])))
+                done = end
+            result = b"".join([*pieces, data.read()])
             if result.decode(self.encoding) == splice(self.text, ordered):
                 return result
         raise UnwritableError(f"the fix cannot be written in the file's encoding, {self.encoding}")
 
-    def _byte(self, offset: int) -> int:
-        return len(self.text[:offset].encode(self.encoding))
-
 
 def decode_source(data: bytes, encoding: str | None = None) -> Decoded:
     """Decode as Python does: by the byte-order mark or the `coding:` line, or else as UTF-8."""
+    if not encoding and b"\0" in data:
+        raise _undecodable("it holds null bytes, as UTF-16 does")
     try:
         lines = iter(data.splitlines(keepends=True))
         encoding = encoding or tokenize.detect_encoding(lines.__next__)[0]
@@ -47,8 +52,6 @@ def decode_source(data: bytes, encoding: str | None = None) -> Decoded:
         raise _undecodable(f"line {row} is not valid {error.encoding}") from error
     except (SyntaxError, LookupError, UnicodeError) as error:
         raise _undecodable(str(error)) from error
-    if "\0" in text:
-        raise _undecodable("it holds null bytes, as UTF-16 does")
     return Decoded(data, text, encoding)
 
 

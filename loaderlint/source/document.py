@@ -2,11 +2,12 @@
 
 import os
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import accumulate
+from operator import attrgetter
 from typing import NamedTuple
 
 from loaderlint.source import newlines, notebook
@@ -64,6 +65,7 @@ class Document:
 
     @classmethod
     def read(cls, path: str) -> "Document":
+        """Read a file, or raise `UnreadableError`."""
         return cls(path, _read_bytes(path))
 
     read_code = read
@@ -91,7 +93,7 @@ class Document:
 
     @cached_property
     def comments(self) -> list[Span]:
-        """In order."""
+        """Where each comment stands, in order."""
         code = self.code
         return [each for start, end, *_ in self.segments for each in comments_in(code, start, end)]
 
@@ -105,12 +107,19 @@ class Document:
         return self.segments[index - 1] if index else Segment(0, 0, None, "")
 
     def position(self, offset: int) -> Position:
+        """The row and column of an offset."""
         segment = self.segment_at(offset)
         line = bisect_right(self._line_starts, offset)
         first = bisect_right(self._line_starts, segment.start)
         return Position(line - first + 1, offset - self._line_starts[line - 1] + 1, segment.cell)
 
+    def comments_within(self, span: Span) -> list[Span]:
+        """The comments that start in the span."""
+        first, last = (bisect_left(self.comments, at, key=attrgetter("start")) for at in span)
+        return self.comments[first:last]
+
     def line_start(self, offset: int) -> int:
+        """The offset at which this line starts."""
         return self.text.rfind("\n", 0, offset) + 1
 
     def line_end(self, offset: int) -> int:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Span(NamedTuple):
-    """Offsets into a document's text; the end is exclusive."""
+    """A range of offsets in a document's text. The end is exclusive."""
 
     start: int
     end: int
@@ -31,6 +31,7 @@ def in_order(edits: Iterable[Edit]) -> list[Edit]:
 
 
 def splice(text: str, edits: Iterable[Edit]) -> str:
+    """The text after the edits, which must not overlap."""
     pieces = []
     done = 0
     for edit in in_order(edits):

@@ -17,7 +17,10 @@ _LONGEST_HEAD = 500
 
 
 class Import(NamedTuple):
-    """`name` is bound to `target`, a dotted path that starts with dots when it is relative."""
+    """One imported name.
+
+    `name` is bound to `target`, a dotted path that starts with dots when it is relative.
+    """
 
     name: str
     target: str
@@ -28,6 +31,7 @@ class Import(NamedTuple):
 
 
 def scan_imports(masked: str) -> Iterator[Import]:
+    """Every name that the text imports, in any scope."""
     for start, end, bound in _statements(masked):
         for name, target, module in bound:
             yield Import(name, target, module, start, end)
@@ -61,7 +65,7 @@ def _statements(masked: str) -> Iterator[tuple[int, int, list[tuple[str, str, st
 
 @lru_cache(2048)
 def _bound(head: str, listed: str) -> list[tuple[str, str, str]]:
-    """From the text before and after `import`. The same few lines begin most files."""
+    """The `name`, `target` and `module` of each import, from the text around `import`."""
     before = _BEFORE.search(head.replace("\\\n", "  "))
     if not before:
         return []

@@ -59,7 +59,7 @@ class _Bracket:
     depth: int = 0
     """Of the deepest item."""
     open_targets: int = 0
-    """How many a `lambda` awaits its colon, or a `for` its `in`. Commas end no item there."""
+    """Lambdas before their colon and `for`s before their `in`, where a comma ends no item."""
 
 
 def _check_expressions(text: str, start: int, end: int) -> None:
@@ -93,13 +93,13 @@ def _check_expressions(text: str, start: int, end: int) -> None:
 
 
 def _fields(code: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """What stands in the outermost braces of an f-string. `{{` is no field."""
+    """The fields of an f-string, each with its braces. `{{` starts none."""
     depth = opened = escaped = 0
     for brace in _BRACE.finditer(code, start, end):
         at = brace.start()
         if brace[0] == "}":
             if depth == 1:
-                yield opened, at
+                yield opened, at + 1
             depth = max(depth - 1, 0)
         elif depth:
             depth += 1
@@ -107,6 +107,6 @@ def _fields(code: str, start: int, end: int) -> Iterator[tuple[int, int]]:
             if code.startswith("{{", at):
                 escaped = at + 1
             else:
-                depth, opened = 1, at + 1
+                depth, opened = 1, at
     if depth:
         yield opened, end

@@ -20,6 +20,7 @@ _TIMED = re.compile(r"%(?:time|timeit)[ \t]+(?!(?:for|while|if|with)\b)(?=\w)")
 
 
 def as_python(cell: str) -> str:
+    """A notebook cell as plain Python. One in another language is blanked."""
     if (magic := _CELL_MAGIC.match(cell)) and magic[1] not in _PYTHON_CELL_MAGICS:
         return re.sub(r"[^\n]", " ", cell)
     for start, end, is_assigned in escapes(cell):

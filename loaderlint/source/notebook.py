@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from loaderlint.source.edits import Edit
 from loaderlint.source.errors import UnreadableError
+from loaderlint.source.newlines import split_lines
 
 _SPACE = re.compile(r"[\s,:]*")
-_LINES = re.compile(r"[^\n]*\n|[^\n]+")
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -98,6 +98,6 @@ def _dump_like(text: str, old: _Json, source: str) -> str:
     between = text[lines[0].end : lines[1].start] if lines[1:] else "," + opening[1:]
     dumped = (
         spelled.get(line) or json.dumps(line, ensure_ascii=ascii_only)
-        for line in _LINES.findall(source)
+        for line in split_lines(source, "\n")
     )
     return opening + between.join(dumped) + closing

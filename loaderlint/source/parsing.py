@@ -12,7 +12,7 @@ import libcst as cst
 
 from loaderlint.source.blocks import Block
 from loaderlint.source.document import Document
-from loaderlint.source.edits import Span
+from loaderlint.source.edits import Edit, Span, splice
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.limits import check_limits
 from loaderlint.source.positions import Positions
@@ -32,8 +32,13 @@ _ERROR_ROW = re.compile(r"error at (\d+):(\d+)")
 _PYTHON_2 = re.compile(r"""(?:^|:)[ \t]*(?:print|exec)[ \t]+["\w>]|\bur"|`|<>""", re.MULTILINE)
 
 
+def parsed_span(document: Document, block: Block) -> Span:
+    """What is parsed of a block: its lines, or only the header of a class that has members."""
+    return Span(block.start, block.body_start or document.line_end(block.end))
+
+
 class _Source(NamedTuple):
-    """A block as a program of its own. Of a class that has members, that is the header."""
+    """A block as a program of its own."""
 
     code: str
     masked: str
@@ -43,9 +48,9 @@ class _Source(NamedTuple):
 
     @classmethod
     def of(cls, document: Document, block: Block) -> "_Source":
-        masked = block.text[: block.body_start - block.start] if block.body_start else block.text
-        code = document.code[block.start : block.start + len(masked)]
-        code, masked = _repaired(code, masked), _repaired(masked, masked)
+        start, end = parsed_span(document, block)
+        masked = document.masked[start:end]
+        code = _repaired(document.code[start:end], masked)
         indent = code[: len(code) - len(code.lstrip(" \t"))]
         suffix = f"{indent} pass\n" if block.body_start else "\n"
         return cls(code, masked, "if 1:\n" if indent else "", suffix)
@@ -66,7 +71,7 @@ class ParsedBlock:
             self.statements = [*wrapper.body.body, *parsed.body[1:]]
 
     def span(self, node: cst.CSTNode) -> Span:
-        """Offsets from the start of the block."""
+        """The node's offsets from the start of the block."""
         start, end = self._positions.span(node)
         return Span(start - len(self._source.prefix), end - len(self._source.prefix))
 
@@ -76,7 +81,7 @@ class ParsedBlock:
 
 
 def parse_block(document: Document, block: Block) -> ParsedBlock:
-    """Raises `UnreadableError`, with an offset in the document."""
+    """Parse a block, or raise `UnreadableError` with an offset in the document."""
     source = _Source.of(document, block)
     try:
         check_limits(source.code, source.masked)
@@ -106,11 +111,9 @@ def is_accepted_by_python(document: Document, block: Block) -> bool:
 
 def _repaired(code: str, masked: str) -> str:
     """Respell, at the same length, what is understood but that LibCST rejects."""
-    for found in _ASYNC_AS_NAME.finditer(masked):
-        code = f"{code[: found.start()]}asyn_{code[found.end() :]}"
-    for found in _LONE_BACKSLASH.finditer(masked):
-        code = f"{code[: found.end() - 1]} {code[found.end() :]}"
-    return _UNPARSEABLE.sub("?", code)
+    edits = [Edit(*found.span(), "asyn_") for found in _ASYNC_AS_NAME.finditer(masked)]
+    edits += (Edit(found.end() - 1, found.end(), " ") for found in _LONE_BACKSLASH.finditer(masked))
+    return _UNPARSEABLE.sub("?", splice(code, edits))
 
 
 def _syntax_error(error: cst.ParserSyntaxError, source: _Source, start: int) -> UnreadableError:

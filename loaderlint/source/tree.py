@@ -18,7 +18,7 @@ from loaderlint.source.blocks import Block
 from loaderlint.source.document import Document
 from loaderlint.source.edits import Span
 from loaderlint.source.errors import UnreadableError
-from loaderlint.source.parsing import ParsedBlock, parse_block
+from loaderlint.source.parsing import ParsedBlock, parse_block, parsed_span
 
 # The fields that the walk leaves out, besides whitespace: layout, and names that are no variables.
 _SKIPPED_FIELDS = frozenset(
@@ -65,6 +65,7 @@ def find_place(node: cst.CSTNode) -> Place | None:
 
 
 def is_placed(node: cst.CSTNode) -> bool:
+    """Whether the node has a `Place`."""
     return id(node) in _PLACES
 
 
@@ -110,8 +111,8 @@ class Tree:
     @property
     def text(self) -> str:
         """The code that was parsed."""
-        block = self.block
-        return self._document.code[block.start : block.body_start or block.end]
+        start, end = parsed_span(self._document, self.block)
+        return self._document.code[start:end]
 
     @cached_property
     def comprehension_variables(self) -> set[str]:

@@ -3,14 +3,19 @@
 import contextlib
 import errno
 import os
+import shutil
 import stat
+import tempfile
 from collections.abc import Iterator
 
 from loaderlint.source.errors import UnwritableError
 
 
 def write_atomically(path: str, data: bytes, *, expected: bytes | None = None) -> None:
-    """Keep its links, owner and permissions. With `expected`, refuse a file that has changed."""
+    """Write a file, keeping its links, owner and permissions.
+
+    With `expected`, a file that no longer holds those bytes is refused.
+    """
     target = os.path.realpath(path)
     try:
         old = os.stat(path) if expected is not None or os.path.exists(path) else None
@@ -19,11 +24,11 @@ def write_atomically(path: str, data: bytes, *, expected: bytes | None = None) -
         if old and not (old.st_mode & stat.S_IWUSR and os.access(target, os.W_OK)):
             raise UnwritableError("the file is read-only")
         with _written_beside(target, data) as new:
-            can_stand_in = _take_on_identity(new, target, old)
+            can_replace = _copy_metadata(new, target, old)
             # It already holds `data` if it was fixed under another of its names.
             if expected is not None and _content(target) not in (expected, data):
                 raise UnwritableError("the file changed after it was read")
-            if can_stand_in and _replace(new, target):
+            if can_replace and _replace(new, target):
                 return
         _overwrite(target, data)
     except OSError as error:
@@ -33,8 +38,6 @@ def write_atomically(path: str, data: bytes, *, expected: bytes | None = None) -
 @contextlib.contextmanager
 def _written_beside(target: str, data: bytes) -> Iterator[str]:
     """A temporary file in the same folder, with the data on disk."""
-    import tempfile
-
     handle, temporary = tempfile.mkstemp(".tmp", ".loaderlint-", os.path.dirname(target))
     try:
         with os.fdopen(handle, "wb") as file:
@@ -47,10 +50,8 @@ def _written_beside(target: str, data: bytes) -> Iterator[str]:
             os.unlink(temporary)
 
 
-def _take_on_identity(new: str, target: str, old: os.stat_result | None) -> bool:
+def _copy_metadata(new: str, target: str, old: os.stat_result | None) -> bool:
     """Give the new file the old one's owner, mode and attributes. False if it still differs."""
-    import shutil
-
     try:
         if old is None:
             umask = os.umask(0)
@@ -68,7 +69,7 @@ def _take_on_identity(new: str, target: str, old: os.stat_result | None) -> bool
 
 
 def _replace(new: str, target: str) -> bool:
-    """False for a file that is mounted by itself, as in a container."""
+    """Rename `new` to `target`. False for a file that is mounted by itself, as in a container."""
     try:
         os.replace(new, target)
     except OSError as error:

@@ -55,7 +55,7 @@ def test_the_fixed_file_is_the_fixed_clean_file_saved_the_same_way(save):
     [
         (f"\n\n# é\n{FAULTY}".encode("latin-1"), "line 3 is not valid utf-8"),
         (f"# é\n{FAULTY}".encode("latin-1"), "missing encoding declaration"),
-        (FAULTY.encode("utf-16"), "missing encoding declaration"),
+        (FAULTY.encode("utf-16"), "null bytes"),
         (FAULTY.encode("utf-16-le"), "null bytes"),
         (f"# coding: nonesuch\n{FAULTY}".encode(), "unknown encoding: nonesuch"),
         (f"# coding: hex\n{FAULTY}".encode(), "not a text encoding"),

@@ -99,6 +99,6 @@ def rows_of(node: ast.stmt | ast.expr) -> range:
 def _parse(path: str) -> ast.Module:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(runnable_text(Document.read_code(path)))
+            return ast.parse(runnable_text(Document.read(path)))
     except (OSError, UnreadableError, SyntaxError, ValueError, RecursionError):
         return ast.Module([], [])

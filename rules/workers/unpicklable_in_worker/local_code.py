@@ -28,6 +28,7 @@ _HOLDERS = re.compile(r"partial|Lambda|Compose\w*|Random(?:Apply|Choice|Order)|O
 _CALLING_AT_ONCE = frozenset({"key", "is_valid_file"})
 _OWN_PICKLING = ("__getstate__", "__reduce__", "__reduce_ex__")
 _DEEPEST_HOLDER = 5
+_LONGEST_LEAD_IN = 500
 
 
 class Unpicklable(NamedTuple):
@@ -110,8 +111,9 @@ def _holds_lambda(module: Module) -> bool:
     text = module.document.text
     # The pattern is slow, so it sees only the lines that lead up to a lambda.
     for found in _LAMBDA.finditer(text) if module.holds("lambda") else ():
-        last = len(text[: found.start()].rstrip())
-        if _HELD_LAMBDA.search(text, max(text.rfind("\n", 0, last), 0), found.end()):
+        floor = max(found.start() - _LONGEST_LEAD_IN, 0)
+        last = floor + len(text[floor : found.start()].rstrip())
+        if _HELD_LAMBDA.search(text, max(text.rfind("\n", floor, last), floor), found.end()):
             return True
     return False
 
