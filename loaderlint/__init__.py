@@ -13,6 +13,7 @@ _SUBPACKAGES = (
     "api",
     "cli",
     "engine",
+    "models",
     "project",
     "report",
     "runtime",

@@ -1,5 +1,6 @@
 """Everything that a rule may import. `docs/architecture.md` shows how they fit together."""
 
+from loaderlint import models
 from loaderlint.analysis import bindings, guards, syntax
 from loaderlint.analysis.aliasing import carriers
 from loaderlint.analysis.aliasing.exposure import reads_of
@@ -13,7 +14,7 @@ from loaderlint.analysis.dataflow.flow import Trail, Use, calls_into, is_written
 from loaderlint.analysis.dataflow.provenance import mentions_epoch
 from loaderlint.analysis.files import naming, reads
 from loaderlint.analysis.files.data_files import DataFile
-from loaderlint.analysis.files.reads import MEDIA, Content, Read
+from loaderlint.analysis.files.reads import MEDIA, Read
 from loaderlint.analysis.frequency.reach import Route
 from loaderlint.analysis.frequency.repetition import STEP_HOOKS, Repetition
 from loaderlint.analysis.inference import library
@@ -30,6 +31,7 @@ from loaderlint.engine.finding import Finding, Fix, Severity
 from loaderlint.engine.patch import Patch
 from loaderlint.engine.rule import Rule
 from loaderlint.engine.withholding import Withheld, attempt, require
+from loaderlint.models.schema import Content, Model
 from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Edit, Span
 from loaderlint.source.module import Module
@@ -65,6 +67,7 @@ __all__ = [
     "Layout",
     "Layouts",
     "Listing",
+    "Model",
     "Module",
     "Number",
     "Overlap",
@@ -93,6 +96,7 @@ __all__ = [
     "is_written",
     "library",
     "mentions_epoch",
+    "models",
     "named_for_training",
     "naming",
     "place_of",

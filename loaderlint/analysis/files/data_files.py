@@ -59,17 +59,19 @@ class DataFiles:
         return reads.read_by(call, frame, self._values)
 
     def archive_of(self, node: cst.Subscript, frame: Frame | None) -> cst.Call | None:
-        """The `np.load`, if this takes a member of an `.npz` archive."""
+        """The call that opened an archive, such as an `.npz`, if this takes a member of it."""
         key, values = syntax.single_index(node), self._values
         if key is None or type(key) is cst.Integer:
             return None
         for archive in values.of(node.value, frame):
-            if archive.name == "numpy.load" and archive.call and archive.call.args:
+            reader = archive.model.reads
+            if reader and reader.archive and archive.call and archive.call.args:
                 path = archive.call.args[0].value
                 files = self.named_by(path, archive.frame, node)
                 suffixes = {each.suffix for each in files}
                 is_named = values.of(key, frame).seems(Kind.STRING)
-                if ".npz" in suffixes or (is_named and ".npy" not in suffixes):
+                is_plain = any(f".{each}" in suffixes for each in archive.model.formats.split())
+                if reader.archive in suffixes or (is_named and not is_plain):
                     return archive.call
         return None
 
@@ -116,9 +118,9 @@ class DataFiles:
             return [_folder_of(each) for each in self._spellings(given[0], frame, depth)]
         if value.source and value.name == ".parent":
             return [_folder_of(each) for each in self._of_value(value.source, asked, depth)]
-        if value.source and (value.name in _SAME_PATH_METHODS or value.kind is Kind.HDF5):
+        if value.source and (value.name in _SAME_PATH_METHODS or value.source.kind is Kind.STORE):
             return self._of_value(value.source, asked, depth)
-        if given and (value.name in _SAME_PATH or value.kind in (Kind.FILE, Kind.HDF5)):
+        if given and (value.name in _SAME_PATH or value.kind in (Kind.FILE, Kind.STORE)):
             return self._spellings(given[0], frame, depth)
         if type(node) is cst.BinaryOperation and isinstance(node.operator, cst.Modulo):
             return [_ending(each, "%") for each in self._spellings(node.left, frame, depth)]

@@ -6,10 +6,11 @@ import re
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.inference.containers import Containers
 from loaderlint.analysis.inference.evaluator import Evaluator
-from loaderlint.analysis.inference.layouts import LIKES, Layout, Layouts
+from loaderlint.analysis.inference.layouts import Layout, Layouts
 from loaderlint.analysis.inference.numbers import Numbers
 from loaderlint.analysis.inference.sizes import Sizes, measured, shaped
 from loaderlint.analysis.inference.uses import Uses
@@ -18,7 +19,10 @@ from loaderlint.analysis.syntax import module_of
 from loaderlint.project.project import Project
 
 ARRAYS = (Kind.ARRAY, Kind.TENSOR)
-_ADDING = frozenset({"append", "extend", "insert"})
+_ADDING = models.member_names(lambda each: each.changes == "adds", Kind.LIST)
+_TAKING_ARRAYS = {"from_numpy", "ndenumerate"} | models.words(
+    lambda each: each.operation == "allocate" and each.shape == "same"
+)
 _ARRAY_ATTRIBUTES = frozenset({"shape", "dtype", "ndim", "astype", "reshape"})
 _UNBATCHED = re.compile(r"batch_size\s*=\s*None|(?<!batch_)sampler\s*=\s*[\w.]*BatchSampler")
 
@@ -58,7 +62,7 @@ class Arrays:
         """Whether it is an array or tensor, by its values or else by how it is used."""
         found = self._values.of(node, frame).known
         if any(each.kind is not Kind.OBJECT for each in found):
-            return found.may_be(*ARRAYS) and not found.may_be(Kind.HDF5)
+            return found.may_be(*ARRAYS) and not found.may_be(Kind.STORE)
         if syntax.last_name(bindings.origin_of(node) or node) == "clone":
             return True
         return any(map(self._is_array_use, self._uses.of(node)))
@@ -120,8 +124,7 @@ class Arrays:
             case cst.Subscript(slice=[_, _, *_]):
                 return True
             case cst.Arg():
-                name = syntax.last_name(syntax.parent(above) or above)
-                return name in (*LIKES, "from_numpy", "ndenumerate")
+                return syntax.last_name(syntax.parent(above) or above) in _TAKING_ARRAYS
         return False
 
     def _rank_by_use(self, node: cst.CSTNode) -> int | None:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import bindings, syntax
-from loaderlint.analysis.inference import library
 from loaderlint.analysis.inference.classes import MOST_HEIRS, Classes
 from loaderlint.analysis.inference.evaluator import Evaluator
 from loaderlint.analysis.inference.frames import Frames
@@ -24,6 +24,9 @@ from loaderlint.source.tree import place_of
 _MOST_CALLING_BLOCKS = 10
 _MOST_CALLING_FILES = 60
 _OPENS = re.compile(r"\s*\(")
+_DATA_METHODS = models.member_names(
+    lambda each: each.memory and not each.writes, Kind.TENSOR, Kind.ARRAY, Kind.IMAGE, Kind.STRING
+)
 _COMPOSITIONS = re.compile(r"Compose\w*|Sequential|OneOf|Random(?:Apply|Choice|Order)|Lambda")
 
 
@@ -255,9 +258,9 @@ def _is_data_method(call: cst.Call) -> bool:
     on, name = syntax.receiver(call), syntax.last_name(call)
     if on is None or syntax.dotted(on) == "self":
         return False
-    if name in library.DATA_METHODS:
+    if name in models.common_methods():
         return True
-    if name not in library.LIKELY_DATA_METHODS:
+    if name not in _DATA_METHODS:
         return False
     if (root := syntax.root_name(on)) is None:
         return True

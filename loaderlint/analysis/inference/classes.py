@@ -9,8 +9,8 @@ from itertools import islice
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import bindings, syntax
-from loaderlint.analysis.inference import library
 from loaderlint.analysis.inference.evaluator import Evaluator
 from loaderlint.analysis.inference.frames import Frames
 from loaderlint.analysis.inference.names import Names
@@ -22,6 +22,7 @@ from loaderlint.source.tree import Tree, once_per_node, place_of
 
 MOST_HEIRS = 16
 _ASSIGNED = re.compile(r"[\w., ()]*?[-+*/|]?=(?!=)|\s*:")
+_PIPELINE = (Kind.LOADER, Kind.DATASET, Kind.SAMPLER)
 _PROPERTIES = {"property", "cached_property", "lazy_property"}
 
 
@@ -55,7 +56,8 @@ class Classes:
     ) -> Value:
         """An instance made by this call or, without one, any instance."""
         bases = self.library_bases(cls)
-        kind = next(filter(None, map(library.pipeline_kind, bases)), Kind.OBJECT)
+        kinds = (models.function(base).returns for base in bases)
+        kind = next((each for each in kinds if each in _PIPELINE), Kind.OBJECT)
         named = {base.rpartition(".")[2] for base in self._vocabulary.dataset_bases}
         if named and named & {
             *(each.name.value for each in self.lineage(cls)),

@@ -14,12 +14,6 @@ from loaderlint.analysis.inference.evaluator import Evaluator
 from loaderlint.analysis.inference.operators import may_be_constant
 from loaderlint.analysis.inference.values import NOTHING, UNKNOWN, Frame, Kind, Value, Values, just
 
-_SAME_ELEMENTS = frozenset(
-    {
-        *("list", "tuple", "set", "frozenset", "sorted", "reversed", "iter", "random.sample"),
-        *("random.choices", "itertools.cycle", "itertools.islice"),
-    }
-)
 _COLLECTIONS = (Kind.LIST, Kind.TUPLE, Kind.SET, Kind.DICT, Kind.ITERATOR)
 _MOST_ELEMENTS = 16
 _MOST_WRAPPERS = 5
@@ -60,7 +54,7 @@ class Containers:
         for whole in values.of(node.value, frame):
             if whole.kind in (Kind.TENSOR, Kind.ARRAY):
                 found.append(just(Value(whole.kind, node, frame, "[]", source=whole)))
-            elif whole.kind in (Kind.HDF5, Kind.FRAME):
+            elif whole.kind in (Kind.STORE, Kind.FRAME):
                 keys = values.of(index, frame) if index else NOTHING
                 found.append(_table_part(whole, keys, node, frame))
             elif whole.kind is Kind.STRING:
@@ -155,7 +149,7 @@ class Containers:
             listed = [each.value for each in node.elements]
         elif whole.name == "arguments":
             listed = given
-        elif whole.name == "train_test_split":
+        elif whole.model.operation == "split":
             listed = [each for each in given for _ in range(2)]
         elif whole.name == "pair" and whole.source:
             return self._paired(whole.source, position)
@@ -224,18 +218,14 @@ class Containers:
             return self.elements(just(whole.source))
         if whole.source and whole.name == ".tolist":
             return values.listed_items(whole.source)
-        if whole.name in _SAME_ELEMENTS and whole.call:
+        if whole.model.operation == "relist" and whole.call:
             return self.elements(values.of(given[0], frame)) if given else NOTHING
-        if whole.name == "torch.utils.data.random_split":
-            return just(whole._replace(kind=Kind.DATASET))
-        if whole.name.startswith("sklearn.datasets.make_"):
-            return just(Value(Kind.ARRAY, node, frame, whole.name))
+        if (kind := whole.model.yields) is not Kind.UNKNOWN:
+            return just(Value(kind) if kind is Kind.STRING else whole._replace(kind=kind))
         if whole.name == "map" and given:
             callees = values.of(given[0], frame).of(Kind.FUNCTION)
             frames = (f for each in callees for f in self._calls.entered(each, None, None))
             return Values.union(map(self._values.returned, frames)) or UNKNOWN
-        if whole.name in (".split", ".splitlines", ".readlines", "os.listdir", "glob.glob"):
-            return just(Value(Kind.STRING)) if whole.kind is Kind.LIST else UNKNOWN
         match node:
             case cst.List() | cst.Tuple() | cst.Set():
                 first = [
@@ -326,11 +316,11 @@ class Containers:
 
 
 def _table_part(table: Value, keys: Values, node: cst.Subscript, frame: Frame | None) -> Values:
-    """A name picks an HDF5 table or a frame's column; anything else reads or filters rows."""
+    """A name picks a store's array or a frame's column; anything else reads or filters rows."""
     is_name = keys.seems(Kind.STRING)
     if table.kind is Kind.FRAME:
         kind = Kind.SERIES if is_name else Kind.FRAME if keys.known or not keys else None
     else:
-        is_file = table.name == "h5py.File"
-        kind = Kind.HDF5 if is_name or (is_file and keys) else Kind.ARRAY
+        is_group = (opens := table.model.opens) is not None and opens.is_group
+        kind = Kind.STORE if is_name or (is_group and keys) else Kind.ARRAY
     return just(Value(kind, node, frame, "[]", source=table)) if kind else UNKNOWN

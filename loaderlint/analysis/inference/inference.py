@@ -8,8 +8,9 @@ from typing import Any
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import bindings, syntax
-from loaderlint.analysis.inference import library, operators
+from loaderlint.analysis.inference import operators
 from loaderlint.analysis.inference.arrays import Arrays
 from loaderlint.analysis.inference.calls import Calls
 from loaderlint.analysis.inference.classes import Classes
@@ -31,15 +32,18 @@ from loaderlint.analysis.inference.values import (
     Value,
     Values,
     constant,
+    from_library,
     just,
 )
 from loaderlint.analysis.syntax import module_of
+from loaderlint.models.schema import Model
 from loaderlint.project.project import Project, Vocabulary
 from loaderlint.source.tree import once_per_node, place_of
 
 _DEEPEST_QUESTION = 70
 _STEPS_PER_QUESTION = 200
 _NO_CYCLE = _DEEPEST_QUESTION + 1
+_UNTYPED = (Kind.UNKNOWN, Kind.OBJECT, Kind.BATCH)
 _KEYWORDS = {"None": NONE, "True": constant(True), "False": constant(False)}
 _DISPLAYS = {
     cst.List: Kind.LIST,
@@ -93,6 +97,25 @@ class Inference:
         It follows imports and plain aliases only, and so is cheap.
         """
         return self._names.library_name(node.func if type(node) is cst.Call else node)
+
+    def model(self, node: cst.CSTNode, frame: Frame | None = None) -> Model:
+        """What the models say of a call or an attribute, whatever its object turns out to be."""
+        if name := self.library_name(node):
+            return models.function(name)
+        is_called = type(node) is cst.Call
+        member = node.func if type(node) is cst.Call else node
+        if type(member) is not cst.Attribute:
+            return models.UNMODELLED
+        name = member.attr.value
+        by_name = models.any_member(name, is_called=is_called)
+        owners = (each for each in self.of(member.value, frame) if each.kind is not Kind.NONE)
+        found = [
+            by_name
+            if each.kind in _UNTYPED and not each.instance_of and not each.model.type
+            else each.member(name, is_called=is_called)
+            for each in owners
+        ]
+        return models.agreed(found) if found else by_name
 
     def returned(self, frame: Frame) -> Values:
         """What the frame's function returns."""
@@ -168,7 +191,7 @@ class Inference:
 
     def attribute(self, value: Value, name: str, node: cst.CSTNode | None = None) -> Values:
         if value.kind is Kind.LIBRARY:
-            return library.named(f"{value.name}.{name}")
+            return from_library(f"{value.name}.{name}")
         if value.kind is Kind.MODULE:
             return self._names.member(value.name, name) or UNKNOWN
         if value.kind is Kind.NONE:
@@ -179,7 +202,7 @@ class Inference:
             return self.objects.argument(value, name).known or UNKNOWN
         if value.kind is Kind.DATASET and name == "dataset":
             return self.objects.wrapped(value) or UNKNOWN
-        if kind := library.attribute_kind(value.kind, name):
+        if (kind := value.member(name, is_called=False).returns) is not Kind.UNKNOWN:
             return just(Value(kind, node, name=f".{name}", source=value))
         if node is not None and getattr(syntax.parent(node), "func", None) is node:
             return just(Value(Kind.METHOD, name=name, source=value))
@@ -204,7 +227,7 @@ class Inference:
     def _instance_of_type(self, named: Value) -> Value:
         if named.kind is Kind.CLASS and type(named.owner) is cst.ClassDef:
             return self.classes.instance(named.owner)
-        if named.kind is Kind.LIBRARY and (kind := library.annotation_kind(named.name)) > Kind.NONE:
+        if named.kind is Kind.LIBRARY and (kind := models.annotated_kind(named.name)) > Kind.NONE:
             return Value(kind, name=named.name)
         return named if named.kind is Kind.NONE else UNKNOWN[0]
 

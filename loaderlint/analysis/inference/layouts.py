@@ -2,39 +2,23 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import syntax
 from loaderlint.analysis.inference.containers import Containers
 from loaderlint.analysis.inference.evaluator import Evaluator
 from loaderlint.analysis.inference.intervals import INT64, PYTHON_DTYPES
 from loaderlint.analysis.inference.values import UNKNOWN, Frame, Kind, Value, Values, just
+from loaderlint.models.schema import Model
 
 T = TypeVar("T")
 ALLOCATORS = ("zeros", "ones", "empty", "full")
 LIKES = tuple(f"{name}_like" for name in ALLOCATORS)
-_CONVERSIONS = ("array", "asarray", "ascontiguousarray", "copy", "tensor", "as_tensor")
-_SAME = (".copy", ".clone", ".contiguous", ".detach", ".cpu", ".numpy", "copy.deepcopy")
-_RESHAPES = (".reshape", ".flatten", ".ravel", ".squeeze", ".unsqueeze", ".transpose", ".permute")
-_REDUCTIONS = (".mean", ".std", ".sum", ".max", ".min")
-_TORCH_TYPES = {"long": "int64", "int": "int32", "short": "int16", "byte": "uint8", "bool": "bool"}
-_TORCH_TYPES |= {"float": "float32", "double": "float64", "half": "float16"}
-_NUMPY_TYPES = {"int": "int64", "intp": "int64", "int_": "int64", "long": "int64", "bool": "bool"}
-_NUMPY_TYPES |= {"float": "float64", "double": "float64", "single": "float32", "bool_": "bool"}
-_DRAWS = ("random", "random_sample", "standard_normal", "normal", "uniform", "randint", "integers")
-_NEVER_SCALAR = frozenset(
-    {
-        *("load", "loadtxt", "fromfile", "frombuffer", "imread", "imdecode", "resize", "cvtColor"),
-        *("concatenate", "stack", "hstack", "vstack", "pad", "tile", "repeat", "array", "asarray"),
-        *("zeros", "ones", "empty", "full", "zeros_like", "ones_like", "reshape", "transpose"),
-        *("flatten", "ravel", "to_numpy", "values", "numpy", "flip", "roll", "T"),
-    }
-)
-_DTYPE = re.compile(r"bool|u?int(?:8|16|32|64)|float(?:16|32|64)")
+_DEFAULT_FLOATS = {Kind.TENSOR: "float32", Kind.ARRAY: "float64"}
 _DEEPEST = 10
 
 
@@ -60,15 +44,16 @@ class Layout(NamedTuple):
         return self.kind in PYTHON_DTYPES
 
 
-def dimensions(call: cst.Call, package: str, name: str) -> list[cst.BaseExpression]:
+def dimensions(call: cst.Call, model: Model) -> list[cst.BaseExpression]:
     """The sizes as they are written in `zeros(...)`. A single one may be a whole shape."""
     given = syntax.positional(call)
-    shape = syntax.argument(call, "shape", 0) or syntax.argument(call, "size")
+    is_variadic = model.parameters in ("*size", "*shape")
+    position = model.position("shape") or model.position("size") or 0
+    at = len(given) + position if position < 0 else position
+    shape = syntax.argument(call, "shape", at) or syntax.argument(call, "size")
     if any(arg.star for arg in call.args) or shape is None:
         return []
-    if isinstance(shape, (cst.Tuple, cst.List)):
-        return _listed(shape)
-    return given if package != "numpy" and name != "full" else [shape]
+    return given if is_variadic and not isinstance(shape, (cst.Tuple, cst.List)) else _listed(shape)
 
 
 class Layouts:
@@ -99,9 +84,10 @@ class Layouts:
             sides = (self._values.of(side, array.frame) for side in (node.left, node.right))
             operands = (each for side in sides for each in side.of(Kind.ARRAY, Kind.TENSOR))
             return any(self.has_dimensions(e, depth + 3) for e in operands if e.node is not node)
-        if array.short_name in ("astype", "copy") and array.source:
+        model = array.model
+        if model.shape == "same" and array.source and model.memory != "view":
             return self.has_dimensions(array.source, depth + 1)
-        return array.short_name in _NEVER_SCALAR
+        return bool(model.reads or (model.shape and not model.draws))
 
     def _merged(self, values: Values, depth: int) -> Layout:
         layouts = [self.of_value(e, depth + 1) for e in values.known] if depth < _DEEPEST else []
@@ -158,29 +144,28 @@ class Layouts:
         return self._made(value, value.call, depth) if value.call else self._computed(value, depth)
 
     def _derived(self, value: Value, source: Layout, depth: int) -> Layout:
-        name, call = value.name, value.call
-        if name == "[]":
+        if value.name == "[]":
             return self._indexed(value, source, depth)
-        if name in _SAME:
-            return source
-        if name == ".T":
-            return source._replace(shape=source.shape[::-1] * (len(source.shape) == source.rank))
-        if name[1:] in _TORCH_TYPES and value.kind is Kind.TENSOR:
-            return source._replace(dtype=_TORCH_TYPES[name[1:]])
-        if call and name in (".astype", ".to", ".type"):
-            return source._replace(
-                dtype=self._named(syntax.argument(call, "dtype", 0), value, depth)
-            )
-        if call and name in _REDUCTIONS and not call.args:
-            return Layout(dtype=source.dtype if "float" in source.dtype else "", rank=0)
-        if call and name in _RESHAPES:
-            found = self._shaped(dimensions(call, "torch", "") * (name == ".reshape"), value, depth)
-            if name in (".transpose", ".permute"):
-                found = Layout(rank=source.rank)
-            elif name in (".flatten", ".ravel") and not call.args:
-                found = Layout(rank=1)
-            return source._replace(rank=found.rank, shape=found.shape)
-        return Layout()
+        model, call = value.model, value.call
+        dtype = source.dtype if model.dtype == "same" else model.dtype
+        if call and (position := model.position("dtype")) is not None:
+            dtype = self._named(syntax.argument(call, "dtype", position), value, depth)
+        is_whole = call is not None and not call.args
+        if model.shape == "same":
+            return source._replace(dtype=dtype)
+        if model.operation == "reduce" and is_whole:
+            return Layout(dtype=dtype if "float" in dtype else "", rank=0)
+        if model.operation != "rearrange" or not model.dtype:
+            return Layout()
+        found = Layout()
+        if model.shape == "given" and call:
+            found = self._shaped(dimensions(call, model), value, depth)
+        elif model.shape in ("reversed", "permuted"):
+            is_known = model.shape == "reversed" and len(source.shape) == source.rank
+            found = Layout(rank=source.rank, shape=source.shape[::-1] * is_known)
+        elif model.shape == "flat" and is_whole:
+            found = Layout(rank=1)
+        return source._replace(rank=found.rank, shape=found.shape)
 
     def _indexed(self, value: Value, source: Layout, depth: int) -> Layout:
         unknown = source._replace(rank=None, shape=())
@@ -206,43 +191,31 @@ class Layouts:
         return None if is_tuple or layout.dtype in ("bool", "uint8") else layout.rank
 
     def _made(self, value: Value, call: cst.Call, depth: int) -> Layout:
-        package, _, name = value.name.rpartition(".")
-        given = syntax.positional(call)
-        default = "float32" if package == "torch" else "float64"
-        found, position = Layout(), None
-        if name in (*ALLOCATORS, "rand", "randn"):
-            found = self._shaped(dimensions(call, package, name), value, depth)
-            dtype, position = default, 1 + (name == "full") if name in ALLOCATORS else None
-            if name == "full":
+        model, given = value.model, syntax.positional(call)
+        default = _DEFAULT_FLOATS[value.kind]
+        found = Layout(dtype="" if model.dtype in ("same", "arguments") else model.dtype)
+        if model.shape == "given":
+            found = self._shaped(dimensions(call, model), value, depth)._replace(dtype=found.dtype)
+            if model.dtype == "arguments":
                 fill = self.of(given[1], value.frame, depth) if given[1:] else Layout()
                 dtype = default if fill.kind is Kind.FLOAT else fill.dtype * fill.is_number
-            found = found._replace(dtype=dtype)
-        elif given and name in (*LIKES, *_CONVERSIONS, "from_numpy"):
-            found, position = self.of(given[0], value.frame, depth), 1 + (name == "full_like")
+                found = found._replace(dtype=dtype)
+        elif model.shape == "same" and given:
+            found = self.of(given[0], value.frame, depth)
             if not found.is_array:
                 dtype = default if found.dtype == "float64" else found.dtype
                 found = found._replace(dtype=dtype, is_from_list=True)
-                if (package, dtype, len(call.args)) == ("numpy", "int64", 1):
+                if (value.kind, dtype, len(call.args)) == (Kind.ARRAY, "int64", 1):
                     self._is_doubtful |= not self._fits_int64(given[0], value.frame, found.rank)
             if syntax.argument(call, "shape") or syntax.argument(call, "ndmin"):
                 found = found._replace(rank=None, shape=())
-        elif name in _DRAWS and (package != "torch" or name == "randint"):
-            at = len(given) - 1 if package == "torch" else 0 if name in _DRAWS[:3] else 2
-            size = syntax.argument(call, "size", at)
-            found = self._shaped(_listed(size), value, depth) if size else found
-            found = found._replace(dtype="int64" if "int" in name else default)
-            position = at + 1
-        elif name in ("arange", "randperm", "flatnonzero", "linspace"):
+        elif model.shape in ("counted", "flat"):
             kinds = {self.of(each, value.frame, depth).kind for each in given}
-            is_whole = name != "linspace" and (name != "arange" or kinds == {Kind.INT})
-            is_counted = is_whole and len(given) == 1 and name in ("arange", "randperm")
+            dtype = "int64" if model.dtype == "arguments" and kinds == {Kind.INT} else found.dtype
+            is_counted = model.shape == "counted" and dtype and len(given) == 1
             shape = self._shaped(given, value, depth).shape if is_counted else ()
-            found = Layout(dtype="int64" if is_whole else "", rank=1, shape=shape)
-        elif package == "torch" and name.endswith("Tensor"):
-            found = Layout(
-                dtype=_TORCH_TYPES.get(name.removesuffix("Tensor").lower() or "float", "")
-            )
-        spelled = syntax.argument(call, "dtype", position if package != "torch" else None)
+            found = Layout(dtype=dtype, rank=1, shape=shape)
+        spelled = syntax.argument(call, "dtype", model.position("dtype"))
         if any(arg.star == "**" for arg in call.args):
             return found._replace(dtype="")
         return found._replace(dtype=self._named(spelled, value, depth)) if spelled else found
@@ -296,9 +269,7 @@ class Layouts:
                 return self.of(whole, value.frame, depth).dtype
         found = self._values.of(spelled, value.frame)
         names = (v.name if v.kind is Kind.LIBRARY else str(v.literal or "") for v in found)
-        package, _, name = _agreed(names, "").rpartition(".")
-        name = (_TORCH_TYPES if package == "torch" else _NUMPY_TYPES).get(name, name)
-        return name if _DTYPE.fullmatch(name) else ""
+        return models.dtype(_agreed(names, ""))
 
 
 def _family(kind: Kind) -> Kind:

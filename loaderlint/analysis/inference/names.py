@@ -6,21 +6,23 @@ import builtins
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import bindings, syntax
-from loaderlint.analysis.inference import library
 from loaderlint.analysis.inference.evaluator import Evaluator
-from loaderlint.analysis.inference.values import NOTHING, UNKNOWN, Kind, Value, Values, just
+from loaderlint.analysis.inference.values import (
+    NOTHING,
+    UNKNOWN,
+    Kind,
+    Value,
+    Values,
+    from_library,
+    just,
+)
 from loaderlint.analysis.syntax import module_of
 from loaderlint.project.index import ALWAYS_LIBRARIES
 from loaderlint.project.project import Project
 from loaderlint.source.imports import Import
 from loaderlint.source.module import Module
-
-_STAR_EXPORTS = {
-    "torch.utils.data": ("Loader", "Dataset", "Sampler", "Subset", "_split", "_worker_info"),
-    "itertools": ("cycle", "islice", "chain", "count"),
-    "tqdm": ("tqdm", "trange"),
-}
 
 
 class Names:
@@ -46,7 +48,7 @@ class Names:
             return self._library_name(module, spelled, 0)
         alias = syntax.assigned_value(targets[0]) if len(targets) == 1 else None
         base = self.library_name(alias, depth + 1) if alias else ""
-        return library.canonical(base + spelled[len(root.value) :]) if base else ""
+        return models.canonical(base + spelled[len(root.value) :]) if base else ""
 
     def unbound(self, module: Module, name: str) -> Values:
         """A name that the file never assigns: an import or a builtin."""
@@ -54,7 +56,7 @@ class Names:
             return known
         found = self.imported(module, name)
         if not found and (predefined := _predefined(name)):
-            found = library.named(predefined)
+            found = from_library(predefined)
         if not self._open and found.surely(Kind.LIBRARY):
             self._libraries[module, name] = found
         return found or UNKNOWN
@@ -68,7 +70,7 @@ class Names:
             root, dot, rest = spelled.partition(".")
             if found is None and (known := _predefined(root)):
                 found = known + dot + rest
-            self._library_names[key] = library.canonical(found or "")
+            self._library_names[key] = models.canonical(found or "")
         return self._library_names[key]
 
     def _exported(self, module: Module, spelled: str, depth: int) -> str | None:
@@ -90,7 +92,7 @@ class Names:
                 origin = self._project.module(path)
                 if origin and (found := self._exported(origin, spelled, depth + 1)) is not None:
                     return found
-            elif root.endswith(_STAR_EXPORTS.get(star.module, ())):
+            elif models.is_star_export(star.module, root):
                 return f"{star.module}.{spelled}"
         return None
 
@@ -133,8 +135,8 @@ class Names:
                 if (origin := self._project.module(path)) and (found := self.lookup(origin, name)):
                     return found
                 self._lacking.add((path, name))
-            elif name.endswith(_STAR_EXPORTS.get(star.module, ())):
-                return library.named(f"{star.module}.{name}")
+            elif models.is_star_export(star.module, name):
+                return from_library(f"{star.module}.{name}")
         return NOTHING
 
     def _target(self, module: Module, statement: Import) -> Values:
@@ -142,10 +144,10 @@ class Names:
         is_whole_module = f"{statement.module}.".startswith(f"{statement.target}.")
         if path and is_whole_module:
             top = self._project.index.resolve(module.path, statement.target)
-            return just(Value(Kind.MODULE, name=top)) if top else library.named(statement.target)
+            return just(Value(Kind.MODULE, name=top)) if top else from_library(statement.target)
         if path and (found := self.member(path, statement.target.rpartition(".")[2])):
             return found
-        return library.named(statement.target)
+        return from_library(statement.target)
 
 
 def _is_defined(module: Module, name: str) -> bool:
@@ -154,4 +156,4 @@ def _is_defined(module: Module, name: str) -> bool:
 
 def _predefined(name: str) -> str:
     is_builtin = not name.startswith("_") and (hasattr(builtins, name) or name == "xrange")
-    return library.CONVENTIONAL_NAMES.get(name) or (name if is_builtin else "")
+    return models.usual_meaning(name) or (name if is_builtin else "")

@@ -26,8 +26,7 @@ OPERATORS = {
     "BitXor": "^",
 }
 _SIZE = Interval(0, 2**31)
-_MATH_FLOATS = ("sqrt", "exp", "log", "log2", "log10", "sin", "cos", "tan", "tanh", "hypot", "pow")
-_COUNTS = ("len", "ord", ".size", ".ndim", ".numel", ".index", ".count", ".width", ".height")
+_COUNTS = ("ord", ".index", ".count")
 _DEEPEST = 40
 
 
@@ -67,9 +66,10 @@ class Numbers:
             return found
         is_power = type(getattr(value.node, "operator", None)) in (cst.Power, cst.PowerAssign)
         if is_power or (value.name.startswith("math.") and value.kind is Kind.FLOAT):
-            return Number(dtype) if value.short_name in _MATH_FLOATS else None
+            return Number(dtype) if value.model.dtype else None
         source = value.source
-        if value.name in _COUNTS or (source and source.name in (".shape", ".size")):
+        is_measure = any(e and e.model.operation == "measure" for e in (value, source))
+        if is_measure or value.name in _COUNTS:
             return Number(dtype, _SIZE)
         if source and source.kind is Kind.RANGE and source.call:
             return Number(dtype, self.counted(syntax.positional(source.call), source.frame))

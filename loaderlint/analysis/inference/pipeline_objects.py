@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from ast import literal_eval
+
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import syntax
 from loaderlint.analysis.inference.calls import Calls
 from loaderlint.analysis.inference.classes import Classes
@@ -22,19 +25,7 @@ from loaderlint.analysis.inference.values import (
 )
 from loaderlint.source.tree import once_per_node, place_of
 
-POSITIONS = (
-    *("dataset", "batch_size", "shuffle", "sampler", "batch_sampler", "num_workers"),
-    *("collate_fn", "pin_memory", "drop_last", "timeout", "worker_init_fn"),
-    *("multiprocessing_context", "generator"),
-)
-_DEFAULTS = {
-    "batch_size": constant(1),
-    "num_workers": constant(0),
-    "timeout": constant(0),
-    **dict.fromkeys(("shuffle", "pin_memory", "drop_last", "persistent_workers"), constant(False)),
-}
-_VIEWS = ("torch.utils.data.Subset", "torch.utils.data.random_split")
-_UNIONS = ("torch.utils.data.ConcatDataset", "torch.utils.data.ChainDataset")
+_STOCK = "torch.utils.data.DataLoader"
 
 
 class PipelineObjects:
@@ -62,21 +53,21 @@ class PipelineObjects:
             return UNKNOWN
         if name == "num_workers" and (threads := self._has_thread_workers(loader)) is not False:
             return constant(0) if threads else UNKNOWN
-        is_stock = loader.name.startswith(("torch.", "torchdata.")) or loader.owner is not None
-        positions = POSITIONS if is_stock else POSITIONS[: 3 if "geometric" in loader.name else 1]
-        position = positions.index(name) if name in positions else None
+        stock = models.function(_STOCK)
+        position = (stock if loader.owner else loader.model).position(name)
         found = self._calls.keyword(call, name, position, frame)
-        return found if found is not None else _DEFAULTS.get(name, NONE)
+        if found is not None:
+            return found
+        return constant(literal_eval(default)) if (default := stock.default(name)) else NONE
 
     def wrapped(self, dataset: Value) -> Values:
         """What a `Subset`, a split or a `ConcatDataset` draws from. Empty for other values."""
-        if dataset.call is None or dataset.name not in (*_VIEWS, *_UNIONS):
+        parameter = dataset.model.parameters
+        if dataset.call is None or dataset.model.memory != "view" or "dataset" not in parameter:
             return NOTHING
-        inner = syntax.argument(
-            dataset.call, "dataset" if dataset.name in _VIEWS else "datasets", 0
-        )
+        inner = syntax.argument(dataset.call, parameter, 0)
         found = self._values.of(inner, dataset.frame) if inner else UNKNOWN
-        return found if dataset.name in _VIEWS else self._containers.elements(found)
+        return found if parameter == "dataset" else self._containers.elements(found)
 
     def unwrapped(self, datasets: Values, depth: int = 0) -> Values:
         return Values.union(
@@ -87,8 +78,8 @@ class PipelineObjects:
         )
 
     def _has_thread_workers(self, loader: Value) -> bool | None:
-        """MONAI's workers may be threads, which copy nothing and so count as no workers."""
-        if loader.short_name != "ThreadDataLoader" and not loader.instance_of:
+        """Some loaders' workers may be threads, which copy nothing and so count as no workers."""
+        if "use_thread_workers" not in loader.model.parameters and not loader.instance_of:
             return False
         given = self.argument(loader, "use_thread_workers")
         return False if loader.instance_of and not given.known else given.truth

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import syntax
-from loaderlint.analysis.inference import library
 from loaderlint.analysis.inference.calls import Calls
 from loaderlint.analysis.inference.classes import Classes
 from loaderlint.analysis.inference.containers import Containers
@@ -21,13 +21,9 @@ from loaderlint.analysis.inference.values import (
     constant,
     just,
 )
+from loaderlint.models.schema import Model
 from loaderlint.project.project import Vocabulary
 
-PROGRESS_BARS = frozenset({"tqdm.tqdm", "tqdm.tqdm_notebook", "rich.progress.track"})
-_UNCHANGED = frozenset({*PROGRESS_BARS, "contextlib.closing"})
-_COPIES = frozenset({"copy.copy", "copy.deepcopy"})
-_PREPARING_METHODS = frozenset({"prepare", "prepare_data_loader", "setup_dataloaders"})
-_AMBIGUOUS = ("astype", "fit_transform")
 _DATA = (Kind.TENSOR, Kind.ARRAY, Kind.FRAME, Kind.SERIES, Kind.IMAGE)
 
 
@@ -95,17 +91,17 @@ class Results:
 
     def _library(self, name: str, call: cst.Call, frame: Frame | None) -> Values:
         values, containers = self._values, self._containers
-        given = syntax.positional(call)
+        given, model = syntax.positional(call), models.function(name)
         if name == "super":
             return self._super(call, frame)
-        if given and name in _UNCHANGED:
+        if given and model.operation == "wrap":
             return values.of(given[0], frame)
-        if given and name in _COPIES:
+        if given and model.operation == "convert" and model.returns is Kind.UNKNOWN:
             return Values(
                 Value(each.kind, call, frame, name, source=each) if each.kind in _DATA else each
                 for each in values.of(given[0], frame)
             )
-        if given and name in ("next", "random.choice"):
+        if given and model.operation == "pick":
             return containers.elements(values.of(given[0], frame))
         if name == "getattr" and len(given) > 1:
             key = values.of(given[1], frame).constant
@@ -121,11 +117,9 @@ class Results:
             parts = [values.of(each, frame).constant for each in given]
             if parts and all(isinstance(part, str) for part in parts):
                 return constant("/".join(map(str, parts)))
-        if name.endswith("model_selection.train_test_split"):
-            return just(Value(Kind.LIST, call, frame, "train_test_split"))
-        kind = library.result_kind(name)
-        if name == "numpy.where" and len(given) == 1:
-            kind = Kind.TUPLE
+        kind = _kind(model, call)
+        if kind is Kind.UNKNOWN and "." in name:
+            kind = Kind.OBJECT
         return UNKNOWN if kind is Kind.UNKNOWN else just(Value(kind, call, frame, name))
 
     def _super(self, call: cst.Call, frame: Frame | None) -> Values:
@@ -137,8 +131,8 @@ class Results:
 
     def _method(self, on: Value, method: str, call: cst.Call, frame: Frame | None) -> Values:
         values, containers = self._values, self._containers
-        given = syntax.positional(call)
-        if method in _PREPARING_METHODS and given and on.kind in (Kind.OBJECT, Kind.UNKNOWN):
+        given, model = syntax.positional(call), on.member(method)
+        if model.operation == "wrap" and given and on.kind in (Kind.OBJECT, Kind.UNKNOWN):
             if len(call.args) == 1:
                 return values.of(given[0], frame)
             return just(Value(Kind.TUPLE, call, frame, "arguments"))
@@ -156,23 +150,24 @@ class Results:
                 return Values.union([containers.item(on, key, fallback or UNKNOWN), absent])
         if method in ("to", "cuda", "cpu", "eval", "train") and on.instance_of:
             return just(on)
-        kind = library.method_kind(on.kind, method)
-        if on.kind is Kind.RNG and on.name.startswith("numpy.") and _draws_an_array(call):
-            kind = Kind.ARRAY
-        if method == "size" and on.kind in (Kind.TENSOR, Kind.UNKNOWN, Kind.BATCH):
-            kind = Kind.INT if call.args else Kind.TUPLE
+        kind = _kind(model, call)
+        if on.kind is Kind.RNG and kind is Kind.ARRAY and not _draws_an_array(model, call):
+            return UNKNOWN
         if kind is Kind.UNKNOWN:
             return UNKNOWN
         result = Value(kind, call, frame, f".{method}", source=on)
         # The method's name is good evidence, but other types may have one like it.
-        is_guess = on.kind in (Kind.UNKNOWN, Kind.OBJECT) and method in _AMBIGUOUS
+        is_guess = on.kind in (Kind.UNKNOWN, Kind.OBJECT) and models.is_hint(method)
         return Values([result, *UNKNOWN]) if is_guess else just(result)
 
 
-def _draws_an_array(call: cst.Call) -> bool:
-    """Whether a NumPy generator's method is given a size."""
-    takes_only_size = ("rand", "randn", "random", "random_sample", "standard_normal", "permutation")
-    if syntax.last_name(call) in takes_only_size:
+def _kind(model: Model, call: cst.Call) -> Kind:
+    return model.returns_given.get(len(call.args), model.returns)
+
+
+def _draws_an_array(model: Model, call: cst.Call) -> bool:
+    """Whether a generator's method is given a size. Without one it may give a Python number."""
+    if model.shape == "not scalar" or "*size" in model.parameters:
         return bool(call.args)
     is_shaped = any(type(each) is cst.Tuple for each in syntax.positional(call)[1:])
-    return is_shaped or syntax.argument(call, "size") is not None
+    return is_shaped or syntax.argument(call, "size", model.position("size")) is not None

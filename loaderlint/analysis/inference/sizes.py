@@ -6,20 +6,19 @@ from collections.abc import Hashable
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import bindings, syntax
-from loaderlint.analysis.inference import library
 from loaderlint.analysis.inference.evaluator import Evaluator
-from loaderlint.analysis.inference.layouts import ALLOCATORS, LIKES, Layouts, dimensions
+from loaderlint.analysis.inference.layouts import Layouts, dimensions
 from loaderlint.analysis.inference.uses import Uses
 from loaderlint.analysis.inference.values import Kind
 
 _FIXED_LENGTH = (Kind.ARRAY, Kind.TENSOR, Kind.STRING, Kind.TUPLE, Kind.RANGE)
-_COPIES = library.names("copy clone deepcopy")
-_CONVERSIONS = library.names("array asarray tensor as_tensor from_numpy")
-_CASTS = library.names("astype float double long numpy tolist")
-_HARMLESS_PACKAGES = ("numpy.", "torch.", "math.", "copy.", "random.", "cv2.")
-_HARMLESS_CALLS = library.names("len range enumerate zip min max int float sum abs list tuple")
-_HARMLESS_METHODS = library.DATA_METHODS - {"append", "extend"}
+_CONVERSIONS = models.member_names(lambda each: each.operation == "convert")
+_OF_ONE_TYPE = {"copy", "clone", "deepcopy"} | models.words(
+    lambda each: each.operation == "allocate" and each.shape == "same"
+)
+_HARMLESS_METHODS = models.common_methods() - models.member_names(lambda each: each.changes)
 _DEEPEST = 8
 
 
@@ -89,10 +88,10 @@ class Sizes:
         """A key that is equal for two arrays only if they have one dtype and rank."""
         made = _sure_origin(array)
         if isinstance(made, cst.Call) and depth < _DEEPEST:
-            name = syntax.last_name(made)
             is_plain = len(made.args) == bool(self._values.library_name(made))
-            if is_plain and name in (*LIKES, *_COPIES) and (model := self._shaped_by(made)[1]):
-                return self.model(model, None, depth + 1)
+            if is_plain and syntax.last_name(made) in _OF_ONE_TYPE:
+                if like := self._shaped_by(made)[1]:
+                    return self.model(like, None, depth + 1)
         return self.identity(array, at)
 
     def identity(self, node: cst.CSTNode, at: cst.CSTNode | None = None) -> Hashable:
@@ -119,19 +118,19 @@ class Sizes:
         self, made: cst.Call
     ) -> tuple[list[cst.BaseExpression], cst.BaseExpression | None]:
         """The sizes that a call is given, or the array whose shape it takes."""
-        package, _, name = self._values.library_name(made).rpartition(".")
-        if package in ("numpy", "torch") and name in ALLOCATORS:
-            listed = dimensions(made, package, name)
+        model = models.function(name := self._values.library_name(made))
+        if model.operation == "allocate" and model.shape == "given":
+            listed = dimensions(made, model)
             if len(listed) != 1 or type(syntax.parent(listed[0])) is cst.Element:
                 return listed, None
             may_be_shape = self._values.of(listed[0]).may_be(Kind.TUPLE, Kind.LIST)
             return ([] if may_be_shape else listed), shaped(listed[0])
         if any(syntax.argument(made, each) for each in ("shape", "ndmin")):
             return [], None
-        if package in ("numpy", "torch", "copy") and name in (*LIKES, *_COPIES, *_CONVERSIONS):
+        if model.shape == "same":
             return [], next(iter(syntax.positional(made)), None)
         on = syntax.receiver(made)
-        if on and not name and syntax.last_name(made) in (*_COPIES, *_CASTS):
+        if on and not name and syntax.last_name(made) in _CONVERSIONS:
             if not any(each.owner for each in self._values.of(on)):
                 return [], on
         return [], None
@@ -156,7 +155,7 @@ class Sizes:
         values = self._values
         if isinstance(node, cst.Call):
             if name := values.library_name(node):
-                return not (name.startswith(_HARMLESS_PACKAGES) or name in _HARMLESS_CALLS)
+                return not (models.library(name).is_pure or models.function(name).memory)
             is_method = syntax.receiver(node) and syntax.last_name(node) in _HARMLESS_METHODS
             return not is_method or values.of(node.func).may_be(Kind.FUNCTION)
         if isinstance(node, cst.Subscript):

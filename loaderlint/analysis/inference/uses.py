@@ -6,10 +6,12 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.inference.classes import Classes
+from loaderlint.analysis.inference.values import Kind
 
-_RESHAPING = frozenset({"resize", "resize_", "squeeze_", "unsqueeze_", "t_", "transpose_", "set_"})
+_RESHAPING = models.member_names(lambda each: each.changes == "shape", Kind.ARRAY, Kind.TENSOR)
 
 
 class Uses:

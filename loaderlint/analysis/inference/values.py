@@ -4,56 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import IntEnum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis.syntax import Function
+from loaderlint.models.kinds import Kind as Kind
+from loaderlint.models.schema import Model
 
 _MOST_ALTERNATIVES = 24
 _LONGEST_LITERAL = 4096
-
-
-class Kind(IntEnum):
-    UNKNOWN = auto()
-    NONE = auto()
-    BOOL = auto()
-    INT = auto()
-    FLOAT = auto()
-    STRING = auto()
-    PATH = auto()
-    LIST = auto()
-    TUPLE = auto()
-    SET = auto()
-    DICT = auto()
-    RANGE = auto()
-    ITERATOR = auto()
-    """Also generators, and the views of a dict."""
-    TENSOR = auto()
-    ARRAY = auto()
-    """A NumPy array, or one of its scalars."""
-    FRAME = auto()
-    SERIES = auto()
-    IMAGE = auto()
-    FILE = auto()
-    HDF5 = auto()
-    """An HDF5 file, group or table that has not been read."""
-    RNG = auto()
-    LOADER = auto()
-    DATASET = auto()
-    SAMPLER = auto()
-    BATCH = auto()
-    """What a loader yields, or a part of it."""
-    OBJECT = auto()
-    """Any other instance, of a project class or from a library call."""
-    LIBRARY = auto()
-    """A module, class or function from outside the project. Builtins have a bare name."""
-    MODULE = auto()
-    CLASS = auto()
-    FUNCTION = auto()
-    METHOD = auto()
-    """An attribute, `name`, of `source`, whose code is not in the project."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -68,6 +30,8 @@ class Frame:
 
 
 class Value(NamedTuple):
+    """One thing that an expression may be."""
+
     kind: Kind
     node: cst.CSTNode | None = None
     """The expression that made it, where there is one."""
@@ -94,6 +58,25 @@ class Value(NamedTuple):
     @property
     def short_name(self) -> str:
         return self.name.rpartition(".")[2]
+
+    @property
+    def model(self) -> Model:
+        """The model of the library function, method or attribute that made it."""
+        if self.kind is Kind.LIBRARY:
+            return models.UNMODELLED
+        if self.source and self.name.startswith("."):
+            return self.source.member(self.name[1:], is_called=type(self.node) is not cst.Attribute)
+        return models.function(self.name)
+
+    @property
+    def opened(self) -> Value:
+        """For a group or array within a store, the store as it was opened. Else itself."""
+        is_part = self.kind is Kind.STORE and self.source and self.source.kind is Kind.STORE
+        return self.source.opened if is_part and self.source else self
+
+    def member(self, name: str, *, is_called: bool = True) -> Model:
+        """The model of one of its methods or attributes."""
+        return models.member(self.kind, name, self.opened.name, is_called=is_called)
 
 
 UNKNOWN_VALUE = Value(Kind.UNKNOWN)
@@ -168,10 +151,18 @@ _LITERAL_KINDS = {bool: Kind.BOOL, int: Kind.INT, float: Kind.FLOAT, str: Kind.S
 
 
 def just(value: Value) -> Values:
+    """This value and no other."""
     return Values((value,))
 
 
+@lru_cache(maxsize=4096)
+def from_library(name: str) -> Values:
+    """The library's module, class or function of this name."""
+    return just(Value(Kind.LIBRARY, name=models.canonical(name)))
+
+
 def constant(literal: object) -> Values:
+    """The value of a Python constant."""
     kind = _LITERAL_KINDS.get(type(literal))
     # Doubling a string, or squaring a number, line after line would take exponential memory.
     size = len(literal) if type(literal) is str else getattr(literal, "bit_length", int)()

@@ -7,17 +7,18 @@ from enum import Enum, auto
 
 import libcst as cst
 
-from loaderlint import MEDIA, Content, Context, Flow, carriers, naming, syntax
+from loaderlint import MEDIA, Content, Context, Flow, Kind, carriers, models, naming, syntax
 
-from .preloads import HDF5, Preload
+from .preloads import Preload
 
-_TEXT_TABLES = ("numpy.loadtxt", "numpy.genfromtxt", "pandas.read_csv", "pandas.read_json")
-_DUMPED_TABLES = ("pandas.read_hdf", "pandas.read_pickle")
-_PICKLES = ("pickle.", "joblib.", "dill.")
-_TENSOR_MAKERS = frozenset({"tensor", "Tensor", "FloatTensor", "as_tensor", "from_numpy"})
+_TENSOR_MAKERS = {
+    name.rpartition(".")[2]
+    for name in models.function_names(
+        lambda e: e.operation == "convert" and e.returns is Kind.TENSOR
+    )
+}
 _LEAST_IMAGE_SIDE = 16
 _WHOLE_USES = (cst.BinaryOperation, cst.AugAssign, cst.Element, cst.DictElement)
-_PHOTOS = ("PIL.", "cv2.", "matplotlib.", "torchvision.")
 
 
 class Weight(Enum):
@@ -26,7 +27,7 @@ class Weight(Enum):
     POSSIBLE = auto()
     """The samples are taken from it, but it may be small."""
     CERTAIN = auto()
-    """Every file of a corpus, or a whole HDF5 table."""
+    """Every file of a corpus, or a whole array of a store."""
 
 
 class Bulk:
@@ -45,9 +46,9 @@ class Bulk:
         if naming.mention(own if is_text else own | kept, naming.SIDE_DATA):
             return Weight.SLIGHT
         is_named_large = naming.mention(own | kept, naming.LARGE_DATA)
-        if self._samples_read_files(cls) and not (is_named_large and load.reader == HDF5):
+        if self._samples_read_files(cls) and not (is_named_large and load.stored_array):
             return Weight.SLIGHT
-        if load.reader == HDF5:
+        if load.stored_array:
             return Weight.CERTAIN
         if load.loops:
             return self._of_many(cls, load)
@@ -63,9 +64,9 @@ class Bulk:
             is_certain = False
         elif load.content is Content.TEXT:
             is_certain = self._is_binary(load)
-        elif load.content is Content.OBJECT or load.reader in _TEXT_TABLES:
+        elif load.content is Content.OBJECT or _is_text_table(load):
             is_files = is_listed or naming.mention(words, naming.FILES)
-            is_certain = is_files and load.reader.startswith((*_PICKLES, *_TEXT_TABLES))
+            is_certain = is_files and (load.is_in("pickle") or _is_text_table(load))
         else:
             is_certain = True
         if is_certain:
@@ -83,16 +84,16 @@ class Bulk:
             # A loop that picks lines apart mostly builds an index.
             is_lines = _is_read_whole(load) and type(syntax.parent(load.start.node)) is not cst.For
             return self._is_corpus(load) or (is_lines and self._tokenizes(cls, load))
-        if load.content is Content.OBJECT or load.reader in _DUMPED_TABLES:
+        if load.content is Content.OBJECT or load.is_in("pickle"):
             is_numeric = is_named_large or self._is_made_tensor(cls, load)
-            return is_numeric and load.reader.startswith((*_PICKLES, *_DUMPED_TABLES))
+            return is_numeric and load.is_in("pickle")
         if load.content is Content.IMAGE:
-            return not load.reader.startswith(_PHOTOS)
+            return load.model.formats != "image"
         # What goes through a scikit-learn scaler is a table, however it was stored.
         is_scaled = any(
             syntax.last_name(each) in ("transform", "fit_transform") for each in load.holders
         )
-        is_table = is_scaled or load.content is Content.TABLE or load.reader in _TEXT_TABLES
+        is_table = is_scaled or load.content is Content.TABLE or _is_text_table(load)
         return not is_table or any(map(_makes_images, load.holders))
 
     def _sampled_by(self, cls: cst.ClassDef, load: Preload) -> set[str]:
@@ -122,7 +123,7 @@ class Bulk:
     def _is_binary(self, load: Preload) -> bool:
         strings = (s for call in self._openings(load) for s in syntax.walk(call, cst.SimpleString))
         is_opened_so = any(each.raw_value == "rb" for each in strings)
-        return is_opened_so or load.reader in (".read_bytes", "torchvision.io.read_file")
+        return is_opened_so or load.is_in("bytes")
 
     def _openings(self, load: Preload) -> list[cst.Call]:
         files = self._ctx.values.of(load.source, load.start.route.frame) if load.source else ()
@@ -145,6 +146,10 @@ class Bulk:
         )
 
 
+def _is_text_table(load: Preload) -> bool:
+    return load.content in (Content.ARRAY, Content.TABLE) and load.is_in("text")
+
+
 def _is_read_whole(load: Preload) -> bool:
     return load.reader in (".read", ".read_text", ".readlines", ".__iter__")
 
@@ -161,11 +166,11 @@ def _own_words(load: Preload) -> set[str]:
     """What the table's key, or else the file's name, calls the data."""
     node = load.start.node
     picked = syntax.parent(node)
-    keyed = load.source if load.reader == HDF5 else None
+    keyed = load.source if load.stored_array else None
     if type(picked) is cst.Subscript:
         keyed = keyed or picked.slice[0]
     keys = syntax.walk(keyed, cst.SimpleString) if keyed else []
-    if keys or load.reader == HDF5:
+    if keys or load.stored_array:
         return naming.words(*keys)
     variable = syntax.last_name(load.source) if load.source and not load.loops else ""
     names = (os.path.basename(each.spelled) for each in load.files)

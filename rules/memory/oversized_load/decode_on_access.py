@@ -21,7 +21,7 @@ from ... import _moved_code
 from ..._reasons import forbid
 from ..._sample_index import is_one_position
 from .lasting_writes import require_no_lasting_write
-from .preloads import HDF5, Preload
+from .preloads import Preload
 from .repeatable import require_repeatable
 
 
@@ -41,8 +41,10 @@ def decode_on_access(ctx: Context, cls: cst.ClassDef, load: Preload, at: cst.CST
     method = syntax.enclosing_function(at)
     name, *others = dict.fromkeys(each.name for each in load.kept)
     require(name and not others, "the data is not kept in one attribute")
-    is_file = load.reader not in (HDF5, "numpy.frombuffer") and not _reads_stream(load, at)
-    require(is_file, "it reads from an open file, which is closed by the time a sample is taken")
+    is_open = load.stored_array or load.reader == "numpy.frombuffer" or _reads_stream(load, at)
+    require(
+        not is_open, "it reads from an open file, which is closed by the time a sample is taken"
+    )
     if type(at) is not cst.Call or method is None or syntax.owner_class(method) is not cls:
         raise Withheld(f"the list is not built in a method of `{cls.name.value}`")
     uses = ctx.attributes.of(cls, name)

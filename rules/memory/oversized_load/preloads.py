@@ -11,6 +11,7 @@ import libcst as cst
 
 from loaderlint import (
     MAPS,
+    MEDIA,
     Content,
     Context,
     DataFile,
@@ -18,33 +19,33 @@ from loaderlint import (
     Held,
     Kept,
     Kind,
+    Model,
     Route,
     bindings,
     carriers,
     chain,
+    models,
     naming,
     place_of,
     reads,
     syntax,
 )
 
-HDF5 = "h5py"
-_CAPTURE = "cv2.VideoCapture.read"
 _FOLDER_LOADER = "torchvision.datasets.folder.default_loader"
+_STREAMING = models.member_names(lambda each: each.reads and each.reads.content in MEDIA)
 _MAY_READ_CORPUS = re.compile(r"corp|tokeni[sz]|\.encode\(")
 _SHORT_LIST = 16
-_POSITION_OF_DATA = {
-    **dict.fromkeys(("torchaudio.load", "librosa.load", "librosa.core.load", "soundfile.read"), 0),
-    **dict.fromkeys(("torchvision.io.read_video", "nrrd.read", "medpy.io.load"), 0),
-    **dict.fromkeys(("scipy.io.wavfile.read", _CAPTURE), 1),
-}
 _CHOICES_OF_DATA = naming.words_in("train training test val valid eval split")
 
 
 class Preload(NamedTuple):
+    """A read in a dataset's constructor whose result the dataset keeps."""
+
     content: Content
     reader: str
-    """`numpy.load`, or `HDF5`."""
+    """`numpy.load`, or `.read` for a method. Empty for an array of a store."""
+    model: Model
+    """That of the reader, or of the call that opened the store."""
     source: cst.CSTNode | None
     steps: list[Held]
     """The read, then each call that leads to it from the constructor."""
@@ -55,6 +56,14 @@ class Preload(NamedTuple):
     kept: list[Kept]
     """Where it ends up. If samples are taken from some of these places, only those."""
     files: list[DataFile]
+
+    @property
+    def stored_array(self) -> str:
+        """What it is called if it is an array of a store, such as `HDF5 table`."""
+        return self.model.opens.noun if self.model.opens and not self.reader else ""
+
+    def is_in(self, file_format: str) -> bool:
+        return file_format in self.model.formats.split()
 
     @property
     def start(self) -> Held:
@@ -74,6 +83,7 @@ class Preload(NamedTuple):
 class _Candidate(NamedTuple):
     content: Content
     reader: str
+    model: Model
     source: cst.CSTNode | None
     node: cst.CSTNode
 
@@ -100,32 +110,39 @@ class Preloads:
         yield from filter(None, (self._called(call, route) for call in calls))
         if _MAY_READ_CORPUS.search(place_of(function).tree.block.text):
             kinds: tuple[type[cst.For | cst.CompFor], ...] = (cst.For, cst.CompFor)
+            lines = models.member(Kind.FILE, "readlines")
             for loop in syntax.walk_own(function, *kinds):
                 if values.of(loop.iter, route.frame).seems(Kind.FILE):
-                    yield _Candidate(Content.TEXT, ".__iter__", loop.iter, loop.iter)
+                    yield _Candidate(Content.TEXT, ".__iter__", lines, loop.iter, loop.iter)
         for node in (
             *calls,
             *syntax.walk_own(function, cst.Subscript),
             *syntax.attributes_named(function, "value"),
         ):
-            if table := reads.copied_table(node, route.frame, values):
-                yield _Candidate(Content.ARRAY, HDF5, table, node)
+            if whole := reads.whole_array(node, route.frame, values):
+                yield _Candidate(Content.ARRAY, "", whole.store, whole.array, node)
 
     def _called(self, call: cst.Call, route: Route) -> _Candidate | None:
         values, name, on = self._ctx.values, syntax.last_name(call), syntax.receiver(call)
-        if waiting := reads.on_request(reader := values.library_name(call)):
-            return _Candidate(waiting.content, reader, syntax.argument(call, "", 0), call)
+        first = syntax.argument(call, "", 0)
+        model = models.function(reader := values.library_name(call))
+        if model.defers:
+            return _Candidate(model.defers.content, reader, model, first, call)
         if syntax.dotted(call.func) == "self.loader" and self._is_folder_of_images(route):
-            return _Candidate(Content.IMAGE, _FOLDER_LOADER, syntax.argument(call, "", 0), call)
+            model = models.function(_FOLDER_LOADER)
+            return _Candidate(Content.IMAGE, _FOLDER_LOADER, model, first, call)
         if read := reads.mapped_reader(call, values) or reads.read_by(call, route.frame, values):
             is_repeated = read.is_media and any(_loops_around(chain(call, route)))
             is_data = read.content is not Content.MODEL and (read.is_whole or is_repeated)
-            return _Candidate(read.content, read.name, read.source, call) if is_data else None
+            found = _Candidate(read.content, read.name, read.model, read.source, call)
+            return found if is_data else None
         if name == "frombuffer" and syntax.enclosing_loops(call):
-            return _Candidate(Content.ARRAY, "numpy.frombuffer", syntax.argument(call, "", 0), call)
-        for each in values.of(on, route.frame) if on and name == "read" else ():
-            if each.name == "cv2.VideoCapture" and each.call and syntax.enclosing_loops(call):
-                return _Candidate(Content.VIDEO, _CAPTURE, syntax.argument(each.call, "", 0), call)
+            return _Candidate(Content.ARRAY, "numpy.frombuffer", model, first, call)
+        for each in values.of(on, route.frame) if on and name in _STREAMING else ():
+            model = each.member(name)
+            if model.reads and model.reads.content in MEDIA and syntax.enclosing_loops(call):
+                path = syntax.argument(each.call, "", 0) if each.call else None
+                return _Candidate(model.reads.content, f"{each.name}.{name}", model, path, call)
         return None
 
     def _is_folder_of_images(self, route: Route) -> bool:
@@ -133,11 +150,12 @@ class Preloads:
         return any(base.endswith((".ImageFolder", ".DatasetFolder")) for base in bases)
 
     def _preload(self, cls: cst.ClassDef, candidate: _Candidate, route: Route) -> Preload | None:
-        content, reader, source, node = candidate
+        content, reader, model, source, node = candidate
         steps = chain(node, route)
         loops = list(_loops_around(steps))
         is_mapped = syntax.last_name(node) in MAPS
-        start = Held(node, route, None if is_mapped else _POSITION_OF_DATA.get(reader), is_mapped)
+        position = model.reads.position if model.reads and not is_mapped else None
+        start = Held(node, route, position, is_mapped)
         follow = partial(
             Flow,
             self._ctx.values,
@@ -147,8 +165,8 @@ class Preloads:
         )
         flow = follow(start)
         kept = flow.kept
-        if waiting := reads.on_request(reader):
-            asked = (each for each in flow.holders if waiting.is_asked_by(each.node))
+        if model.defers:
+            asked = (each for each in flow.holders if reads.asks_for_data(each.node, model.defers))
             kept = [k for each in asked for k in follow(each).kept]
         kept = [
             k for k in kept if (k.is_gathered or not loops) and not self._ctx.stored.is_dropped(k)
@@ -158,18 +176,20 @@ class Preloads:
         sampled = [each for each in kept if self._ctx.stored.is_sampled(cls, each.name)]
         main = [k for k in sampled if not naming.mention(naming.words_in(k.name), naming.SIDE_DATA)]
         # A capture's innermost loop goes over the frames of one file.
-        long = [loop for loop in loops[reader == _CAPTURE :] if not self._is_short(loop)]
+        is_capture = bool(model.reads and model.reads.is_partial and content in MEDIA)
+        long = [loop for loop in loops[is_capture:] if not self._is_short(loop)]
         files = self._ctx.files.named_by(source, route.frame, cls) if source else []
         kept = main or sampled or kept
-        return Preload(content, reader, source, steps, long, flow.nodes, kept, files)
+        return Preload(content, reader, model, source, steps, long, flow.nodes, kept, files)
 
     def _is_unread(self, cls: cst.ClassDef, load: Preload) -> bool:
-        """Nothing is read from an `.npz` archive until a member is asked for."""
+        """Nothing is read from an archive, such as an `.npz`, until a member is asked for."""
         is_used = any(type(each) in (cst.Subscript, cst.Call) for each in load.holders[1:])
-        if load.reader != "numpy.load" or is_used:
+        suffix = load.model.reads.archive if load.model.reads else ""
+        if not suffix or is_used:
             return False
         uses = (use for k in load.kept for use in self._ctx.stored.sample_reads(cls, k.name))
-        return any(each.suffix == ".npz" for each in load.files) or any(
+        return any(each.suffix == suffix for each in load.files) or any(
             self._ctx.values.of(key, use.route.frame).seems(Kind.STRING)
             for use in uses
             if not load.loops

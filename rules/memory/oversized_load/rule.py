@@ -8,7 +8,7 @@ from loaderlint import Content, Context, Finding, Rule, Severity, Withheld, atte
 from .bulk import Bulk, Weight
 from .decode_on_access import decode_on_access
 from .map_file import map_file
-from .preloads import HDF5, Preload, Preloads
+from .preloads import Preload, Preloads
 
 
 class OversizedLoad(Rule):
@@ -120,7 +120,7 @@ def _severity(ctx: Context, cls: cst.ClassDef, load: Preload) -> Severity | None
     weight = Bulk(ctx).weight(cls, load)
     if _largest(load) > ctx.settings.max_load_size:
         # The size of an archive says nothing of the labels within it.
-        is_member = load.reader == HDF5 or any(each.suffix == ".npz" for each in load.files)
+        is_member = load.stored_array or any(each.suffix == ".npz" for each in load.files)
         return None if is_member and weight is Weight.SLIGHT else Severity.WARNING
     is_known_small = any(each.size is not None for each in load.files) and not load.loop
     if is_known_small or weight is Weight.SLIGHT:
@@ -141,13 +141,13 @@ def _finding(
     if (size := _largest(load)) > ctx.settings.max_load_size:
         name = os.path.basename(next(each.path for each in load.files if each.size == size))
         what = f"`{name}` ({size / 2**20:,.0f} MiB)"
-        what = f"a whole table of {what}" if load.reader == HDF5 else f"all of {what}"
+        what = f"a whole table of {what}" if load.stored_array else f"all of {what}"
     elif load.loop:
         noun = {Content.IMAGE: "image", Content.AUDIO: "recording", Content.VIDEO: "video"}
-        is_array = load.reader in (HDF5, "numpy.frombuffer")
+        is_array = load.stored_array or load.reader == "numpy.frombuffer"
         what = f"every {noun.get(load.content, 'array' if is_array else 'file')}"
-    elif load.source and load.reader == HDF5:
-        what = f"the whole HDF5 table {syntax.quote(load.source)}"
+    elif load.source and load.stored_array:
+        what = f"the whole {load.stored_array} {syntax.quote(load.source)}"
     else:
         noun = {Content.VIDEO: "video", Content.TEXT: "corpus"}
         what = f"the whole {noun.get(load.content, 'file')}"
@@ -179,7 +179,7 @@ def _finding(
 
 
 def _remedy(load: Preload) -> str:
-    if load.reader == HDF5:
+    if load.stored_array:
         return "open the file in each worker and read one row for each sample"
     if load.loop and load.reader != "numpy.frombuffer":
         return "keep the paths and read each file in `__getitem__`, at some cost to every epoch"

@@ -20,7 +20,6 @@ from loaderlint import (
 from ... import _moved_code
 from ..._reasons import forbid
 from ..._sample_index import is_one_position
-from ...memory.oversized_load.preloads import HDF5
 from . import sharing
 from .reloads import Reload
 
@@ -28,7 +27,6 @@ _HASHABLE = (Kind.STRING, Kind.PATH, Kind.INT, Kind.FLOAT, Kind.BOOL, Kind.NONE,
 _UNHASHABLE = (Kind.LIST, Kind.DICT, Kind.SET, Kind.ARRAY, Kind.TENSOR, Kind.FRAME, Kind.SERIES)
 _SCALAR_OPTIONS = ("map_location", "device", "encoding", "sr", "orig_freq", "new_freq")
 _PARSERS = ("loads", "safe_load", "split", "splitlines", "convert")
-_LAZY = ("PIL.Image.open", "nibabel.load", "torchvision.io.VideoReader")
 _MOST_KEPT = 8
 
 
@@ -118,8 +116,7 @@ def _key_conditions(ctx: Context, keys: list[cst.CSTNode], route: Route) -> list
     conditions = []
     for key in keys:
         found, quoted = ctx.value(key, route.frame), syntax.quote(key)
-        is_open = found.may_be(Kind.FILE, Kind.HDF5)
-        is_open |= any(each.name in ("numpy.load", "zipfile.ZipFile") for each in found)
+        is_open = found.may_be(Kind.FILE, Kind.STORE) or any(each.model.opens for each in found)
         require(not is_open, f"{quoted} is an open file that is not used for this load alone")
         is_object = any(each.instance_of for each in found)
         require(not found.may_be(*_UNHASHABLE) and not is_object, f"{quoted} cannot key a cache")
@@ -144,11 +141,11 @@ def _file_conditions(
     whole = next((each.name for each in reads if each.is_whole), "")
     for read in reads:
         if read.source:
-            reader = HDF5 if read.name == "h5py.File" else whole or read.name
+            reader = read.name if read.model.returns is Kind.STORE else whole or read.name
             writer = ctx.file_writes.after(start, reader, read.source, route.frame)
             forbid(writer, "may change the file once it is cached")
     read = next((each for each in reads if each.call is load), None)
-    is_lazy = read is not None and read.name in _LAZY
+    is_lazy = read and read.model.reads and read.model.reads.keeps_open
     require(not is_lazy, "the result keeps the file open, to read it later")
     if not (read and read.source and read.name == "numpy.load"):
         return []

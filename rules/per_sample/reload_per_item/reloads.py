@@ -15,6 +15,7 @@ from loaderlint import (
     bindings,
     chain,
     guards,
+    models,
     naming,
     reads,
     syntax,
@@ -23,10 +24,11 @@ from loaderlint import (
 _RESAMPLERS = frozenset({"torchaudio.transforms.Resample", "julius.ResampleFrac"})
 _PURE = frozenset(
     {
-        *("join", "str", "int", "Path", "format", "open", "File", "ZipFile", "dirname", "abspath"),
+        *("join", "str", "int", "Path", "format", "open", "dirname", "abspath"),
         *("expanduser", "joinpath", "with_suffix", "replace", "resolve", "fspath", "device"),
     }
 )
+_STORE_MEMBERS = models.member_names(lambda e: e.reads and e.reads.content is Content.ARRAY)
 _SCANS = ("list", "enumerate", "islice")
 _LIVE = ("/proc/", "/sys/", "/dev/urandom", "/dev/random", "/dev/stdin")
 _DEEPEST = 12
@@ -35,7 +37,7 @@ _DEEPEST = 12
 class Reload(NamedTuple):
     node: cst.BaseExpression
     noun: str
-    """`file`, `archive member`, `HDF5 table`, `model`, `tokenizer` or `resampler`."""
+    """`file`, `archive member`, `model`, `tokenizer`, `resampler`, or a store's noun."""
     is_certain: bool = True
     """False where it may be needed for only a few samples."""
     is_cacheable: bool = True
@@ -51,9 +53,9 @@ class Reloads:
         if isinstance(node, cst.Subscript):
             found = self._member(node, route)
         if found is None:
-            table = reads.copied_table(node, route.frame, self._ctx.values)
-            if table is not None and self._is_fixed(table, route):
-                found = Reload(node, "HDF5 table")
+            whole = reads.whole_array(node, route.frame, self._ctx.values)
+            if whole and whole.store.opens and self._is_fixed(whole.array, route):
+                found = Reload(node, whole.store.opens.noun)
         return found if found and self._runs_for_each_sample(node, route) else None
 
     def _call(self, call: cst.Call, route: Route) -> Reload | None:
@@ -112,9 +114,9 @@ class Reloads:
 
     def _is_partly_read(self, read: reads.Read, route: Route) -> bool:
         """Readers that wait to be asked: `.npz` archives, and volumes that are sliced on disk."""
-        if read.name == "nibabel.load":
-            return bool(syntax.attributes_named(read.call, "dataobj"))
-        return read.name == "numpy.load" and bool(self._members(read.call, route))
+        if (defers := read.model.defers) and defers.sliced_through:
+            return bool(syntax.attributes_named(read.call, defers.sliced_through))
+        return bool(read.model.opens) and bool(self._members(read.call, route))
 
     def _members(self, load: cst.Call, route: Route) -> list[cst.Subscript]:
         uses = _uses(load)
@@ -171,8 +173,9 @@ class Reloads:
         )
 
     def _is_pure(self, call: cst.Call) -> bool:
-        is_load = self._ctx.values.library_name(call) == "numpy.load"
-        return is_load or syntax.last_name(call) in _PURE
+        name = syntax.last_name(call)
+        opens = models.function(self._ctx.values.library_name(call)).opens
+        return bool(opens) or name in _PURE or name in _STORE_MEMBERS
 
     def _is_fixed_state(self, node: cst.Attribute, route: Route) -> bool:
         classes = self._ctx.classes

@@ -4,15 +4,22 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Content, Context, Held, bindings, carriers, reads_of, require, syntax
+from loaderlint import (
+    Content,
+    Context,
+    Held,
+    Kind,
+    bindings,
+    carriers,
+    models,
+    reads_of,
+    require,
+    syntax,
+)
 
 from ..._reasons import forbid
 from .reloads import Reload
 
-_OF_SCALARS = ("pandas.read_csv", "pandas.read_table", "pandas.read_excel")
-_OF_TENSORS = ("torch.", "torchaudio.", "torchvision.", "safetensors.torch.")
-_OF_CONTAINERS = ("torch.", "scipy.io.", "mat73.", "hdf5storage.", "safetensors.", "trimesh.")
-_NOT_RANDOM = ("cv2.", "dlib.", "spacy.", "fasttext.", "gensim.", "sentencepiece.", "tokenizers.")
 _MOST_ALIASES = 4
 _CHAINING = ("eval", "to", "cuda", "cpu", "half", "float")
 _ASKING = (
@@ -33,19 +40,21 @@ class Sharing(NamedTuple):
 def of(ctx: Context, reload: Reload, load: Held) -> Sharing:
     node = reload.node
     read = ctx.files.read_by(node, load.route.frame) if type(node) is cst.Call else None
-    name = read.name if read else ""
+    model = read.model if read else models.UNMODELLED
+    is_torch = bool(model.reads and model.reads.gives_torch)
+    is_frame = model.returns is Kind.FRAME
     if reload.noun in ("model", "tokenizer", "resampler"):
         forbid(_other_than_asked(load.node), f"may change the {reload.noun}, which would be shared")
-        return Sharing([], draws=reload.noun == "model" and not name.startswith(_NOT_RANDOM))
+        return Sharing([], draws=reload.noun == "model" and is_torch)
 
-    is_text = read is not None and read.content is Content.TEXT and name.startswith(".")
+    is_text = read is not None and read.content is Content.TEXT and read.name.startswith(".")
     is_parsed = syntax.last_name(load.node) in ("loads", "safe_load")
     is_parsed |= read is not None and read.content is Content.OBJECT
     is_pickled = any(
         syntax.argument(call, "allow_pickle") for call in syntax.walk(load.node, cst.Call)
     )
-    has_objects = name.startswith("pandas.") and name not in _OF_SCALARS
-    is_nested = is_parsed or is_pickled or has_objects or name.startswith(_OF_CONTAINERS)
+    is_nested = is_parsed or is_pickled or bool(model.reads and model.reads.is_nested)
+    has_objects = is_frame and is_nested
     forbid(ctx.writes.write_to(load, is_nested=is_nested), "changes what would be cached")
     if (
         is_text
@@ -61,15 +70,15 @@ def of(ctx: Context, reload: Reload, load: Held) -> Sharing:
         parts = [load.node]
     for part in parts:
         is_whole = type(part) is not cst.Subscript or part is load.node
-        is_frame = is_whole and name.startswith("pandas.")
         require(
-            not is_frame, "the frame is handed on, and a copy would store its columns otherwise"
+            not (is_frame and is_whole),
+            "the frame is handed on, and a copy would store its columns otherwise",
         )
         require(
             not (has_objects or (is_parsed and is_whole)),
             f"{syntax.quote(part)} is handed on, and a copy of it would cost as much as the load",
         )
-    if not name.startswith(_OF_TENSORS) or not parts or load.node in parts:
+    if not is_torch or not parts or load.node in parts:
         return Sharing(parts)
     return Sharing(parts, True, tuple(f"{syntax.quote(each)} is a tensor" for each in parts))
 

@@ -7,17 +7,15 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Content, Context, Flow, Held, Kept, Kind, Read, Route, chain, syntax
+from loaderlint import Context, Flow, Held, Kept, Kind, Read, Route, chain, syntax
 
-_WITHOUT_OFFSET = frozenset(
-    {"h5py.File", "tables.open_file", "pandas.HDFStore", "netCDF4.Dataset"}
-    | {"lmdb.open", "lmdb.Environment", "openslide.OpenSlide", "sqlite3.connect"}
-)
 _WRAPPING = frozenset({"begin", "cursor", "reader", "DictReader", "iter", "TextIOWrapper"})
 _POSITIONLESS = frozenset({"fileno", "name", "filename", "close", "closed", "write", "flush"})
 
 
 class Handle(NamedTuple):
+    """An open file that a dataset keeps."""
+
     opened: Read
     steps: list[Held]
     """The call that opens it, then each call that leads there from the constructor."""
@@ -29,7 +27,7 @@ class Handle(NamedTuple):
     @property
     def has_offset(self) -> bool:
         """Whether reading moves a position that forked processes share."""
-        return self.opened.name not in _WITHOUT_OFFSET
+        return not (self.opened.model.opens and self.opened.model.opens.survives_fork)
 
 
 class Handles:
@@ -40,7 +38,8 @@ class Handles:
         for route in self._ctx.reach.construction(cls):
             for call in syntax.walk_own(route.function, cst.Call):
                 read = self._ctx.files.read_by(call, route.frame)
-                if read and (read.content is Content.HANDLE or read.name == "numpy.load"):
+                opens = read.model.opens if read else None
+                if read and opens and not (opens.survives_fork and opens.survives_pickle):
                     if found := self._handle(cls, read, route):
                         yield found
 
@@ -60,7 +59,7 @@ class Handles:
         def carries(_: cst.CSTNode, result: cst.CSTNode) -> bool:
             if type(result) is cst.Call and syntax.last_name(result) in _WRAPPING:
                 return True
-            return read.name == "h5py.File" and self._is_table(result, route)
+            return read.model.returns is Kind.STORE and self._is_table(result, route)
 
         steps = chain(read.call, route)
         flow = Flow(
@@ -76,14 +75,14 @@ class Handles:
             for use in self._ctx.stored.sample_reads(cls, name)
             if _reads_from(use.node)
         ]
-        if read.name == "numpy.load" and not any(self._takes_member(use) for use in uses):
+        if read.model.reads and not any(self._takes_member(use) for use in uses):
             return None
         if is_closed or not uses or _asks_for_process(self._ctx.reach.sampling(cls)):
             return None
         return Handle(read, steps, kept, [use.node for use in uses])
 
     def _is_table(self, node: cst.CSTNode, route: Route) -> bool:
-        return self._ctx.values.of(node, route.frame).may_be(Kind.HDF5)
+        return self._ctx.values.of(node, route.frame).may_be(Kind.STORE)
 
     def _takes_member(self, use: Held) -> bool:
         above = syntax.parent(use.node)

@@ -27,7 +27,6 @@ class _PerProcess:
             self._opened[process] = self._open()
         return self._opened[process]
 '''
-_BY_NAME = ("h5py.File", "zipfile.ZipFile", "tarfile.open", "numpy.load", "decord.VideoReader")
 _SEEKS = frozenset({"seek", "set"})
 _SETTING_UP = re.compile(r"set_?[a-z]\w*|reconfigure|truncate|write\w*|create_\w+|require_\w+")
 _REMOVES = re.compile(r"\b(?:unlink|remove|rmtree|rename|replace_file|\w*Temporary\w+|mkstemp)\(")
@@ -79,12 +78,12 @@ def open_per_process(
 def _require_reopenable(ctx: Context, cls: cst.ClassDef, handle: Handle) -> None:
     """A second opening, at position zero, must give each sample what the first was to give."""
     opened = handle.opened
-    require(not opened.name.startswith("lmdb."), "LMDB must not be opened twice in one process")
+    opens = opened.model.opens
+    assert opens is not None
+    require(opens.reopens, f"{opens.noun} must not be opened twice in one process")
     if opened.source is None or ctx.value(opened.source).may_be(Kind.FILE, Kind.INT):
         raise Withheld("it is not opened by its path")
-    is_method = opened.name.startswith(".")
-    mode = syntax.argument(opened.call, "mode", 0 if is_method else 1)
-    if mode and opened.name not in ("numpy.load", "decord.VideoReader"):
+    if mode := opened.mode:
         modes = [str(each.literal) for each in ctx.value(mode)]
         is_read_only = all(each.startswith("r") and "+" not in each for each in modes)
         require(is_read_only, f"opening it again in the mode {syntax.quote(mode)} may change it")
@@ -100,7 +99,7 @@ def _require_reopenable(ctx: Context, cls: cst.ClassDef, handle: Handle) -> None
         if type(member) is cst.Attribute:
             sets_up = syntax.is_target(member) or _SETTING_UP.fullmatch(member.attr.value)
             require(not sets_up, f"{syntax.quote(member)} would not reach the workers' own files")
-    if opened.name in _BY_NAME:
+    if opens.is_keyed:
         is_placed = not any(_is_walked(use) for use in handle.uses)
     else:
         is_placed = all(_follows_a_seek(use, handle.uses) for use in handle.uses)

@@ -1,0 +1,12 @@
+"""MONAI."""
+
+from loaderlint.models.schema import Kind, Library, Model
+from loaderlint.models.torch import PIPELINE
+
+MONAI = Library(
+    "monai",
+    {
+        "**.ThreadDataLoader": Model(Kind.LOADER, parameters="dataset * use_thread_workers=False"),
+        **PIPELINE,
+    },
+)

@@ -1,0 +1,13 @@
+"""scikit-learn."""
+
+from loaderlint.models.schema import Kind, Library, Model, Type
+
+_ESTIMATOR = Type({"fit_transform": Model(Kind.ARRAY)}, hints="fit_transform")
+SKLEARN = Library(
+    "sklearn",
+    {
+        "model_selection.train_test_split": Model(Kind.LIST, operation="split"),
+        "datasets.make_*": Model(Kind.TUPLE, yields=Kind.ARRAY),
+    },
+    types=(_ESTIMATOR,),
+)

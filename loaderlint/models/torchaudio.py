@@ -1,0 +1,16 @@
+"""torchaudio."""
+
+from loaderlint.models.schema import Content, Kind, Library, Model, Reads, Writes
+
+TORCHAUDIO = Library(
+    "torchaudio",
+    {
+        "load": Model(
+            parameters="uri frame_offset",
+            formats="audio",
+            reads=Reads(Content.AUDIO, "frame_offset num_frames", position=0, gives_torch=True),
+        ),
+        "save": Model(formats="audio", writes=Writes()),
+        "datasets": {"[A-Z]* **.[A-Z]*": Model(Kind.DATASET)},
+    },
+)
