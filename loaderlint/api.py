@@ -3,15 +3,15 @@
 from loaderlint import models
 from loaderlint.analysis import bindings, guards, syntax
 from loaderlint.analysis.aliasing import carriers
-from loaderlint.analysis.aliasing.exposure import reads_of
+from loaderlint.analysis.aliasing.carriers import is_written
 from loaderlint.analysis.aliasing.overlap import Overlap
 from loaderlint.analysis.aliasing.views import View
 from loaderlint.analysis.batches.draws import FirstDraw
 from loaderlint.analysis.batches.listings import Listing, Purpose
 from loaderlint.analysis.batches.passes import Epochs, counts_epochs, named_for_training
-from loaderlint.analysis.dataflow.destinations import MAPS, Flow, Held, Kept, chain
-from loaderlint.analysis.dataflow.flow import Trail, Use, calls_into, is_written
-from loaderlint.analysis.dataflow.provenance import mentions_epoch
+from loaderlint.analysis.dataflow.flow import Extent, Flow, Store
+from loaderlint.analysis.dataflow.randomness import mentions_epoch
+from loaderlint.analysis.dataflow.uses import MAPS, Use, reads_of
 from loaderlint.analysis.files import naming, reads
 from loaderlint.analysis.files.data_files import DataFile
 from loaderlint.analysis.files.reads import MEDIA, Read
@@ -55,14 +55,13 @@ __all__ = [
     "DataFile",
     "Edit",
     "Epochs",
+    "Extent",
     "Finding",
     "FirstDraw",
     "Fix",
     "Flow",
     "Frame",
-    "Held",
     "Interval",
-    "Kept",
     "Kind",
     "Layout",
     "Layouts",
@@ -79,7 +78,7 @@ __all__ = [
     "Rule",
     "Severity",
     "Span",
-    "Trail",
+    "Store",
     "Use",
     "Value",
     "Values",
@@ -88,9 +87,7 @@ __all__ = [
     "WorkerUse",
     "attempt",
     "bindings",
-    "calls_into",
     "carriers",
-    "chain",
     "counts_epochs",
     "guards",
     "is_written",

@@ -48,8 +48,20 @@ def _is_indexed_by_integers(ctx: Context, cls: cst.ClassDef) -> bool:
     for loader in ctx.workers.loaders_over(cls):
         is_unbatched = ctx.loaders.argument(loader, "batch_size").surely(Kind.NONE)
         require(not is_unbatched or ctx.loaders.argument(loader, "sampler").surely(Kind.NONE), many)
-    for index in map(syntax.single_index, ctx.attributes.subscripts_of(cls)):
+    for index in map(syntax.single_index, _subscripts_of(ctx, cls)):
         is_plain = index is not None and not ctx.value(index).may_be(*_MANY)
         require(index and is_plain and not ctx.arrays.layout(index).rank, many)
-    texts = (module.document.masked for module in ctx.attributes.programs_with(cls))
+    texts = (module.document.masked for module in ctx.chains.programs_with(cls))
     return not ctx.classes.defines(cls, "__getitems__") and not any(map(_UNBATCHED.search, texts))
+
+
+def _subscripts_of(ctx: Context, cls: cst.ClassDef) -> list[cst.Subscript]:
+    """Where an instance, or a `Subset` of one, is indexed by other than a literal."""
+    return [
+        each
+        for each in ctx.chains.nodes_near(cls, cst.Subscript)
+        if len(each.slice) == 1
+        and type(syntax.single_index(each)) not in (cst.Integer, cst.SimpleString)
+        for whole in ctx.datasets.unwrapped(ctx.value(each.value))
+        if whole.instance_of and cls in ctx.classes.lineage(whole.instance_of)
+    ]

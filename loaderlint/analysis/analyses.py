@@ -13,10 +13,9 @@ from loaderlint.analysis.batches.passes import Passes
 from loaderlint.analysis.batches.splits import Splits
 from loaderlint.analysis.calls.chains import CallChains
 from loaderlint.analysis.calls.handlers import Handlers
-from loaderlint.analysis.dataflow.attribute_uses import AttributeUses
+from loaderlint.analysis.dataflow.dataflow import Dataflow
 from loaderlint.analysis.dataflow.file_writes import FileWrites
-from loaderlint.analysis.dataflow.provenance import Provenance
-from loaderlint.analysis.dataflow.stored import Stored
+from loaderlint.analysis.dataflow.randomness import Randomness
 from loaderlint.analysis.files.data_files import DataFiles
 from loaderlint.analysis.frequency.reach import Reach
 from loaderlint.analysis.frequency.repetition import Loops
@@ -41,22 +40,21 @@ class Analyses:
         self.files = DataFiles(values)
         self.reach = Reach(values, self.datasets)
         self.loops = Loops(values, self.loaders)
-        self.provenance = Provenance(values)
-        self.attributes = AttributeUses(values, self.datasets, self.chains)
-        self.stored = Stored(values, self.datasets, self.reach)
-        self.file_writes = FileWrites(values, self.chains, self.files, self.attributes)
+        self.dataflow = Dataflow(values, self.chains, self.reach)
+        self.randomness = Randomness(values, self.dataflow)
+        self.file_writes = FileWrites(values, self.chains, self.files)
         self.overlap = Overlaps(values)
         self.exposure = Exposure(values, self.files)
-        self.views = Views(values, self.datasets, self.reach, self.provenance)
-        self.writes = Writes(values, self.reach)
-        self.changes = Changes(values, self.chains, self.reach, self.attributes)
+        self.views = Views(values, self.datasets, self.reach, self.dataflow)
+        self.writes = Writes(values, self.dataflow)
+        self.changes = Changes(values, self.chains, self.reach, self.dataflow.attributes)
         self.batches = Batches(values, self.loaders)
-        self.batching = Batching(values, self.loaders, self.provenance)
+        self.batching = Batching(values, self.loaders, self.dataflow)
         self.draws = Draws(values)
-        self.passes = Passes(values, self.loops)
+        self.passes = Passes(values, self.loops, self.dataflow)
         self.listings = Listings(values, self.batches, self.batching)
         self.splits = Splits(values, self.loaders, self.loops)
-        self.workers = Workers(values, self.loaders, self.datasets, self.reach, self.provenance)
-        self.sharding = Sharding(values, self.loaders, self.reach)
-        self.samplers = Samplers(values, self.loaders)
+        self.workers = Workers(values, self.loaders, self.datasets, self.reach, self.dataflow)
+        self.sharding = Sharding(values, self.loaders, self.reach, self.dataflow)
+        self.samplers = Samplers(values, self.loaders, self.dataflow)
         self.spawning = Spawning(values, self.loaders, self.passes)

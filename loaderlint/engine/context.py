@@ -55,9 +55,8 @@ class Context:
         self.reach = analyses.reach
         self.loops = analyses.loops
         self.draws = analyses.draws
-        self.provenance = analyses.provenance
-        self.attributes = analyses.attributes
-        self.stored = analyses.stored
+        self.dataflow = analyses.dataflow
+        self.randomness = analyses.randomness
         self.file_writes = analyses.file_writes
         self.overlap = analyses.overlap
         self.exposure = analyses.exposure

@@ -70,10 +70,10 @@ def _is_constructor(function: cst.CSTNode) -> bool:
 def _data_of(ctx: Context, loader: Value) -> Iterator[Value]:
     """The lists and arrays that went into the loader's dataset, and the globals that it reads."""
     given = syntax.argument(loader.call, "dataset", 0) if loader.call else None
-    reads = list(ctx.provenance.parts(given, loader.frame)) if given else []
+    reads = list(ctx.dataflow.inputs(given, loader.frame)) if given else []
     for dataset in ctx.loaders.datasets(loader):
         if dataset.call:
-            reads += ctx.provenance.parts(dataset.call, dataset.frame)
+            reads += ctx.dataflow.inputs(dataset.call, dataset.frame)
     values = [each for node, frame in reads for each in ctx.value(node, frame)]
     for dataset in dict.fromkeys(each for each in values if each.kind is Kind.DATASET):
         for route in ctx.workers.sample_routes(dataset):

@@ -6,14 +6,6 @@ import libcst as cst
 
 from loaderlint.analysis import syntax
 
-_SUMMARY = re.compile(
-    r"len|int|float|bool|str|type|print|range|set|isinstance|format|shape|size|ndim|dim|numel|dtype"
-    r"|width|height|mode|info|attrs|header|affine|columns|index|keys|name|filename|nbytes|item"
-    r"|(?:nan|arg)?a?(?:min|max)|(?:nan)?(?:mean|std|var|sum|median|percentile|quantile)|average"
-    r"|any|all|norm|ptp|n?unique|Counter|getbbox|getextrema|_?getexif|boundingRect|verify|close"
-    r"|save\w*|dump|write\w*|imwrite|fit|partial_fit|\w*(?:hist|hash|count|duration)\w*|md5|sha\d+"
-    r"|Get(?:Size|Spacing|Origin|Direction|Width|Height|Depth)|\w+_like"
-)
 _VIEWS = frozenset(
     {
         *("from_numpy", "as_tensor", "asarray", "reshape", "view", "T", "transpose", "permute"),
@@ -49,23 +41,6 @@ _WRITING_TO_FIRST = frozenset(
         *("fill_diagonal", "rectangle", "circle", "putText", "fillPoly"),
     }
 )
-
-
-def keeps_bulk(operand: cst.CSTNode, result: cst.CSTNode) -> bool:
-    """False for a shape, a statistic or a single element."""
-    if type(result) is cst.Subscript:
-        indices = [getattr(part.slice, "value", None) for part in result.slice]
-        return len(indices) < 2 or not all(type(each) is cst.Integer for each in indices)
-    name = syntax.last_name(result)
-    if type(result) is cst.Call and name == "mean" and _mixes_channels(result):
-        return True
-    return not _SUMMARY.fullmatch(name)
-
-
-def _mixes_channels(call: cst.Call) -> bool:
-    """`wave = wave.mean(0)` makes a recording mono."""
-    on = syntax.receiver(call)
-    return bool(call.args and on and re.search("wav|audio|signal", syntax.last_name(on)))
 
 
 def keeps_memory(operand: cst.CSTNode, result: cst.CSTNode) -> bool:
@@ -133,3 +108,8 @@ def are_other_members(one: cst.CSTNode, another: cst.CSTNode) -> bool:
     keys = [syntax.single_index(e) if type(e) is cst.Subscript else None for e in subscripts]
     literals = {e.evaluated_value for e in keys if isinstance(e, (cst.Integer, cst.SimpleString))}
     return len(literals) == 2
+
+
+def is_written(attribute: cst.Attribute) -> bool:
+    """Whether it is assigned, or changed in place."""
+    return syntax.is_target(attribute) or is_changed_in_place(attribute)

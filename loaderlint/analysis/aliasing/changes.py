@@ -9,10 +9,10 @@ import libcst as cst
 
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.aliasing import carriers
-from loaderlint.analysis.aliasing.exposure import reads_of
 from loaderlint.analysis.calls.chains import CallChains
-from loaderlint.analysis.dataflow.attribute_uses import AttributeUses
-from loaderlint.analysis.dataflow.flow import parameter_for
+from loaderlint.analysis.dataflow.attributes import Attributes
+from loaderlint.analysis.dataflow.flow import _parameter_for as parameter_for
+from loaderlint.analysis.dataflow.uses import reads_of
 from loaderlint.analysis.frequency.reach import Reach
 from loaderlint.analysis.inference import library
 from loaderlint.analysis.inference.inference import Inference
@@ -46,7 +46,7 @@ class _Origin(NamedTuple):
 
 class Changes:
     def __init__(
-        self, values: Inference, chains: CallChains, reach: Reach, attributes: AttributeUses
+        self, values: Inference, chains: CallChains, reach: Reach, attributes: Attributes
     ) -> None:
         self._values = values
         self._classes = values.classes
@@ -114,7 +114,7 @@ class Changes:
         """The arguments of the calls that may build it through a registry or `partial`."""
         values = self._values
         handed = [each for each in self._chains.mentions(cls) if type(each) is not cst.Call]
-        for call in self._attributes.near(cls, cst.Call) if handed else ():
+        for call in self._chains.nodes_near(cls, cst.Call) if handed else ():
             is_partial = any(arg.value in handed for arg in call.args)
             if is_partial or any(
                 e.owner is cls and e.kind is Kind.CLASS for e in values.of(call.func)

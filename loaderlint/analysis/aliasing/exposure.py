@@ -9,6 +9,7 @@ import libcst as cst
 
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.aliasing import carriers
+from loaderlint.analysis.dataflow.uses import reads_of
 from loaderlint.analysis.files.data_files import DataFiles
 from loaderlint.analysis.inference import library
 from loaderlint.analysis.inference.inference import Inference
@@ -215,16 +216,6 @@ class Exposure:
             return None
         returns = [each.value for f in functions for each in syntax.walk_own(f, cst.Return)]
         return returns or None
-
-
-def reads_of(target: cst.CSTNode) -> list[cst.Name]:
-    """The uses of a variable that may see this assignment, `x += 1` included."""
-    return [
-        use
-        for use in (bindings.occurrences(target) if type(target) is cst.Name else ())
-        if not syntax.is_target(use) or type(syntax.parent(use)) is cst.AugAssign
-        if target in bindings.reaching(use)
-    ]
 
 
 def _bound(targets: list[cst.BaseExpression], is_nested: bool) -> list[_Alias] | None:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import libcst as cst
 
 from loaderlint.analysis import bindings, syntax
-from loaderlint.analysis.dataflow.flow import Use
-from loaderlint.analysis.dataflow.provenance import Provenance
+from loaderlint.analysis.dataflow.dataflow import Dataflow
+from loaderlint.analysis.dataflow.uses import Use
 from loaderlint.analysis.frequency.reach import Reach
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Frame, Kind, Values
@@ -65,14 +65,14 @@ class View(NamedTuple):
 
 class Views:
     def __init__(
-        self, values: Inference, datasets: Datasets, reach: Reach, provenance: Provenance
+        self, values: Inference, datasets: Datasets, reach: Reach, dataflow: Dataflow
     ) -> None:
         self._values = values
         self._classes = values.classes
         self._calls = values.calls
         self._datasets = datasets
         self._reach = reach
-        self._provenance = provenance
+        self._dataflow = dataflow
 
     def of(self, node: cst.CSTNode, frame: Frame, depth: int = 0) -> View | None:
         if depth > _DEEPEST_VIEW:
@@ -138,7 +138,7 @@ class Views:
         is_whole = type(above) is cst.Param or syntax.assigned_value(target) is not None
         if type(above) is cst.Param and frame.call is None:
             return None
-        given = self._provenance.given(target, frame)
+        given = self._dataflow.assigned(target, frame)
         if len(given) != 1 or given[0].frame is None:
             return None
         value, at = given[0].node, given[0].frame
@@ -268,7 +268,7 @@ class Views:
                 return True
             if _has_its_axes_measured(index):
                 return False
-            for node, at in self._provenance.definitions(index, frame)[:1]:
+            for node, at in self._dataflow.definitions(index, frame)[:1]:
                 if syntax.last_name(node) == "divmod" or syntax.last_name(node) == "range":
                     return True
                 return self._is_basic(node, at or frame, depth + 1)

@@ -7,7 +7,7 @@ import re
 import libcst as cst
 
 from loaderlint.analysis import syntax
-from loaderlint.analysis.dataflow.provenance import Provenance
+from loaderlint.analysis.dataflow.dataflow import Dataflow
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind, Value, Values
 from loaderlint.analysis.pipeline.loaders import Loaders
@@ -24,13 +24,13 @@ _KEEPING_ROWS = re.compile(r"\.(?:float|double|long|astype)")
 
 
 class Batching:
-    def __init__(self, values: Inference, loaders: Loaders, provenance: Provenance) -> None:
+    def __init__(self, values: Inference, loaders: Loaders, dataflow: Dataflow) -> None:
         self._values = values
         self._classes = values.classes
         self._calls = values.calls
         self._containers = values.containers
         self._loaders = loaders
-        self._provenance = provenance
+        self._dataflow = dataflow
 
     def is_indexed(self, loader: Value) -> bool | None:
         """True for a map-style dataset, False if it may be a stream, None if that is unknown."""
@@ -102,7 +102,7 @@ class Batching:
             return division[0] + bool(division[1]) <= 1
         sizes = self._loaders.argument(loader, "batch_size")
         given = syntax.argument(loader.call, "batch_size", 1) if loader.call else None
-        aliases = self._provenance.aliases(given, loader.frame) if given else []
+        aliases = self._dataflow.origins(given, loader.frame) if given else []
         is_length = bool(sizes) and all(size.name == "len" for size in sizes)
         return is_length or (bool(aliases) and _is_row_count(aliases[-1].node))
 
@@ -117,7 +117,7 @@ class Batching:
 
     def is_behind_progress_bar(self, node: cst.CSTNode, depth: int = 0) -> bool:
         """Inference looks through `tqdm(loader)`, but a bar has none of a loader's attributes."""
-        aliases = self._provenance.aliases(node, None)
+        aliases = self._dataflow.origins(node, None)
         calls = [each.node for each in aliases if type(each.node) is cst.Call]
         return any(_is_bar(call) for each in aliases for call in _branches(each.node)) or any(
             self.is_behind_progress_bar(returned.value, depth + 1)

@@ -9,8 +9,10 @@ from typing import NamedTuple
 import libcst as cst
 
 from loaderlint.analysis import syntax
-from loaderlint.analysis.dataflow.flow import Trail, Use, calls_into
-from loaderlint.analysis.dataflow.provenance import mentions_epoch
+from loaderlint.analysis.dataflow.dataflow import Dataflow
+from loaderlint.analysis.dataflow.flow import Flow
+from loaderlint.analysis.dataflow.randomness import mentions_epoch
+from loaderlint.analysis.dataflow.uses import Use
 from loaderlint.analysis.frequency.repetition import Loops
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind, Value
@@ -34,24 +36,24 @@ class Epochs(NamedTuple):
 
 
 class Passes:
-    def __init__(self, values: Inference, loops: Loops) -> None:
+    def __init__(self, values: Inference, loops: Loops, dataflow: Dataflow) -> None:
+        self._dataflow = dataflow
         self._values = values
         self._calls = values.calls
         self._loops = loops
-        self._trails: dict[Value, Trail] = {}
+        self._flows: dict[Value, Flow] = {}
 
-    def trail(self, loader: Value) -> Trail:
+    def flow(self, loader: Value) -> Flow:
         """The uses of a constructed loader and of its sampler."""
-        assert loader.node is not None
-        if loader not in self._trails:
-            self._trails[loader] = Trail(
-                self._values, loader.node, loader.frame, _LOADER_PARTS, wrapped=True
+        if loader not in self._flows:
+            self._flows[loader] = self._dataflow.follow_object(
+                Use.of(loader), _LOADER_PARTS, wrapped=True
             )
-        return self._trails[loader]
+        return self._flows[loader]
 
     def over(self, loader: Value) -> list[Use]:
         """The expressions that start a pass over the loader."""
-        return [use for use in self.trail(loader).uses if not use.keys and _is_iterated(use.node)]
+        return [use for use in self.flow(loader).uses if not use.keys and _is_iterated(use.node)]
 
     def epochs(self, loader: Value) -> Iterator[Epochs]:
         """The loops that make one pass over the loader after another."""
@@ -63,14 +65,14 @@ class Passes:
     def is_run_once(self, loader: Value) -> bool:
         """Whether all its passes are known, and nothing repeats them."""
         passes = self.over(loader)
-        if len(passes) != 1 or not self.trail(loader).is_complete:
+        if len(passes) != 1 or not self.flow(loader).is_complete:
             return False
         chains = self.chains(passes[0].node, passes[0].calls)
         return not any(syntax.enclosing_loops(node) for chain in chains for node in chain)
 
     def is_built_in(self, loader: Value, region: cst.CSTNode) -> bool:
         """Whether running the region constructs the loader anew."""
-        chains = self.chains(loader.node, calls_into(loader.frame)) if loader.node else ()
+        chains = self.chains(loader.node, Use.of(loader).calls) if loader.node else ()
         return any(syntax.contains(region, node) for chain in chains for node in chain)
 
     def chains(self, node: cst.CSTNode, calls: tuple[cst.Call, ...] = ()) -> list[Chain]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 
 import libcst as cst
 
@@ -10,12 +12,15 @@ from loaderlint.analysis import syntax
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind
 from loaderlint.analysis.syntax import module_of
+from loaderlint.source.module import Module
 from loaderlint.source.tree import place_of
 
 Chain = tuple[cst.CSTNode, ...]
 """Outermost first. A link that is no call hands a function over, to be run at any later time."""
 
 _MOST_STEPS = 400
+_MOST_FILES = 300
+_MOST_SEARCHED = 20
 _CONSTRUCTORS = ("__init__", "__post_init__")
 _INTERRUPTS = ("KeyboardInterrupt", "SystemExit", "ImportError", "ModuleNotFoundError")
 
@@ -26,6 +31,7 @@ class CallChains:
         self._project = values.project
         self._classes = values.classes
         self._known: dict[cst.CSTNode, list[cst.CSTNode]] = {}
+        self._programs: dict[cst.CSTNode, list[Module]] = {}
 
     def may_follow(
         self, later: cst.CSTNode, earlier: cst.CSTNode, since: cst.CSTNode | None = None
@@ -56,6 +62,36 @@ class CallChains:
         if definition not in self._known:
             self._known[definition] = list(dict.fromkeys(self._mentions(definition)))
         return self._known[definition]
+
+    def nodes_near(self, cls: cst.ClassDef, kind: type[syntax.N]) -> Iterator[syntax.N]:
+        """The nodes of a type in the class's file, and in those that mention it."""
+        places = (cls, *self.mentions(cls))
+        for module in islice(dict.fromkeys(map(module_of, places)), _MOST_SEARCHED):
+            for block in (part for each in module.statements for part in each.parts):
+                yield from module.parse(block).all(kind)
+
+    def programs_with(self, node: cst.CSTNode) -> list[Module]:
+        """The files that may run in one process with this node's, nearest first."""
+        if node not in self._programs:
+            self._programs[node] = self._find_programs(node)
+        return self._programs[node]
+
+    def _find_programs(self, node: cst.CSTNode) -> list[Module]:
+        project, escapes = self._project, self._values.escapes
+        index, own = project.index, module_of(node)
+        made_by = self._classes.method(node, "__init__") if type(node) is cst.ClassDef else None
+        paths = dict.fromkeys(index.dependents(own.path)[:_MOST_FILES])
+        if made_by and len(index.entries) < _MOST_FILES and escapes.has_unseen_callers(made_by):
+            paths.update(
+                dict.fromkeys(p for p, e in index.entries.items() if "import" in e.imports)
+            )
+        pending = deque(paths)
+        while pending and len(paths) < _MOST_FILES:
+            new = sorted(index.imported_by(pending.popleft()) - paths.keys())
+            paths.update(dict.fromkeys(new))
+            pending += new
+        others = (project.module(p) for p in paths if p != own.path and p in index.entries)
+        return [own, *filter(None, others)]
 
     def _chains(self, nodes: list[cst.CSTNode], scope: cst.CSTNode | None) -> list[Chain] | None:
         """None if they are too many, as with recursion."""

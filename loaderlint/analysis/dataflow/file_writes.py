@@ -11,7 +11,6 @@ import libcst as cst
 
 from loaderlint.analysis import syntax
 from loaderlint.analysis.calls.chains import CallChains
-from loaderlint.analysis.dataflow.attribute_uses import AttributeUses
 from loaderlint.analysis.files import naming
 from loaderlint.analysis.files.data_files import UNKNOWN_PART, DataFiles
 from loaderlint.analysis.inference import library
@@ -102,14 +101,11 @@ _EXISTS = library.names("exists isfile is_file isdir is_dir")
 
 
 class FileWrites:
-    def __init__(
-        self, values: Inference, chains: CallChains, files: DataFiles, attributes: AttributeUses
-    ) -> None:
+    def __init__(self, values: Inference, chains: CallChains, files: DataFiles) -> None:
         self._values = values
         self._calls = values.calls
         self._chains = chains
         self._files = files
-        self._attributes = attributes
 
     def after(
         self, start: cst.CSTNode, reader: str, path: cst.CSTNode, frame: Frame | None
@@ -117,7 +113,7 @@ class FileWrites:
         """A call that may change what `reader` finds at the path, once `start` has run."""
         read = self._spellings(path, frame)
         owner = start if type(start) is cst.ClassDef else syntax.enclosing_class(start)
-        for module in self._attributes.programs_with(owner or start):
+        for module in self._chains.programs_with(owner or start):
             for call in _calls_in(module):
                 is_temporary = syntax.last_name(call) in _TEMPORARY
                 if self._may_change(call, reader, read) and not _is_preparation(call):

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 import libcst as cst
 
 from loaderlint.analysis import syntax
-from loaderlint.analysis.dataflow.flow import Trail
+from loaderlint.analysis.dataflow.dataflow import Dataflow
+from loaderlint.analysis.dataflow.flow import Flow
+from loaderlint.analysis.dataflow.uses import Use
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind, Value
 from loaderlint.analysis.pipeline.loaders import Loaders
@@ -19,7 +21,8 @@ STOCK_SAMPLER = "torch.utils.data.DistributedSampler"
 
 
 class Samplers:
-    def __init__(self, values: Inference, loaders: Loaders) -> None:
+    def __init__(self, values: Inference, loaders: Loaders, dataflow: Dataflow) -> None:
+        self._dataflow = dataflow
         self._values = values
         self._project = values.project
         self._classes = values.classes
@@ -50,14 +53,14 @@ class Samplers:
         found = self._loaders.variants(sampler)
         return [each for each in found if each.node and can_run(each.node, each.frame)]
 
-    def trail(self, sampler: Value) -> Trail:
-        assert sampler.node is not None
-        return Trail(self._values, sampler.node, sampler.frame, wrapped=True)
+    def flow(self, sampler: Value) -> Flow:
+        """The uses of a constructed sampler."""
+        return self._dataflow.follow_object(Use.of(sampler), wrapped=True)
 
-    def loaders(self, trail: Trail) -> list[Value]:
+    def loaders(self, flow: Flow) -> list[Value]:
         """The loaders that a sampler is given to."""
         found = []
-        for use in trail.uses:
+        for use in flow.uses:
             if call := use.given_to:
                 frame = None
                 for step in use.calls:

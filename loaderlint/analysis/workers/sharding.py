@@ -9,7 +9,8 @@ from itertools import islice
 import libcst as cst
 
 from loaderlint.analysis import syntax
-from loaderlint.analysis.dataflow.flow import Trail
+from loaderlint.analysis.dataflow.dataflow import Dataflow
+from loaderlint.analysis.dataflow.uses import Use
 from loaderlint.analysis.frequency.reach import Reach
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.pipeline.loaders import Loaders
@@ -25,7 +26,10 @@ _NEAREST_FILES = 12
 
 
 class Sharding:
-    def __init__(self, values: Inference, loaders: Loaders, reach: Reach) -> None:
+    def __init__(
+        self, values: Inference, loaders: Loaders, reach: Reach, dataflow: Dataflow
+    ) -> None:
+        self._dataflow = dataflow
         self._values = values
         self._project = values.project
         self._classes = values.classes
@@ -55,7 +59,7 @@ class Sharding:
             if any(_WORKER_WORDS.search(syntax.text(each)) for each in classes.methods(heir)):
                 return heir.name.value
         for call in self._constructions(cls):
-            for use in Trail(self._values, call, None).uses:
+            for use in self._dataflow.follow_object(Use(call)).uses:
                 owner = syntax.enclosing_class(use.node)
                 iterates = owner and owner is not cls and classes.defines(owner, "__iter__")
                 if owner and iterates and self.knows_of_workers(owner):

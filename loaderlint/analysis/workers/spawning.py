@@ -8,7 +8,7 @@ import libcst as cst
 
 from loaderlint.analysis import syntax
 from loaderlint.analysis.batches.passes import Passes
-from loaderlint.analysis.dataflow.flow import calls_into
+from loaderlint.analysis.dataflow.uses import Use
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Frame, Kind, Value
 from loaderlint.analysis.pipeline.loaders import Loaders
@@ -31,7 +31,7 @@ class Spawning:
             methods = {self._method_of(each) for each in context}
             return methods.pop() if len(methods) == 1 else None
         assert loader.node is not None
-        chains = self._passes.chains(loader.node, calls_into(loader.frame))
+        chains = self._passes.chains(loader.node, Use.of(loader).calls)
         places = [node for chain in chains for node in chain]
         modules = list(dict.fromkeys(map(module_of, places)))
         chosen = {

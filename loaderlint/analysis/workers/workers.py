@@ -10,8 +10,8 @@ from typing import NamedTuple
 import libcst as cst
 
 from loaderlint.analysis import syntax
-from loaderlint.analysis.dataflow.flow import calls_into
-from loaderlint.analysis.dataflow.provenance import Provenance
+from loaderlint.analysis.dataflow.dataflow import Dataflow
+from loaderlint.analysis.dataflow.uses import Use
 from loaderlint.analysis.frequency.reach import Reach, Route
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Frame, Kind, Value
@@ -39,7 +39,7 @@ class Workers:
         loaders: Loaders,
         datasets: Datasets,
         reach: Reach,
-        provenance: Provenance,
+        dataflow: Dataflow,
     ) -> None:
         self._project = values.project
         self._classes = values.classes
@@ -47,7 +47,7 @@ class Workers:
         self._loaders = loaders
         self._datasets = datasets
         self._reach = reach
-        self._provenance = provenance
+        self._dataflow = dataflow
         self._over: dict[cst.ClassDef, list[Value]] = {}
 
     def of_dataset(self, cls: cst.ClassDef) -> WorkerUse:
@@ -154,12 +154,12 @@ class Workers:
     def _default_count(self, loader: Value) -> int | None:
         """The default of the command-line option that `num_workers` comes from."""
         given = syntax.argument(loader.call, "num_workers") if loader.call else None
-        aliases = self._provenance.aliases(given, loader.frame) if given else []
+        aliases = self._dataflow.origins(given, loader.frame) if given else []
         defaults = [
             default
             for node, _ in aliases
             if type(node) is cst.Attribute and not self._classes.self_attribute(node)
-            for default in _option_defaults(node.attr.value, (node, *calls_into(loader.frame)))
+            for default in _option_defaults(node.attr.value, (node, *Use.of(loader).calls))
         ]
         return max(defaults, default=None)
 

@@ -7,8 +7,10 @@ from enum import Enum, auto
 
 import libcst as cst
 
-from loaderlint import MEDIA, Content, Context, Flow, Kind, carriers, models, naming, syntax
+from loaderlint import MEDIA, Content, Context, Kind, models, naming, syntax
 
+from ..._stored_data import sample_reads
+from .bulk_flow import follow_bulk
 from .preloads import Preload
 
 _TENSOR_MAKERS = {
@@ -101,8 +103,8 @@ class Bulk:
         return {
             syntax.last_name(holder)
             for kept in load.kept
-            for use in self._ctx.stored.sample_reads(cls, kept.name)
-            for holder in Flow(self._ctx.values, use, carriers.keeps_bulk).nodes
+            for use in sample_reads(self._ctx, cls, kept.name)
+            for holder in follow_bulk(self._ctx, use).nodes
             if type(holder) is cst.Call
         }
 
@@ -126,12 +128,12 @@ class Bulk:
         return is_opened_so or load.is_in("bytes")
 
     def _openings(self, load: Preload) -> list[cst.Call]:
-        files = self._ctx.values.of(load.source, load.start.route.frame) if load.source else ()
+        files = self._ctx.values.of(load.source, load.start.frame) if load.source else ()
         return [each.call for each in files if each.call]
 
     def _is_indexed(self, cls: cst.ClassDef, name: str) -> bool:
         """False for what no sample uses, and for what each uses whole, such as a mean image."""
-        uses = (syntax.parent(each.node) for each in self._ctx.stored.sample_reads(cls, name))
+        uses = (syntax.parent(each.node) for each in sample_reads(self._ctx, cls, name))
         return not self._ctx.reach.sampling(cls) or any(
             type(each) not in _WHOLE_USES for each in uses
         )

@@ -20,6 +20,7 @@ from loaderlint import (
 from ... import _moved_code
 from ..._reasons import forbid
 from ..._sample_index import is_one_position
+from ..._stored_data import sample_reads
 from .lasting_writes import require_no_lasting_write
 from .preloads import Preload
 from .repeatable import require_repeatable
@@ -47,12 +48,14 @@ def decode_on_access(ctx: Context, cls: cst.ClassDef, load: Preload, at: cst.CST
     )
     if type(at) is not cst.Call or method is None or syntax.owner_class(method) is not cls:
         raise Withheld(f"the list is not built in a method of `{cls.name.value}`")
-    uses = ctx.attributes.of(cls, name)
+    uses = ctx.dataflow.attributes.of(cls, name)
     accesses = [
         each for each in ctx.classes.accesses(cls, name) if syntax.enclosing_class(each) is cls
     ]
     forbid(next((e for e in uses if e not in accesses), None), "uses the list outside its class")
-    require(not ctx.attributes.may_be_set_unseen(cls, name), f"other code may set `{name}`")
+    require(
+        not ctx.dataflow.attributes.may_be_set_unseen(cls, name), f"other code may set `{name}`"
+    )
     decoding = _decoding(accesses, at)
     path = load.source if at is load.start.node else syntax.argument(at, "", 0)
     if path is None or ctx.value(path).may_be(Kind.FILE, Kind.OBJECT):
@@ -63,10 +66,10 @@ def decode_on_access(ctx: Context, cls: cst.ClassDef, load: Preload, at: cst.CST
     for place in (at, *subscripts):
         reason = "errors are caught around it, and those of a bad file would be raised elsewhere"
         require(not ctx.chains.handler_of(place), reason)
-    for held in ctx.stored.sample_reads(cls, name):
+    for held in sample_reads(ctx, cls, name):
         forbid(ctx.writes.write_to(held, is_nested=True), "changes the stored data")
     require_no_lasting_write(ctx, cls, [name], accesses)
-    writer = ctx.file_writes.after(at, load.reader, load.source or path, load.start.route.frame)
+    writer = ctx.file_writes.after(at, load.reader, load.source or path, load.start.frame)
     forbid(writer, "may change the files before they are read")
     indices = filter(None, map(syntax.single_index, subscripts))
     # A list takes nothing but integers and slices.

@@ -7,6 +7,7 @@ import libcst as cst
 from loaderlint import Context, carriers, syntax
 
 from ..._reasons import forbid
+from ..._stored_data import sample_reads
 
 _DISPLAYING = ("matplotlib.", "PIL.")
 
@@ -15,7 +16,7 @@ def require_no_lasting_write(
     ctx: Context, cls: cst.ClassDef, names: Iterable[str], uses: Sequence[cst.CSTNode]
 ) -> None:
     """Outside the code that makes samples, parts of the data may only be read or returned."""
-    sampling = {held.node for name in names for held in ctx.stored.sample_reads(cls, name)}
+    sampling = {held.node for name in names for held in sample_reads(ctx, cls, name)}
     stored = [
         value for use in uses if syntax.is_target(use) and (value := syntax.assigned_value(use))
     ]

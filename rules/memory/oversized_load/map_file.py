@@ -8,6 +8,7 @@ from loaderlint import Context, Fix, Kind, Patch, Withheld, carriers, require, s
 
 from ... import _moved_code
 from ..._reasons import forbid
+from ..._stored_data import sample_reads
 from . import mappable, read_only
 from .lasting_writes import require_no_lasting_write
 from .preloads import Preload
@@ -50,17 +51,17 @@ def map_file(ctx: Context, cls: cst.ClassDef, load: Preload) -> Fix:
     conditions = mappable.path_conditions(ctx, path)
     mappable.require_few_mappings(ctx, load)
     views = ctx.writes.views_of(load.start)
-    stays_mapped = {each.place for each in load.kept} <= {each.place for each in views.kept}
+    stays_mapped = {each.place for each in load.kept} <= {each.place for each in views.stores}
     require(stays_mapped, "the constructor converts the data, which reads all of it")
     forbid(next(filter(_is_gathered, views.nodes), None), "copies the rows that it picks")
     forbid(ctx.writes.write_to(load.start), "changes the data in place")
-    writer = ctx.file_writes.after(call, load.reader, path, load.start.route.frame)
+    writer = ctx.file_writes.after(call, load.reader, path, load.start.frame)
     forbid(writer, "may change the file while it is mapped")
 
-    names = dict.fromkeys(each.name for each in views.kept if each.name)
-    uses = [use for name in names for use in ctx.attributes.of(cls, name)]
+    names = dict.fromkeys(each.name for each in views.stores if each.name)
+    uses = [use for name in names for use in ctx.dataflow.attributes.of(cls, name)]
     reads = [each for each in uses if not syntax.is_target(each)]
-    for held in (each for name in names for each in ctx.stored.sample_reads(cls, name)):
+    for held in (each for name in names for each in sample_reads(ctx, cls, name)):
         forbid(ctx.writes.write_to(held), "changes the data in place")
     stores = [each for each in uses if syntax.is_target(each)]
     forbid(next(filter(carriers.is_changed_in_place, stores), None), "changes the data in place")
@@ -75,7 +76,7 @@ def map_file(ctx: Context, cls: cst.ClassDef, load: Preload) -> Fix:
             mappable.numpy_conditions(ctx, call, load, path, [*views.nodes, *reads]) or conditions
         )
         for name in names:
-            is_set = ctx.attributes.may_be_set_unseen(cls, name)
+            is_set = ctx.dataflow.attributes.may_be_set_unseen(cls, name)
             require(not is_set, f"other code may set `{name}` to something that is no array")
         require_no_lasting_write(ctx, cls, names, uses)
         if conversion := read_only.conversion_of(ctx, call, stores):
@@ -139,7 +140,7 @@ def _reopen_in_workers(
     """Keep the map in an object that is pickled as its path."""
     call, path, replaced = mapped
     copied = "spawned workers would each be sent a copy of the map"
-    places = [each.place for each in ctx.writes.views_of(load.start).kept]
+    places = [each.place for each in ctx.writes.views_of(load.start).stores]
     value = syntax.assigned_value(places[0]) if len(places) == 1 else None
     if value is None or not syntax.contains(value, call) or len(syntax.targets_of(value)) > 1:
         raise Withheld(f"{copied}, as it is not simply stored in one attribute")
@@ -147,7 +148,7 @@ def _reopen_in_workers(
         next((e for e in reads if not _is_delegated(e)), None),
         f"needs the data itself, and {copied}",
     )
-    _moved_code.require_no_local_import([value], load.start.route.function)
+    _moved_code.require_no_local_import([value], syntax.scope_of(call))
     inputs = _moved_code.inputs(ctx, [value], path)
     for each in inputs.renamed:
         is_plain = each is path or not ctx.value(each).may_be(Kind.LIST, Kind.DICT, Kind.ARRAY)

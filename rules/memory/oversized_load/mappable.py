@@ -27,7 +27,7 @@ def path_conditions(ctx: Context, path: cst.CSTNode) -> list[str]:
 
 def require_few_mappings(ctx: Context, load: Preload) -> None:
     """A helper's other callers may not want a mapping, and each mapping holds a descriptor."""
-    *helpers, constructor = (step.route.function for step in load.steps)
+    *helpers, constructor = (step.route.function for step in load.steps if step.route)
     for each in helpers:
         is_shared = not syntax.owner_class(each) and len(ctx.calls.callers(each)) > 1
         require(not is_shared, f"`{syntax.function_name(each)}` has other callers")

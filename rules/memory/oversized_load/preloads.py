@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 import libcst as cst
@@ -15,21 +14,21 @@ from loaderlint import (
     Content,
     Context,
     DataFile,
-    Flow,
-    Held,
-    Kept,
     Kind,
     Model,
     Route,
+    Store,
+    Use,
     bindings,
-    carriers,
-    chain,
     models,
     naming,
     place_of,
     reads,
     syntax,
 )
+
+from ..._stored_data import is_dropped, sample_reads
+from .bulk_flow import follow_bulk
 
 _FOLDER_LOADER = "torchvision.datasets.folder.default_loader"
 _STREAMING = models.member_names(lambda each: each.reads and each.reads.content in MEDIA)
@@ -47,13 +46,13 @@ class Preload(NamedTuple):
     model: Model
     """That of the reader, or of the call that opened the store."""
     source: cst.CSTNode | None
-    steps: list[Held]
+    steps: list[Use]
     """The read, then each call that leads to it from the constructor."""
     loops: list[cst.CSTNode]
     """The long loops that repeat it, or calls that map it over files; innermost first."""
     holders: list[cst.CSTNode]
     """Every expression that holds what was read, or something made from it."""
-    kept: list[Kept]
+    kept: list[Store]
     """Where it ends up. If samples are taken from some of these places, only those."""
     files: list[DataFile]
 
@@ -66,7 +65,7 @@ class Preload(NamedTuple):
         return file_format in self.model.formats.split()
 
     @property
-    def start(self) -> Held:
+    def start(self) -> Use:
         return self.steps[0]
 
     @property
@@ -74,7 +73,7 @@ class Preload(NamedTuple):
         return self.loops[0] if self.loops else None
 
     @property
-    def steps_from_loop(self) -> list[Held]:
+    def steps_from_loop(self) -> list[Use]:
         """Less the steps within a helper that the loop calls for each file."""
         inside = (self.loop and syntax.contains(self.loop, step.node) for step in self.steps)
         return self.steps[next((n for n, is_inside in enumerate(inside) if is_inside), 0) :]
@@ -132,7 +131,7 @@ class Preloads:
             model = models.function(_FOLDER_LOADER)
             return _Candidate(Content.IMAGE, _FOLDER_LOADER, model, first, call)
         if read := reads.mapped_reader(call, values) or reads.read_by(call, route.frame, values):
-            is_repeated = read.is_media and any(_loops_around(chain(call, route)))
+            is_repeated = read.is_media and bool(Use(call, route).loops)
             is_data = read.content is not Content.MODEL and (read.is_whole or is_repeated)
             found = _Candidate(read.content, read.name, read.model, read.source, call)
             return found if is_data else None
@@ -151,29 +150,23 @@ class Preloads:
 
     def _preload(self, cls: cst.ClassDef, candidate: _Candidate, route: Route) -> Preload | None:
         content, reader, model, source, node = candidate
-        steps = chain(node, route)
-        loops = list(_loops_around(steps))
-        is_mapped = syntax.last_name(node) in MAPS
-        position = model.reads.position if model.reads and not is_mapped else None
-        start = Held(node, route, position, is_mapped)
-        follow = partial(
-            Flow,
-            self._ctx.values,
-            carries=carriers.keeps_bulk,
-            routes=self._ctx.reach.construction(cls),
-            loops=loops,
+        is_mapped, position = (
+            syntax.last_name(node) in MAPS,
+            model.reads.position if model.reads else None,
         )
-        flow = follow(start)
-        kept = flow.kept
+        keys = () if is_mapped or position is None else (position,)
+        start = Use(node, route, keys, is_collected=is_mapped)
+        steps, loops = Use(node, route).stack, start.loops
+        flow = follow_bulk(self._ctx, start)
+        kept = flow.stores
         if model.defers:
-            asked = (each for each in flow.holders if reads.asks_for_data(each.node, model.defers))
-            kept = [k for each in asked for k in follow(each).kept]
-        kept = [
-            k for k in kept if (k.is_gathered or not loops) and not self._ctx.stored.is_dropped(k)
-        ]
+            asked = (each for each in flow.uses if reads.asks_for_data(each.node, model.defers))
+            kept = [k for each in asked for k in follow_bulk(self._ctx, each).stores]
+        kept = [k for k in kept if (k.is_collected or not loops) and not is_dropped(k)]
         if not kept:
             return None
-        sampled = [each for each in kept if self._ctx.stored.is_sampled(cls, each.name)]
+        sampled = [each for each in kept if any(sample_reads(self._ctx, cls, each.name))]
+        sampled = sampled if self._ctx.reach.sampling(cls) else kept
         main = [k for k in sampled if not naming.mention(naming.words_in(k.name), naming.SIDE_DATA)]
         # A capture's innermost loop goes over the frames of one file.
         is_capture = bool(model.reads and model.reads.is_partial and content in MEDIA)
@@ -188,9 +181,9 @@ class Preloads:
         suffix = load.model.reads.archive if load.model.reads else ""
         if not suffix or is_used:
             return False
-        uses = (use for k in load.kept for use in self._ctx.stored.sample_reads(cls, k.name))
+        uses = (use for k in load.kept for use in sample_reads(self._ctx, cls, k.name))
         return any(each.suffix == suffix for each in load.files) or any(
-            self._ctx.values.of(key, use.route.frame).seems(Kind.STRING)
+            self._ctx.values.of(key, use.frame).seems(Kind.STRING)
             for use in uses
             if not load.loops
             and type(above := syntax.parent(use.node)) is cst.Subscript
@@ -209,7 +202,7 @@ class Preloads:
 
     def _is_optional(self, load: Preload) -> bool:
         """Whether it runs only behind a flag that asks for preloading, or is off by default."""
-        if not all(self._ctx.values.can_run(s.node, s.route.frame) for s in load.steps):
+        if not all(self._ctx.values.can_run(s.node, s.frame) for s in load.steps):
             return True
         places = [*(step.node for step in load.steps), load.kept[0].place]
         return any(
@@ -238,10 +231,3 @@ def _finds_cache(test: cst.CSTNode) -> bool:
     otherwise = getattr(syntax.parent(test), "orelse", None)
     calls = syntax.walk(otherwise, cst.Call) if otherwise else []
     return any(syntax.last_name(call).startswith(("save", "dump")) for call in calls)
-
-
-def _loops_around(steps: list[Held]) -> Iterator[cst.CSTNode]:
-    for step in steps:
-        if syntax.last_name(step.node) in MAPS:
-            yield step.node
-        yield from syntax.enclosing_loops(step.node)

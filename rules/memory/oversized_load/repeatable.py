@@ -55,7 +55,7 @@ def _require_steady_attribute(
         is_final = not ctx.values.escapes.is_overridden(cls, name)
         require(is_final, f"a subclass overrides `{name}`")
         return
-    uses = ctx.attributes.of(cls, name)
+    uses = ctx.dataflow.attributes.of(cls, name)
     changes = [
         each for each in uses if syntax.is_target(each) or carriers.is_changed_in_place(each)
     ]
@@ -69,7 +69,9 @@ def _require_steady_attribute(
         forbid(None if is_before or is_only else each, "changes what the decoding depends on")
     if not ctx.value(attribute).seems(*_CONSTANTS):
         forbid(ctx.changes.after_construction(cls, name), "may change what the decoding uses")
-    require(not ctx.attributes.may_be_set_unseen(cls, name), f"other code may set `{name}`")
+    require(
+        not ctx.dataflow.attributes.may_be_set_unseen(cls, name), f"other code may set `{name}`"
+    )
 
 
 def _require_steady_variable(

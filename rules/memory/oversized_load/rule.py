@@ -5,6 +5,7 @@ import libcst as cst
 
 from loaderlint import Content, Context, Finding, Rule, Severity, Withheld, attempt, naming, syntax
 
+from ..._stored_data import place_in
 from .bulk import Bulk, Weight
 from .decode_on_access import decode_on_access
 from .map_file import map_file
@@ -106,7 +107,7 @@ class OversizedLoad(Rule):
         reported: set[cst.CSTNode] = set()
         for cls in ctx.dataset_classes():
             for load in Preloads(ctx).of(cls):
-                at = ctx.stored.place_in(cls, load.steps_from_loop)
+                at = place_in(ctx, cls, load.steps_from_loop)
                 if (
                     at is not None
                     and at not in reported

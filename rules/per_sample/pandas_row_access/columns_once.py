@@ -129,7 +129,7 @@ def _require_settled(
     name, quoted = attribute.attr.value, syntax.quote(attribute)
     require(syntax.dotted(attribute.value) == "self", "the method does not call its object `self`")
     forbid(ctx.changes.after_construction(cls, name), f"may change {quoted} after `__init__`")
-    is_set = ctx.attributes.may_be_set_unseen(cls, name)
+    is_set = ctx.dataflow.attributes.may_be_set_unseen(cls, name)
     require(not is_set, f"other code may set {quoted} after `__init__`")
     family = (cls, *ctx.classes.subclasses(cls))
     require(not any(ctx.classes.method(each, name) for each in family), f"{quoted} is a property")

@@ -5,11 +5,11 @@ import libcst as cst
 from loaderlint import (
     Context,
     Fix,
-    Held,
     Kind,
     Patch,
     Route,
     Span,
+    Use,
     attempt,
     bindings,
     reads_of,
@@ -39,7 +39,7 @@ def load_once(ctx: Context, reload: Reload, route: Route) -> Fix:
     inputs = _moved_code.inputs(ctx, parts)
     conditions = [*_key_conditions(ctx, list(inputs.renamed), route)]
     conditions += _file_conditions(ctx, reload, load, parts, route)
-    shared = sharing.of(ctx, reload, Held(load, route))
+    shared = sharing.of(ctx, reload, Use(load, route))
 
     patch = ctx.patch()
     body = f"return {_moved_code.rewritten(patch, load, inputs.renamed)}"

@@ -12,8 +12,8 @@ from loaderlint import (
     Kind,
     Module,
     Route,
+    Use,
     bindings,
-    chain,
     guards,
     models,
     naming,
@@ -144,7 +144,7 @@ class Reloads:
         return Reload(node, "archive member", is_cacheable=self._is_fixed(key, route))
 
     def _runs_for_each_sample(self, node: cst.CSTNode, route: Route) -> bool:
-        steps = [each.node for each in chain(node, route)]
+        steps = [each.node for each in Use(node, route).stack]
         if any(
             _is_fallback(each) or _fills_cache(each) or guards.is_occasional(each) for each in steps
         ):
@@ -187,7 +187,7 @@ class Reloads:
         if cls is None or (classes.defines(cls, name) and classes.method(cls, name)):
             return False
         sampled = {each.function for each in self._ctx.reach.sampling(route.dataset or cls)}
-        sampled |= {each.route.function for each in chain(node, route)}
+        sampled |= {each.route.function for each in Use(node, route).stack if each.route}
         stores = classes.stores(cls, name)
         return not any(syntax.enclosing_function(each) in sampled for each in stores)
 

@@ -7,8 +7,8 @@ import libcst as cst
 from loaderlint import (
     Content,
     Context,
-    Held,
     Kind,
+    Use,
     bindings,
     carriers,
     models,
@@ -37,9 +37,9 @@ class Sharing(NamedTuple):
     """Building it draws from torch's generator."""
 
 
-def of(ctx: Context, reload: Reload, load: Held) -> Sharing:
+def of(ctx: Context, reload: Reload, load: Use) -> Sharing:
     node = reload.node
-    read = ctx.files.read_by(node, load.route.frame) if type(node) is cst.Call else None
+    read = ctx.files.read_by(node, load.frame) if type(node) is cst.Call else None
     model = read.model if read else models.UNMODELLED
     is_torch = bool(model.reads and model.reads.gives_torch)
     is_frame = model.returns is Kind.FRAME

@@ -63,7 +63,7 @@ class Devices:
 
     def _is_setting(self, device: cst.CSTNode, frame: Frame | None) -> bool:
         """Whether it is a configured device, rather than that of another tensor or a dtype."""
-        aliases = [node for node, _ in self._ctx.provenance.aliases(device, frame)]
+        aliases = [node for node, _ in self._ctx.dataflow.origins(device, frame)]
         follows = any(
             type(node) is cst.Attribute
             and node.attr.value == "device"

@@ -6,8 +6,8 @@ import libcst as cst
 
 from loaderlint import (
     Context,
+    Flow,
     Module,
-    Trail,
     syntax,
 )
 
@@ -24,9 +24,9 @@ class Frameworks:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
 
-    def sets_epoch(self, trail: Trail) -> bool:
+    def sets_epoch(self, flow: Flow) -> bool:
         """Whether a loader, or a sampler, goes to a framework that calls `set_epoch` on it."""
-        for use in trail.uses:
+        for use in flow.uses:
             call = use.given_to
             if call and syntax.last_name(call) in _TAKING_OVER:
                 is_ray = self._ctx.values.library_name(call).startswith("ray.")
@@ -40,9 +40,9 @@ class Frameworks:
                         return True
         return False
 
-    def trainer_loader_hook(self, trail: Trail) -> syntax.Function | None:
+    def trainer_loader_hook(self, flow: Flow) -> syntax.Function | None:
         """The `get_train_dataloader` that returns a loader to Hugging Face's Trainer."""
-        returned = (use.node for use in trail.uses if type(syntax.parent(use.node)) is cst.Return)
+        returned = (use.node for use in flow.uses if type(syntax.parent(use.node)) is cst.Return)
         functions = filter(None, map(syntax.enclosing_function, returned))
         return next(filter(self._is_training_hook_of_trainer, functions), None)
 

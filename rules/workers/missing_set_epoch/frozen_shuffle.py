@@ -11,10 +11,10 @@ from loaderlint import (
     STOCK_SAMPLER,
     Context,
     Epochs,
+    Flow,
     Kind,
-    Trail,
+    Use,
     Value,
-    calls_into,
     counts_epochs,
     mentions_epoch,
     named_for_training,
@@ -52,29 +52,29 @@ class FrozenShuffles:
         if self._is_set_by_importer(sampler) or not self._shuffles_by_epoch(sampler):
             return None
         passes = self._ctx.passes
-        trail = self._ctx.samplers.trail(sampler)
-        if _sets_epoch(trail):
+        flow = self._ctx.samplers.flow(sampler)
+        if _sets_epoch(flow):
             return None
-        loaders = self._ctx.samplers.loaders(trail)
-        trails = [trail, *map(passes.trail, loaders)]
-        if any(_sets_epoch(each) or self._frameworks.sets_epoch(each) for each in trails):
+        loaders = self._ctx.samplers.loaders(flow)
+        flows = [flow, *map(passes.flow, loaders)]
+        if any(_sets_epoch(each) or self._frameworks.sets_epoch(each) for each in flows):
             return None
-        is_complete = all(each.is_complete for each in trails)
+        is_complete = all(each.is_complete for each in flows)
         for loader in loaders:
-            if self._frameworks.trainer_loader_hook(passes.trail(loader)):
+            if self._frameworks.trainer_loader_hook(passes.flow(loader)):
                 is_told = loader.instance_of or self._may_be_set_elsewhere(
                     sampler, is_followed=True
                 )
                 return None if is_told else FrozenShuffle(sampler, loader, None, False)
             is_named = named_for_training(*_names_of(sampler), *_names_of(loader))
             found = self._training(loader, is_named)
-            is_lost = not passes.trail(loader).is_complete and not passes.over(loader)
+            is_lost = not passes.flow(loader).is_complete and not passes.over(loader)
             if is_named is None:
-                is_named = _is_handed_to_training(passes.trail(loader))
+                is_named = _is_handed_to_training(passes.flow(loader))
             if not (found or (is_lost and is_named)) or self._is_reseeded(sampler, found):
                 continue
-            has_no_caller = not found and _ends_in_return(passes.trail(loader))
-            if has_no_caller and _ends_in_return(trail):
+            has_no_caller = not found and _ends_in_return(passes.flow(loader))
+            if has_no_caller and _ends_in_return(flow):
                 continue
             if is_complete or not self._may_be_set_elsewhere(sampler, is_followed=bool(found)):
                 return FrozenShuffle(sampler, loader, found, has_no_caller)
@@ -111,7 +111,7 @@ class FrozenShuffles:
         header = syntax.loop_header(loop)
         if dataset is None or header is None or not syntax.contains(loop, dataset):
             return False
-        parts = self._ctx.provenance.parts(dataset, loader.frame)
+        parts = self._ctx.dataflow.inputs(dataset, loader.frame)
         return any(syntax.contains(header.iter, part) for part, _ in parts)
 
     def _shuffles_by_epoch(self, sampler: Value) -> bool:
@@ -136,7 +136,7 @@ class FrozenShuffles:
         seed = syntax.argument(sampler.call, "seed", None if sampler.instance_of else 4)
         if seed is None or (epochs and not self._ctx.passes.is_built_in(sampler, epochs.loop)):
             return False
-        return self._ctx.provenance.seed_varies(seed, sampler.frame)
+        return self._ctx.randomness.seed_varies(seed, sampler.frame)
 
     def _orders_by_epoch(self, cls: cst.ClassDef) -> bool:
         """Whether a project's sampler takes its order from an epoch that it does not advance."""
@@ -152,7 +152,7 @@ class FrozenShuffles:
     def _is_set_by_importer(self, sampler: Value) -> bool:
         """Every file that asks for it sets some loader's epoch: following it would cost much."""
         assert sampler.node is not None
-        calls = calls_into(sampler.frame)
+        calls = Use.of(sampler).calls
         home = syntax.module_of(sampler.node)
         if calls and syntax.module_of(calls[0]) is not home:
             if ".sampler.set_epoch(" in syntax.module_of(calls[0]).document.masked:
@@ -215,8 +215,8 @@ def _is_setting(attribute: cst.Attribute) -> bool:
     return attribute.attr.value == "set_epoch" and not is_fixed
 
 
-def _sets_epoch(trail: Trail) -> bool:
-    settings = (use.attribute for use in trail.uses if use.attribute)
+def _sets_epoch(flow: Flow) -> bool:
+    settings = (use.attribute for use in flow.uses if use.attribute)
     return any(_is_setting(each) and not _is_before_epochs(each) for each in settings)
 
 
@@ -239,17 +239,17 @@ def _suggests_training(epochs: Epochs) -> bool:
     return is_endless or any(_TRAINS.search(syntax.last_name(call)) for call in calls)
 
 
-def _is_handed_to_training(trail: Trail) -> bool:
+def _is_handed_to_training(flow: Flow) -> bool:
     """`train(loader)` in an epoch loop."""
     return any(
         named_for_training(syntax.last_name(call))
         and any(map(counts_epochs, syntax.enclosing_loops(call)))
-        for call in filter(None, (use.given_to for use in trail.uses))
+        for call in filter(None, (use.given_to for use in flow.uses))
     )
 
 
-def _ends_in_return(trail: Trail) -> bool:
-    return type(syntax.parent(trail.uses[-1].node)) is cst.Return
+def _ends_in_return(flow: Flow) -> bool:
+    return type(syntax.parent(flow.uses[-1].node)) is cst.Return
 
 
 def _names_of(value: Value) -> Iterator[str]:

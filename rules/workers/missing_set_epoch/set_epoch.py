@@ -107,7 +107,7 @@ def _loader_in(ctx: Context, loop: cst.For, frozen: FrozenShuffle) -> cst.CSTNod
     """A way to name the loader that is valid in the loop."""
     spelled = [
         use.node
-        for use in ctx.passes.trail(frozen.loader).uses
+        for use in ctx.passes.flow(frozen.loader).uses
         if not use.keys and ctx.is_here(use.node) and not syntax.walk(use.node, cst.Call)
         if type(use.node) in (cst.Name, cst.Attribute, cst.Subscript)
         if _is_loader(ctx, use.node)

@@ -36,7 +36,7 @@ def copy_first(ctx: Context, write: cst.CSTNode, view: View, route: Route) -> Fi
     if again := _read_again(ctx, view, origin, write, route):
         raise Withheld(f"{syntax.quote(again)} would no longer see the change")
     method = "clone()" if kind is Kind.TENSOR else "copy()"
-    parts = ctx.provenance.parts(origin, None)
+    parts = ctx.dataflow.inputs(origin, None)
     if kind is Kind.ARRAY and any(_TRANSPOSES.fullmatch(syntax.last_name(p)) for p, _ in parts):
         method = 'copy(order="K")'
     is_proven = found.surely(kind) or ctx.views.kind_by_use(variable, always=True) is kind

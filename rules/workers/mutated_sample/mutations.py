@@ -44,9 +44,10 @@ class Mutations:
             return None
         if _is_under_lock(node) or not self._ctx.values.can_run(node, frame):
             return None
-        provenance = self._ctx.provenance
         tests = [test for test, _ in syntax.conditions(node)]
-        is_random = any(provenance.is_random(each, frame) for each in (*write.inputs, *tests))
+        is_random = any(
+            self._ctx.randomness.is_random(each, frame) for each in (*write.inputs, *tests)
+        )
         if not (is_random or (write.accumulates and not self._normalizes(write, frame))):
             return None
         if not view.is_part and not (write.accumulates and view.origin and view.has_axes):
@@ -72,7 +73,7 @@ class Mutations:
             and syntax.last_name(part) != "len"
             and any(each.value == root.value != "self" for each in syntax.walk(part, cst.Name))
             for given in write.inputs[:1]
-            for part, _ in self._ctx.provenance.parts(given, frame)
+            for part, _ in self._ctx.dataflow.inputs(given, frame)
             if syntax.enclosing_function(part) is frame.function
         )
 

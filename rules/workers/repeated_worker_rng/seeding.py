@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Kind, Route, Trail, Use, Value, bindings, library, syntax
+from loaderlint import Context, Kind, Route, Use, Value, bindings, library, syntax
 
 GLOBAL_SEEDERS = {
     "random.seed": "random",
@@ -54,17 +54,17 @@ class Seeding:
             return None
         if not _is_kept(call) or self._routes(call):
             return None
-        trail = Trail(self._ctx.values, call, None, through=("manual_seed",))
+        flow = self._ctx.dataflow.follow_object(Use(call), through=["manual_seed"])
         draws = [
             (use, draw, routes)
-            for use in trail.uses
+            for use in flow.uses
             if (draw := _draw(use)) and (routes := self._routes(draw))
             if (routes := [each for each in routes if not each.is_cached])
         ]
-        stores = [use.node for use in trail.uses if _is_stored(use.node)]
+        stores = [use.node for use in flow.uses if _is_stored(use.node)]
         if not draws or not stores:
             return None
-        if any(self._reseeds(use, call) for use in trail.uses) or any(
+        if any(self._reseeds(use, call) for use in flow.uses) or any(
             map(self._is_replaced, stores)
         ):
             return None
@@ -75,7 +75,7 @@ class Seeding:
         """The seeds that undo torch's seeding, of generators that the dataset may use."""
         for given in self._ctx.loaders.argument(loader, "worker_init_fn"):
             bound = given.call.args[1:] if given.call and given.name == "functools.partial" else ()
-            if any(self._ctx.provenance.seed_varies(arg.value, given.frame) for arg in bound):
+            if any(self._ctx.randomness.seed_varies(arg.value, given.frame) for arg in bound):
                 return []
         last: dict[str, FixedSeed | None] = {}
         for route in self._ctx.workers.init_routes(loader):
@@ -111,11 +111,11 @@ class Seeding:
         if (
             seed is None
             or syntax.dotted(seed) == "None"
-            or self._ctx.provenance.seed_varies(seed, route.frame)
+            or self._ctx.randomness.seed_varies(seed, route.frame)
         ):
             return None
         init = route.start.function
-        parts = [part for part, _ in self._ctx.provenance.parts(seed, route.frame)]
+        parts = [part for part, _ in self._ctx.dataflow.inputs(seed, route.frame)]
         has_id = any(
             syntax.last_name(part) == "id"
             or (type(part) is cst.Name and _is_parameter_of(part, init))
@@ -159,7 +159,7 @@ class Seeding:
         """Whether the variable or attribute is given another generator after its first."""
         if type(read) is cst.Name:
             return any(map(syntax.enclosing_function, bindings.reaching(read)))
-        if self._ctx.provenance.is_reassigned(read):
+        if self._ctx.dataflow.is_reassigned(read):
             return True
         name = re.escape(syntax.last_name(read))
         outside = re.compile(rf"\.{name}(?<!\bself\.{name})(?:\s*=(?!=)|\.(?:manual_)?seed\()")

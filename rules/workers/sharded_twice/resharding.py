@@ -7,7 +7,7 @@ import libcst as cst
 
 from loaderlint import (
     Context,
-    Trail,
+    Flow,
     Value,
     syntax,
 )
@@ -35,14 +35,14 @@ class Resharding:
         modules = filter(None, map(self._ctx.project.module, paths))
         return any(each.has_code(_ACCELERATE) for each in modules)
 
-    def accelerate_call(self, trail: Trail) -> cst.Call | None:
+    def accelerate_call(self, flow: Flow) -> cst.Call | None:
         """The `accelerator.prepare(...)` that a loader is given to."""
-        calls = (use.given_to for use in trail.uses)
+        calls = (use.given_to for use in flow.uses)
         return next((call for call in calls if call and self._is_accelerate(call)), None)
 
-    def trainer_hook(self, trail: Trail) -> cst.FunctionDef | None:
+    def trainer_hook(self, flow: Flow) -> cst.FunctionDef | None:
         """The `_get_train_sampler` that returns a sampler to Hugging Face's Trainer."""
-        for use in trail.uses:
+        for use in flow.uses:
             function = syntax.enclosing_function(use.node)
             if type(syntax.parent(use.node)) is not cst.Return or not function:
                 continue

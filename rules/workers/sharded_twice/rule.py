@@ -80,11 +80,11 @@ class ShardedTwice(Rule):
 
     def _finding(self, ctx: Context, call: cst.Call, sampler: Value) -> Finding | None:
         samplers = ctx.samplers
-        trail = samplers.trail(sampler)
-        if hook := Resharding(ctx).trainer_hook(trail):
+        flow = samplers.flow(sampler)
+        if hook := Resharding(ctx).trainer_hook(flow):
             return _report(ctx, call, Severity.WARNING, hook, "Trainer prepares its loader")
-        for loader in samplers.loaders(trail):
-            if prepare := Resharding(ctx).accelerate_call(ctx.passes.trail(loader)):
+        for loader in samplers.loaders(flow):
+            if prepare := Resharding(ctx).accelerate_call(ctx.passes.flow(loader)):
                 own, other = _conditions(call), _conditions(prepare)
                 if any((test, not holds) in other for test, holds in own):
                     continue

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Flow, Held, Kept, Kind, Read, Route, chain, syntax
+from loaderlint import Context, Extent, Kind, Read, Route, Store, Use, syntax
+
+from ..._stored_data import is_dropped, sample_reads
 
 _WRAPPING = frozenset({"begin", "cursor", "reader", "DictReader", "iter", "TextIOWrapper"})
 _POSITIONLESS = frozenset({"fileno", "name", "filename", "close", "closed", "write", "flush"})
@@ -17,9 +19,9 @@ class Handle(NamedTuple):
     """An open file that a dataset keeps."""
 
     opened: Read
-    steps: list[Held]
+    steps: list[Use]
     """The call that opens it, then each call that leads there from the constructor."""
-    kept: list[Kept]
+    kept: list[Store]
     """Where it is stored, and where its tables or transactions are."""
     uses: list[cst.CSTNode]
     """The per-sample reads of those attributes."""
@@ -56,23 +58,23 @@ class Handles:
         if type(syntax.parent(read.call)) is cst.WithItem or read.is_for_writing:
             return None
 
-        def carries(_: cst.CSTNode, result: cst.CSTNode) -> bool:
-            if type(result) is cst.Call and syntax.last_name(result) in _WRAPPING:
-                return True
-            return read.model.returns is Kind.STORE and self._is_table(result, route)
+        def transfer(use: Use, result: cst.CSTNode) -> Use | None:
+            is_wrapper = type(result) is cst.Call and syntax.last_name(result) in _WRAPPING
+            is_table = read.model.returns is Kind.STORE and self._is_table(result, route)
+            return use._replace(node=result, keys=()) if is_wrapper or is_table else None
 
-        steps = chain(read.call, route)
-        flow = Flow(
-            self._ctx.values, Held(read.call, route), carries, self._ctx.reach.construction(cls)
-        )
-        kept = [each for each in flow.kept if each.name and not self._is_replaced(cls, each, steps)]
+        steps = Use(read.call, route).stack
+        flow = self._ctx.dataflow.follow(steps[:1], transfer, Extent.DATASET)
+        kept = [
+            each for each in flow.stores if each.name and not self._is_replaced(cls, each, steps)
+        ]
         is_closed = any(
             syntax.last_name(syntax.parent(each) or each) == "close" for each in flow.nodes
         )
         uses = [
             use
             for name in dict.fromkeys(each.name for each in kept)
-            for use in self._ctx.stored.sample_reads(cls, name)
+            for use in sample_reads(self._ctx, cls, name)
             if _reads_from(use.node)
         ]
         if read.model.reads and not any(self._takes_member(use) for use in uses):
@@ -84,13 +86,11 @@ class Handles:
     def _is_table(self, node: cst.CSTNode, route: Route) -> bool:
         return self._ctx.values.of(node, route.frame).may_be(Kind.STORE)
 
-    def _takes_member(self, use: Held) -> bool:
+    def _takes_member(self, use: Use) -> bool:
         above = syntax.parent(use.node)
-        return type(above) is cst.Subscript and bool(
-            self._ctx.files.archive_of(above, use.route.frame)
-        )
+        return type(above) is cst.Subscript and bool(self._ctx.files.archive_of(above, use.frame))
 
-    def _is_replaced(self, cls: cst.ClassDef, kept: Kept, steps: list[Held]) -> bool:
+    def _is_replaced(self, cls: cst.ClassDef, kept: Store, steps: list[Use]) -> bool:
         """Whether the constructor lets go of it, or a worker opens its own."""
         constructing = {route.function for route in self._ctx.reach.construction(cls)}
         sampling = {route.function for route in self._ctx.reach.sampling(cls)}
@@ -109,7 +109,7 @@ class Handles:
                     return True
             elif function not in constructing and syntax.function_name(function) != "__setstate__":
                 return True
-        return self._ctx.stored.is_dropped(kept)
+        return is_dropped(kept)
 
 
 def _reads_from(use: cst.CSTNode) -> bool:
@@ -134,7 +134,7 @@ def _is_lazy(store: cst.CSTNode) -> bool:
     )
 
 
-def _is_reset(access: cst.Attribute, steps: list[Held]) -> bool:
+def _is_reset(access: cst.Attribute, steps: list[Use]) -> bool:
     """Whether it unsets a lazily opened handle, other than before the opening."""
     value = syntax.assigned_value(access)
     if type(syntax.parent(access)) is not cst.Del and not (
@@ -142,7 +142,7 @@ def _is_reset(access: cst.Attribute, steps: list[Held]) -> bool:
     ):
         return False
     function = syntax.enclosing_function(access)
-    opening = next((s.node for s in steps if s.route.function is function), None)
+    opening = next((s.node for s in steps if syntax.enclosing_function(s.node) is function), None)
     return opening is None or syntax.order(access) > syntax.order(opening)
 
 

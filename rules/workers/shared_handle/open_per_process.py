@@ -89,7 +89,7 @@ def _require_reopenable(ctx: Context, cls: cst.ClassDef, handle: Handle) -> None
         require(is_read_only, f"opening it again in the mode {syntax.quote(mode)} may change it")
     require(not any(arg.star for arg in opened.call.args), "its mode may be among the arguments")
     require("chdir(" not in ctx.document.masked, "the program changes its working directory")
-    parts = ctx.provenance.parts(opened.source, None)
+    parts = ctx.dataflow.inputs(opened.source, None)
     code = [syntax.text(each) for each in ctx.classes.methods(cls)]
     code += (syntax.text(part) for part, _ in parts if type(part) is cst.Call)
     require(not any(map(_REMOVES.search, code)), "the file may be gone by the time a worker starts")

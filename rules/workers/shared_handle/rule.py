@@ -4,6 +4,7 @@ import libcst as cst
 
 from loaderlint import Context, Finding, Fix, Rule, Severity, attempt
 
+from ..._stored_data import place_in
 from .handles import Handle, Handles
 from .open_per_process import open_per_process
 
@@ -93,7 +94,7 @@ class SharedHandle(Rule):
         reported: set[cst.CSTNode] = set()
         for cls in ctx.dataset_classes():
             for handle in Handles(ctx).of(cls):
-                at = ctx.stored.place_in(cls, handle.steps)
+                at = place_in(ctx, cls, handle.steps)
                 if at and at not in reported and (finding := _finding(ctx, cls, handle, at)):
                     reported.add(at)
                     yield finding

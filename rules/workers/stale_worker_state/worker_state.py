@@ -12,7 +12,6 @@ from loaderlint import (
     Context,
     Kind,
     Route,
-    Trail,
     Use,
     Value,
     bindings,
@@ -47,7 +46,7 @@ class WorkerState:
         passes = self._ctx.passes
         around = (
             loop
-            for use in passes.trail(loader).uses
+            for use in passes.flow(loader).uses
             if use.given_to
             for loop in syntax.enclosing_loops(use.node)
         )
@@ -126,7 +125,7 @@ class WorkerState:
 
     def _is_sample_key(self, key: cst.CSTNode, route: Route) -> bool:
         """The sample's index, or its entry in one of the dataset's lists."""
-        aliases = self._ctx.provenance.aliases
+        aliases = self._ctx.dataflow.origins
         index = [each.name for each in syntax.parameters(route.start.function)[1:2]]
 
         def is_index(node: cst.CSTNode) -> bool:
@@ -145,14 +144,13 @@ class WorkerState:
 
     def _uses(self, loader: Value, dataset: Value) -> Iterator[Use]:
         if dataset.call:
-            yield from Trail(self._ctx.values, dataset.call, dataset.frame).uses
+            yield from self._ctx.dataflow.follow_object(Use.of(dataset)).uses
         elif loader.call and type(given := syntax.argument(loader.call, "dataset", 0)) is cst.Name:
             same = bindings.reaching(given)
             yield from (Use(n) for n in bindings.occurrences(given) if bindings.reaching(n) == same)
-        for use in self._ctx.passes.trail(loader).uses:
+        for use in self._ctx.passes.flow(loader).uses:
             if use.attribute and use.attribute.attr.value == "dataset":
-                inner = Trail(self._ctx.values, use.attribute, None, through=("dataset",))
-                yield from (each._replace(calls=use.calls + each.calls) for each in inner.uses)
+                yield from self._ctx.dataflow.follow_object(use.at(use.attribute), ["dataset"]).uses
 
     def _changed(self, use: Use, dataset: Value) -> tuple[cst.CSTNode, str] | None:
         attribute, cls = use.attribute, dataset.instance_of
@@ -200,12 +198,12 @@ class WorkerState:
 
     def _is_shared(self, cls: cst.ClassDef, name: str) -> bool:
         """Whether the attribute may live in memory that all the processes see."""
-        classes, provenance = self._ctx.classes, self._ctx.provenance
+        classes, dataflow = self._ctx.classes, self._ctx.dataflow
         for access in classes.accesses(cls, name):
             if (member := Use(access).attribute) and _SHARING.search(member.attr.value):
                 return True
-            for value, frame in provenance.given(access, None) if syntax.is_target(access) else ():
-                for part, _ in provenance.parts(value, frame):
+            for value, frame in dataflow.assigned(access, None) if syntax.is_target(access) else ():
+                for part, _ in dataflow.inputs(value, frame):
                     if type(part) is cst.Call and _SHARING.search(
                         f"{syntax.last_name(part)} {self._ctx.values.library_name(part)}"
                     ):

@@ -113,14 +113,14 @@ class _Tracer:
         return self._of_variable(node, frame, depth)
 
     def _of_variable(self, node: cst.CSTNode, frame: Frame | None, depth: int) -> Origin:
-        provenance = self._ctx.provenance
+        dataflow = self._ctx.dataflow
         targets = bindings.reaching(node) if type(node) is cst.Name else []
         is_item = any(
             syntax.assigned_value(each) is None and type(syntax.parent(each)) is not cst.Param
             for each in targets
         )
         follow = self._of_item if is_item else self.origin
-        origins = [follow(each, at, depth) for each, at in provenance.definitions(node, frame)]
+        origins = [follow(each, at, depth) for each, at in dataflow.definitions(node, frame)]
         found = self._ctx.values.of(node, frame)
         if found.known and found.may_be(Kind.UNKNOWN):
             origins.append(Origin.COMPUTED)
@@ -195,7 +195,7 @@ class _Tracer:
 
     def _unless_divided(self, origin: Origin, node: cst.CSTNode, frame: Frame | None) -> Origin:
         """The origin, unless a library that shards its streams had a part in the expression."""
-        parts = self._ctx.provenance.parts(node, frame)
+        parts = self._ctx.dataflow.inputs(node, frame)
         is_divided = any(
             SELF_SHARDING.match(self._ctx.values.library_name(part))
             or self._ctx.sharding.names_worker(part)

@@ -83,7 +83,7 @@ class Streams:
         return [e for e in sources if e.origin is not Origin.FIXED and not _is_side_list(e.node)]
 
     def _draws(self, routes: list[Route]) -> Iterator[cst.Call]:
-        is_draw = self._ctx.provenance.is_draw
+        is_draw = self._ctx.randomness.is_draw
         for route in routes:
             yield from (c for c in syntax.walk(route.function, cst.Call) if is_draw(c, route.frame))
 
@@ -142,11 +142,11 @@ class Streams:
 
     def _is_produced(self, source: cst.CSTNode, frame: Frame | None) -> bool:
         """Whether it comes from a draw or an unknown object's method, anew for each worker."""
-        provenance, values = self._ctx.provenance, self._ctx.values
-        for part, at in provenance.parts(source, frame):
+        dataflow, values = self._ctx.dataflow, self._ctx.values
+        for part, at in dataflow.inputs(source, frame):
             if type(part) is cst.Call and syntax.scope_of(part) is syntax.scope_of(source):
                 name = syntax.last_name(part)
-                if provenance.is_draw(part, at):
+                if self._ctx.randomness.is_draw(part, at):
                     if "perm" not in name:
                         return True
                 elif (on := syntax.receiver(part)) and not values.of(on, at).known:

@@ -1,52 +1,82 @@
-"""Which expressions a value is computed from, for values that inference cannot name."""
+"""The dataflow questions: forwards to a value's uses, and backwards to its definitions."""
 
 from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import libcst as cst
 
 from loaderlint.analysis import bindings, syntax
-from loaderlint.analysis.inference import library
+from loaderlint.analysis.calls.chains import CallChains
+from loaderlint.analysis.dataflow.attributes import Attributes
+from loaderlint.analysis.dataflow.flow import Extent, Flow, Transfer
+from loaderlint.analysis.dataflow.uses import Use
+from loaderlint.analysis.frequency.reach import Reach
 from loaderlint.analysis.inference.calls import CallSite
 from loaderlint.analysis.inference.inference import Inference
-from loaderlint.analysis.inference.values import Frame, Kind
+from loaderlint.analysis.inference.values import Frame
 
 _MOST_EXPRESSIONS = 60
-_EPOCH = re.compile(r"epoch|^ep$", re.IGNORECASE)
-_STEADY_CALLS = frozenset({"int", "abs", "hash", "uint32", "get_rank", "rank", "get_worker_info"})
-_OPTION_PARSERS = frozenset({"parse_args", "parse_known_args", "ArgumentParser"})
-_DRAWING_METHODS = frozenset(
-    {
-        *("random", "rand", "randn", "randint", "randrange", "integers", "random_sample", "sample"),
-        *("choice", "choices", "shuffle", "permutation", "permuted", "getrandbits", "uniform"),
-        *("normal", "standard_normal", "gauss", "normalvariate", "lognormal", "beta", "binomial"),
-        *("betavariate", "poisson", "exponential", "expovariate", "gamma", "dirichlet", "laplace"),
-        *("multinomial", "multivariate_normal", "geometric", "triangular"),
-    }
+_WRAPPERS = re.compile(
+    r"enumerate|zip|iter|islice|chain|cycle|track|\w*tqdm\w*|progress_bar|per_device_loader"
+    r"|\w*(?:Sampler|ParallelLoader|DeviceLoader)"
 )
+_PREPARERS = frozenset({"prepare", "prepare_data_loader", "setup_dataloaders"})
 
 
 class Expression(NamedTuple):
+    """A node, with the frame in which to evaluate it."""
+
     node: cst.CSTNode
     frame: Frame | None = None
 
 
-class Provenance:
-    def __init__(self, values: Inference) -> None:
+class Dataflow:
+    """Follows values, also those that inference cannot name."""
+
+    def __init__(self, values: Inference, chains: CallChains, reach: Reach) -> None:
         self._values = values
         self._classes = values.classes
         self._calls = values.calls
+        self._chains = chains
+        self._reach = reach
+        self.attributes = Attributes(values, chains)
+
+    def follow(self, starts: Sequence[Use], transfer: Transfer, extent: Extent) -> Flow:
+        """The uses of a value, and of the results that `transfer` takes to be made from it."""
+        cls = starts[0].route.dataset if starts and starts[0].route else None
+        routes = self._reach.construction(cls) if cls and extent is Extent.DATASET else ()
+        return Flow(self._values, self._chains, self.attributes, transfer, extent, routes, starts)
+
+    def follow_object(
+        self, start: Use, through: Collection[str] = (), *, wrapped: bool = False
+    ) -> Flow:
+        """The uses of an object in the project, such as a loader or a generator.
+
+        `through` names members whose result counts as the object too. With `wrapped`, so does an
+        iterable made from it, such as a progress bar.
+        """
+
+        def transfer(use: Use, operation: cst.CSTNode) -> Use | None:
+            name = syntax.last_name(operation)
+            if (call := use.given_to) is not operation or call is None:
+                return use.at(operation) if use.attribute and name in through else None
+            if name in _PREPARERS:
+                position = [arg.value is use.node for arg in call.args].index(True)
+                return use.inside(call, position) if len(call.args) > 1 else use.at(call)
+            return use.at(call) if wrapped and not use.keys and self._wraps(call) else None
+
+        return self.follow([start], transfer, Extent.PROJECT)
 
     def definitions(self, node: cst.CSTNode, frame: Frame | None) -> list[Expression]:
-        """What a variable or `self.x` is assigned or passed, one step back."""
+        """The reaching definitions: what a variable or `self.x` is assigned or passed."""
         classes = self._classes
         if type(node) is cst.Name:
             targets = bindings.reaching(node)
-            return [each for target in targets for each in self.given(target, frame)]
+            return [each for target in targets for each in self.assigned(target, frame)]
         name = classes.self_attribute(node)
         instance = frame.receiver if frame else None
         cls = (instance and instance.instance_of) or syntax.enclosing_class(node)
@@ -54,12 +84,12 @@ class Provenance:
         for store in classes.stores(cls, name) if cls and name else ():
             method = syntax.enclosing_function(store)
             if instance and type(method) is cst.FunctionDef:
-                found += self.given(store, classes.frame_in(method, instance))
+                found += self.assigned(store, classes.frame_in(method, instance))
             else:
-                found += self.given(store, None)
+                found += self.assigned(store, None)
         return found
 
-    def given(self, target: cst.CSTNode, frame: Frame | None) -> list[Expression]:
+    def assigned(self, target: cst.CSTNode, frame: Frame | None) -> list[Expression]:
         """What a target is assigned, or a parameter passed. For unpacking and loops, the whole."""
         if frame and not syntax.contains(frame.function, target):
             frame = None
@@ -73,10 +103,10 @@ class Provenance:
             case cst.For() | cst.CompFor():
                 return [Expression(above.iter, frame)]
             case cst.Element() if targets := syntax.parent(above):
-                return self.given(targets, frame)
+                return self.assigned(targets, frame)
         return []
 
-    def aliases(self, node: cst.CSTNode, frame: Frame | None) -> list[Expression]:
+    def origins(self, node: cst.CSTNode, frame: Frame | None) -> list[Expression]:
         """The expression, and all that it is merely another name for."""
         found = [Expression(node, frame)]
         for each in found:
@@ -84,7 +114,7 @@ class Provenance:
                 found += [e for e in self.definitions(each.node, each.frame) if e not in found]
         return found
 
-    def parts(self, node: cst.CSTNode, frame: Frame | None) -> Iterator[Expression]:
+    def inputs(self, node: cst.CSTNode, frame: Frame | None) -> Iterator[Expression]:
         """Every name, attribute, call and string that goes into the expression, however far."""
         first = Expression(node, frame)
         seen, pending = {first}, deque([first])
@@ -96,42 +126,6 @@ class Provenance:
                 seen.update(new)
                 pending.extend(new)
 
-    def is_random(self, node: cst.CSTNode, frame: Frame | None) -> bool:
-        """Whether a random draw goes into the expression."""
-        return any(self.is_draw(part, at) for part, at in self.parts(node, frame))
-
-    def is_draw(self, node: cst.CSTNode, frame: Frame | None) -> bool:
-        """Whether this is a call that draws from a generator, global or not."""
-        if type(node) is not cst.Call:
-            return False
-        if name := self._values.library_name(node):
-            return library.draws_random_numbers(name)
-        on = syntax.receiver(node)
-        if on is None or syntax.last_name(node) not in _DRAWING_METHODS:
-            return False
-        found = self._values.of(on, frame)
-        return found.may_be(Kind.RNG, Kind.FRAME) or not found.known
-
-    def seed_varies(self, seed: cst.CSTNode, frame: Frame | None) -> bool:
-        """Whether a seed may differ from one epoch to the next."""
-        for part, at in self.parts(seed, frame):
-            name = syntax.last_name(part)
-            if type(part) is cst.Call and name not in _STEADY_CALLS | _OPTION_PARSERS:
-                return True
-            if type(part) is cst.Attribute and name == "seed":
-                behind = self.aliases(part.value, at)
-                if any("info" in syntax.last_name(each.node) for each in behind):
-                    return True
-            if (
-                name == "dataset"
-                or mentions_epoch(part)
-                or (type(part) is cst.Name and _is_counter(part))
-            ):
-                return True
-            if type(part) is cst.Attribute and self.is_reassigned(part):
-                return True
-        return False
-
     def is_reassigned(self, read: cst.CSTNode) -> bool:
         """Whether `self.x` is assigned outside the constructor."""
         classes = self._classes
@@ -141,6 +135,15 @@ class Provenance:
         stores = (s for c in (cls, *classes.subclasses(cls)) for s in classes.stores(c, name))
         methods = filter(None, map(syntax.enclosing_function, stores))
         return any(syntax.function_name(m) not in ("__init__", "__post_init__") for m in methods)
+
+    def _wraps(self, call: cst.Call) -> bool:
+        if not (callees := self._calls.callees(call)):
+            return bool(_WRAPPERS.fullmatch(syntax.last_name(call)))
+        made = (
+            each.receiver for each in callees if syntax.function_name(each.function) == "__init__"
+        )
+        classes = (each.instance_of for each in made if each)
+        return any(cls and self._classes.defines(cls, "__iter__") for cls in classes)
 
     def _passed(self, param: cst.Param, frame: Frame | None) -> Iterator[Expression]:
         function = syntax.enclosing_function(param)
@@ -160,13 +163,3 @@ class Provenance:
 def _parts_of(node: cst.CSTNode) -> list[cst.CSTNode]:
     types: tuple[type[cst.CSTNode], ...] = (cst.Name, cst.Attribute, cst.Call, cst.SimpleString)
     return syntax.walk(node, *types)
-
-
-def _is_counter(name: cst.Name) -> bool:
-    parents = (syntax.parent(target) for target in bindings.reaching(name))
-    return any(type(each) in (cst.For, cst.AugAssign) for each in parents)
-
-
-def mentions_epoch(node: cst.CSTNode) -> bool:
-    names = [*syntax.walk(node, cst.Name), *syntax.walk(node, cst.Attribute)]
-    return any(_EPOCH.search(syntax.last_name(each)) for each in names)
