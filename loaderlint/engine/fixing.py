@@ -1,6 +1,8 @@
 """Applies fixes in memory, a pass at a time, and checks that the result still parses."""
 
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Collection, Iterable
+from operator import attrgetter
 from typing import NamedTuple
 
 from loaderlint.engine.finding import FileResult, Finding
@@ -99,18 +101,28 @@ def _compatible(findings: Iterable[Finding]) -> tuple[list[Finding], list[Edit]]
     """As many fixes as can be applied at once. Equal edits, such as a shared helper, count once."""
     chosen: list[Finding] = []
     edits: dict[Edit, None] = {}
+    by_position: list[Edit] = []
     claimed: set[str] = set()
     for finding in findings:
         if fix := finding.fix:
             new = [edit for edit in fix.edits if edit not in edits]
             names = {name for name in fix.claims if any(name in edit.text for edit in new)}
             shared = {n for n in names if any(n in e.text for e in fix.edits if e in edits)}
-            collides = any(edit.collides_with(other) for edit in new for other in edits)
+            collides = any(_collides(edit, by_position) for edit in new)
             if not collides and not (names - shared) & claimed:
                 chosen.append(finding)
                 edits.update(dict.fromkeys(new))
                 claimed.update(fix.claims)
+                for edit in new:
+                    insort(by_position, edit)
     return chosen, list(edits)
+
+
+def _collides(edit: Edit, others: list[Edit]) -> bool:
+    """Whether the edit collides with any of the others, which are sorted and do not overlap."""
+    first = bisect_left(others, edit.start, key=attrgetter("end"))
+    last = bisect_right(others, edit.end, key=attrgetter("start"))
+    return any(map(edit.collides_with, others[first:last]))
 
 
 def _culprits(document: Document, findings: list[Finding]) -> set[str]:
