@@ -21,7 +21,7 @@ _SEPARATOR = re.compile(r",(?![^{}]*\})")
 
 def complete_rules(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     """The codes and names that can end a list which is being typed in a shell."""
-    from loaderlint.engine.catalogue import load_catalogue
+    from loaderlint.engine.rule_cache import load_catalogue
 
     before, comma, last = typed.rpartition(",")
     keys = [key for rule in load_catalogue().rules for key in (rule.code, rule.name)]

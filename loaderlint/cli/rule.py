@@ -5,8 +5,8 @@ import json
 import click
 
 from loaderlint.cli.options import complete_rules
-from loaderlint.engine.catalogue import load_catalogue
 from loaderlint.engine.loading import load_rules
+from loaderlint.engine.rule_cache import load_catalogue
 from loaderlint.report import rule_pages
 
 

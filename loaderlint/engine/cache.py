@@ -1,136 +1,70 @@
-"""Keeps a project's index, and each file's findings with everything they depended on."""
+"""The cache: a project's index, and each file's findings with what they were read from."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import cache, cached_property, partial
+import json
+from functools import cached_property
 from typing import Any
 
-from loaderlint.engine.background import Background
 from loaderlint.engine.finding import Finding, Fix, Location, Related, Severity
 from loaderlint.engine.store import Store
-from loaderlint.project.import_table import Entry, Stored
-from loaderlint.project.index import ProjectIndex, digest_of
-from loaderlint.project.known_reach import KnownReach
-from loaderlint.project.known_searches import KnownSearches, Searches
-from loaderlint.project.project import Consulted, Project, requirements_of, size_of
-from loaderlint.project.stamps import stamps_below
+from loaderlint.project.import_graph import ImportGraph
+from loaderlint.project.index import Entry, list_files
+from loaderlint.project.inputs import UNCACHEABLE, Query
+from loaderlint.project.project import Project
 from loaderlint.source.document import Position
 from loaderlint.source.edits import Span
 
-# In bytes: some 1,500 files. A smaller project is listed too quickly to be worth a process.
-_LARGE_INDEX = 500_000
-# With fewer, the table of imports is made again about as quickly as it is read.
-_FILES_WORTH_A_TABLE = 1000
-# Reading a few files again next time is quicker than writing a large index now.
-_FILES_PER_UNSAVED_CHANGE = 500
 
-Meanwhile = Callable[[Mapping[str, Entry]], None]
-"""Work to do while a large project's files are listed. It is given the index as it last was."""
-
-
-def load_index(
-    root: str, store: Store | None, fingerprint: str, meanwhile: Meanwhile | None = None
-) -> ProjectIndex:
-    is_large = meanwhile and store and store.size("index") > _LARGE_INDEX
-    with Background(partial(stamps_below, root), is_worth_it=bool(is_large)) as listing:
-        stored: dict[str, Entry] = {}
-        shape, table = "", {}
-        kept = store.read("index") if store else None
-        if kept and kept["fingerprint"] == fingerprint:
-            shape, table = kept["shape"], kept["table"]
-            stored = {path: Entry(*row) for path, row in kept["entries"].items()}
-        if meanwhile and is_large:
-            meanwhile(stored)
-        stamps = listing.result()
-    index = ProjectIndex.build(root, stamps, Stored(stored, table))
-    stale = [path for path, entry in index.entries.items() if stored.get(path) is not entry]
-    if stored and len(stored) == len(index.entries):
-        if all(path in stored and stored[path][2:] == index.entries[path][2:] for path in stale):
-            index.shape = shape
-    changes = len(stale) + abs(len(stored) - len(index.entries))
-    if store and changes > len(stored) // _FILES_PER_UNSAVED_CHANGE:
-        table = index.table_to_store() if len(index.entries) >= _FILES_WORTH_A_TABLE else {}
-        content = {"shape": index.shape, "entries": index.entries, "table": table}
-        store.write("index", {"fingerprint": fingerprint, **content})
-    return index
-
-
-@contextmanager
-def keeping_lookups(project: Project, store: Store, fingerprint: str) -> Iterator[None]:
-    """Meanwhile, what datasets reach and which files lack a word come from the store, if valid."""
-    key = f"{fingerprint} {project.index.shape}"
-
-    def read(name: str, nothing: Any) -> Any:
-        kept = store.read(name)
-        return kept["content"] if kept and kept["key"] == key else nothing
-
-    reach = project.known_reach = KnownReach(project, partial(read, "reach", {}))
-    words = project.known_searches = KnownSearches(
-        project.index.entries, lambda: Searches(*read("searches", ({}, {})))
-    )
-    try:
-        yield
-    finally:
-        project.known_reach = project.known_searches = None
-    if reach.is_changed and not project.has_moved_on:
-        store.write("reach", {"key": key, "content": reach.rows})
-    if words.is_changed and not project.has_moved_on:
-        store.write("searches", {"key": key, "content": words.dump()})
+def load_graph(root: str, store: Store | None) -> ImportGraph:
+    """Index a project, reading only the files that have changed since the last run."""
+    rows = (store and store.read("index")) or {}
+    known = {path: Entry(*row) for path, row in rows.items()}
+    listing = list_files(root, known)
+    if store and listing.entries != known:
+        store.write("index", listing.entries)
+    return ImportGraph(root, listing)
 
 
 class ResultCache:
-    """A result holds while the project's files, their imports, and what it read are unchanged.
+    """A file's findings hold while its settings, and the answers to all that it asked, do."""
 
-    Fixes are kept without their edits: what is written is always worked out afresh.
-    """
-
-    def __init__(self, store: Store, index: ProjectIndex, fingerprint: str) -> None:
+    def __init__(self, store: Store, project: Project) -> None:
         self._store = store
-        self._entries = index.entries
-        self._key = f"{fingerprint} {index.shape}"
-        self._is_changed = False
-        self._requirements = cache(lambda folder: requirements_of(folder, index.root)[1])
+        self._project = project
+        self._new: dict[str, str] = {}
 
     def get(self, path: str, settings_key: str) -> list[Finding] | None:
-        match self._results.get(path):
-            case [kept, files, digest, dict(sizes), dict(required), list(findings)] if (
-                kept == settings_key
-                and self._digest(files) == digest
-                and all(size_of(each) == size for each, size in sizes.items())
-                and all(self._requirements(each) == known for each, known in required.items())
-            ):
-                return [_finding(*row) for row in findings]
-        return None
+        """None if the file has to be checked."""
+        if path not in self._rows:
+            return None
+        key, queries, digest, findings = json.loads(self._rows[path])
+        if key != settings_key or self._project.index.digest(map(tuple, queries)) != digest:
+            return None
+        return [_finding(*row) for row in findings]
 
-    def put(
-        self, path: str, settings_key: str, consulted: Consulted, findings: list[Finding]
-    ) -> None:
-        files = None if consulted.files is None else sorted(consulted.files)
-        rows = [f._replace(fix=f.fix._replace(edits=())) if f.fix else f for f in findings]
-        outside = consulted.sizes, consulted.requirements
-        self._results[path] = [settings_key, files, self._digest(files), *outside, rows]
-        self._is_changed = True
+    def row(self, asked: set[Query], settings_key: str, findings: list[Finding]) -> str | None:
+        """A result as it is kept, if it can be. Edits are left out, and worked out afresh."""
+        if UNCACHEABLE in asked or self._project.has_moved_on:
+            return None
+        queries = sorted(asked)
+        kept = [f._replace(fix=f.fix._replace(edits=())) if f.fix else f for f in findings]
+        content = [settings_key, queries, self._project.index.digest(queries), kept]
+        return json.dumps(content, separators=(",", ":"))
+
+    def put(self, path: str, row: str) -> None:
+        """Keep a `row`, which a worker may have made."""
+        self._new[path] = row
 
     def save(self) -> None:
-        if self._is_changed:
-            self._store.write("results", {"key": self._key, "results": self._results})
+        """Write what is new, and drop the rows of files that are gone."""
+        if self._new:
+            files = self._project.index.graph.entries
+            kept = {path: row for path, row in self._rows.items() if path in files}
+            self._store.write("results", kept | self._new)
 
     @cached_property
-    def _results(self) -> dict[str, Any]:
-        match self._store.read("results"):
-            case {"key": key, "results": dict(results)} if key == self._key:
-                return results
-        return {}
-
-    @cached_property
-    def _digest_of_all(self) -> str:
-        return self._digest(list(self._entries))
-
-    def _digest(self, paths: list[str] | None) -> str:
-        if paths is None:
-            return self._digest_of_all
-        entries = filter(None, map(self._entries.get, paths))
-        return digest_of(" ".join(entry.digest for entry in entries).encode())
+    def _rows(self) -> dict[str, str]:
+        """Each is a text of its own, so that a check of one file decodes no other's."""
+        return self._store.read("results") or {}
 
 
 def _finding(*row: Any) -> Finding:

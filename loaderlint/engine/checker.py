@@ -41,15 +41,15 @@ def check_module(
 
     def run(info: RuleInfo, analyses: Analyses, unused: Sequence[Unused] = ()) -> list[Finding]:
         rule = load_rule(info.code, info.origin)
-        return list(rule.check(Context(rule, module, starts[info], analyses, settings, unused)))
+        return list(rule.check(Context(info, module, starts[info], analyses, settings, unused)))
 
     def looks_at_data(code: str) -> bool:
         """It runs again with nothing remembered, so that all it asks of the disk is recorded."""
-        with project.recording() as asked, closing(analyses.values.fresh()) as fresh:
+        with project.index.recording() as asked, closing(analyses.values.fresh()) as fresh:
             for info in starts:
                 if info.code == code:
                     run(info, Analyses(fresh))
-        return bool(asked.sizes)
+        return any(query[0] == "size" for query in asked)
 
     analyses = Analyses(Inference(project, settings.vocabulary))
     suppressions = Suppressions(module.document)

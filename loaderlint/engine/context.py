@@ -10,9 +10,9 @@ from loaderlint.analysis.analyses import Analyses
 from loaderlint.analysis.frequency.reach import Route
 from loaderlint.analysis.inference.values import Frame, Value, Values
 from loaderlint.analysis.syntax import Function, N, module_of
+from loaderlint.engine.catalogue import RuleInfo
 from loaderlint.engine.finding import Finding, Fix, Location, Related, Severity
 from loaderlint.engine.patch import Patch
-from loaderlint.engine.rule import Rule
 from loaderlint.engine.settings import Settings
 from loaderlint.engine.suppression import Unused
 from loaderlint.engine.withholding import Withheld
@@ -27,7 +27,7 @@ class Context:
 
     def __init__(
         self,
-        rule: Rule,
+        rule: RuleInfo,
         module: Module,
         blocks: Sequence[Block],
         analyses: Analyses,

@@ -1,24 +1,30 @@
 """Checks files with the right settings and project. Every front end goes through this."""
 
+import gc
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial, reduce
 from typing import Any
 
-from loaderlint.engine import cache, checker, configuration, fixing
-from loaderlint.engine.catalogue import Catalogue, RuleInfo, load_catalogue
+from loaderlint.engine import checker, configuration, fixing
+from loaderlint.engine.cache import ResultCache, load_graph
+from loaderlint.engine.catalogue import Catalogue, RuleInfo
 from loaderlint.engine.finding import FileResult, Finding
 from loaderlint.engine.fixing import Fixed
 from loaderlint.engine.globs import Globs
+from loaderlint.engine.rule_cache import load_catalogue
 from loaderlint.engine.settings import Selection, Settings
 from loaderlint.engine.store import Store
 from loaderlint.project import discovery
-from loaderlint.project.project import Consulted, Project
+from loaderlint.project.project import Project
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.module import Module
 
+# Together they keep a process below 400 MiB.
+_MOST_NODES = 200_000
+_MOST_CHARACTERS = 24 << 20
 # Each file's settings and project are asked for several times in a row.
 _folder_of: Callable[[str], str] = lru_cache(16)(os.path.dirname)
 
@@ -42,22 +48,26 @@ class Options:
 
 
 class Session:
-    """Paths are absolute. `UsageError` is raised for a fault in the settings or a plugin."""
+    """One run's settings, projects and caches.
+
+    Paths are absolute. `UsageError` is raised for a fault in the settings or a plugin.
+    """
 
     def __init__(self, options: Options | None = None) -> None:
         self.options = options or Options()
-        self.meanwhile: cache.Meanwhile | None = None
         self._settings: dict[str, Settings] = {}
         self._roots: dict[str, str | None] = {}
         self._checked_folders: list[str] = []
         self._projects: dict[str, Project] = {}
+        self._caches: dict[str, ResultCache] = {}
+        self._others_nodes = Module.nodes_held
         self._catalogue: Catalogue | None = None
         self._rules: dict[int, list[RuleInfo]] = {}
 
     def catalogue(self, path: str | None = None) -> Catalogue:
         """The rules there are. With a path, they may come from that project's cache."""
         if self._catalogue is None:
-            self._catalogue = load_catalogue(self.store(self.root_of(path)) if path else None)
+            self._catalogue = load_catalogue(self._store(self.root_of(path)) if path else None)
         return self._catalogue
 
     def settings_in(self, folder: str) -> Settings:
@@ -78,9 +88,11 @@ class Session:
         return self._settings[key]
 
     def settings_for(self, path: str) -> Settings:
+        """The settings that apply to a file."""
         return self.settings_in(_folder_of(path))
 
     def rules_for(self, path: str) -> list[RuleInfo]:
+        """The rules that are on for a file."""
         settings, catalogue = self.settings_for(path), self.catalogue(path)
         if id(settings) not in self._rules:
             self._rules[id(settings)] = settings.rules(catalogue)
@@ -93,6 +105,7 @@ class Session:
         self._checked_folders.append(folder)
 
     def root_of(self, path: str) -> str:
+        """The nearest folder with `.git` or `pyproject.toml`, or else one that the user chose."""
         folder = _folder_of(path)
         if root := self._marked_root(folder):
             return root
@@ -104,26 +117,42 @@ class Session:
                 return fallback
         return folder
 
-    def store(self, root: str) -> Store | None:
-        return Store(root) if self.options.use_cache else None
-
     def project_of(self, path: str) -> Project:
+        """The project that a file belongs to."""
         root = self.root_of(path)
         if root not in self._projects:
-            fingerprint = self.catalogue(path).fingerprint
-            build = partial(cache.load_index, root, self.store(root), fingerprint, self.meanwhile)
-            self._projects[root] = Project(root, build)
+            store = self._store(root, self.catalogue(path).fingerprint)
+            self._projects[root] = project = Project(root, partial(load_graph, root, store))
+            if store:
+                self._caches[root] = ResultCache(store, project)
         return self._projects[root]
 
-    def check_path(self, path: str) -> tuple[FileResult, Consulted | None]:
-        """Check a file on disk. What it consulted is None if the result must not be cached."""
+    def cache_of(self, path: str) -> ResultCache | None:
+        """The cache of a file's project, unless the options turn it off."""
+        return self._caches.get(self.project_of(path).root)
+
+    def cached_findings(self, path: str) -> list[Finding] | None:
+        """The findings of an earlier run, if they still hold. Their fixes have no edits."""
+        # Faults in the settings show here, before any worker starts.
+        key = self._cache_key(path)
+        cache = self.cache_of(path)
+        return cache.get(path, key) if cache else None
+
+    def save_caches(self) -> None:
+        """Write the results that were put in the caches."""
+        for cache in self._caches.values():
+            cache.save()
+
+    def check_path(self, path: str) -> tuple[FileResult, str | None]:
+        """Check a file on disk. Also gives its row for the cache, if the result may be kept."""
         project = self.project_of(path)
-        with project.recording() as consulted:
-            module = project.module(path) if path in project.index.entries else None
-            if module:
-                result = self._check(project, module)
-                holds = consulted.is_complete and not (result.errors or project.has_moved_on)
-                return result, consulted if holds else None
+        with project.index.recording() as asked:
+            module = project.module(path)
+            result = self._check(project, module) if module else None
+        if result:
+            cache = None if result.errors else self.cache_of(path)
+            key = self._cache_key(path)
+            return result, cache.row(asked, key, result.findings) if cache else None
         try:
             return self.check_document(Document.read(path)), None
         except UnreadableError as error:
@@ -139,6 +168,7 @@ class Session:
             return self._check(project, module)
 
     def unreadable(self, path: str, cause: str) -> FileResult:
+        """The result for a file that cannot be read at all."""
         return checker.unreadable_file(path, cause, self.settings_for(path), self.rules_for(path))
 
     def fix_all(self, document: Document, *, unsafe: bool) -> Fixed:
@@ -150,9 +180,12 @@ class Session:
         """The document with just these findings fixed. Nothing is written."""
         return fixing.fix_only(document, findings, self.check_document)
 
-    def trim(self) -> bool:
-        """Free memory between files. True if anything was freed."""
-        return any([project.trim() for project in self._projects.values()])  # noqa: C419
+    def trim(self) -> None:
+        """Between two files, let go of all files if they take much memory."""
+        characters = sum(project.characters_held for project in self._projects.values())
+        if Module.nodes_held - self._others_nodes > _MOST_NODES or characters > _MOST_CHARACTERS:
+            self.close()
+            gc.collect()
 
     def reload_settings(self) -> None:
         """Read settings and baselines again when they are next needed."""
@@ -166,6 +199,7 @@ class Session:
             project.reindex()
 
     def close(self) -> None:
+        """Let go of every file and tree."""
         for project in self._projects.values():
             project.close()
 
@@ -177,6 +211,12 @@ class Session:
     @cached_property
     def _here(self) -> str:
         return os.getcwd()
+
+    def _store(self, root: str, fingerprint: str = "") -> Store | None:
+        return Store(root, fingerprint) if self.options.use_cache else None
+
+    def _cache_key(self, path: str) -> str:
+        return self.settings_for(path).cache_key(self.rules_for(path))
 
     def _marked_root(self, folder: str) -> str | None:
         if folder not in self._roots:

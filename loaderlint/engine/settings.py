@@ -7,6 +7,7 @@ from loaderlint.engine.baseline import Baseline
 from loaderlint.engine.catalogue import Catalogue, RuleInfo
 from loaderlint.engine.finding import Severity
 from loaderlint.engine.globs import Globs
+from loaderlint.project.index import digest_of
 from loaderlint.project.project import Vocabulary
 
 
@@ -80,7 +81,8 @@ class Settings:
         """Everything here that a file's findings can depend on."""
         codes = "".join([rule.code for rule in rules])
         known = self.baseline and self.baseline.digest
-        return repr((codes, known, self.max_load_size, self.start_method, tuple(self.vocabulary)))
+        values = (codes, known, self.max_load_size, self.start_method, self.vocabulary)
+        return digest_of(ascii(values).encode())
 
 
 def _specificity(selector: str) -> int:

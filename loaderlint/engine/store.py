@@ -8,7 +8,6 @@ from typing import Any
 
 from loaderlint import __version__
 from loaderlint.project.index import digest_of
-from loaderlint.project.project import size_of
 
 FOLDER_NAME = ".loaderlint_cache"
 LOCATION_VARIABLE = "LOADERLINT_CACHE_DIR"
@@ -16,14 +15,16 @@ _ANCHOR = ".anchor"
 
 
 class Store:
-    """Entries are signed with the inode and change time of an empty file beside them.
+    """Named JSON entries, of which only those that were written in this very folder are believed.
 
-    No clone, archive or copy can set those, so only entries that were written here are believed.
+    Each is signed with the inode and change time of an empty file beside it, which no clone,
+    archive or copy can set.
     """
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, fingerprint: str = "") -> None:
+        """What was written with another `fingerprint`, of the code that wrote it, is not read."""
         shared = os.environ.get(LOCATION_VARIABLE)
-        self._root = root
+        self._writer = f"{__version__} {fingerprint} {root}"
         self._folder = shared or os.path.join(root, FOLDER_NAME)
         self._prefix = f"{digest_of(os.fsencode(root))}-" if shared else ""
         # A checkout can bring a link that points anywhere, such as at a folder with an `index`.
@@ -41,10 +42,8 @@ class Store:
         except (OSError, ValueError):
             return None
 
-    def size(self, name: str) -> int:
-        return size_of(self._path(name)) or 0
-
     def write(self, name: str, content: object) -> None:
+        """Replace an entry atomically. If that fails, the cache is merely not kept."""
         if not self._is_usable:
             return
         data = json.dumps(content, separators=(",", ":")).encode()
@@ -73,6 +72,6 @@ class Store:
     def _signature(self, name: str, data: bytes) -> bytes:
         anchor = os.lstat(os.path.join(self._folder, _ANCHOR))
         digest = blake2b(key=f"{anchor.st_ino} {anchor.st_ctime_ns}".encode())
-        digest.update(os.fsencode(f"{__version__} {self._root} {name}\n"))
+        digest.update(os.fsencode(f"{self._writer} {name}\n"))
         digest.update(data)
         return digest.hexdigest().encode()

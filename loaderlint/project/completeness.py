@@ -3,13 +3,21 @@
 from collections.abc import Callable, Iterable
 
 from loaderlint.project.discovery import work_tree_of
-from loaderlint.project.index import KNOWN_LIBRARIES, ProjectIndex
+from loaderlint.project.import_graph import (
+    ALWAYS_LIBRARIES,
+    LIKELY_LIBRARIES,
+    ImportGraph,
+    reachable,
+)
+from loaderlint.project.inputs import UNCACHEABLE
 from loaderlint.project.project import Project
 from loaderlint.source.imports import Import
 from loaderlint.source.module import Module
 
 # Widely used packages, which no one would expect to find in the project.
-_LIBRARIES = KNOWN_LIBRARIES | {
+_LIBRARIES = {
+    *ALWAYS_LIBRARIES,
+    *LIKELY_LIBRARIES,
     *("albumentations", "click", "datasets", "deepspeed", "diffusers", "einops", "fire", "hydra"),
     *("imageio", "joblib", "kornia", "librosa", "lmdb", "loguru", "marimo", "matplotlib", "mlflow"),
     *("monai", "nibabel", "nltk", "numba", "omegaconf", "peft", "polars", "pyarrow", "pydantic"),
@@ -21,43 +29,32 @@ _LIBRARIES = KNOWN_LIBRARIES | {
 
 def is_fully_in_sight(project: Project, module: Module) -> bool:
     """False if another checkout may show more: with a submodule or a generated file, say."""
-    project.depend_on_machine()
-    index = project.index
-    if any(path.endswith(".py") and path != module.path for path in index.left_out):
+    project.index.depend_on([UNCACHEABLE])
+    graph = project.index.graph
+    if any(path.endswith(".py") and path != module.path for path in graph.unreadable):
         return False
     if (work_tree := work_tree_of(project.root)) and work_tree.absent_sources():
         return False
-    below = _closure(module.path, index.imported_by, lambda _: True)
-    if any(_lacks_own_module(index, path) for path in {*below, *index.dependents(module.path)}):
+    below = reachable([module.path], project.index.imported_by)
+    if any(_lacks_own_module(graph, path) for path in {*below, *graph.dependents(module.path)}):
         return False
-    near = {
-        *_closure(module.path, index.imported_by, _is_package),
-        *_closure(module.path, index.importers, _is_package),
-    }
-    others = (project.module(path) for path in near - {module.path} if path in index.entries)
+    near = _neighbours(module.path, project.index.imported_by) | _neighbours(
+        module.path, graph.importers
+    )
+    others = (project.module(path) for path in near - {module.path} if path in graph.entries)
     return all(each and _is_understood(project, each) for each in (module, *others))
 
 
-def _closure(
-    start: str, step: Callable[[str], Iterable[str]], goes_on: Callable[[str], bool]
-) -> set[str]:
-    found, pending = {start}, [start]
-    while pending:
-        new = set(step(pending.pop())) - found
-        found |= new
-        pending += filter(goes_on, new)
-    return found
+def _neighbours(path: str, step: Callable[[str], Iterable[str]]) -> set[str]:
+    """What is one step away, looking through packages."""
+    return set(reachable(step(path), lambda at: step(at) if at.endswith("__init__.py") else ()))
 
 
-def _is_package(path: str) -> bool:
-    return path.endswith("__init__.py")
-
-
-def _lacks_own_module(index: ProjectIndex, path: str) -> bool:
+def _lacks_own_module(graph: ImportGraph, path: str) -> bool:
     """Whether it imports from a relative module that is not there."""
-    listed = index.entries[path].imports.split() if path in index.entries else ()
+    listed = graph.entries[path].imports.split() if path in graph.entries else ()
     modules = {dotted.rpartition(".")[0] for dotted in listed if "." in dotted.lstrip(".")}
-    return any(each[0] == "." and not index.resolve(path, each) for each in modules)
+    return any(each[0] == "." and not graph.resolve(path, each) for each in modules)
 
 
 def _is_understood(project: Project, module: Module) -> bool:

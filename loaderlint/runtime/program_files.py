@@ -32,9 +32,7 @@ def with_imports(session: Session, loaded: Iterable[str]) -> list[str]:
         if os.path.realpath(path) in seen or not os.path.isfile(path):
             continue
         seen[os.path.realpath(path)] = path
-        index = session.project_of(path).index
-        if entry := index.entries.get(path):
-            pending += filter(None, (index.resolve(path, name) for name in entry.imports.split()))
+        pending += session.project_of(path).index.graph.imports(path).values()
     return sorted(
         path for path in seen.values() if not session.settings_for(path).excludes_above(path)
     )

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from loaderlint.engine import cache, checker
+from loaderlint.engine import checker
 from support import write
 from support.programs import FAULTY
 
@@ -57,6 +57,20 @@ VERSIONS = {
     "tokens.py": [None, DATASET.format("encode(self.rows[i])"), DATASET.format("self.rows[i]")],
     "tools.py": [ONE_HOT, "def encode(ids):\n    print ids\n", "def encode(ids):\n    pass\n"],
     "tools/__init__.py": [None, None, "def encode(ids):\n    pass\n"],
+    # These shadow, import or join the others only once they are there.
+    "engine/__init__.py": [None, None, None, "def fit(source):\n    pass\n"],
+    "pack/__init__.py": [None, "", "from engine import fit\n"],
+    "pack/make.py": [
+        None,
+        None,
+        MAIN + "source = DataLoader(d)\n",
+    ],
+    "run.py": [
+        None,
+        "import pack\nfor step in range(100):\n    update(next(iter(pack.make.source)))\n",
+        "from torch.utils.data import DataLoader\nfrom pack import fit\nfit(DataLoader(data))\n",
+    ],
+    "notes.py": [None, "x = 1\n", "import importlib\nimportlib.import_module(name)\n"],
     "rows.npy": [None, "x" * 10, "x" * 5000],
     "loaderlint.toml": [
         "max-load-size = 1000",
@@ -74,7 +88,14 @@ def findings(cli, *args):
     return json.loads(result.stdout)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.fixture(params=["files are listed", "whole components stand for them"])
+def _either_record(request, monkeypatch):
+    if request.param != "files are listed":
+        monkeypatch.setattr("loaderlint.project.inputs._MOST_FILES", 1)
+
+
+@pytest.mark.usefixtures("_either_record")
+@pytest.mark.parametrize("seed", range(3))
 def test_random_edits(cli, workdir, seed):
     rng = random.Random(seed)
     write(workdir, {name: versions[1] for name, versions in VERSIONS.items() if versions[1]})
@@ -118,8 +139,24 @@ def test_only_what_depends_on_an_edit_is_checked_again(cli, workdir, checked):
     assert checked == ["engine.py", "main.py"]
 
 
+@pytest.mark.usefixtures("_either_record")
+def test_an_unrelated_file_is_checked_by_itself(cli, workdir, checked):
+    write(workdir, {name: versions[1] for name, versions in VERSIONS.items() if versions[1]})
+    write(workdir, {"train.py": FAULTY, "engine.py": VERSIONS["engine.py"][0]})
+    cli("check")
+    for name, text in [("new.py", "import torch\n"), ("new.py", FAULTY), ("more/new.py", FAULTY)]:
+        checked.clear()
+        write(workdir, {name: text})
+        cli("check")
+        assert checked == ["new.py"]
+    checked.clear()
+    (workdir / "new.py").unlink()
+    cli("check")
+    assert checked == []
+
+
 def test_an_edit_that_keeps_size_and_time_is_noticed(cli, workdir, monkeypatch):
-    monkeypatch.setattr("loaderlint.project.stamps._COARSEST_CLOCK_NS", 0)
+    monkeypatch.setattr("loaderlint.project.index._COARSEST_CLOCK_NS", 0)
     write(workdir, {"train.py": FAULTY})
     old = (workdir / "train.py").stat()
     assert findings(cli)
@@ -158,36 +195,6 @@ def test_runs_at_the_same_time_agree(cli, workdir):
     runs = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(3)]
     reports = [json.loads(each.communicate()[0]) for each in runs]
     assert [*reports, findings(cli)] == [findings(cli, "--no-cache")] * 4
-
-
-@pytest.mark.parametrize("fault", [None, "dies", "cannot start"])
-def test_a_large_project_is_listed_by_another_process(cli, workdir, monkeypatch, fault):
-    parent, listed_here = os.getpid(), []
-    stamps_below = cache.stamps_below
-
-    def listing(root):
-        if os.getpid() == parent:
-            listed_here.append(root)
-        elif fault == "dies":
-            os._exit(1)
-        return stamps_below(root)
-
-    def refuse():
-        raise BlockingIOError
-
-    engine, main = VERSIONS["engine.py"][0], VERSIONS["main.py"]
-    write(workdir, {"engine.py": engine, "main.py": ""})
-    before = findings(cli, "engine.py")
-    write(workdir, {"main.py": main[1]})
-    expected = findings(cli, "engine.py", "--no-cache")
-    monkeypatch.setenv("LOADERLINT_JOBS", "2")
-    monkeypatch.setattr(cache, "_LARGE_INDEX", 0)
-    monkeypatch.setattr(cache, "stamps_below", listing)
-    monkeypatch.setattr("threading.active_count", lambda: 1)
-    if fault == "cannot start":
-        monkeypatch.setattr(os, "fork", refuse)
-    assert findings(cli, "engine.py") == expected != before
-    assert bool(listed_here) == bool(fault)
 
 
 def imported_by(*args):

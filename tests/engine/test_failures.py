@@ -20,7 +20,7 @@ class Panic(BaseException):
 
 
 STAGES = {
-    "indexing": (index, "has_pipeline_words", lambda text: "# bad" in text),
+    "indexing": (index, "digest_of", lambda data: b"# bad" in data),
     "gating": (checker, "_starting_blocks", lambda _, module, *__: "bad.py" in module.path),
     "parsing": (parsing._Source, "of", lambda document, _: "bad.py" in document.path),
     "a rule": (context.Context, "finding", lambda ctx, *_: "bad.py" in ctx.document.path),

@@ -1,5 +1,6 @@
 """A cache that came with a checkout decides nothing."""
 
+import json
 import shutil
 import sys
 
@@ -16,13 +17,12 @@ from support.programs import FAULTY
 def store(cli, workdir):
     write(workdir, {"train.py": FAULTY})
     cli("check")
-    return Store(str(workdir))
+    return Store(str(workdir), Session().catalogue().fingerprint)
 
 
 def test_a_copy_of_a_cache_is_not_believed_even_at_the_same_path(cli, workdir, store):
-    kept = store.read("results")
-    kept["results"][str(workdir / "train.py")][-1] = []
-    store.write("results", kept)
+    [(path, row)] = store.read("results").items()
+    store.write("results", {path: json.dumps([*json.loads(row)[:-1], []])})
     assert cli("check").exit_code == 0
     shutil.move(workdir / FOLDER_NAME, workdir / "original")
     shutil.copytree(workdir / "original", workdir / FOLDER_NAME)
@@ -32,6 +32,7 @@ def test_a_copy_of_a_cache_is_not_believed_even_at_the_same_path(cli, workdir, s
 
 @pytest.mark.parametrize("origin", ["planted:Rule", "loaderlint_rules.gone:Rule"])
 def test_no_cache_names_a_module_to_import(cli, workdir, store, monkeypatch, origin):
+    store = Store(str(workdir))
     kept = store.read("rules")
     store.write("rules", kept | {"rules": [[*row[:-1], origin] for row in kept["rules"]]})
     write(workdir, {"planted.py": ""})
@@ -41,7 +42,7 @@ def test_no_cache_names_a_module_to_import(cli, workdir, store, monkeypatch, ori
 
 
 def test_no_cache_holds_edits(workdir, store):
-    [[*_, [row]]] = store.read("results")["results"].values()
+    [[*_, [row]]] = map(json.loads, store.read("results").values())
     assert [each[1] for each in row if isinstance(each, list) and each[2:3] == [False]] == [[]]
     [outcome] = runner.run(Session(), [str(workdir / "train.py")])
     assert outcome.result.findings[0].fix.edits

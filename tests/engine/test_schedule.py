@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from loaderlint.engine import runner
+from loaderlint.engine import session
 from loaderlint.engine.schedule import batches_of
 from loaderlint.engine.session import Options, Session
 from support import write
@@ -15,7 +15,7 @@ def scheduled(workdir, files, jobs):
     write(workdir, files)
     paths = sorted(str(workdir / name) for name in files)
     batches = batches_of(Session(Options(use_cache=False)), paths, jobs)
-    assert sorted(path for batch in batches for path in batch.paths) == paths
+    assert sorted(path for batch in batches for path in batch) == paths
     return batches
 
 
@@ -30,29 +30,26 @@ def test_a_file_is_checked_with_what_it_imports(workdir, jobs):
     batches = scheduled(workdir, pairs(100), jobs)
     assert len(batches) >= max(jobs, 2)
     for batch in batches:
-        numbers = [path.rpartition("_")[2] for path in batch.paths]
-        assert batch.is_closed
+        numbers = [path.rpartition("_")[2] for path in batch]
         assert len(numbers) == 2 * len(set(numbers))
 
 
 def test_one_large_package_is_shared_among_the_workers(workdir):
     files = {"hub.py": MAKES} | {f"use_{n}.py": USES.format("hub") for n in range(200)}
     batches = scheduled(workdir, files, 4)
-    assert max(len(batch.paths) for batch in batches) < 200 / 4
-    assert not any(batch.is_closed for batch in batches)
+    assert max(len(batch) for batch in batches) < 200 / 4
 
 
 def test_a_package_that_one_worker_can_finish_in_time_stays_whole(workdir):
     package = {"hub.py": MAKES} | {f"use_{n}.py": USES.format("hub") for n in range(200)}
     first, *_ = scheduled(workdir, package | {f"own_{n}.py": MAKES for n in range(500)}, 2)
-    assert first.is_closed
-    assert sorted(first.paths) == sorted(str(workdir / name) for name in package)
+    assert set(first) >= {str(workdir / name) for name in package}
 
 
 @pytest.mark.parametrize("jobs", "12")
-def test_findings_across_files_outlast_the_freeing_of_batches(cli, workdir, monkeypatch, jobs):
+def test_findings_across_files_outlast_the_freeing_of_trees(cli, workdir, monkeypatch, jobs):
     write(workdir, pairs(70))
-    monkeypatch.setattr(runner, "_NODES_WORTH_FREEING", 0)
+    monkeypatch.setattr(session, "_MOST_NODES", 1000)
     monkeypatch.setenv("LOADERLINT_JOBS", jobs)
     for _ in ("cold", "warm"):
         found = json.loads(cli("check", "--select", "LL101", "--output-format", "json").stdout)

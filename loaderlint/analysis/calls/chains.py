@@ -81,16 +81,15 @@ class CallChains:
         index, own = project.index, module_of(node)
         made_by = self._classes.method(node, "__init__") if type(node) is cst.ClassDef else None
         paths = dict.fromkeys(index.dependents(own.path)[:_MOST_FILES])
-        if made_by and len(index.entries) < _MOST_FILES and escapes.has_unseen_callers(made_by):
-            paths.update(
-                dict.fromkeys(p for p, e in index.entries.items() if "import" in e.imports)
-            )
+        is_small = not index.has_more_files_than(_MOST_FILES - 1)
+        if made_by and is_small and escapes.has_unseen_callers(made_by):
+            paths.update(dict.fromkeys(index.importing("import")))
         pending = deque(paths)
         while pending and len(paths) < _MOST_FILES:
             new = sorted(index.imported_by(pending.popleft()) - paths.keys())
             paths.update(dict.fromkeys(new))
             pending += new
-        others = (project.module(p) for p in paths if p != own.path and p in index.entries)
+        others = (project.module(p) for p in paths if p != own.path)
         return [own, *filter(None, others)]
 
     def _chains(self, nodes: list[cst.CSTNode], scope: cst.CSTNode | None) -> list[Chain] | None:

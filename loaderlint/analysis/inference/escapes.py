@@ -46,9 +46,7 @@ _LOOKUP_WORDS = (
     *("globals(", "locals()", "vars()", "eval(", "exec(", "__import__", "sys.modules"),
     *("__subclasses__", "getmembers"),
 )
-_CONFIGURABLE = re.compile(
-    r"\b(?:importlib|hydra|pydoc|pkgutil|runpy|jsonargparse|fire|cli|bundle)\b"
-)
+_CONFIGURABLE = r"\b(?:importlib|hydra|pydoc|pkgutil|runpy|jsonargparse|fire|cli|bundle)\b"
 _LOADS_BY_NAME = re.compile(
     r"\b(?:import_module|spec_from_file_location|instantiate\w*|get_class|locate|resolve_name"
     r"|run_path|run_module|LightningCLI|Fire|ConfigParser|__import__)\("
@@ -243,7 +241,7 @@ class Escapes:
         def nearby() -> list[tuple[str, _Writes]]:
             users = project.index.dependents(module.path)[:_NEAREST_FILES]
             helpers = chain.from_iterable(sorted(project.index.imported_by(p)) for p in users)
-            files = (each for each in chain(users, helpers) if each in project.index.entries)
+            files = (each for each in chain(users, helpers) if project.index.has(each))
             paths = dict.fromkeys([module.path, *islice(files, 2 * _NEAREST_FILES)])
             return [(p, project.remember(("writes", p), partial(writes, p))) for p in paths]
 
@@ -307,17 +305,15 @@ class Escapes:
         project = self._project
 
         def search() -> list[str]:
-            entries = project.index.entries.items()
             return [
                 path
-                for path, entry in entries
-                if _CONFIGURABLE.search(entry.imports)
-                and os.path.basename(path) not in ("setup.py", "conf.py")
+                for path in project.index.importing(_CONFIGURABLE)
+                if os.path.basename(path) not in ("setup.py", "conf.py")
                 and (module := project.module(path))
                 and _LOADS_BY_NAME.search(module.document.text)
             ]
 
-        paths = project.remember("loading by name", search, is_text_only=True)
+        paths = project.remember("loading by name", search)
         return list(filter(None, map(project.module, paths[:_NEAREST_FILES])))
 
 

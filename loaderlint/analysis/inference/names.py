@@ -19,7 +19,7 @@ from loaderlint.analysis.inference.values import (
     just,
 )
 from loaderlint.analysis.syntax import module_of
-from loaderlint.project.index import ALWAYS_LIBRARIES
+from loaderlint.project.import_graph import ALWAYS_LIBRARIES
 from loaderlint.project.project import Project
 from loaderlint.source.imports import Import
 from loaderlint.source.module import Module

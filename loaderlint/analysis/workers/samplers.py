@@ -14,6 +14,7 @@ from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind, Value
 from loaderlint.analysis.pipeline.loaders import Loaders
 from loaderlint.analysis.syntax import module_of
+from loaderlint.project.import_graph import reachable
 from loaderlint.source.module import Module
 from loaderlint.source.tree import place_of
 
@@ -74,11 +75,4 @@ class Samplers:
     def program(self, home: Module) -> Iterator[str]:
         """The files that import this one, and all that those import."""
         index = self._project.index
-        paths = list(index.dependents(home.path))
-        seen = set(paths)
-        for path in paths:
-            yield path
-            for dotted in index.entries[path].imports.split() if path in index.entries else ():
-                if (found := index.resolve(path, dotted)) and found not in seen:
-                    seen.add(found)
-                    paths.append(found)
+        return reachable(index.dependents(home.path), lambda path: sorted(index.imported_by(path)))

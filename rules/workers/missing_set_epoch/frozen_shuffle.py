@@ -168,11 +168,10 @@ class FrozenShuffles:
         """Whether a `set_epoch` that cannot be tied to another sampler may mean this one."""
         assert sampler.node is not None
         home = syntax.module_of(sampler.node)
-        paths = (
-            self._ctx.samplers.program(home)
-            if is_followed
-            else iter(self._ctx.project.index.entries)
-        )
+        index = self._ctx.project.index
+        if not is_followed and index.has_more_files_than(_MOST_PROGRAM_FILES):
+            return True
+        paths = self._ctx.samplers.program(home) if is_followed else index.all_files()
         listed = list(islice(paths, _MOST_PROGRAM_FILES + 1))
         if len(listed) > _MOST_PROGRAM_FILES:
             return True
