@@ -136,7 +136,8 @@ class Model(NamedTuple):
     operation: Operation = ""
     shape: Shape = ""
     dtype: str = ""
-    """Unless it is given one: a name such as `int64`, `same`, or that of its `arguments`."""
+    """Unless it is given one: a name such as `int64`, the `same` as the operand's, that of its
+    `arguments`, or the library's `default` for an operand of any other kind than the result's."""
     parameters: str = ""
     """The leading ones, where a position or a default matters: `file mode=r`."""
     returns_given: Mapping[int, Kind] = {}

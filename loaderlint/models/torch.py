@@ -102,7 +102,7 @@ TORCH = Library(
         "eye tile roll": _tensor("copy", shape="not scalar"),
         "tensor": _convert("copy"),
         "from_numpy as_tensor": _convert("view"),
-        "Tensor": _tensor("view or copy", "convert", dtype="float32"),
+        "Tensor": _tensor("view or copy", "convert", dtype="default"),
         **{
             f"{name.title()}Tensor": _tensor("view or copy", "convert", dtype=dtype)
             for name, dtype in _DTYPES.items()

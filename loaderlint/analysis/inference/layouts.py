@@ -193,8 +193,12 @@ class Layouts:
     def _made(self, value: Value, call: cst.Call, depth: int) -> Layout:
         model, given = value.model, syntax.positional(call)
         default = _DEFAULT_FLOATS[value.kind]
-        found = Layout(dtype="" if model.dtype in ("same", "arguments") else model.dtype)
-        if model.shape == "given":
+        found = Layout(dtype=models.dtype(model.dtype))
+        if model.dtype == "default":
+            operand = self._values.of(given[0], value.frame) if given else Values()
+            found = Layout(dtype="" if operand.may_be(value.kind, Kind.BATCH) else default)
+            self._is_doubtful |= operand.may_be(Kind.UNKNOWN, Kind.OBJECT)
+        elif model.shape == "given":
             found = self._shaped(dimensions(call, model), value, depth)._replace(dtype=found.dtype)
             if model.dtype == "arguments":
                 fill = self.of(given[1], value.frame, depth) if given[1:] else Layout()
