@@ -20,7 +20,7 @@ from loaderlint.analysis.frequency.repetition import STEP_HOOKS, Repetition
 from loaderlint.analysis.inference import library
 from loaderlint.analysis.inference.calls import CallSite
 from loaderlint.analysis.inference.intervals import EXACT_AS_FLOAT, INT64, Interval, Number
-from loaderlint.analysis.inference.layouts import ALLOCATORS, Layout, Layouts
+from loaderlint.analysis.inference.layouts import Layout, Layouts
 from loaderlint.analysis.inference.numbers import OPERATORS
 from loaderlint.analysis.inference.values import NOTHING, UNKNOWN, Frame, Kind, Value, Values
 from loaderlint.analysis.workers.samplers import STOCK_SAMPLER
@@ -38,7 +38,6 @@ from loaderlint.source.module import Module
 from loaderlint.source.tree import place_of
 
 __all__ = [
-    "ALLOCATORS",
     "EXACT_AS_FLOAT",
     "INT64",
     "MAPS",

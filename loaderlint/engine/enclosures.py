@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import bindings, syntax
-from loaderlint.analysis.inference import library
 from loaderlint.engine.layout import Layout
 from loaderlint.engine.preamble import import_statement, is_same_code, merged
 from loaderlint.source.blocks import Block
@@ -134,7 +134,7 @@ class EnclosedPreamble:
             each.name + dotted[len(target) :]
             for same in self._module.imports.values()
             for each in same
-            if f"{dotted}.".startswith(f"{(target := library.canonical(each.target))}.")
+            if f"{dotted}.".startswith(f"{(target := models.canonical(each.target))}.")
             and self._is_in_reach(each, used_at)
         ]
         if spellings:
@@ -191,7 +191,7 @@ class EnclosedPreamble:
 
     def _is_in_reach(self, statement: Import, used_at: cst.CSTNode) -> bool:
         function, name = self._enclosure.function, statement.name
-        if len({library.canonical(each.target) for each in self._module.imports[name]}) > 1:
+        if len({models.canonical(each.target) for each in self._module.imports[name]}) > 1:
             return False
         scopes = (s for s in (used_at, *syntax.ancestors(used_at)) if type(s) in syntax.FUNCTIONS)
         bound = [each for scope in scopes for each in bindings.bindings_in(scope, name)]

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import bindings, syntax
-from loaderlint.analysis.inference import library
 from loaderlint.engine.layout import Layout
 from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Edit
@@ -45,7 +45,7 @@ class Preamble:
             (each.name + dotted[len(target) :], each)
             for each in self._top_level_imports
             if each.start < self._first_use
-            and f"{dotted}.".startswith(f"{(target := library.canonical(each.target))}.")
+            and f"{dotted}.".startswith(f"{(target := models.canonical(each.target))}.")
             and self._is_unshadowed(each.name, used_at)
         ]
         if spellings:
@@ -148,7 +148,7 @@ class Preamble:
         if same := self._module.imports.get(name):
             return same[0].target == dotted and self._is_unshadowed(name, at)
         # A star import that brought `np` brought NumPy.
-        is_usual = library.CONVENTIONAL_NAMES.get(name) == dotted
+        is_usual = models.usual_meaning(name) == dotted
         return all(
             block.text[start - 1 : start] == "." or (is_usual and block.text[end : end + 1] == ".")
             for block in self._module.blocks_with(name)
@@ -158,7 +158,7 @@ class Preamble:
     def _is_unshadowed(self, name: str, at: cst.CSTNode) -> bool:
         """Whether the name means its one import at this place."""
         scopes = (s for s in syntax.ancestors(at) if type(s) in (*syntax.FUNCTIONS, cst.Module))
-        targets = {library.canonical(each.target) for each in self._module.imports[name]}
+        targets = {models.canonical(each.target) for each in self._module.imports[name]}
         return len(targets) == 1 and not any(bindings.bindings_in(s, name) for s in scopes)
 
     @cached_property

@@ -105,6 +105,12 @@ def words(test: Callable[[Model], object]) -> frozenset[str]:
     return member_names(test) | {name.rpartition(".")[2] for name in function_names(test)}
 
 
+def pattern(listed: Callable[[Library], str]) -> re.Pattern[str]:
+    """Matches the names that any library lists in one of its fields, and what lies within them."""
+    names = (name for each in libraries().values() for name in listed(each).split())
+    return re.compile(rf"(?:{'|'.join(map(_regex, names))})\b")
+
+
 def is_hint(name: str) -> bool:
     """Whether `member` only guesses, if it is asked for this name on an unknown value."""
     return name in _signs() and name in _signs()[name].hints.split()
@@ -186,12 +192,13 @@ def _find(table: Table, name: str, *, is_named: bool = False) -> Model | None:
     if name in index.exact:
         return index.exact[name]
     patterns = (each for each in index.patterns if not is_named or each != "*")
-    return next((index.patterns[each] for each in patterns if _matches(each, name)), None)
+    return next(
+        (index.patterns[each] for each in patterns if re.fullmatch(_regex(each), name)), None
+    )
 
 
-def _matches(pattern: str, name: str) -> bool:
-    spelled = pattern.replace(".", r"\.").replace("**", ".{0,}").replace("*", r"\w*")
-    return re.fullmatch(spelled, name) is not None
+def _regex(name: str) -> str:
+    return name.replace(".", r"\.").replace("**", ".{0,}").replace("*", r"\w*")
 
 
 @cache

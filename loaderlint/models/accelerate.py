@@ -7,5 +7,8 @@ _ACCELERATOR = Type(
     {"prepare prepare_data_loader": Model(operation="wrap")}, signs="prepare prepare_data_loader"
 )
 ACCELERATE = Library(
-    "accelerate", {"**set_seed": Model(seeds="all"), **PIPELINE}, types=(_ACCELERATOR,)
+    "accelerate",
+    {"**set_seed": Model(seeds="all"), **PIPELINE},
+    types=(_ACCELERATOR,),
+    epoch_setters="accelerate",
 )

@@ -9,4 +9,5 @@ MONAI = Library(
         "**.ThreadDataLoader": Model(Kind.LOADER, parameters="dataset * use_thread_workers=False"),
         **PIPELINE,
     },
+    self_sharding="monai.data.**Iter* monai.data.**Shuffle* monai.data.**Patch*",
 )

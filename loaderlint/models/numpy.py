@@ -133,7 +133,7 @@ NUMPY = Library(
         "random": {
             **_DRAWS,
             "seed": Model(seeds="numpy"),
-            "get_state set_state PCG64 PCG64DXSM SFC64 MT19937 Philox SeedSequence": Model(),
+            "get_state set_state SeedSequence PCG64 PCG64DXSM SFC64 MT19937 Philox": Model(),
             "RandomState default_rng Generator": Model(Kind.RNG, type=_GENERATOR),
             "*": _array(draws=True),
         },

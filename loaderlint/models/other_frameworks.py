@@ -13,9 +13,26 @@ _IMAGES = {
         formats="image", reads=Reads(Content.IMAGE)
     )
 }
-KERAS = Library("keras", _IMAGES, has_torch_datasets=False)
+KERAS = Library(
+    "keras",
+    _IMAGES,
+    has_torch_datasets=False,
+    step_hooks="on_batch_begin on_*_batch_begin",
+    epoch_hooks="on_epoch_begin",
+)
 TENSORFLOW = Library("tensorflow", {"keras": _IMAGES}, has_torch_datasets=False)
-PADDLE, MXNET, MINDSPORE, ONEFLOW, JITTOR, MEGENGINE, CHAINER, LIGHTGBM, RAY = (
+RAY = Library("ray", has_torch_datasets=False, self_sharding="ray")
+PADDLE, MXNET, MINDSPORE, ONEFLOW, JITTOR, MEGENGINE, CHAINER = (
     Library(name, has_torch_datasets=False)
-    for name in "paddle mxnet mindspore oneflow jittor megengine chainer lightgbm ray".split()  # noqa: SIM905
+    for name in ("paddle", "mxnet", "mindspore", "oneflow", "jittor", "megengine", "chainer")
+)
+LIGHTGBM = Library("lightgbm", has_torch_datasets=False)
+
+IGNITE, CATALYST, COMPOSER, DEEPSPEED, SPEECHBRAIN, FASTAI, TORCHTNT = (
+    Library(name, epoch_setters=name)
+    for name in ("ignite", "catalyst", "composer", "deepspeed", "speechbrain", "fastai", "torchtnt")
+)
+DETECTRON = Library("detectron2", step_hooks="run_step")
+WEBDATASET, LITDATA, MOSAIC_STREAMING = (
+    Library(name, self_sharding=name) for name in ("webdataset", "litdata", "streaming")
 )

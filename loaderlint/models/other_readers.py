@@ -23,13 +23,19 @@ IMAGEIO = Library(
     aliases={"imageio.v2.": "imageio.", "imageio.v3.": "imageio."},
     is_pure=True,
 )
-SKIMAGE = Library("skimage", {"io.imread": _IMREAD, "io.imsave": _IMWRITE})
+SKIMAGE = Library(
+    "skimage", {"io.imread": _IMREAD, "io.imsave": _IMWRITE}, is_pure=True, draws_unmodelled=True
+)
 TIFFFILE = Library("tifffile", {"imread": _IMREAD, "imwrite imsave": _IMWRITE}, is_pure=True)
 MATPLOTLIB = Library(
     "matplotlib",
     {"pyplot image": {"imread": _PHOTO._replace(returns=Kind.ARRAY), "imsave": _IMWRITE}},
 )
-MMCV = Library("mmcv", {"imread imfrombytes": _PHOTO, "imwrite": _IMWRITE, "load": PARSES_TEXT})
+MMCV = Library(
+    "mmcv",
+    {"imread imfrombytes": _PHOTO, "imwrite": _IMWRITE, "load": PARSES_TEXT},
+    epoch_setters="mmcv",
+)
 RAWPY = Library("rawpy", {"imread": _VOLUME})
 NIBABEL = Library(
     "nibabel",
@@ -176,7 +182,9 @@ DILL = Library("dill", {"load": UNPICKLES})
 YAML = Library("yaml", {"load safe_load full_load": PARSES_TEXT}, is_pure=True)
 UJSON = Library("ujson", {"load": PARSES_TEXT})
 TOML = Library("toml", {"load": PARSES_TEXT})
-MMENGINE = Library("mmengine", {"load": PARSES_TEXT})
+MMENGINE = Library(
+    "mmengine", {"load": PARSES_TEXT}, epoch_setters="mmengine", step_hooks="train_step"
+)
 OMEGACONF = Library("omegaconf", {"OmegaConf.load": PARSES_TEXT})
 LXML = Library("lxml", {"etree.parse": PARSES_TEXT})
 PYCOCOTOOLS = Library("pycocotools", {"coco.COCO": PARSES_TEXT})

@@ -144,6 +144,10 @@ class Model(NamedTuple):
     """What it returns instead, by the number of arguments."""
     yields: Kind = Kind.UNKNOWN
     """The elements of the result."""
+    iterates: Literal["", "once", "partly", "again", "changed"] = ""
+    """How the result goes through its arguments' items, as they are asked for."""
+    is_indexed: bool = False
+    """A dataset that a loader indexes, rather than iterates."""
     type: "Type | None" = None
     """The members of the result, beyond those of its kind."""
     changes: Literal["", "values", "shape", "order", "adds", "removes"] = ""
@@ -210,5 +214,17 @@ class Library(NamedTuple):
     """For a module, how the names end that `import *` is known to bring."""
     is_pure: bool = False
     """It keeps no state between calls, but for the random generators that its models name."""
+    draws_unmodelled: bool = False
+    """Some of its functions draw random numbers, though their models do not say so."""
     has_torch_datasets: bool = True
     """False if a class of its that is called `...Dataset` is not one for torch's loaders."""
+    epoch_setters: str = ""
+    """Its modules and classes that run the epochs, and call `set_epoch` for the user."""
+    self_sharding: str = ""
+    """Its modules and classes whose iterables divide themselves among a loader's workers."""
+    step_hooks: str = ""
+    """The methods of a user's class that it calls for every batch."""
+    epoch_hooks: str = ""
+    """Those that it calls for every epoch."""
+    loader_hooks: str = ""
+    """Those from which it takes a loader or a sampler."""

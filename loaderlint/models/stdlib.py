@@ -54,7 +54,9 @@ CONTEXTLIB = Library("contextlib", {"closing": Model(operation="wrap")})
 ITERTOOLS = Library(
     "itertools",
     {
-        "cycle islice": Model(Kind.ITERATOR, "shallow copy", "relist"),
+        "cycle": Model(Kind.ITERATOR, "shallow copy", "relist", iterates="again"),
+        "islice": Model(Kind.ITERATOR, "shallow copy", "relist", iterates="partly"),
+        "chain": Model(Kind.ITERATOR, "shallow copy", iterates="changed"),
         "chain.from_iterable *": Model(Kind.ITERATOR),
     },
     star_exports={"itertools": "cycle islice chain count"},

@@ -141,10 +141,13 @@ TORCH = Library(
         },
         "utils.data": {
             "DataLoader": DATA_LOADER,
-            "TensorDataset": Model(Kind.DATASET, "view"),
-            "Subset": Model(Kind.DATASET, "view", parameters="dataset"),
-            "random_split": Model(Kind.LIST, "view", parameters="dataset", yields=Kind.DATASET),
-            "ConcatDataset ChainDataset": Model(Kind.DATASET, "view", parameters="datasets"),
+            "TensorDataset StackDataset": Model(Kind.DATASET, "view", is_indexed=True),
+            "Subset": Model(Kind.DATASET, "view", parameters="dataset", is_indexed=True),
+            "random_split": Model(
+                Kind.LIST, "view", parameters="dataset", yields=Kind.DATASET, is_indexed=True
+            ),
+            "ConcatDataset": Model(Kind.DATASET, "view", parameters="datasets", is_indexed=True),
+            "ChainDataset": Model(Kind.DATASET, "view", parameters="datasets"),
         },
         **PIPELINE,
         "*": _tensor(),
@@ -164,4 +167,6 @@ TORCH = Library(
     },
     star_exports={"torch.utils.data": "Loader Dataset Sampler Subset _split _worker_info"},
     is_pure=True,
+    self_sharding="torch.utils.data.datapipes",
+    step_hooks="forward",
 )

@@ -9,6 +9,7 @@ TORCH_GEOMETRIC = Library(
             Kind.LOADER, parameters="dataset batch_size shuffle"
         ),
         "**NeighborLoader **ClusterLoader **HGTLoader": Model(Kind.LOADER, parameters="dataset"),
+        "datasets.[A-Z]*": Model(Kind.DATASET, is_indexed=True),
         "**Sampler": Model(Kind.SAMPLER),
     },
 )

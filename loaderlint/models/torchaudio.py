@@ -11,6 +11,8 @@ TORCHAUDIO = Library(
             reads=Reads(Content.AUDIO, "frame_offset num_frames", position=0, gives_torch=True),
         ),
         "save": Model(formats="audio", writes=Writes()),
-        "datasets": {"[A-Z]* **.[A-Z]*": Model(Kind.DATASET)},
+        "datasets": {"[A-Z]* **.[A-Z]*": Model(Kind.DATASET, is_indexed=True)},
     },
+    is_pure=True,
+    draws_unmodelled=True,
 )

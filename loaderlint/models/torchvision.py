@@ -20,10 +20,12 @@ TORCHVISION = Library(
             "folder.default_loader folder.pil_loader": Model(
                 formats="image", reads=Reads(Content.IMAGE)
             ),
-            "[A-Z]* **.[A-Z]*": Model(Kind.DATASET),
+            "[A-Z]* **.[A-Z]*": Model(Kind.DATASET, is_indexed=True),
         },
         "models.**": Model(reads=Reads(Content.MODEL, gives_torch=True)),
         "transforms.functional.to_tensor": Model(Kind.TENSOR, "view or copy"),
         "utils.save_image": Model(memory="none", formats="image", writes=Writes((1,))),
     },
+    is_pure=True,
+    draws_unmodelled=True,
 )

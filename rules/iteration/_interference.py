@@ -4,14 +4,11 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Kind, Route, Value, Values, bindings, syntax
+from loaderlint import Context, Kind, Route, Value, Values, bindings, models, syntax
 
 _PARTS = ("dataset", "sampler", "batch_sampler")
 _CONTAINERS = (Kind.LIST, Kind.DICT, Kind.SET, Kind.TENSOR, Kind.ARRAY, Kind.FRAME)
-_MUTATORS = frozenset(
-    {"append", "appendleft", "extend", "insert", "add", "update", "sort", "reverse", "fill"}
-    | {"pop", "popleft", "popitem", "remove", "discard", "clear"}
-)
+_MUTATORS = models.words(lambda each: each.changes)
 
 
 def is_changed_in(
@@ -57,7 +54,7 @@ def is_changed_in(
         for changed, how in _changes(inner):
             if how == "set_epoch" or (syntax.dotted(changed) and is_part(changed)):
                 return True
-            is_write = how in ("", "shuffle", *_MUTATORS) or how.endswith("_")
+            is_write = how in ("", *_MUTATORS) or how.endswith("_")
             if is_write and syntax.dotted(changed) and is_among(changed, stored):
                 return True
     return False

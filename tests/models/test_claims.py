@@ -59,10 +59,10 @@ CALLS = {
     "as_strided": lambda f, x: f(x, (2, 2), (1, 1)),
     "sliding_window_view": lambda f, x: f(x, (2, 2)),
     "narrow unfold": lambda f, x: f(x, 0, 1, 2),
-    "split chunk array_split topk": lambda f, x: f(x, 1),
+    "chunk array_split topk": lambda f, x: f(x, 1),
     "meshgrid": lambda f, x: f(x[0], x[1]),
     "dot": lambda f, x: f(x[0], x[1]),
-    "item": lambda f, x: f(x[:1] if isinstance(x, pd.Series) else x[0, 0]),
+    "item": lambda f, x: f(x[:1] if isinstance(x, pd.Series) else x[:1, :1]),
     "where": lambda f, x: f(x > 4, x, x) if f is not torch.Tensor.where else f(x, x > 4, x),
     "masked_fill masked_fill_": lambda f, x: f(x, x > 4, 0),
     "index_select": lambda f, x: f(x, 0, torch.tensor([0])),
@@ -70,9 +70,12 @@ CALLS = {
     "put_along_axis": lambda f, x: f(x, INDEX, 0, 0),
     "place putmask": lambda f, x: f(x, x > 4, [0]),
     "clip clamp clamp_": lambda f, x: f(x, 2, 5),
-    "fill fill_ fill_diagonal copyto partition full_like add_ sub_ mul_ div_ pow_": lambda f, x: f(x, 2),
+    "fill fill_ fill_diagonal copyto partition full_like add_ sub_ mul_ div_ pow_": lambda f, x: f(
+        x, 2
+    ),
     "new_full": lambda f, x: f(x, (2,), 1),
-    "zeros ones empty random random_sample standard_normal": lambda f, x: f((2, 3)),
+    "zeros ones random random_sample standard_normal": lambda f, x: f((2, 3)),
+    "empty": lambda f, x: f(x if isinstance(f, attrgetter) else (2, 3)),
     "rand randn": lambda f, x: f(2, 3),
     "full": lambda f, x: f((2, 3), 1),
     "randint normal uniform": lambda f, x: f(0, 5, (2, 3)),
@@ -88,6 +91,12 @@ CALLS = {
     "warpAffine": lambda f, x: f(x, np.eye(2, 3), (3, 3)),
     "from_numpy": lambda f, x: f(x.numpy()),
     "cvtColor": lambda f, x: f(x, cv2.COLOR_GRAY2BGR),
+    "point": lambda f, x: f(x, int),
+    "putpixel": lambda f, x: f(x, (0, 0), 0),
+    "flip": lambda f, x: f(x, 0 if f is cv2.flip else (0,)),
+    "binary_cross_entropy": lambda f, x: f(x / 9, x / 9),
+    "nll_loss": lambda f, x: f(x, torch.arange(3)),
+    "random_split": lambda f, x: f(x, [1, 2]),
     "crop": lambda f, x: f(x, (0, 0, 3, 3)),
     "convert": lambda f, x: f(x, "L"),
     "query": lambda f, x: f(x, "a > 0"),
@@ -95,14 +104,15 @@ CALLS = {
     "sort_values set_index pop groupby": lambda f, x: f(x, "a"),
 }
 CALLS = {name: call for names, call in CALLS.items() for name in names.split()}
-# An iterator that is modelled as an array, and what leaves its operand unusable.
-NOT_RUN = {"flat", "close", "set_"}
+# An iterator that is modelled as an array, what spoils its operand, and what needs a GPU or graph.
+NOT_RUN = {"flat", "close", "set_", "cuda", "backward"}
 USUAL_CALLS = (
     lambda f, x: f(x),
     lambda f, x: f(x, 1),
     lambda f, x: f(x, x),
     lambda f, x: f(x, (1, 1)),
     lambda f, x: f(x, 0, 1),
+    lambda f, x: f(x.tolist()),
 )
 
 
@@ -156,7 +166,12 @@ def broken_claims(model, operand, before, result):
         yield "shares memory"
     # From pandas 3 on, a write through a frame copies it first.
     is_array = isinstance(operand, np.ndarray | torch.Tensor)
-    if not is_shared and model.memory == "view" and is_array and model.returns is not Kind.DATASET:
+    if (
+        not is_shared
+        and model.memory == "view"
+        and is_array
+        and "dataset" not in repr(result).lower()
+    ):
         yield "copies"
 
 

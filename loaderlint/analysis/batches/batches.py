@@ -6,6 +6,7 @@ import re
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import syntax
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind, Values
@@ -13,7 +14,7 @@ from loaderlint.analysis.pipeline.loaders import Loaders
 from loaderlint.analysis.syntax import module_of
 
 _TEST_FILE = re.compile(r"[/\\](?:tests|test_utils)[/\\](?:.*[/\\])?test_\w+\.py$")
-_WHOLE_PASSES = ("iter", "enumerate", "zip", "tqdm")
+_WHOLE_PASSES = models.words(lambda each: each.iterates == "once")
 
 
 class Batches:

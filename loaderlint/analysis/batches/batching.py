@@ -11,16 +11,11 @@ from loaderlint.analysis.dataflow.dataflow import Dataflow
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind, Value, Values
 from loaderlint.analysis.pipeline.loaders import Loaders
+from loaderlint.models.schema import Model
 
 _DATA = "torch.utils.data."
 _SEQUENCES = (Kind.TENSOR, Kind.ARRAY, Kind.LIST, Kind.TUPLE, Kind.RANGE, Kind.DICT)
-_INDEXED = re.compile(
-    r"torch\.utils\.data\.(?:Subset|random_split|(?:Tensor|Concat|Stack)Dataset)$"
-    r"|torch(?:vision|audio|_geometric)\.datasets\."
-)
 _STREAMED = re.compile(r"Iter|Chain|Streaming|webdataset|datapipes")
-_ALLOCATORS = re.compile(r"(?:torch|numpy(?:\.random)?)\.(?:randn?|zeros|ones|empty|full|arange)")
-_KEEPING_ROWS = re.compile(r"\.(?:float|double|long|astype)")
 
 
 class Batching:
@@ -133,7 +128,7 @@ class Batching:
             if any(_STREAMED.search(base) for base in bases):
                 return False
             return self._classes.defines(cls, "__getitem__") or None
-        if dataset.kind in _SEQUENCES or _INDEXED.match(dataset.name):
+        if dataset.kind in _SEQUENCES or dataset.model.is_indexed:
             return True
         return False if _STREAMED.search(dataset.name) else None
 
@@ -152,9 +147,9 @@ class Batching:
         given = syntax.positional(data.call) if data.call else []
         if data.name == f"{_DATA}TensorDataset" or data.name == "torch.from_numpy":
             return self._rows(values.of(given[0], data.frame)) if given else None
-        if data.source and _KEEPING_ROWS.fullmatch(data.name):
+        if data.source and data.model.shape == "same":
             return self._length(data.source)
-        if given and _ALLOCATORS.fullmatch(data.name):
+        if given and _is_sized_by_first(data.model):
             if data.short_name == "arange" and len(given) > 1:
                 return None
             first = next((each.value for each in getattr(given[0], "elements", ())), given[0])
@@ -179,3 +174,9 @@ def _branches(node: cst.CSTNode) -> list[cst.CSTNode]:
 def _is_bar(node: cst.CSTNode) -> bool:
     name = syntax.last_name(node)
     return type(node) is cst.Call and ("tqdm" in name or name == "track")
+
+
+def _is_sized_by_first(model: Model) -> bool:
+    """Whether a function's first argument is the length, or the shape, of what it makes."""
+    is_first = model.parameters.startswith(("shape", "size", "*size"))
+    return model.shape == "counted" or (model.shape == "given" and is_first)

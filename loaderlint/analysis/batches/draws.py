@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.frequency.repetition import ends_at_once
 from loaderlint.analysis.inference.inference import Inference
 
-_STARTERS = frozenset({"iter", "enumerate", "zip", "islice", "tqdm"})
+_STARTERS = models.words(lambda each: each.iterates in ("once", "partly"))
 
 
 class FirstDraw(NamedTuple):

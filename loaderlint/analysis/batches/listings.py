@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.batches.batches import Batches
 from loaderlint.analysis.batches.batching import Batching
@@ -14,7 +15,7 @@ from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Value
 from loaderlint.analysis.syntax import module_of
 
-_ITERATING = ("enumerate", "zip", "tqdm", "iter")
+_ITERATING = models.words(lambda each: each.iterates == "once")
 
 
 class Purpose(Enum):

@@ -4,24 +4,16 @@ import re
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.dataflow.dataflow import Dataflow
-from loaderlint.analysis.inference import library
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Frame, Kind
 
 _EPOCH = re.compile(r"epoch|^ep$", re.IGNORECASE)
 _STEADY_CALLS = frozenset({"int", "abs", "hash", "uint32", "get_rank", "rank", "get_worker_info"})
 _OPTION_PARSERS = frozenset({"parse_args", "parse_known_args", "ArgumentParser"})
-_DRAWING_METHODS = frozenset(
-    {
-        *("random", "rand", "randn", "randint", "randrange", "integers", "random_sample", "sample"),
-        *("choice", "choices", "shuffle", "permutation", "permuted", "getrandbits", "uniform"),
-        *("normal", "standard_normal", "gauss", "normalvariate", "lognormal", "beta", "binomial"),
-        *("betavariate", "poisson", "exponential", "expovariate", "gamma", "dirichlet", "laplace"),
-        *("multinomial", "multivariate_normal", "geometric", "triangular"),
-    }
-)
+_DRAWING_METHODS = models.words(lambda each: each.draws)
 
 
 class Randomness:
@@ -40,7 +32,7 @@ class Randomness:
         if type(node) is not cst.Call:
             return False
         if name := self._values.library_name(node):
-            return library.draws_random_numbers(name)
+            return models.function(name).draws
         on = syntax.receiver(node)
         if on is None or syntax.last_name(node) not in _DRAWING_METHODS:
             return False

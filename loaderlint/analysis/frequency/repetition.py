@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.guards import is_occasional
 from loaderlint.analysis.inference.calls import CallSite
@@ -16,11 +17,7 @@ from loaderlint.analysis.inference.values import Kind
 from loaderlint.analysis.pipeline.loaders import Loaders
 from loaderlint.analysis.syntax import Function, Loop
 
-STEP_HOOKS = re.compile(
-    r"(?:training|validation|test|predict|prediction)_step|compute_loss|run_step"
-    r"|on_(?:(?:train|validation|test)_)?(?:batch|step)_(?:start|begin|end)"
-    r"|__next__|__getitem__|forward|train_step"
-)
+STEP_HOOKS = models.pattern(lambda each: each.step_hooks)
 _FEW_PASSES = 4
 _DEEPEST_CALLER = 4
 _UPDATES = frozenset(

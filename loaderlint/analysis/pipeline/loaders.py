@@ -26,7 +26,6 @@ _LOADER_NAME = re.compile(
     r"^dl$|^dataloader_|loader_[a-z]$"
     r"|(?:loader|^dl)_?(?:train|val|valid|test|eval|source|target|src|tgt|(?:un)?labell?ed|\d)$"
 )
-_ITERATING = frozenset({"enumerate", "zip", "iter", "itertools.islice", "itertools.cycle"})
 _MOST_LOADER_BLOCKS = 24
 _PREPARES = re.compile(r"\.prepare\(|prepare_data_loader\(")
 _REBUILDERS = re.compile(r"accelerat|ray(?:\.train| import train)")
@@ -133,7 +132,7 @@ class Loaders:
     def _drawn(self, value: Value, depth: int) -> Values:
         if value.kind is Kind.LOADER:
             return just(value)
-        if value.call and value.name in _ITERATING and depth < 4:
+        if value.call and value.model.iterates not in ("", "changed") and depth < 4:
             inner = (self._values.of(a, value.frame) for a in syntax.positional(value.call))
             return Values.union(self._drawn(each, depth + 1) for each in Values.union(inner))
         return Values()

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from loaderlint import Context, FirstDraw, Kind, Value, Values, bindings, library, syntax
+from loaderlint import Context, FirstDraw, Kind, Value, Values, bindings, models, syntax
 
 _DEVICE_MOVES = ("to", "cuda")
 
@@ -101,7 +101,7 @@ class Restarts:
             )
         values = self._ctx.values
         return any(
-            library.draws_random_numbers(values.library_name(call))
+            models.function(values.library_name(call)).draws
             or syntax.last_name(call) in ("sample", "choice", "integers", "shuffle", "next")
             for route in self._ctx.reach.from_dataset(cls)
             for call in syntax.walk_own(route.function, cst.Call)

@@ -9,19 +9,18 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Frame, Kind, Value, Values, naming, syntax
+from loaderlint import Context, Frame, Kind, Value, Values, models, naming, syntax
 
 from .fields import Field
 from .samples import Group, Outcome, Samples, Switch, fields_in
 
 _DATA = "torch.utils.data."
 _NUMBERS = (Kind.INT, Kind.FLOAT, Kind.BOOL)
-_ARRAY_ATTRIBUTES = frozenset({"shape", "size", "dtype", "ndim"})
+_ARRAY_ATTRIBUTES = models.member_names(lambda each: each.operation == "measure", Kind.ARRAY)
 _LAZY_NAME = re.compile(
     r"dataset|subset|(?:^|_)ds$|base|source|reader|h5|hdf|zarr|^i?loc$", re.IGNORECASE
 )
 _ARRAYS_NAME = re.compile(r"tensor|array")
-_STORED_READS = ("torch.load", "pickle.load", "joblib.load")
 
 
 class Column(Enum):
@@ -190,7 +189,7 @@ class Rows:
         everything = self._ctx.values.of(node, frame)
         if any(_is_read_from_archive(each, frame) for each in everything):
             return Column.OTHER
-        found = Values(each for each in everything.known if each.name not in _STORED_READS)
+        found = Values(each for each in everything.known if not _is_unpickled(each))
         if found.seems(Kind.TENSOR, Kind.ARRAY):
             return Column.TENSOR if everything.surely(Kind.TENSOR) else Column.ARRAY
         if found and all(v.kind in (Kind.LIST, Kind.TUPLE, Kind.TENSOR, Kind.ARRAY) for v in found):
@@ -238,3 +237,8 @@ def _is_read_from_archive(column: Value, frame: Frame) -> bool:
     """`self.npz["x"]` decompresses the whole array each time."""
     is_member = column.source is not None and column.source.name == "numpy.load"
     return is_member and column.node is not None and syntax.contains(frame.function, column.node)
+
+
+def _is_unpickled(value: Value) -> bool:
+    """What a pickle holds may be anything, so it shows no more than an unknown value."""
+    return value.kind is Kind.OBJECT and value.model.formats in ("pickle", "torch")

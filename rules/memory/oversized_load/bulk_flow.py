@@ -4,7 +4,7 @@ import re
 
 import libcst as cst
 
-from loaderlint import Context, Extent, Flow, Use, syntax
+from loaderlint import Context, Extent, Flow, Use, models, syntax
 
 _SUMMARY = re.compile(
     r"len|int|float|bool|str|type|print|range|set|isinstance|format|shape|size|ndim|dim|numel|dtype"
@@ -14,7 +14,7 @@ _SUMMARY = re.compile(
     r"|save\w*|dump|write\w*|imwrite|fit|partial_fit|\w*(?:hist|hash|count|duration)\w*|md5|sha\d+"
     r"|Get(?:Size|Spacing|Origin|Direction|Width|Height|Depth)|\w+_like"
 )
-_JOINING = frozenset({"concatenate", "cat", "concat", "vstack", "hstack", "dstack", "append"})
+_JOINING = models.words(lambda each: each.operation == "join")
 
 
 def follow_bulk(ctx: Context, start: Use) -> Flow:

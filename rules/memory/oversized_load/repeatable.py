@@ -4,19 +4,15 @@ import re
 
 import libcst as cst
 
-from loaderlint import Context, Kind, bindings, carriers, library, require, syntax
+from loaderlint import Context, Kind, bindings, carriers, models, require, syntax
 
 from ... import _moved_code
 from ..._reasons import forbid
 
-_PURE_PACKAGES = (
-    *("numpy", "torch", "cv2", "PIL", "pandas", "scipy", "skimage", "imageio", "tifffile", "math"),
-    *("librosa", "soundfile", "torchaudio", "torchvision", "nibabel", "SimpleITK", "pydicom"),
-    *("matplotlib", "json", "pickle", "joblib", "yaml", "pathlib", "os.path", "trimesh", "open3d"),
-)
-_PURE_BUILTINS = library.names(
-    "open str int float bool len min max sum abs round list tuple dict range zip sorted isinstance"
-)
+_PURE_BUILTINS = {
+    *("open", "str", "int", "float", "bool", "len", "min", "max", "sum", "abs", "round", "list"),
+    *("tuple", "dict", "range", "zip", "sorted", "isinstance"),
+}
 _IMPURE = re.compile(
     r"rand|shuffle|permutation|dropout|noise|jitter|masking|^sample$|^(?:normal|uniform)_?$"
     r"|bernoulli|multinomial|poisson|^(?:save|write|imwrite|dump|to_csv|fit|partial_fit)",
@@ -80,7 +76,7 @@ def _require_steady_variable(
     found, at = ctx.value(name), code[-1]
     if found.surely(*_CODE) or ctx.classes.is_self(name):
         return
-    is_open = found.may_be(Kind.FILE, Kind.HDF5, Kind.RNG, Kind.ITERATOR)
+    is_open = found.may_be(Kind.FILE, Kind.STORE, Kind.RNG, Kind.ITERATOR)
     require(not is_open, f"{syntax.quote(name)} {_MAY_DIFFER}")
     targets = bindings.reaching(name)
     if is_global:
@@ -96,7 +92,8 @@ def _require_steady_variable(
 
 def _is_deterministic(ctx: Context, call: cst.Call, inputs: list[cst.Name]) -> bool:
     if name := ctx.library_name(call):
-        is_known = name in _PURE_BUILTINS or name.startswith(tuple(f"{p}." for p in _PURE_PACKAGES))
+        is_known = models.library(name).is_pure or name.startswith("os.path.")
+        is_known |= name in _PURE_BUILTINS or bool(models.function(name).reads)
         return is_known and not any(map(_IMPURE.search, name.split(".")))
     on = syntax.receiver(call)
     if on is None or ctx.classes.is_self(on) or ctx.value(on).surely(Kind.MODULE):

@@ -4,7 +4,7 @@ import re
 
 import libcst as cst
 
-from loaderlint import bindings, syntax
+from loaderlint import bindings, models, syntax
 
 from .growth import Growth, spelled_like
 
@@ -13,7 +13,7 @@ _EMPTINESS = {
     r"|not len\(X\)|not X\.size",
     False: r"X is not None|X != None|len\(X\)(?: (?:>|!=) 0)?|X\.size(?: (?:>|!=) 0)?|not X\.empty",
 }
-_JOINS = ("cat", "concat", "concatenate", "append", "vstack", "hstack")
+_JOINS = models.words(lambda each: each.operation == "join")
 _AT_ZERO = {True: r"\w+ == 0|not \w+", False: r"\w+ (?:>|!=) 0|\w+"}
 
 

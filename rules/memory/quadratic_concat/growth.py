@@ -6,15 +6,12 @@ from typing import Literal, NamedTuple
 
 import libcst as cst
 
-from loaderlint import STEP_HOOKS, Content, Context, Kind, bindings, naming, syntax
+from loaderlint import STEP_HOOKS, Content, Context, Kind, bindings, models, naming, syntax
 
-_STACKS = ("vstack", "hstack", "dstack", "row_stack", "column_stack", "concatenate", "concat")
-_JOINS = frozenset(
-    {*(f"{package}.{name}" for package in ("numpy", "torch") for name in _STACKS)}
-    | {"torch.cat", "pandas.concat", "scipy.sparse.vstack", "scipy.sparse.hstack"}
+_MOVES = {"reset_index"} | models.member_names(
+    lambda e: e.operation == "convert" and e.returns is not Kind.LIST
 )
-_MOVES = frozenset({"to", "cpu", "cuda", "detach", "astype", "float", "long", "reset_index"})
-_MEASURES = frozenset({"len", "size", "shape", "numel", "nelement", "empty", "ndim", "dim"})
+_MEASURES = models.words(lambda each: each.operation == "measure") - {"dtype", "dtypes", "device"}
 _FEW_PASSES = 8
 
 Driver = Literal["batch", "file", "pass"]
@@ -90,7 +87,7 @@ class Growths:
         name = self._ctx.values.library_name(call)
         if name == "numpy.append":
             return given[:2]
-        if name in _JOINS:
+        if models.function(name).operation == "join" and short != "stack":
             listed = given[0] if given else next((arg.value for arg in call.args), None)
             is_display = isinstance(listed, (cst.List, cst.Tuple))
             return [each.value for each in getattr(listed, "elements", ())] if is_display else []
@@ -175,7 +172,9 @@ class Growths:
             if naming.mention(naming.words(loop.target), naming.PARTITIONS):
                 return False
             sources = self._ctx.values.of(loop.iter)
-            if sources.seems(Kind.FILE) or any(v.name.startswith("pandas.read_") for v in sources):
+            if sources.seems(Kind.FILE) or any(
+                v.kind is Kind.FRAME and v.short_name.startswith("read_") for v in sources
+            ):
                 return True
         helpers = (route.function for route in self._ctx.reach.from_region(loop, directly=True))
         return any(

@@ -2,12 +2,14 @@
 
 import libcst as cst
 
-from loaderlint import Context, Kind, Patch, bindings, library, syntax
+from loaderlint import Context, Kind, Patch, bindings, models, syntax
 
 from ... import _moved_code
 from .growth import Growth
 
-_CASTS = ("astype", "float", "double", "half", "long", "int", "bool")
+_CASTS = {"astype"} | models.member_names(
+    lambda each: each.shape == "same" and models.dtype(each.dtype)
+)
 
 
 def dtype_key(ctx: Context, patch: Patch, growth: Growth, *, over_batches: bool) -> str:
@@ -47,7 +49,7 @@ def _is_uniform(ctx: Context, piece: cst.CSTNode, growth: Growth, over_batches: 
         calls = syntax.walk(node, cst.Call)
         if not over_batches and not all(
             ctx.library_name(each).startswith(("numpy.", "torch."))
-            or syntax.last_name(each) in library.DATA_METHODS
+            or syntax.last_name(each) in models.common_methods()
             for each in calls
         ):
             return False

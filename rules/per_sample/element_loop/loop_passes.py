@@ -8,7 +8,7 @@ from enum import IntEnum, auto
 
 import libcst as cst
 
-from loaderlint import Context, Frame, Kind, bindings, syntax
+from loaderlint import Context, Frame, Kind, bindings, models, syntax
 
 BREAK_EVEN = 8
 """With fewer passes than this, a loop is as fast as the array operation."""
@@ -16,9 +16,9 @@ _SURELY_LONG = 32
 _WRAPPERS = frozenset(
     {"enumerate", "zip", "reversed", "list", "tuple", "sorted", "tqdm", "product", "ndenumerate"}
 )
-_SAME_LENGTH = frozenset({"tolist", "numpy", "copy", "clone", "long", "float", "astype"})
-_CONVERSIONS = _SAME_LENGTH - {"astype"} | {"array", "asarray", "tensor", "from_numpy"}
-_OBJECTS = (Kind.DICT, Kind.FILE, Kind.HDF5, Kind.LOADER, Kind.DATASET, Kind.SAMPLER, Kind.FRAME)
+_SAME_LENGTH = models.member_names(lambda each: each.operation == "convert")
+_CONVERSIONS = models.words(lambda each: each.operation == "convert") - {"astype", "to", "type"}
+_OBJECTS = (Kind.DICT, Kind.FILE, Kind.STORE, Kind.LOADER, Kind.DATASET, Kind.SAMPLER, Kind.FRAME)
 
 
 def _words(pattern: str) -> re.Pattern[str]:

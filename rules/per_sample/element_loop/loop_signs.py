@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import ALLOCATORS, Context, Frame, Kind, bindings, syntax
+from loaderlint import Context, Frame, Kind, bindings, models, syntax
 
 from .loop_passes import LoopPasses, Passes, headers, is_named_like_a_picture, sources
 from .loop_work import LoopWork, accesses, element_access, varies
 
+_ALLOCATORS = models.words(lambda each: (each.operation, each.shape) == ("allocate", "given"))
 STACKERS = frozenset(
     {"numpy.stack", "numpy.array", "numpy.asarray", "numpy.vstack", "torch.stack", "torch.tensor"}
 )
@@ -154,7 +155,7 @@ class LoopSigns:
         """Whether one access is known to be an element or a row, not a channel or a frame."""
         if is_named_like_a_picture(array):
             parts = [part for part in parts if type(part) is cst.Index]
-        elif syntax.last_name(bindings.origin_of(array) or array) in ALLOCATORS:
+        elif syntax.last_name(bindings.origin_of(array) or array) in _ALLOCATORS:
             return True
         return len(parts) > 1 or self._ctx.arrays.layout(array, frame).rank is not None
 

@@ -6,7 +6,7 @@ import re
 
 import libcst as cst
 
-from loaderlint import Context, Frame, Kind, bindings, library, syntax
+from loaderlint import Context, Frame, Kind, bindings, library, models, syntax
 
 from .loop_passes import counter_of, is_named_like_a_picture
 
@@ -14,16 +14,10 @@ _BUILTINS = library.names(
     """range len int float bool abs min max round sum divmod pow enumerate zip reversed list tuple
     ord chr str any all isinstance itertools.product tqdm.tqdm tqdm.trange"""
 )
-_REDUCTIONS = library.names(
-    """sum mean std var min max amin amax argmin argmax median any all where nonzero norm dot
-    count_nonzero cumsum sort argsort matmul"""
+_REDUCTIONS = models.words(lambda each: each.operation == "reduce") | library.names(
+    "where nonzero dot cumsum sort argsort matmul"
 )
-_ARITHMETIC = library.names(
-    """abs absolute sqrt exp log log2 log10 log1p sin cos tan tanh arctan2 hypot floor ceil round
-    rint sign power pow square clip clamp minimum maximum isnan isinf isfinite logical_and
-    logical_or radians degrees deg2rad rad2deg arcsin arccos arctan atan2 sigmoid mod cross isclose
-    add subtract multiply divide"""
-)
+_ARITHMETIC = models.words(lambda each: each.operation == "elementwise") | {"cross"}
 _CONSTRUCTORS = library.names(
     """array asarray tensor as_tensor from_numpy Tensor FloatTensor LongTensor zeros ones eye shape
     float32 float64 int32 int64 uint8 ndenumerate ndindex nditer array_equal equal arange inv
@@ -96,7 +90,7 @@ class LoopWork:
     def draws(self, call: cst.Call, frame: Frame | None) -> bool:
         name = self._ctx.values.library_name(call)
         if name or (on := syntax.receiver(call)) is None:
-            return library.draws_random_numbers(name)
+            return models.function(name).draws
         is_generator = self._ctx.values.of(on, frame).may_be(Kind.RNG)
         is_named_so = bool(re.search("rng|rand", syntax.last_name(on)))
         return syntax.last_name(call) in _DRAWS and (is_generator or is_named_so)
@@ -131,7 +125,7 @@ class LoopWork:
             return True
         base, parts = element_access(access, region)
         found = self._ctx.values.of(base, frame)
-        if found.may_be(Kind.HDF5, Kind.DATASET) or any(each.instance_of for each in found):
+        if found.may_be(Kind.STORE, Kind.DATASET) or any(each.instance_of for each in found):
             return False
         indices = [part.value for part in parts if isinstance(part, cst.Index)]
         if any(type(each) is cst.Ellipsis or _is_mask(each) for each in indices):

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, Route, Value, require, syntax
+from loaderlint import Context, Fix, Kind, Route, Value, models, require, syntax
 
 from .array_lists import ArrayLists
 
@@ -15,19 +15,6 @@ def _stacked(arrays, dtype=None):
             return {np}.array(arrays, dtype)
     return arrays
 '''
-_LEGACY = {
-    "": "float",
-    "Float": "float32",
-    "Double": "float64",
-    "Half": "float16",
-    "Long": "int64",
-    "Int": "int32",
-    "Short": "int16",
-    "Char": "int8",
-    "Byte": "uint8",
-    "Bool": "bool",
-}
-_ALIASES = {name.lower(): dtype for name, dtype in _LEGACY.items() if name}
 _INTEGERS = ("int8", "uint8", "int16", "int32", "int64")
 _FLOATS = ("float16", "float32", "float64")
 _UNKNOWN = "?"
@@ -76,14 +63,14 @@ def _target_dtype(ctx: Context, call: cst.Call) -> str:
     """The dtype that the call asks for: empty for none, `float` for torch's default."""
     name = syntax.last_name(call)
     if name.endswith("Tensor"):
-        return _LEGACY.get(name.removesuffix("Tensor"), _UNKNOWN)
+        return models.function(f"torch.{name}").dtype.replace("default", "float") or _UNKNOWN
     given = syntax.argument(call, "dtype", 1)
     if given is None:
         return _UNKNOWN if any(arg.star for arg in call.args) else ""
     found = ctx.value(given)
     if found.surely(Kind.NONE):
         return ""
-    names = {_ALIASES.get(each.short_name, each.short_name) for each in found}
+    names = {models.dtype(f"torch.{each.short_name}") for each in found}
     is_known = found.surely(Kind.LIBRARY) and names <= {*_INTEGERS, *_FLOATS, "bool"}
     return names.pop() if is_known and len(names) == 1 else _UNKNOWN
 
@@ -95,7 +82,7 @@ def _is_display(listed: cst.CSTNode) -> bool:
 
 def _has_elements(array: Value) -> bool:
     """Whether it is allocated with sizes that are written out, none of them 0."""
-    if array.short_name not in ("zeros", "ones", "empty", "full") or not array.call:
+    if (array.model.operation, array.model.shape) != ("allocate", "given") or not array.call:
         return False
     shape = syntax.argument(array.call, "shape", 0)
     sizes = [each.value for each in shape.elements] if type(shape) is cst.Tuple else [shape]

@@ -4,19 +4,11 @@ import re
 
 import libcst as cst
 
-from loaderlint import (
-    Context,
-    Flow,
-    Module,
-    syntax,
-)
+from loaderlint import Context, Flow, Module, models, syntax
 
-_LOADER_HOOKS = re.compile(r"(?:get_)?(?:train|val|eval|test|predict)_dataloader|_get_\w+_sampler")
-_TAKING_OVER = frozenset({"fit", "setup_dataloaders", "prepare", "prepare_data_loader"})
-_EPOCH_SETTERS = re.compile(
-    r"\s*\.*(?:pytorch_lightning|lightning\w*|accelerate|mmcv|mmengine|ignite|catalyst|composer"
-    r"|deepspeed|speechbrain|fastai|torchtnt|transformers\.(?:\w+\.)*\w*Trainer)\b"
-)
+_LOADER_HOOKS = models.pattern(lambda each: each.loader_hooks)
+_TAKING_OVER = {"fit"} | models.member_names(lambda each: each.operation == "wrap")
+_EPOCH_SETTERS = models.pattern(lambda each: each.epoch_setters)
 _TRAINER = re.compile(r"transformers\.(?:\w+\.)*\w*Trainer")
 
 
@@ -55,4 +47,4 @@ class Frameworks:
     def is_imported_by(self, module: Module) -> bool:
         """Whether the file imports a library that runs the epoch loop itself."""
         statements = (each for same in module.imports.values() for each in same)
-        return any(_EPOCH_SETTERS.match(each.target) for each in statements)
+        return any(_EPOCH_SETTERS.match(each.target.lstrip(".")) for each in statements)

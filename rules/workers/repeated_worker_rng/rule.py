@@ -10,13 +10,14 @@ from loaderlint import (
     Value,
     WorkerUse,
     attempt,
+    models,
     named_for_training,
     syntax,
 )
 
 from .._evidence import loader_place, severity_with
 from .reseed import reseed_generator, seed_from_worker
-from .seeding import GLOBAL_SEEDERS, Seeding
+from .seeding import Seeding
 
 _MAKERS = ("RandomState", "default_rng", "Random", "Generator")
 _BIT_GENERATORS = ("PCG", "SFC", "MT", "Philox")
@@ -163,8 +164,8 @@ class RepeatedWorkerRng(Rule):
         if use.has_workers is False or given is None:
             return
         seeds = Seeding(ctx).fixed_seeds(loader)
-        family = GLOBAL_SEEDERS.get(ctx.library_name(given)) if syntax.dotted(given) else None
-        if not seeds and not (family and Seeding(ctx).may_draw(loader, family)):
+        family = models.function(ctx.library_name(given)).seeds if syntax.dotted(given) else ""
+        if not seeds and not (family not in ("", "all") and Seeding(ctx).may_draw(loader, family)):
             return
         if ctx.splits.is_for_evaluation(loader):
             return

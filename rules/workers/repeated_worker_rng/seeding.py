@@ -7,17 +7,9 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Kind, Route, Use, Value, bindings, library, syntax
+from loaderlint import Context, Kind, Model, Route, Use, Value, bindings, models, syntax
 
-GLOBAL_SEEDERS = {
-    "random.seed": "random",
-    "numpy.random.seed": "numpy",
-    "torch.manual_seed": "torch",
-    "torch.random.manual_seed": "torch",
-}
-"""The functions that seed a global generator, with its library."""
 _RESEEDING = frozenset({"seed", "manual_seed", "set_state", "setstate", "bit_generator", "spawn"})
-_NOT_RANDOM = re.compile(r"(?:numpy|torch|os|PIL|cv2|math|json|pickle|scipy|h5py|pandas)\.|\w+$")
 
 
 class CopiedGenerator(NamedTuple):
@@ -50,7 +42,7 @@ class Seeding:
 
     def copied_generator(self, call: cst.Call) -> CopiedGenerator | None:
         """Whether this call makes a generator that per-sample code draws from and never reseeds."""
-        if library.result_kind(self._ctx.values.library_name(call)) is not Kind.RNG:
+        if self._model(call).returns is not Kind.RNG:
             return None
         if not _is_kept(call) or self._routes(call):
             return None
@@ -81,7 +73,7 @@ class Seeding:
         for route in self._ctx.workers.init_routes(loader):
             for call in syntax.walk_own(route.function, cst.Call):
                 name = self._ctx.values.library_name(call)
-                if family := GLOBAL_SEEDERS.get(name) or _other_family(call, name):
+                if family := models.function(name).seeds or _own_family(call, name):
                     found = self._fixed(call, route)
                     last[family] = found if last.get(family, True) else None
         return [
@@ -100,7 +92,7 @@ class Seeding:
                 continue
             routes = self._ctx.workers.sample_routes(dataset)
             calls = (call for each in routes for call in syntax.walk(each.function, cst.Call))
-            if family in (GLOBAL_SEEDERS.get(self._ctx.values.library_name(c)) for c in calls):
+            if family in (self._model(c).seeds for c in calls):
                 return False
             if any(self._draws_from(each, family) for each in routes):
                 return True
@@ -126,11 +118,11 @@ class Seeding:
     def _draws_from(self, route: Route, family: str) -> bool:
         for call in syntax.walk(route.function, cst.Call):
             name = self._ctx.values.library_name(call)
-            if library.draws_random_numbers(name):
+            if models.function(name).draws:
                 if family in ("all", name.partition(".")[0]):
                     return True
             elif name:
-                if not _NOT_RANDOM.match(name):
+                if _may_draw_unseen(name):
                     return True
             elif not self._ctx.calls.callees(call, route.frame):
                 # A transform that was handed in, rather than a method of some array.
@@ -139,6 +131,9 @@ class Seeding:
                 if (on is None or self._ctx.classes.is_self(on)) and not is_absent:
                     return True
         return False
+
+    def _model(self, call: cst.Call) -> Model:
+        return models.function(self._ctx.values.library_name(call))
 
     def _routes(self, node: cst.CSTNode) -> list[Route]:
         function, module, reach = (
@@ -180,14 +175,19 @@ class Seeding:
         return not has_init and any(name.startswith("monai.") for name in makers)
 
 
-def _other_family(call: cst.Call, name: str) -> str:
-    """Which generators a call seeds: `all` the global ones, the dataset's `own`, or none."""
-    if library.result_kind(name) is Kind.RNG:
+def _may_draw_unseen(name: str) -> bool:
+    """Whether a library function may draw random numbers, though its model does not say so."""
+    library = models.library(name)
+    return library.draws_unmodelled or not (library.is_pure or library.name in ("", "os"))
+
+
+def _own_family(call: cst.Call, name: str) -> str:
+    """`own` if the call seeds a generator of the dataset's, else nothing."""
+    if models.function(name).returns is Kind.RNG:
         return "own" if any(type(t) is cst.Attribute for t in syntax.targets_of(call)) else ""
     if not name and syntax.last_name(call) in ("seed", "manual_seed"):
         return "own" if type(syntax.receiver(call)) is cst.Attribute else ""
-    is_framework = name.startswith(("lightning", "transformers.", "accelerate."))
-    return "all" if is_framework and name.endswith((".seed_everything", ".set_seed")) else ""
+    return ""
 
 
 def _is_kept(call: cst.Call) -> bool:

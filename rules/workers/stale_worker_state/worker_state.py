@@ -17,11 +17,12 @@ from loaderlint import (
     bindings,
     counts_epochs,
     is_written,
+    models,
     syntax,
 )
 
-_EPOCH_HOOKS = re.compile(r"on_(?:train_)?epoch_(?:start|begin|end)|training_epoch_end")
-_EVICTING = frozenset({"pop", "popitem", "clear"})
+_EPOCH_HOOKS = models.pattern(lambda each: each.epoch_hooks)
+_EVICTING = models.member_names(lambda each: each.changes == "removes", Kind.DICT)
 _LIBRARY_SETTINGS = frozenset({"transform", "target_transform", "transforms", "samples", "indices"})
 _PATH_NAME = re.compile(r"path|file|fname|^(?:p|fn)$")
 _SHARING = re.compile(r"share|Manager|multiprocessing|\bmp\.|memmap|mmap", re.IGNORECASE)

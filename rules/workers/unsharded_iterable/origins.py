@@ -1,8 +1,4 @@
-"""Where the iterables of a stream come from, and whether they already divide themselves.
-
-Hugging Face's `datasets`, WebDataset, litdata, Mosaic's `streaming`, DataPipes and MONAI's
-iterable datasets all ask `get_worker_info()` themselves, also from inside another dataset.
-"""
+"""Where the iterables of a stream come from, and whether they already divide themselves."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -11,20 +7,9 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import (
-    Context,
-    Frame,
-    Kind,
-    Route,
-    Value,
-    bindings,
-    syntax,
-)
+from loaderlint import Context, Frame, Kind, Route, Value, bindings, models, syntax
 
-SELF_SHARDING = re.compile(
-    r"(?:datasets|webdataset|torchdata|streaming|litdata|lightning\.data|ray)\."
-    r"|torch\.utils\.data\.datapipes\.|monai\.data\.\S*(?:Iter|Shuffle|Patch)"
-)
+SELF_SHARDING = models.pattern(lambda each: each.self_sharding)
 READERS = re.compile(
     r"\w*open|(?:Dict)?[rR]eader|load\w*|read_\w+|imread|File|ParquetFile|VideoCapture|memmap"
     r"|i?r?glob|listdir|scandir|walk|iterdir|iter_batches|iterrows|itertuples"
@@ -32,7 +17,7 @@ READERS = re.compile(
 )
 _IN_MEMORY = (
     *(Kind.LIST, Kind.TUPLE, Kind.SET, Kind.DICT, Kind.RANGE, Kind.STRING, Kind.PATH, Kind.INT),
-    *(Kind.ARRAY, Kind.TENSOR, Kind.FRAME, Kind.SERIES, Kind.HDF5, Kind.NONE),
+    *(Kind.ARRAY, Kind.TENSOR, Kind.FRAME, Kind.SERIES, Kind.STORE, Kind.NONE),
 )
 _DRAINING = frozenset({"list", "tuple", "sorted", "set", "deque", "next", "extend"})
 _OVER_FIRST = frozenset({"enumerate", "iter", "tqdm", "islice", "cycle", "reader", "DictReader"})

@@ -6,26 +6,15 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import (
-    Context,
-    Frame,
-    Kind,
-    Route,
-    Use,
-    Value,
-    bindings,
-    syntax,
-)
+from loaderlint import Context, Frame, Kind, Route, Use, Value, bindings, models, syntax
 
 from .origins import READERS, SELF_SHARDING, Origin, Source, sources_in
 
 _FIXED_KINDS = (
     *(Kind.LIST, Kind.TUPLE, Kind.SET, Kind.DICT, Kind.RANGE, Kind.FILE),
-    *(Kind.ARRAY, Kind.TENSOR, Kind.FRAME, Kind.SERIES, Kind.HDF5),
+    *(Kind.ARRAY, Kind.TENSOR, Kind.FRAME, Kind.SERIES, Kind.STORE),
 )
-_PASSING_ON = frozenset(
-    {"enumerate", "zip", "iter", "tqdm", "islice", "chain", "cycle", "map", "filter", "reversed"}
-)
+_PASSING_ON = models.words(lambda each: each.iterates)
 _UNORDERED = re.compile(r"[sS]huffle|[rR]andom|unordered|as_completed")
 _DEEPEST_SOURCE = 5
 

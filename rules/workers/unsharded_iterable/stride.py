@@ -25,7 +25,7 @@ _CHANGES = re.compile(
 )
 _STATELESS = (
     *(Kind.NONE, Kind.BOOL, Kind.INT, Kind.FLOAT, Kind.STRING, Kind.PATH, Kind.TUPLE, Kind.RANGE),
-    *(Kind.ARRAY, Kind.TENSOR, Kind.FRAME, Kind.HDF5),
+    *(Kind.ARRAY, Kind.TENSOR, Kind.FRAME, Kind.STORE),
 )
 
 
