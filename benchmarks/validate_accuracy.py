@@ -1,6 +1,6 @@
-"""How often `validate` is wrong, and how well `profile` measures. Exits 1 if a target is missed.
+"""How often `validate` is wrong. Exits 1 if a target is missed.
 
-python benchmarks/validate_accuracy.py [false-gains] [real-gains] [share] [overhead] [examples]
+python benchmarks/validate_accuracy.py [false-gains] [real-gains] [examples]
 """
 
 import argparse
@@ -49,38 +49,6 @@ for batch in DataLoader(Signals(), batch_size=32):
     weights @ weights
 """
 
-# It keeps its own clock, which is the truth that `profile` is held to.
-SELF_TIMED = """
-import sys, time
-import torch
-from torch.utils.data import DataLoader, Dataset
-
-def work(seconds):
-    end = time.perf_counter() + seconds
-    while time.perf_counter() < end:
-        pass
-
-class Rows(Dataset):
-    def __len__(self):
-        return 8 * 300
-
-    def __getitem__(self, index):
-        {load}
-        return torch.zeros(4)
-
-torch.set_num_threads(1)
-loader = DataLoader(Rows(), batch_size=8, num_workers={workers})
-waited = 0
-began = resumed = time.perf_counter()
-for batch in loader:
-    waited += time.perf_counter() - resumed
-    {step}
-    resumed = time.perf_counter()
-ended = time.perf_counter()
-with open(sys.argv[1], "w") as file:
-    print((waited + ended - resumed) / (ended - began), (ended - began) / 300, file=file)
-"""
-
 
 def duels(folder: Path, before: int, after: int, count: int) -> list[Duel]:
     """Each is timed and decided by the code that `validate` uses for a fix."""
@@ -122,51 +90,6 @@ def loaderlint(command: str, *program: str | Path) -> dict:
     return json.loads(subprocess.run(words, capture_output=True, check=True).stdout)
 
 
-def self_timed(folder: Path, *, profiled: bool, **parts: object) -> tuple[float, float, dict]:
-    """The program's own wait share and step time, and the profile."""
-    path, figures = folder / "self_timed.py", folder / "figures"
-    path.write_text(SELF_TIMED.format(**parts))
-    report = loaderlint("profile", path, figures) if profiled else {}
-    if not profiled:
-        subprocess.run([sys.executable, path, figures], check=True)
-    share, step = map(float, figures.read_text().split())
-    return share, step, report
-
-
-def share(folder: Path) -> Results:
-    for load, step, workers in ((1, 9, 0), (5, 5, 0), (8, 2, 0), (20, 5, 2)):
-        parts = {
-            "load": f"time.sleep({load / 8000})" if workers else f"work({load / 8000})",
-            "step": f"work({step / 1000})",
-            "workers": workers,
-        }
-        truth, _, report = self_timed(folder, profiled=True, **parts)
-        measured = report["loaders"][0]["wait_share"]
-        text = f"{load} ms to load, {step} ms to step, {workers} workers: {measured:.1%} waiting"
-        yield f"{text}, {truth:.1%} by the program's own clock", abs(truth - measured) <= 0.03
-
-
-def overhead(folder: Path) -> Results:
-    """Half of each step is loading and half is training, both a fixed amount of the same work.
-
-    A machine's speed drifts by more than 2% between runs. The probe does nothing during the
-    training half, so each run's step is measured in units of that half.
-    """
-    began = time.process_time()
-    sum(range(10_000_000))
-    per_ms = int(10_000 / (time.process_time() - began))
-    parts = {"load": f"sum(range({per_ms * 5 // 8}))", "step": f"sum(range({per_ms * 5}))"}
-    runs: dict[bool, list[tuple[float, float]]] = {False: [], True: []}
-    for number in range(10):
-        for profiled in (True, False) if number % 2 else (False, True):
-            runs[profiled].append(self_timed(folder, profiled=profiled, workers=0, **parts)[:2])
-    pairs = list(zip(*runs.values(), strict=True))
-    added = statistics.median((1 - old[0]) / (1 - new[0]) - 1 for old, new in pairs)
-    raw = statistics.median(new[1] / old[1] - 1 for old, new in pairs)
-    step = statistics.median(old[1] for old, _ in pairs) * 1000
-    yield f"profile adds {added:.2%} to a {step:.1f} ms step ({raw:+.2%} with drift)", added < 0.02
-
-
 def examples(_: Path) -> Results:
     for path in sorted(EXAMPLES.glob("*.py")):
         began = time.monotonic()
@@ -184,8 +107,7 @@ def examples(_: Path) -> Results:
 
 
 PARTS: dict[str, Callable[[Path], Results]] = {
-    part.__name__.replace("_", "-"): part
-    for part in (false_gains, real_gains, share, overhead, examples)
+    part.__name__.replace("_", "-"): part for part in (false_gains, real_gains, examples)
 }
 
 

@@ -20,6 +20,8 @@ from types import FrameType
 from . import frames
 
 _INTERVAL = 0.02
+# Each look takes the GIL from the program, so there are few while it draws batches.
+_INTERVAL_IN_A_PASS = 0.25
 
 
 class ConstructionSampler:
@@ -30,6 +32,8 @@ class ConstructionSampler:
         self._seconds: dict[frames.Lines, float] = defaultdict(float)
         self._recent: dict[frames.Lines, float] = defaultdict(float)
         self._process = 0
+        self._last_batch = 0.0
+        self._pass_ended = threading.Lock()
 
     def start(self) -> None:
         """Also after a fork, which leaves the thread behind."""
@@ -37,6 +41,7 @@ class ConstructionSampler:
             self._process = os.getpid()
             self._seconds.clear()
             self._recent.clear()
+            self._pass_ended = threading.Lock()
             # Not through `threading`: a program may count its threads, or join them all.
             with contextlib.suppress(RuntimeError):
                 _thread.start_new_thread(self._watch, (threading.main_thread().ident,))
@@ -44,6 +49,13 @@ class ConstructionSampler:
     def drop_recent(self) -> None:
         """What ran between two waits of one pass was a step."""
         self._recent.clear()
+        self._last_batch = perf_counter()
+
+    def end_pass(self) -> None:
+        self._last_batch = 0.0
+        if self._pass_ended.locked():
+            with contextlib.suppress(RuntimeError):
+                self._pass_ended.release()
 
     def keep_recent(self) -> None:
         while self._recent:
@@ -59,6 +71,10 @@ class ConstructionSampler:
         now = perf_counter()
         with contextlib.suppress(Exception):
             while sys.modules["torch.utils.data"].get_worker_info() is None:
+                if self._last_batch > now - _INTERVAL_IN_A_PASS / 2:
+                    self._pass_ended.acquire(blocking=False)
+                    self._pass_ended.acquire(timeout=_INTERVAL_IN_A_PASS)
+                    now = max(now, self._last_batch or perf_counter())
                 sleep(_INTERVAL)
                 before, now = now, perf_counter()
                 if not self._is_waiting() and (lines := frames.users_lines(_frame_of(main))):

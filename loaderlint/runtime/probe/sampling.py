@@ -25,9 +25,12 @@ from .journal import Journal
 _INTERVAL = 0.00237
 # A loader's first samples come sooner, so that even a short wait has some.
 _FIRST_INTERVAL, _GROWTH = 0.0002, 1.1
+_LEAST_DELAY = 0.000001
 _SWITCH_INTERVAL = 0.00005
-# Setting a timer is dear in a virtual machine. As samples mount up, fewer batches are sampled.
-_SAMPLES_PER_THINNING, _BATCHES_PER_THINNING = 200, 500
+# As samples mount up they are taken further apart.
+_SAMPLES_PER_THINNING = 200
+# Setting a timer is dear in a virtual machine, so of many short waits only some are sampled.
+_SHORT_WAIT, _WAITS_PER_THINNING = 0.001, 200
 _THINNEST = 8
 
 Tick = Callable[["FrameType | None", float], None]
@@ -49,23 +52,26 @@ class StackSampler:
         self._random = random.Random().random
         self._taken: dict[int | None, int] = defaultdict(int)
         self._started: dict[int | None, int] = defaultdict(int)
+        self._spent: dict[int | None, float] = defaultdict(float)
         self._weight = 1
         self._fetches, self._fetch_seconds, self._first_fetch = 0, 0.0, 0.0
         self._flushes = self._next_flush = 0.0
-        self._timer.delay = (1 - self._random()) * _INTERVAL
+        self._timer.phase = self._random()
 
     def start(self, loader: int | None, *, always: bool = False) -> None:
         """`always` is for a wait that is unlike the others, such as a loader's first."""
         if threading.current_thread() is not threading.main_thread():
             return
-        taken = self._taken[loader]
+        taken, started = self._taken[loader], self._started[loader]
         self._started[loader] += 1
-        thinning = taken // _SAMPLES_PER_THINNING + self._started[loader] // _BATCHES_PER_THINNING
-        self._weight = 1 if always else min(1 + thinning, _THINNEST)
+        is_short = not always and self._spent[loader] < started * _SHORT_WAIT
+        self._weight = min(1 + started // _WAITS_PER_THINNING, _THINNEST) if is_short else 1
         if self._random() * self._weight < 1:
             self._loader = loader
-            early = _INTERVAL if loader is None else _FIRST_INTERVAL * _GROWTH ** min(taken, 99)
-            self._timer.start(min(early, _INTERVAL))
+            interval = _INTERVAL * min(1 + taken // _SAMPLES_PER_THINNING, _THINNEST / self._weight)
+            if loader is not None and taken < _SAMPLES_PER_THINNING:
+                interval = min(interval, _FIRST_INTERVAL * _GROWTH**taken)
+            self._timer.start(interval)
 
     def stop(self) -> None:
         self._timer.stop()
@@ -90,6 +96,7 @@ class StackSampler:
 
     def _sample(self, frame: FrameType | None, seconds: float) -> None:
         self._taken[self._loader] += 1
+        self._spent[self._loader] += seconds * self._weight
         # An error here would be raised in the middle of the user's code.
         with contextlib.suppress(Exception):
             if frame:
@@ -105,12 +112,12 @@ class _SignalTimer:
         self._is_installed = False
         self._is_running = False
         self._is_handling = False
-        self._interval = self.delay = _INTERVAL
+        self._interval, self.phase = _INTERVAL, 1.0
         self._due = 0.0
 
     def start(self, interval: float) -> None:
         if self._is_usable and (self._is_installed or self._install()):
-            self._interval, delay = interval, min(self.delay, interval)
+            self._interval, delay = interval, max(self.phase * interval, _LEAST_DELAY)
             self._due = perf_counter() + delay
             self._is_running = True
             signal.setitimer(signal.ITIMER_REAL, delay, interval)
@@ -119,7 +126,7 @@ class _SignalTimer:
         if self._is_running:
             self._is_running = False
             # The rest of the interval carries over, or work shorter than it would never be seen.
-            self.delay = signal.setitimer(signal.ITIMER_REAL, 0)[0] or self._interval
+            self.phase = signal.setitimer(signal.ITIMER_REAL, 0)[0] / self._interval or 1.0
 
     def _install(self) -> bool:
         if signal.getsignal(signal.SIGALRM) != signal.SIG_DFL:
@@ -152,7 +159,7 @@ class _SignalTimer:
                 signal.setitimer(signal.ITIMER_REAL, self._interval, self._interval)
                 self._due = perf_counter() + self._interval
             else:
-                self._due += intervals * _INTERVAL
+                self._due += intervals * self._interval
         finally:
             self._is_handling = False
 
@@ -164,7 +171,7 @@ class _ThreadTimer:
         self._tick = tick
         self._thread: threading.Thread | None = None
         self._is_running = False
-        self._usual_switch_interval = self.delay = 0.0
+        self._usual_switch_interval = self.phase = 0.0
 
     def start(self, interval: float) -> None:
         # A fork leaves the thread behind.

@@ -33,7 +33,8 @@ _READERS = {
     **dict.fromkeys(("torch.serialization", "joblib", "torchaudio", "librosa"), ("load",)),
     "numpy": ("load", "fromfile", "genfromtxt"),
     "cv2": ("imread", "imdecode", "read", "grab", "VideoCapture"),
-    "PIL": ("open", "load"),
+    "PIL": ("load",),
+    "PIL.Image": ("open",),
     "pandas.io": ("read_",),
     "torchvision.io": ("read_", "decode_"),
     "SimpleITK": ("Read",),
@@ -200,7 +201,7 @@ def _callee_stage(callee: callees.Callee, holder: Any) -> tuple[str, str] | None
 
 def _reader(module: str, function: str) -> str:
     package = module.partition(".")[0]
-    beginnings = _READERS.get(package) or _READERS.get(".".join(module.split(".")[:2]), ())
+    beginnings = _READERS.get(".".join(module.split(".")[:2])) or _READERS.get(package, ())
     if not function.startswith(beginnings):
         return ""
     is_any = beginnings == ("",)

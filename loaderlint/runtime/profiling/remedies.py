@@ -1,11 +1,12 @@
 """What to do about the largest costs of loading, and the most that each change could save."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from loaderlint.engine.finding import Finding
 from loaderlint.report.terminal import counted, place, printable
-from loaderlint.runtime.probe.plan import START
+from loaderlint.runtime.probe.plan import END, START
 from loaderlint.runtime.probe.stages import (
     COLLATE,
     FROM_WORKERS,
@@ -24,6 +25,7 @@ from loaderlint.runtime.wording import at
 
 SETUP = "setup"
 
+_ALIKE = 8
 _CONVERSIONS = (
     *("ToTensor", "ToTensorV2", "PILToTensor", "ToImage", "ToPILImage", "ToDtype"),
     *("ConvertImageDtype", "Normalize"),
@@ -67,15 +69,26 @@ class Remedy(NamedTuple):
 
 
 def remedies_for(usages: Sequence[Usage], costs: Sequence[Cost]) -> list[Remedy]:
-    """For one rank's loaders, the dearest first. Loaders that share a stage share its remedy."""
-    remedies: dict[str, Remedy] = {}
+    """For one rank's loaders, the dearest first. Costs that one change removes are put together."""
+    groups = defaultdict(list)
     for usage in usages:
-        for new in _remedies(usage, [each for each in costs if usage in each.usages]):
-            if old := remedies.get(new.cause):
-                saved = old.most_saved + new.most_saved
-                new = old._replace(seconds=old.seconds + new.seconds, most_saved=saved)
-            remedies[new.cause] = new
-    return sorted(remedies.values(), key=lambda remedy: -remedy.seconds)
+        for remedy in _remedies(usage, [each for each in costs if usage in each.usages]):
+            is_general = remedy.change in _GENERAL.values()
+            groups[remedy.change, is_general and remedy.name].append(remedy)
+    return sorted(map(_joined, groups.values()), key=lambda remedy: -remedy.seconds)
+
+
+def _joined(remedies: list[Remedy]) -> Remedy:
+    remedies = sorted(remedies, key=lambda remedy: -remedy.seconds)
+    causes: dict[object, str] = {}
+    for each in remedies:
+        causes.setdefault(each.finding.location if each.finding else each.name, each.cause)
+    first, *others = dict.fromkeys(causes.values())
+    return remedies[0]._replace(
+        cause=" and ".join([first, *(others if len(others) < 2 else [f"{len(others)} like it"])]),
+        seconds=sum(each.seconds for each in remedies),
+        most_saved=sum(each.most_saved for each in remedies),
+    )
 
 
 def setup_remedy(usage: Usage) -> Remedy:
@@ -91,23 +104,29 @@ def _remedies(usage: Usage, costs: Sequence[Cost]) -> Iterator[Remedy]:
         change = "Build it once, and redo only what changes each epoch, with array operations."
         yield Remedy(SETUP, usage.loader.parts.dataset, cause, change, seconds, seconds)
     stages = usage.stages
-    for cost in costs:
-        charges = caused_by(cost.finding, usage) or []
-        covered = {(each.kind, each.name): each.seconds for each in stages_of(charges)}
-        if explained := [s for s in stages if covered.get((s.kind, s.name), 0) >= s.seconds / 2]:
-            stages = [each for each in stages if each not in explained]
-            yield _for_finding(cost, explained[0], charges, usage)
-    if _has_needless_workers(usage) and stages == usage.stages and stages:
+    caused = [(cost, caused_by(cost.finding, usage) or []) for cost in costs]
+    explained = _explained(stages, [charge for _, charges in caused for charge in charges])
+    for cost, charges in caused:
+        if own := [each for each in stages_of(charges) if each[:2] in explained]:
+            yield _for_finding(cost, own[0], charges, usage)
+    stages = [each for each in stages if each[:2] not in explained]
+    if not explained and _has_needless_workers(usage):
         cause = f"{counted(usage.loader.workers, 'worker')} for batches that are quick to make"
         change = "Set `num_workers=0`: starting and feeding them takes longer than the work."
-        seconds = usage.wait_seconds - usage.work_seconds
-        yield Remedy(stages[0].kind, stages[0].name, cause, change, seconds, usage.wait_seconds)
         stages = [each for each in stages if each.kind != STARTUP and each.name != FROM_WORKERS]
+        seconds = usage.wait_seconds - sum(each.seconds for each in stages)
+        yield Remedy(STARTUP, "workers", cause, change, seconds, usage.wait_seconds)
     for stage in stages:
         saved = _most_saved(stage.charges, usage)
         may_hide = stage.kind in (READ, TRANSFORM, GETITEM, COLLATE)
         cause, change = _cause(stage), _change(stage, usage)
         yield Remedy(stage.kind, stage.name, cause, change, stage.seconds, saved, None, may_hide)
+
+
+def _explained(stages: Sequence[Stage], caused: Sequence[Charge]) -> set[tuple[str, str]]:
+    """The stages of which findings cause half or more."""
+    parts = {(each.kind, each.name): each.seconds for each in stages_of(caused)}
+    return {each[:2] for each in stages if parts.get(each[:2], 0) >= each.seconds / 2}
 
 
 def _for_finding(cost: Cost, stage: Stage, charges: list[Charge], usage: Usage) -> Remedy:
@@ -121,10 +140,10 @@ def _for_finding(cost: Cost, stage: Stage, charges: list[Charge], usage: Usage) 
 
 
 def _has_needless_workers(usage: Usage) -> bool:
-    """A single pass may be the beginning of a long one, where their start does not matter."""
-    once = seconds_of(each for each in usage.charges if each.kind == STARTUP)
-    is_restarted = usage.count(START) > 1 and not usage.loader.parts.is_persistent
-    return 0 < usage.work_seconds < usage.wait_seconds - (0 if is_restarted else once)
+    """Their start counts if it recurs, or if the run saw a whole pass that could make up for it."""
+    startup = seconds_of(each for each in usage.charges if each.kind == STARTUP)
+    counts = not usage.loader.parts.is_persistent and (usage.count(START) > 1 or usage.count(END))
+    return 0 < usage.work_seconds < usage.wait_seconds - (0 if counts else startup)
 
 
 def _most_saved(charges: Sequence[Charge], usage: Usage) -> float:
@@ -164,8 +183,12 @@ def _change(stage: Stage, usage: Usage) -> str:
         return "Tokenize the dataset once, or a whole batch in one call in `collate_fn`."
     if stage.kind == GETITEM and in_pandas > stage.seconds / 2:
         return "Turn the frame into NumPy arrays once, in `__init__`, and index those."
-    if name == "default_collate" or (stage.kind == GETITEM and _only_indexes(stage, usage)):
+    if stage.kind in (GETITEM, COLLATE) and _only_indexes(usage):
         return _WHOLE_BATCHES
+    if name == "default_collate":
+        return "Return arrays, not lists of numbers, and fewer of them for each sample."
+    if stage.kind == GETITEM and not any(each.stack for each in stage.charges):
+        return "Take the data out of this library's dataset once, and index it by whole batches."
     if stage.kind == STARTUP and usage.count(START) > 1 and not loader.parts.is_persistent:
         return "Set `persistent_workers=True`, so that they start once and not for every pass."
     if name == FROM_WORKERS:
@@ -177,7 +200,9 @@ def _change(stage: Stage, usage: Usage) -> str:
     return _GENERAL[stage.kind]
 
 
-def _only_indexes(stage: Stage, usage: Usage) -> bool:
-    """Whether the dataset's own code is about as cheap as stacking what it returns."""
+def _only_indexes(usage: Usage) -> bool:
+    """Whether making a sample is about as cheap as stacking it."""
+    making = seconds_of(each for each in usage.charges if each.kind in (READ, TRANSFORM, GETITEM))
     stacking = seconds_of(each for each in usage.charges if each.name == "default_collate")
-    return usage.loader.parts.method == "__getitem__" and stage.seconds < 5 * stacking
+    is_alike = stacking / _ALIKE < making < stacking * _ALIKE
+    return is_alike and usage.loader.parts.method == "__getitem__"

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -121,9 +121,8 @@ def blocks(profile: Profile) -> Iterator[Block]:
     if total := worst_rank(profile.usages):
         yield _loader_table(profile)
         yield from _timelines(profile.usages)
-        for usage in total.usages:
-            if usage.stages and usage.wait_seconds >= _LEAST_LOADER_PART * total.wait:
-                yield from _breakdown(usage, _label(usage, total.usages))
+        for usage in _worth_showing(total):
+            yield from _breakdown(usage, _label(usage, total.usages))
         if profile.costs:
             yield _cost_table(profile, total)
     if profile.worker_trials:
@@ -160,14 +159,19 @@ def _label(usage: Usage, usages: Sequence[Usage]) -> str:
     """Where one line builds several loaders, also the call that tells this one from the others."""
     alike = [e for e in usages if (e.rank, e.loader.place) == (usage.rank, usage.loader.place)]
     others = [each for each in alike if each is not usage]
-    for depth, caller in enumerate(usage.callers if others else ()):
+    if not others:
+        return at(usage.loader.place)
+    for depth, caller in enumerate(usage.callers):
         if all(each.callers[: depth + 1] != usage.callers[: depth + 1] for each in others):
             where = os.path.basename(at(caller))
             if caller.path == usage.loader.place.path:
                 where = f"line {where.partition(':')[2]}".replace("line cell", "cell")
             return f"{at(usage.loader.place)} from {where}"
+    length = usage.loader.parts.length
+    if length and all(each.loader.parts.length != length for each in others):
+        return f"{at(usage.loader.place)}, {length:,} samples"
     number = sum(each.waits[0].start <= usage.waits[0].start for each in alike)
-    return at(usage.loader.place) + (f" #{number}" if others else "")
+    return f"{at(usage.loader.place)} #{number}"
 
 
 def _dataset(usage: Usage) -> str:
@@ -201,6 +205,15 @@ def _timelines(usages: list[Usage]) -> Iterator[Timeline]:
         slices = min(_MOST_SLICES, 1 + sum(usage.count(BATCH) for usage in own) // 3)
         title = "Waiting and computing over time" + (f", rank {rank}" if usages[-1].rank else "")
         yield Timeline(title, *waiting_over_time(own, slices))
+
+
+def _worth_showing(total: RankTotal) -> Iterable[Usage]:
+    """Of loaders that wait for the same stage of the same class, the one that waits longest."""
+    shown: dict[object, Usage] = {}
+    for usage in total.usages:
+        if usage.stages and usage.wait_seconds >= _LEAST_LOADER_PART * total.wait:
+            shown.setdefault((usage.loader.parts.dataset, usage.stages[0].name), usage)
+    return shown.values()
 
 
 def _breakdown(usage: Usage, label: str) -> Iterator[Block]:

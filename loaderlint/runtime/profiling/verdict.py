@@ -57,7 +57,7 @@ class RankTotal(NamedTuple):
 
     def gain(self, saved: float) -> float:
         """How many times as fast the whole step would be without these seconds."""
-        return 1 / max(1 - saved / self.training, 0.001)
+        return 1 / max(1 - min(saved, self.data) / self.training, 0.001)
 
 
 def worst_rank(usages: Sequence[Usage]) -> RankTotal | None:
@@ -130,7 +130,7 @@ def _remedy_lines(remedies: Sequence[Remedy], total: RankTotal) -> Iterator[str]
     for index, remedy in enumerate(remedies):
         yield (
             f"{'Then' if index else 'Start with'} {remedy.cause}:"
-            f" {percent(remedy.seconds / total.data)} of the time spent on data,"
+            f" {percent(min(1, remedy.seconds / total.data))} of the time spent on data,"
             f" and at most {times(total.gain(remedy.most_saved))} on the whole step."
         )
         yield f"    {remedy.change}"
@@ -153,8 +153,8 @@ def _setup_lines(total: RankTotal) -> Iterator[str]:
     if _builds_slowly(total):
         remedy = max(map(setup_remedy, total.usages), key=lambda each: each.seconds)
         yield (
-            f"Before the loop's {duration(total.training)}, datasets took"
-            f" {duration(total.building_once)} to build. The slowest was {remedy.cause}."
+            f"Datasets took {duration(total.building_once)} to build, against"
+            f" {duration(total.training)} for the loop. The largest part was {remedy.cause}."
         )
         yield f"    {remedy.change}"
 
