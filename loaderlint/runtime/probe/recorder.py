@@ -127,6 +127,7 @@ class Recorder:
                 devices.synchronize()
         except StopIteration:
             self._waits.append((number, END, start - self._began, self._now() - self._began, 0))
+            self._construction.end_pass()
             raise
         finally:
             end = self._now()
