@@ -19,6 +19,7 @@ from loaderlint.engine.session import Session
 from loaderlint.report.terminal import printable
 from loaderlint.runtime.launcher import Launcher
 from loaderlint.runtime.layout import Block, Line, print_blocks
+from loaderlint.runtime.markdown import render_markdown
 from loaderlint.runtime.page import render_page
 from loaderlint.runtime.probe.isolation.settings import Protection
 from loaderlint.runtime.program import Program, parse_program
@@ -45,7 +46,9 @@ _FATES = {
 _OPTIONS = (
     click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND..."),
     click.option(
-        "--output-format", type=click.Choice(["full", "json"]), help="How to print the report."
+        "--output-format",
+        type=click.Choice(["full", "json", "markdown"]),
+        help="How to print the report.",
     ),
     click.option(
         "--html",
@@ -162,6 +165,9 @@ def with_protection(
 def print_report(output_format: str | None, data: object, blocks: Iterable[Block]) -> None:
     if output_format == "json":
         click.echo(json.dumps(data, indent=2))
+    elif output_format == "markdown":
+        title = f"loaderlint {click.get_current_context().info_name}"
+        click.echo(render_markdown(title, blocks), nl=False)
     else:
         print_blocks(_console(sys.stdout), blocks)
 

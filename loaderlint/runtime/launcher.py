@@ -100,6 +100,9 @@ class Launcher:
     def begin_forking(self, libraries: Iterable[str]) -> None:
         self._preloads = sorted(libraries)
 
+    def pause_forking(self) -> None:
+        self._preloads = None
+
     def stop_forking(self) -> None:
         self._wants_server, self._server = False, None
         self._keeper.ask(Keeper.stop_server)
@@ -108,7 +111,7 @@ class Launcher:
         launch = Launch(self.scratch.new_run(), None)
         self._family = Family()
         replace(plan, sources={**self.program.sources, **plan.sources}).save(launch.folder)
-        variables = self.scratch.prepare_layer(self.isolation) if self.isolation else {}
+        variables = self.scratch.prepare_layer(self.isolation, plan.files) if self.isolation else {}
         if self.is_forking:
             paths = {name: os.path.join(launch.folder, name) for name in _FORKED_FILES}
             request = {"folder": launch.folder, "modules": self._preloads, "variables": variables}

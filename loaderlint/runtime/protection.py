@@ -35,6 +35,8 @@ class Policy(NamedTuple):
     allows_writes: bool = False
     ask: Callable[[str], bool] = lambda question: False
     """Asks for consent to write, where there is someone to ask."""
+    root: str = ""
+    """The repository, if runs are to see other versions of its files."""
 
 
 def describe(protection: Protection) -> str:
@@ -72,9 +74,11 @@ def choose(
     for protection in _by_preference(policy, project):
         if not protection.contains_writes:
             _require_consent(policy, problems)
-            return Isolation(protection, scratch, project)
+            return Isolation(protection, scratch, project, root=policy.root)
         for is_in_memory in (False, True) if protection is Protection.OVERLAY else (False,):
-            isolation = Isolation(protection, scratch, project, _destinations(words), is_in_memory)
+            isolation = Isolation(
+                protection, scratch, project, _destinations(words), is_in_memory, policy.root
+            )
             if not (problem := try_out(isolation)):
                 return isolation
         problems.append(f"{protection.value}: {problem}")

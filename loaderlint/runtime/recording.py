@@ -158,7 +158,7 @@ class Recording:
     output: str = ""
     """The end of what the program printed, where that was captured."""
     footprint: Footprint = field(default_factory=Footprint)
-    """The largest that was measured."""
+    """At its last batch, if that was measured."""
     processes: dict[int, Trace] = field(default_factory=dict)
     ranks: int = 1
     files: set[str] = field(default_factory=set)

@@ -38,8 +38,12 @@ def run(
     patience: float = math.inf,
     observe: Observer = lambda recording, quiet: False,
     output: Output = "captured",
+    weighs: bool = False,
 ) -> Recording:
-    """`deadline` is by `time.monotonic`. After `patience` seconds with no event, it has hung."""
+    """`deadline` is by `time.monotonic`. After `patience` seconds with no event, it has hung.
+
+    With `weighs`, its memory is measured where it stops.
+    """
     recording = Recording()
     began = time.monotonic()
     relay = Relay()
@@ -50,6 +54,9 @@ def run(
             limits = _Limits(deadline, patience, interval)
             recording.ending = _follow(launcher, launch, recording, limits, observe, relay)
             recording.seconds = time.monotonic() - began
+            if weighs and recording.ending is Ending.STOPPED:
+                drawing = [pid for pid, trace in recording.processes.items() if trace.waits]
+                recording.footprint = Footprint.of(drawing)
             if plan.is_trial and recording.ending in (Ending.HUNG, Ending.TIMED_OUT):
                 _show_stacks(launcher, recording)
             if not launcher.isolation:
@@ -84,7 +91,6 @@ def _follow(
         recording.status = launcher.poll(launch)
         if _read(launcher, launch, recording):
             last_event = time.monotonic()
-        _measure_paused(launch, recording)
         now = time.monotonic()
         quiet = now - max(last_event, relay.resumed)
         if recording.status is not None:
@@ -116,17 +122,6 @@ def _read(launcher: Launcher, launch: Launch, recording: Recording) -> bool:
 def _has_halted(recording: Recording, quiet: float) -> bool:
     halted = sum(trace.is_halted for trace in recording.processes.values())
     return halted >= recording.ranks or (halted > 0 and quiet > _STRAGGLER_SECONDS)
-
-
-def _measure_paused(launch: Launch, recording: Recording) -> None:
-    paused = [name for name in os.listdir(launch.folder) if name.endswith(".paused")]
-    if paused:
-        drawing = [pid for pid, trace in recording.processes.items() if trace.waits]
-        recording.footprint = Footprint(*map(max, recording.footprint, Footprint.of(drawing)))
-    for name in paused:
-        # On Windows the probe may still have it open. The next poll will find it again.
-        with contextlib.suppress(PermissionError):
-            os.unlink(os.path.join(launch.folder, name))
 
 
 def _show_stacks(launcher: Launcher, recording: Recording) -> None:

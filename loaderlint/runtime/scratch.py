@@ -1,12 +1,14 @@
 """The scratch folder of a measurement: the probe, each run's journals, and its diverted writes."""
 
 import contextlib
+import json
 import os
 import shlex
 import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
@@ -66,9 +68,12 @@ class Scratch:
             """All that a protected run can really write to."""
             self.site = os.path.join(self.path, "site")
             """The folder with the probe, for `PYTHONPATH`."""
+            self.values = os.path.join(self.path, "values")
+            """Where tours keep the values of their batches."""
             ignored = shutil.ignore_patterns("__pycache__")
             probe = Path(__file__).with_name("probe")
             shutil.copytree(probe, Path(self.site, PACKAGE), ignore=ignored)
+            os.mkdir(self.values)
             Path(self.site, "sitecustomize.py").write_text(_SITECUSTOMIZE, encoding="utf-8")
         except OSError as error:
             raise UsageError(f"no scratch folder could be made: {error}. Set TMPDIR") from error
@@ -79,17 +84,29 @@ class Scratch:
         os.mkdir(folder)
         return folder
 
-    def prepare_layer(self, isolation: Isolation) -> dict[str, str]:
-        """Make the place for one run's writes. Returns the variables that the run needs."""
+    def new_private_folder(self) -> str:
+        """One that runs can read and not change."""
+        return tempfile.mkdtemp(dir=self._root)
+
+    def prepare_layer(
+        self, isolation: Isolation, files: Mapping[str, str | None]
+    ) -> dict[str, str]:
+        """Make the place for one run's writes and `Plan.files`. Returns the variables it needs."""
         os.mkdir(isolation.layer)
         Path(isolation.start).touch()
-        if not isolation.protection.is_mirrored:
+        if not isolation.is_mirrored:
+            Path(isolation.replacements).write_text(json.dumps(files), encoding="utf-8")
             return {}
         # Only POSIX has what this imports.
         from loaderlint.runtime.probe.isolation.mirror import Mirror
 
         temporary = os.path.realpath(tempfile.gettempdir())
-        Mirror(isolation).prepare(isolation.project, temporary)
+        try:
+            Mirror(isolation).prepare(temporary, files)
+        except OSError as error:
+            raise UsageError(f"a run's view of the files could not be made: {error}") from error
+        if isolation.protection is Protection.NONE:
+            return {}
         return {
             "TMPDIR": self._shortened(isolation.mirror + temporary),
             "PATH": os.pathsep.join([self._commands, *os.get_exec_path()]),
@@ -125,7 +142,7 @@ class Scratch:
         words = ("-I", "-S", "-c", _DESTRUCTIVE, str(kept), isolation.protection.value, folder)
         argv = confined((sys.executable, *words), isolation)
         try:
-            self.prepare_layer(isolation)
+            self.prepare_layer(isolation, {})
             command = Command(argv, dict(os.environ), isolation, str(output))
             status = self._await(self._keeper.ask(Keeper.start, command))
         except (OSError, UsageError) as error:

@@ -7,17 +7,24 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from loaderlint.runtime.probe.plan import BATCH
+from loaderlint.runtime.processes import Footprint
 from loaderlint.runtime.ratios import WORTHWHILE, Change, Ratio, ratio_of
 from loaderlint.runtime.recording import Recording, Trace
+
+WEIGHINGS = 2
+"""Memory varies with what workers have in hand, so a saving must be seen this often."""
 
 # With fewer batches than this, a loader's first is too much of its work to leave out.
 _ENOUGH_TO_WARM_UP = 4
 _NOTICEABLE_SHARE = 0.02
 _NOTICEABLE_SECONDS = 0.25
 _STARTUP_GAIN = 1.5
-_CHEAP_SECONDS, _DEAR_SECONDS = 8.0, 20.0
+_CHEAP_SECONDS, _DEAR_SECONDS = 4.0, 20.0
 _FEW_PAIRS, _MANY_PAIRS = 5, 12
 _PROMISING = 1.25
+_LEAST_BYTES_SAVED = 16 << 20
+_LEAST_SHARE_SAVED = 0.05
+_LEAST_DESCRIPTORS_SAVED = 32
 
 
 class Timing(NamedTuple):
@@ -71,8 +78,14 @@ class Duel:
     """Two versions of a program, timed side by side in each round."""
 
     pairs: list[tuple[Timing, Timing]] = field(default_factory=list)
+    footprints: list[tuple[Footprint, Footprint]] = field(default_factory=list)
     decides: bool = True
     """False where the fix is recommended, or not, whatever the times say."""
+
+    def add(self, before: Recording, after: Recording) -> None:
+        self.pairs.append((Timing.of(before), Timing.of(after)))
+        if any(before.footprint) and any(after.footprint):
+            self.footprints.append((before.footprint, after.footprint))
 
     def wants_more(self, spent: float) -> bool:
         """Whether another pair is worth its time, after this many seconds of timing."""
@@ -83,7 +96,7 @@ class Duel:
         if spent < _CHEAP_SECONDS:
             # Three pairs can settle a verdict, but give a wide interval.
             return is_unclear or count < _FEW_PAIRS
-        if not (is_unclear and self.decides):
+        if not (is_unclear and self.decides) or self.is_leaner:
             return False
         if spent < _DEAR_SECONDS:
             return True
@@ -108,6 +121,28 @@ class Duel:
         return before, after
 
     @property
+    def memory(self) -> tuple[int, int] | None:
+        """The least before and the most after. None unless it could be read on both sides."""
+        old, new = ([pair[side].memory for pair in self.footprints] for side in (0, 1))
+        return (min(old), max(new)) if old and all(old + new) else None
+
+    @property
+    def descriptors(self) -> tuple[int, int] | None:
+        old, new = ([pair[side].descriptors for pair in self.footprints] for side in (0, 1))
+        return (min(old), max(new)) if old else None
+
+    @property
+    def frees_descriptors(self) -> bool:
+        before, after = self.descriptors or (0, 0)
+        return before - after >= _LEAST_DESCRIPTORS_SAVED
+
+    @property
+    def is_leaner(self) -> bool:
+        before, after = self.memory or (0, 0)
+        least = max(_LEAST_BYTES_SAVED, _LEAST_SHARE_SAVED * before)
+        return before - after > least or self.frees_descriptors
+
+    @property
     def change(self) -> Change:
         """The wait decides. A gain outside it, in the step or at start-up, must be plainer."""
         wait, step, startup = self.wait, self.step, self.startup
@@ -124,6 +159,8 @@ class Duel:
         saved = _startup(before) - _startup(after)
         if startup.low > _STARTUP_GAIN and saved > _NOTICEABLE_SECONDS:
             return Change.FASTER
+        if startup.high < 1 / _STARTUP_GAIN and -saved > _NOTICEABLE_SECONDS:
+            return Change.SLOWER if wait.change is Change.NONE else Change.UNCLEAR
         may_gain_elsewhere = step.median > WORTHWHILE or (
             startup.median > _STARTUP_GAIN and saved > _NOTICEABLE_SECONDS
         )

@@ -13,7 +13,7 @@ from loaderlint.runtime.launcher import Launcher
 from loaderlint.runtime.probe.plan import BATCH, Plan
 from loaderlint.runtime.ratios import LEAST_PAIRS, MOST_PAIRS
 from loaderlint.runtime.recording import Ending, Recording
-from loaderlint.runtime.timing import Duel, Timing
+from loaderlint.runtime.timing import WEIGHINGS, Duel
 
 Progress = Callable[[str], None]
 Version = TypeVar("Version", bound=Hashable)
@@ -29,11 +29,14 @@ _LEAST_PATIENCE = 30.0
 class ProgramError(UsageError):
     """The program as written cannot run."""
 
-    def __init__(self, recording: Recording) -> None:
-        message = f"the program {failure(recording)}, before any change was made to it"
+    def __init__(
+        self, recording: Recording, when: str = "before any change was made to it"
+    ) -> None:
+        message = f"the program {failure(recording)}, {when}"
         if recording.is_complete:
             message += ". Its first run did: does it resume from what that run left behind?"
         super().__init__(message)
+        self.recording = recording
         self.output = recording.output
 
 
@@ -62,6 +65,8 @@ def require_probe(recording: Recording) -> None:
 
 
 class Trials:
+    """The runs of one measurement, which share a time limit and a process to fork from."""
+
     def __init__(self, launcher: Launcher, timeout: float, progress: Progress) -> None:
         self.launcher = launcher
         self.progress = progress
@@ -69,32 +74,49 @@ class Trials:
         self.timeout = timeout
         self._deadline = time.monotonic() + timeout
         self._patience = math.inf
+        self._libraries: set[str] = set()
         self._reserve = self._tour_seconds = 0.0
-        self._is_one_process = False
+        self._is_one_process = True
 
     @property
     def is_out_of_time(self) -> bool:
         return time.monotonic() > self._deadline
 
-    def first_run(self, batches: int | None) -> Recording:
+    def first_run(
+        self, batches: int | None, plan: Plan | None = None, observe: running.Observer | None = None
+    ) -> Recording:
         """The program as written, in a fresh process. It shows how long a run needs to be."""
         self.progress("Running the program as written")
-        self.launcher.prepare_forking()
-        observe = (lambda recording, quiet: False) if batches else _has_shown_enough
-        recording = self.run(Plan(batches=batches or MOST_BATCHES), observe=observe)
+        if not self.runs:
+            self.launcher.prepare_forking()
+        if not (observe or batches):
+            observe = has_shown_enough
+        recording = self.introduce(
+            replace(plan or Plan(), batches=batches or MOST_BATCHES), observe
+        )
         if not recording.is_complete:
             raise ProgramError(recording)
         require_probe(recording)
-        if recording.configures_libraries or not recording.drawn:
+        return recording
+
+    def introduce(self, plan: Plan, observe: running.Observer | None = None) -> Recording:
+        """A version's first run. It is not forked, so that it shows whether the others can be."""
+        self.launcher.pause_forking()
+        recording = self.run(
+            plan, observe=observe or (lambda *_: False), least_patience=_FIRST_IDLE_SECONDS
+        )
+        self._libraries |= recording.libraries
+        if recording.configures_libraries or (recording.is_complete and not recording.drawn):
             self.launcher.stop_forking()
         else:
-            self.launcher.begin_forking(recording.libraries)
-        has_workers = any(each.workers for trace in recording.traces for each in trace.loaders)
-        self._is_one_process = len(recording.processes) == 1 and not has_workers
-        self._reserve = 3 * recording.seconds
-        # A hang should be called one while there is time left for the other fixes.
-        left = self._deadline - time.monotonic()
-        self._patience = max(3 * recording.seconds, min(_LEAST_PATIENCE, left / 3))
+            self.launcher.begin_forking(self._libraries)
+        if recording.is_complete:
+            has_workers = any(each.workers for trace in recording.traces for each in trace.loaders)
+            self._is_one_process &= len(recording.processes) == 1 and not has_workers
+            self._reserve = max(self._reserve, 3 * recording.seconds)
+            # A hang should be called one while there is time left for the other fixes.
+            left = self._deadline - time.monotonic()
+            self._patience = max(self._reserve, min(_LEAST_PATIENCE, left / 3))
         return recording
 
     def reserve(self, seconds: float) -> None:
@@ -119,6 +141,7 @@ class Trials:
         *,
         observe: running.Observer = lambda recording, quiet: False,
         least_patience: float = 0.0,
+        weighs: bool = False,
     ) -> Recording:
         if self.is_out_of_time:
             return Recording(Ending.TIMED_OUT)
@@ -129,6 +152,7 @@ class Trials:
             deadline=self._deadline,
             patience=max(self._patience, least_patience),
             observe=observe,
+            weighs=weighs,
         )
         if recording.ending is Ending.INTERRUPTED:
             raise KeyboardInterrupt
@@ -156,19 +180,20 @@ class Trials:
                 break
             self.progress(f"Timing {counted(len(unclear), 'comparison')}, round {number + 1}")
             versions = list(dict.fromkeys(side for sides in unclear for side in sides))
-            timings = {}
+            runs = {}
             for version in reversed(versions) if number % 2 else versions:
                 # Where the program has other processes, losing the core to them is its own cost.
-                recording = self.run(replace(plans[version], own_time=self._is_one_process))
+                plan = replace(plans[version], own_time=self._is_one_process)
+                recording = self.run(plan, weighs=number < WEIGHINGS)
                 if recording.ending is Ending.TIMED_OUT:
                     return failed
                 if _has_failed(recording):
                     failed[version] = recording
                 else:
-                    timings[version] = Timing.of(recording)
+                    runs[version] = recording
             for (before, after), duel in unclear.items():
-                if before in timings and after in timings:
-                    duel.pairs.append((timings[before], timings[after]))
+                if before in runs and after in runs:
+                    duel.add(runs[before], runs[after])
         return failed
 
 
@@ -178,7 +203,8 @@ def _has_failed(recording: Recording) -> bool:
     )
 
 
-def _has_shown_enough(recording: Recording, quiet: float) -> bool:
+def has_shown_enough(recording: Recording, quiet: float) -> bool:
+    """Whether a run has gone on for long enough to be timed."""
     traces = recording.traces
     if not recording.drawn or len(traces) < recording.ranks:
         return False

@@ -30,10 +30,15 @@ class Drawn(NamedTuple):
     fields: Fields
 
 
-@dataclass
+@dataclass(eq=False)
 class Pass:
+    """One epoch of a loader."""
+
     length: int | None = None
     """The batches that it has when it is not abridged."""
+    planned_length: int | None = None
+    """The length that it was abridged by, which for a loader without one is another run's."""
+    abridged_length: int = 0
     is_replay: bool = False
     """`itertools.cycle` gave it from memory."""
     batches: list[Drawn] = field(default_factory=list)
@@ -54,10 +59,31 @@ class Pass:
         is_at_last = bool(self.batches) and self.batches[-1].position + 1 == self.length
         return self.cut_at is None and (self.fetched is not None or is_at_last)
 
+    @property
+    def is_whole(self) -> bool:
+        """Every batch of it was described."""
+        return self.is_complete and len(self.batches) == self.count != 0
+
+    @property
+    def count(self) -> int | None:
+        """The batches that it was seen to have, if it was followed to its end."""
+        if not self.is_complete:
+            return None
+        return self.batches[-1].position + 1 if self.batches else 0
+
+    @property
+    def size(self) -> int:
+        """The samples in the batches that were described."""
+        return sum(batch.size or 1 for batch in self.batches)
+
 
 class ReadBatch(NamedTuple):
+    """A batch that the probe fetched by index."""
+
     parts: list[str]
     size: int
+    samples: list[int]
+    """Their indices, if those are integers."""
     rounds: list[Fields]
     """As first read, read again with the same random numbers, and with others."""
 
@@ -73,6 +99,10 @@ class Reading(NamedTuple):
     error: str
     drawn: int
     """The batches that the program had drawn by then."""
+    epoch: int
+    """The passes that the loader had begun by then."""
+    is_faithful: bool
+    """False if it went round the loader's own `__iter__`."""
 
 
 @dataclass
@@ -84,6 +114,8 @@ class Visit:
     stack: Stack
     dataset: str
     is_stream: bool
+    is_custom: bool
+    """It is no `DataLoader`, so it can only be drawn from."""
     random_state: str
     built_after: int
     """The batches that the program had drawn by then."""
@@ -112,12 +144,18 @@ class Visit:
     @property
     def awaits_reading(self) -> bool:
         """The probe reads it when the run ends, unless the run is killed."""
+        if self.is_custom:
+            return False
         return len(self.real_passes) < 2 if self.is_stream else not self.readings
 
 
 @dataclass
 class Itinerary:
+    """One process's tour."""
+
     visits: dict[str, Visit] = field(default_factory=dict)
+    passes: list[tuple[Visit, Pass]] = field(default_factory=list)
+    """In the order in which they began."""
     handed: int = 0
     latest: Visit | None = None
     latest_stack: Stack = ()
@@ -143,8 +181,9 @@ class Itinerary:
         elif "number" in event:
             self._take_pass(self.visits[key], what, event)
         elif what == "reading":
-            self.visits[key].code.update(event["code"])
-            self.visits[key].readings.append(_reading(event, self.handed))
+            visit = self.visits[key]
+            visit.code.update(event["code"])
+            visit.readings.append(_reading(event, self.handed, len(visit.passes)))
         elif what == "inspected":
             self.visits[key].alone, self.visits[key].alone_count = event["alone"]
             self.visits[key].repeated_generators = event["repeated"]
@@ -153,7 +192,9 @@ class Itinerary:
 
     def _take_pass(self, visit: Visit, what: str, event: dict[str, Any]) -> None:
         if what in ("pass", "replay"):
-            visit.passes.append(Pass(event.get("length"), is_replay=what == "replay"))
+            del event["number"]
+            visit.passes.append(Pass(**event, is_replay=what == "replay"))
+            self.passes.append((visit, visit.passes[-1]))
             visit.real_passes += visit.passes[-1:] * (what == "pass")
             return
         current = visit.real_passes[event["number"]]
@@ -186,12 +227,23 @@ def stack_of(rows: Iterable[list[Any]]) -> Stack:
     return tuple(Frame(*row) for row in rows)
 
 
-def _reading(event: dict[str, Any], drawn: int) -> Reading:
+def _reading(event: dict[str, Any], drawn: int, epoch: int) -> Reading:
     batches: dict[str, ReadBatch] = {}
     for number, batch in enumerate(event.get("batches", ())):
         rounds = [fields_of(each[number]) for each in event["rounds"]]
-        read = batches.setdefault(batch["indices"], ReadBatch([], batch["size"], rounds))
+        read = batches.setdefault(
+            batch["indices"], ReadBatch([], batch["size"], batch["samples"], rounds)
+        )
         read.parts.extend(batch["parts"])
     first_sample = fields_of(event.get("first_sample", ()))
     shared = event.get("shared_files", [])
-    return Reading(batches, event.get("length"), first_sample, shared, event["error"], drawn)
+    return Reading(
+        batches,
+        event.get("length"),
+        first_sample,
+        shared,
+        event["error"],
+        drawn,
+        epoch,
+        event.get("is_faithful", False),
+    )

@@ -1,4 +1,4 @@
-"""When two runs count as having had the same data."""
+"""When two batches count as the same, and how a difference is told."""
 
 import json
 from collections import namedtuple
@@ -10,10 +10,10 @@ import pytest
 import torch
 from PIL import Image
 
+from loaderlint.runtime.probe import value_store
 from loaderlint.runtime.probe.digests import describe
-from loaderlint.runtime.probe.plan import BATCH
-from loaderlint.runtime.recording import Batch, Ending, Recording, Trace, Wait
-from loaderlint.runtime.validation.comparison import Data, compare
+from loaderlint.runtime.validation.batches import Comparer
+from loaderlint.runtime.validation.values import Values
 
 Pair = namedtuple("Pair", "x y")
 
@@ -52,35 +52,77 @@ def test_a_batch_that_holds_itself_can_be_described():
     assert describe(batch)[1].kind == "int"
 
 
-def run_of(*batches, ending=Ending.FINISHED):
-    trace = Trace(
-        waits=[Wait(0, BATCH, 0, 1)] * len(batches),
-        drawn=len(batches),
-        batches=[Batch(0, tuple(describe(batch))) for batch in batches],
-    )
-    return Recording(ending, processes={1: trace})
+@pytest.fixture
+def compare(tmp_path):
+    def difference(before, after, **options):
+        store = value_store.ValueStore(str(tmp_path))
+        batches = (tuple(describe(each, store)) for each in (before, after))
+        return Comparer(Values(str(tmp_path)), **options).difference(*batches)
+
+    return difference
 
 
 ONES = torch.ones(2, 3)
+IDS = torch.tensor([[5, 6, 7, 0, 0], [8, 0, 0, 0, 0]])
 
 
 @pytest.mark.parametrize(
     ("after", "reason"),
     [
-        (run_of([ONES], [ONES.T.contiguous().T]), ""),
-        (run_of([ONES], ending=Ending.STOPPED), ""),
-        (run_of([ONES]), "it drew 1 batches, not 2"),
-        (run_of([ONES], (ONES,)), "in batch 2, batch is tuple, not list"),
-        (
-            run_of([ONES], [ONES.double()]),
-            "in batch 2, batch[0] is torch.float64, not torch.float32",
-        ),
-        (run_of([ONES], [ONES.reshape(3, 2)]), "in batch 2, batch[0] has shape (3, 2), not (2, 3)"),
-        (run_of([ONES], [ONES + 1e-7]), "in batch 2, batch[0] has other values"),
-        (run_of([ONES], [ONES, ONES]), "in batch 2, batch has shape (2,), not (1,)"),
-        (run_of(), "0 processes drew batches, not 1"),
+        ([ONES.T.contiguous().T], None),
+        ((ONES,), "batch is tuple, not list"),
+        ([ONES.double()], "batch[0] is torch.float64, not torch.float32"),
+        ([ONES.reshape(3, 2)], "batch[0] has shape (3, 2), not (2, 3)"),
+        ([ONES + 1e-7], "batch[0] is rounded differently: 1.0000001, not 1.0 at [0, 0]"),
+        ([ONES.triu()], "batch[0] has other values: 0.0, not 1.0 at [1, 0]"),
+        ([ONES, ONES], "batch has shape (2,), not (1,)"),
     ],
 )
-def test_an_exact_fix_must_match_bit_for_bit(after, reason):
-    found = compare(run_of([ONES], [ONES]), after, may_resample=False, is_deterministic=True)
-    assert found == (Data.DIFFERENT if reason else Data.IDENTICAL, reason)
+def test_a_fix_must_match_bit_for_bit(compare, after, reason):
+    found = compare([ONES], after)
+    assert (found and found.text) == reason
+
+
+def cut(width, *fields):
+    return [each[:, :width] if each.ndim > 1 else each for each in fields]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "data"),
+    [
+        ([ONES, ["a"] * 20], (ONES, ("a",) * 20), None),
+        ({"a": ONES, "b": 1}, {"b": 1, "a": ONES}, None),
+        ({"a": ONES, "b": 1}, {"a": ONES}, "different"),
+        (["a"] * 20, ["a"] * 19 + ["b"], "different"),
+        (Graph(ONES), Graph(ONES + 1e-6), "close"),
+        (0.1 + 0.2, 0.3, "close"),
+        (ONES.bfloat16(), ONES.bfloat16() + 2**-7, "close"),
+        (ONES * 1e-9, ONES * 2e-9, "different"),
+        (ONES, ONES * torch.nan, "different"),
+        (
+            torch.tensor([torch.nan, torch.inf, 1]),
+            torch.tensor([torch.nan, torch.inf, 1 + 1e-6]),
+            "close",
+        ),
+        (torch.tensor([10**9]), torch.tensor([10**9 + 1]), "different"),
+        ([IDS, IDS != 0], cut(3, IDS, IDS != 0), "repadded"),
+        ([IDS, IDS == 0], cut(3, IDS, IDS == 0), "repadded"),
+        ([IDS.flip(1), IDS.flip(1) != 0], [e.flip(1) for e in cut(3, IDS, IDS != 0)], "repadded"),
+        ([IDS, torch.tensor([3, 1])], cut(3, IDS, torch.tensor([3, 1])), "repadded"),
+        ([IDS, torch.tensor([1, 1])], cut(3, IDS, torch.tensor([1, 1])), "different"),
+        ([IDS, IDS * 0], cut(3, IDS, IDS * 0), "different"),
+        ([IDS, IDS != 0], cut(2, IDS, IDS != 0), "different"),
+    ],
+)
+def test_how_the_batches_of_a_rewrite_relate(compare, before, after, data):
+    found = compare(before, after, is_rewrite=True)
+    assert (found and found.data) == data
+
+
+def test_one_wrong_element_shows_in_a_tensor_that_is_too_large_to_keep(compare):
+    large = torch.rand(3, value_store.LARGEST_ARRAY // 8)
+    wrong = large.clone()
+    wrong[2, 12345] += 1
+
+    assert compare(large, large * (1 + 1e-6)).data == "close"
+    assert (compare(large, wrong).data, compare(large, wrong).element) == ("different", (2,))

@@ -183,7 +183,7 @@ def test_a_stream_that_is_already_shared_out_is_not_halved(
         """,
     )
     monkeypatch.setattr(
-        "loaderlint.runtime.validation.touring._STREAM_SHARE", (3 if length == 200 else 0.2) / 900
+        "loaderlint.runtime.validation.tours._STREAM_SHARE", (3 if length == 200 else 0.2) / 900
     )
     share = "in itertools.islice(rows(), torch.utils.data.get_worker_info().id, None, 2)"
     propose("halves", "in rows()", share, code="LL402", **CORRECTS)

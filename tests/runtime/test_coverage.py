@@ -9,7 +9,7 @@ from textwrap import dedent
 
 import pytest
 
-from loaderlint.runtime.validation import touring
+from loaderlint.runtime.validation import tours
 from support import write
 
 ROWS = """
@@ -258,7 +258,7 @@ def test_a_loader_out_of_reach_is_read_directly_or_else_missed(
         list(DataLoader(Rows(10)))
         """,
     )
-    monkeypatch.setattr(touring, "_TOUR_SHARE", 2 / 900)
+    monkeypatch.setattr(tours, "_TOUR_SHARE", 2 / 900)
     propose("rows", VALUE, SAME)
     propose("others", "index * 2", "2 * index")
     propose("others-wrong", 'getattr(self, "extra", 0)', "0")
@@ -383,7 +383,7 @@ def test_a_stream_is_compared_as_far_as_time_allows(workdir, judge, propose, mon
             pass
         """,
     )
-    monkeypatch.setattr(touring, "_STREAM_SHARE", 0.4 / 900)
+    monkeypatch.setattr(tours, "_STREAM_SHARE", 0.4 / 900)
     propose("right", "number * 2", "2 * number")
     propose("end", "number * 2", "number * 2 + (number + 1 == self.length)")
 

@@ -46,6 +46,7 @@ def test_each_kind_of_fix_gets_its_verdict(workdir, report, propose, waits):
     write(workdir, {"train.py": TRAIN})
     before = (workdir / "train.py").read_bytes()
     propose("same", "self.rows[index] * 2", "2 * self.rows[index]")
+    propose("twin", "self.rows[index] * 2", "2 * self.rows[index]")
     propose("values", "self.rows[index] * 2", "self.rows[index] * 3")
     propose("dtype", "self.rows[index] * 2", "self.rows[index].double() * 2", resamples=True)
     propose("crash", "x.sum()", "x.no_such_method()")
@@ -59,6 +60,7 @@ def test_each_kind_of_fix_gets_its_verdict(workdir, report, propose, waits):
 
     assert outcomes(data, "verdict", "data", "recommended") == {
         "same": ("no-gain", "identical", False),
+        "twin": ("no-gain", "identical", False),
         "values": ("broken", "different", False),
         "dtype": ("broken", "different", False),
         "crash": ("broken", None, False),
@@ -68,7 +70,9 @@ def test_each_kind_of_fix_gets_its_verdict(workdir, report, propose, waits):
         "other-data": ("broken", "different", False),
     }
     details = outcomes(data, "reason", "output")
-    assert details["values"][0] == "in batch 1, batch[0] has other values"
+    assert details["values"][0].startswith(
+        "for the loader at train.py:22, in batch 0 of epoch 0, batch[0] has other values"
+    )
     assert "x.no_such_method()" in details["crash"][1]
     assert "probe" not in details["crash"][1]
     assert (status, data["deterministic"], data["combined"]) == (1, True, None)
@@ -196,7 +200,7 @@ def test_runs_go_on_to_a_later_loader_and_past_a_listed_pass(workdir, report, wa
             pass
     """
     write(workdir, {"train.py": program})
-    monkeypatch.setattr(trials, "MOST_BATCHES", 10)
+    monkeypatch.setattr("loaderlint.runtime.validation.survey.MOST_BATCHES", 10)
     monkeypatch.setattr("loaderlint.runtime.validation.survey._EXTRA_BATCHES", 50)
     monkeypatch.setattr("loaderlint.runtime.validation.survey._EXTRA_SECONDS", 600)
     lengths = {}

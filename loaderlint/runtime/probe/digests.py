@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
 import hashlib
+import json
 import operator
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
+
+from .value_store import LARGEST_ARRAY, PARTS_SUFFIX, ValueStore, bytes_of
 
 RAISED = "an exception,"
 _MOST_ITEMS = 16
@@ -23,8 +25,9 @@ class Field(NamedTuple):
     digest: str
 
 
-def describe(value: Any) -> list[Field]:
-    return list(_Describer().fields(value, "", 0))
+def describe(value: Any, store: ValueStore | None = None) -> list[Field]:
+    """The store keeps what each digest stands for."""
+    return list(_Describer(store).fields(value, "", 0))
 
 
 def failure(error: Exception) -> list[Field]:
@@ -55,7 +58,8 @@ def size_of(batch: Any) -> int:
 class _Describer:
     """The outer containers get a field for each item. Anything deeper or longer is one digest."""
 
-    def __init__(self) -> None:
+    def __init__(self, store: ValueStore | None) -> None:
+        self._store = store
         # Each object is held, so that its id is not reused.
         self._digests: dict[int, tuple[Any, str]] = {}
 
@@ -67,12 +71,14 @@ class _Describer:
         elif numpy and isinstance(value, (numpy.ndarray, numpy.generic)):
             dtype = value.dtype
             digest = (
-                self._whole(value.tolist(), depth) if dtype.hasobject else _hash(value.tobytes())
+                self._whole(value.tolist(), depth)
+                if dtype.hasobject
+                else self._kept(value.tobytes())
             )
             name = "text" if dtype.kind in "SU" else dtype
             yield Field(path, f"numpy {name}", list(value.shape), digest)
         elif isinstance(value, _SCALARS):
-            yield Field(path, kind, [], _hash(ascii(value).encode()))
+            yield Field(path, kind, [], self._kept(ascii(value).encode()))
         elif not isinstance(value, (list, tuple, Mapping)):
             yield Field(path, kind, [], self._whole(value, depth))
         elif depth >= _DEEPEST_PATH or len(value) > _MOST_ITEMS:
@@ -97,18 +103,24 @@ class _Describer:
         if not dense.data_ptr():
             # A subclass that wraps other tensors has no bytes of its own.
             return Field(path, kind, shape, self._whole(vars(tensor), depth))
-        # NumPy may be absent, and lacks some of torch's dtypes.
-        data = (ctypes.c_char * (dense.numel() * dense.element_size())).from_address(
-            dense.data_ptr()
-        )
-        return Field(path, kind, shape, _hash(data))
+        data = bytes_of(dense)
+        digest = self._kept(data)
+        if self._store and len(data) > LARGEST_ARRAY:
+            self._store.keep_pooled(digest, dense)
+        return Field(path, kind, shape, digest)
+
+    def _kept(self, data: Any, suffix: str = "") -> str:
+        digest = _hash(data)
+        if self._store:
+            self._store.keep(digest + suffix, data)
+        return digest
 
     def _whole(self, value: Any, depth: int) -> str:
         if id(value) not in self._digests:
             self._digests[id(value)] = value, ""
             parts = _parts(value) if depth < _DEEPEST_OBJECT else []
-            inner = [list(self.fields(part, ascii(key), depth + 1)) for key, part in parts]
-            self._digests[id(value)] = value, _hash(ascii(inner).encode())
+            inner = [list(self.fields(part, f"[{key!r}]", depth + 1)) for key, part in parts]
+            self._digests[id(value)] = value, self._kept(json.dumps(inner).encode(), PARTS_SUFFIX)
         return self._digests[id(value)][1]
 
 

@@ -26,13 +26,6 @@ class Journal:
         with contextlib.suppress(OSError), open(path, "ab", buffering=0) as file:
             file.write(line)
 
-    def pause(self) -> None:
-        """Stand still until loaderlint has measured this process's memory."""
-        path = os.path.join(self.folder, f"{os.getpid()}.paused")
-        with contextlib.suppress(OSError), open(path, "wb"):
-            pass
-        _wait_for_removal(path)
-
     def halt(self) -> None:
         """Wait to be ended. Exiting would make workers and the other ranks report errors."""
         self.write("halted")

@@ -11,7 +11,7 @@ from functools import partial, wraps
 from time import perf_counter
 from typing import Any
 
-from . import frames, passes, rounds, sites, streams
+from . import custom_loaders, frames, passes, rounds, sites, streams
 from .plan import BATCH
 from .recorder import Recorder, is_worker
 from .tour import key_of
@@ -62,6 +62,9 @@ def install(recorder: Recorder, module: Any) -> None:
     _for_every_subclass(loader_class, [partial(hook, recorder) for hook in hooks])
     _hook_workers(recorder, module._BaseDataLoaderIter)
     _hook_cycle(recorder, loader_class)
+    custom_loaders.HOOKS.recorder = recorder
+    custom_loaders.HOOKS.observe = partial(_observed_pass, recorder)
+    custom_loaders.HOOKS.measure = partial(_told_length, recorder)
     if recorder.plan.lines:
         for fetcher in module._utils.fetch._BaseDatasetFetcher.__subclasses__():
             _hook_fetch(recorder, fetcher)
@@ -100,7 +103,7 @@ def _hook_init(recorder: Recorder, cls: Any) -> None:
             return
         builder = sites.builder_of(loader, sys._getframe(1))
         place = recorder.sites.note_built(loader, builder)
-        if not recorder.is_nested():
+        if not recorder.ignores(loader):
             recorder.note_built(loader, place, builder)
             if recorder.guide:
                 recorder.guide.note_built(loader, builder)
@@ -126,15 +129,26 @@ def _hook_iter(recorder: Recorder, cls: Any) -> None:
 
     @wraps(start)
     def timed_iter(loader: Any) -> Any:
-        if recorder.is_nested():
+        if recorder.ignores(loader):
             return start(loader)
-        if not recorder.guide:
-            return TimedIterator(recorder, *recorder.start_pass(loader, partial(start, loader)))
-        number, toured = recorder.start_pass(loader, partial(recorder.guide.begin, loader, start))
-        return TimedIterator(recorder, number, toured.iterator, toured)
+        return _observed_pass(recorder, loader, start)
 
     vars(timed_iter)["is_hooked"] = True
     cls.__iter__ = timed_iter
+
+
+def _observed_pass(recorder: Recorder, loader: Any, start: Callable[[Any], Any]) -> TimedIterator:
+    if not recorder.guide:
+        return TimedIterator(recorder, *recorder.start_pass(loader, partial(start, loader)))
+    number, toured = recorder.start_pass(loader, partial(recorder.guide.begin, loader, start))
+    return TimedIterator(recorder, number, toured.iterator, toured)
+
+
+def _told_length(recorder: Recorder, loader: Any, measure: Callable[[Any], int]) -> int:
+    if not recorder.guide or recorder.ignores(loader):
+        return measure(loader)
+    with recorder.nested():
+        return recorder.guide.length_of(key_of(loader), measure(loader))
 
 
 def _hook_len(recorder: Recorder, cls: Any) -> None:
@@ -145,11 +159,7 @@ def _hook_len(recorder: Recorder, cls: Any) -> None:
 
     @wraps(measure)
     def abridged_len(loader: Any) -> int:
-        if recorder.is_nested() or not recorder.guide:
-            length: int = measure(loader)
-            return length
-        with recorder.nested():
-            return recorder.guide.length_of(key_of(loader), measure(loader))
+        return _told_length(recorder, loader, measure)
 
     vars(abridged_len)["is_hooked"] = True
     cls.__len__ = abridged_len

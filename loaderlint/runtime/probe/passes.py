@@ -1,7 +1,8 @@
 """Abridges a pass over a loader to its first, last and some spread batches.
 
 torch's iterators skip a batch's indices without fetching it. A stream, or a loader with an
-`__iter__` of its own, has to fetch the batches that the program is not handed.
+`__iter__` of its own, has to fetch the batches that the program is not handed. A thorough pass
+fetches them on purpose, and describes every one.
 """
 
 from __future__ import annotations
@@ -14,11 +15,12 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sized
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import digests, frames, seeding
 from .plan import Tour
 from .rounds import PROGRESS
+from .value_store import ValueStore
 
 _USUAL_LENGTH = 1000
 _MOST_SKIPPED = 2_000_000
@@ -57,24 +59,55 @@ def kept_positions(length: int, spread: float) -> list[int]:
     return [0, *(1 + (length - 2) * n // (count - 2) for n in range(count - 1))]
 
 
+class Precedent(NamedTuple):
+    """How another run made a pass. Its program must be handed the same batches in this one."""
+
+    length: int | None
+    size: int
+    """The batches of the abridged pass."""
+    limit: int | None
+    """The batches to fetch before giving up."""
+    is_cut: bool
+    """That run gave up at the limit."""
+    is_thorough: bool | None
+    """None if that run did not get far enough to show it."""
+
+
 class Pass:
     """What the program draws from in a tour."""
 
     def __init__(
-        self, loader: Any, role: str, tour: Tour, write: Callable[..., None], number: int
+        self,
+        loader: Any,
+        role: str,
+        tour: Tour,
+        write: Callable[..., None],
+        *,
+        number: int,
+        store: ValueStore,
+        precedent: Precedent | None,
     ) -> None:
         self.dataset = loader.dataset
         self.iterator: Any = None
         self.is_ended = False
-        self.limit: int | None = None
-        """The batches to fetch before giving up. Without it, time decides."""
         self.write = write
-        self._tour, self._role, self._number = tour, role, number
+        self._tour, self._role, self._number, self._store = tour, role, number, store
         self._is_abridged = tour.is_abridged and role not in tour.whole
-        self._length = None if is_stream(loader) else real_length(loader)
+        length = own_length = None if is_stream(loader) else real_length(loader)
         self._size = abridged_length(real_length(loader) or _USUAL_LENGTH, tour.spread)
-        is_sized = self._length is not None and self._length <= _MOST_SKIPPED
-        self._kept = kept_positions(self._length or 0, tour.spread) if is_sized else None
+        if precedent and None in (length, precedent.length):
+            length, self._size = precedent.length, precedent.size
+        self._limit = precedent.limit if precedent else None
+        """The batches to fetch before giving up. Without it, time decides."""
+        is_sized = length is not None and length <= _MOST_SKIPPED
+        self._kept = kept_positions(length or 0, tour.spread) if is_sized else None
+        self._batch_size = getattr(loader, "batch_size", None) or tour.usual_batch_size
+        samples, spent = (length or 0) * self._batch_size, PROGRESS.thorough[role]
+        self._is_thorough = spent + samples <= tour.thorough_samples and spent < 1.5 * samples
+        if precedent and precedent.is_thorough is not None:
+            self._is_thorough = precedent.is_thorough
+        is_cut = bool(precedent and precedent.is_cut)
+        self._may_skip = self._is_abridged and is_sized and not (self._is_thorough or is_cut)
         self._indexed: deque[tuple[int, str]] | None = None
         """The position and indices of the batches on their way, if torch's iterator makes them."""
         self._is_skipping = False
@@ -82,9 +115,9 @@ class Pass:
         self._given: list[dict[str, Any]] = []
         self._thread = threading.current_thread()
         self._last: dict[str, Any] = {}
-        self._seconds = tour.stream_seconds if number < (2 if self._length is None else 3) else 0.0
+        self._seconds = tour.stream_seconds if number < (2 if length is None else 3) else 0.0
         self._is_cut = False
-        write("pass", length=self._length)
+        write("pass", length=own_length, planned_length=length, abridged_length=self._size)
 
     def __len__(self) -> int:
         return self._size if self._is_abridged else len(self.iterator)
@@ -125,7 +158,7 @@ class Pass:
             self.write("replay")
             for number, batch in enumerate(batches):
                 facts = self._given[number % len(self._given)]
-                self.write("replayed", **facts, fields=digests.describe(batch))
+                self.write("replayed", **facts, fields=digests.describe(batch, self._store))
                 self._note_handed()
                 yield batch
 
@@ -146,7 +179,10 @@ class Pass:
             return self._fetch()
         if self._kept is not None:
             if self._handed < len(self._kept):
-                self._discard_until(self._kept[self._handed])
+                position = self._kept[self._handed]
+                while self._is_thorough and self._fetched < position:
+                    self._fetch()
+                self._discard_until(position)
             return self._fetch()
         if self._handed + 1 != self._size:
             return self._fetch()
@@ -161,8 +197,9 @@ class Pass:
         batch = next(self.iterator)
         position, indices = self._indexed.popleft() if self._indexed else (self._fetched, None)
         self._fetched += 1
+        PROGRESS.thorough[self._role] += self._batch_size * self._is_thorough
         self._last = {"position": position, "indices": indices, "size": digests.size_of(batch)}
-        self.write("batch", **self._last, fields=digests.describe(batch))
+        self.write("batch", **self._last, fields=digests.describe(batch, self._store))
         return batch
 
     def _discard_until(self, position: int) -> None:
@@ -178,7 +215,7 @@ class Pass:
         self._seconds -= time.monotonic() - began
         if self._fetched < position:
             self.write("cut", fetched=self._fetched)
-            self.limit, self._kept = self._fetched, None
+            self._limit, self._kept = self._fetched, None
             self._size = max(self._size, self._handed + 2)
 
     def _drain(self) -> Any:
@@ -192,13 +229,13 @@ class Pass:
         return last
 
     def _is_spent(self, began: float) -> bool:
-        if self.limit is not None:
-            return self._fetched >= self.limit
+        if self._limit is not None:
+            return self._fetched >= self._limit
         return time.monotonic() - began >= self._seconds
 
     def indices_of(self, sampler: Any) -> Iterator[Any]:
         length = real_length(sampler)
-        self._is_skipping = self._is_abridged and length is not None and length <= _MOST_SKIPPED
+        self._is_skipping = self._may_skip and length is not None
         kept = kept_positions(length or 0, self._tour.spread) if self._is_skipping else []
         self._indexed = deque()
         return self._select(iter(sampler), kept, self._indexed)

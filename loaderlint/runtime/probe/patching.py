@@ -13,14 +13,17 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
 
-from . import frames, marks, rounds
+from . import custom_loaders, frames, marks, rounds
+from .isolation.settings import Isolation
 from .journal import Journal
 from .plan import Plan
 
 
 class Patcher:
-    def __init__(self, plan: Plan, journal: Journal) -> None:
+    def __init__(self, plan: Plan, journal: Journal, isolation: Isolation | None) -> None:
         self._plan = plan
+        self._mirror = isolation.mirror if isolation else ""
+        self._named = isolation.as_named if isolation else str
         self._journal = journal
         self._fired: set[str] = set()
 
@@ -36,6 +39,7 @@ class Patcher:
         setattr(builtins, marks.MARK_FUNCTION, self._mark)
         setattr(builtins, rounds.LOOP_FUNCTION, rounds.PROGRESS.abridged)
         setattr(builtins, rounds.DUE_FUNCTION, rounds.PROGRESS.is_due)
+        setattr(builtins, custom_loaders.DECORATOR, custom_loaders.HOOKS.decorate)
         # Imports and `-m`. No bytecode is read or written for a patched file.
         setattr(SourceFileLoader, "get_code", get_patched_code)  # noqa: B010
         # Spawned workers, which run the main file again through `runpy.run_path`.
@@ -53,7 +57,7 @@ class Patcher:
         if not frames.is_users(filename):
             return None
         self._note(filename)
-        path = os.path.realpath(filename)
+        path = os.path.realpath(filename).removeprefix(self._mirror)
         source = self._plan.sources.get(path)
         if source is None:
             return None
@@ -62,6 +66,7 @@ class Patcher:
         for name, (row, changed) in self._plan.watches.get(path, {}).items():
             planted = marks.plant(tree, name, row, set(changed))
             self._journal.write("planted", name=name, marks=planted)
+        custom_loaders.plant(tree, self._plan.custom_loaders.get(path, ()))
         if self._plan.tour:
             rounds.plant(tree, self._plan.tour.loops.get(path, ()))
             rounds.hasten(tree, self._plan.tour.periodic.get(path, ()))
@@ -85,7 +90,7 @@ class Patcher:
         filename = arguments[0]
         namespace = vars(sys.modules["__main__"])
         loader = SourceFileLoader("__main__", filename)
-        namespace.update(__file__=filename, __cached__=None, __loader__=loader)
+        namespace.update(__file__=self._named(filename), __cached__=None, __loader__=loader)
         try:
             # An unpatched file goes the same way, so that both sides of a comparison do.
             code = self._code(filename) or loader.source_to_code(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 PACKAGE = "_loaderlint_probe"
 RUN_VARIABLE = "LOADERLINT_RUN"
@@ -39,8 +40,14 @@ class Tour:
     """How many batches of spread samples are read from each dataset."""
     stream_seconds: float = 3.0
     """How long a pass that cannot skip batches is followed."""
-    limits: dict[str, list[int | None]] = field(default_factory=dict)
-    """By loader and pass, the batches to follow instead, so as to stop where another run did."""
+    thorough_samples: int = 0
+    """Every batch of a loader's first two passes is fetched, as far as these samples suffice."""
+    usual_batch_size: int = 1
+    """For a loader that does not tell its own."""
+    precedents: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """How another run made each pass, so that this one does the same: see `passes.Precedent`."""
+    values: str = ""
+    """The folder in which the values of batches are kept."""
     inspects: bool = False
     """Also record what tells random values from wrong ones, and what shows a fault."""
 
@@ -53,10 +60,16 @@ class Plan:
     """One of several runs to be compared: seeded, synchronized and hidden from trackers."""
     sources: dict[str, str] = field(default_factory=dict)
     """By real path, the text that runs in place of a file's own."""
+    files: dict[str, str | None] = field(default_factory=dict)
+    """By real path, the file whose content the run sees there, or None if it sees none."""
+    custom_loaders: dict[str, list[int]] = field(default_factory=dict)
+    """By real path, the rows of the classes and generator functions to observe as loaders."""
+    set_up_loaders: list[str] = field(default_factory=list)
+    """The `path:row` of each loader that is not to be observed."""
     watches: dict[str, dict[str, tuple[int, list[int]]]] = field(default_factory=dict)
     """By real path and then by name: the row of a finding, and the rows that its fix changed."""
     digests: bool = False
-    """Describe every batch, and pause now and then for memory to be measured."""
+    """Describe every batch, and say where it was drawn."""
     tour: Tour | None = None
     lines: bool = False
     """Sample the stages and lines that produce batches, and know each loader by its role."""

@@ -16,14 +16,17 @@ from typing import Any
 from . import contents, digests, frames, seeding, streams
 from .digests import Field
 from .passes import is_stream
-from .selection import Chosen, choose
+from .selection import Chosen, choose, integers
+from .value_store import ValueStore
 
 
-def read(loader: Any, count: int, *, rounds: int, in_worker: bool) -> dict[str, Any]:
+def read(
+    loader: Any, count: int, store: ValueStore, *, rounds: int, in_worker: bool
+) -> dict[str, Any]:
     """The second round repeats the first one's random numbers. The third has others."""
     with seeding.preserved():
         chosen = choose(loader, count)
-        job = partial(_read_rounds, chosen, rounds)
+        job = partial(_read_rounds, chosen, rounds, store)
         if in_worker:
             positions = _file_positions()
             (reading,) = _in_workers(loader, job, 1, through_loader=True)
@@ -37,6 +40,7 @@ def read(loader: Any, count: int, *, rounds: int, in_worker: bool) -> dict[str, 
             "parts": parts,
             "indices": digests.of_indices(each),
             "size": len(each) if is_batched else 1,
+            "samples": integers(each, is_batched) if is_batched else [],
         }
         for parts, each in chosen
     ]
@@ -73,11 +77,17 @@ class _Fetcher:
         self._loader = _without_workers(loader) if is_usable else None
         # What such a loader does with a batch may be impossible in a worker, as using a GPU is.
         self._is_on_trial = bool(loader.num_workers)
+        self._has_own_iter = _has_own_iter(loader)
 
-    def describe(self, indices: Any, seed: int) -> list[Field]:
+    @property
+    def is_faithful(self) -> bool:
+        """It gives what the loader would, and does not bypass the user's `__iter__`."""
+        return self._loader is not None or not self._has_own_iter
+
+    def describe(self, indices: Any, seed: int, store: ValueStore | None = None) -> list[Field]:
         seeding.seed_now(seed)
         try:
-            return digests.describe(self._fetch(indices, seed))
+            return digests.describe(self._fetch(indices, seed), store)
         except Exception as error:
             self.error = self.error or message(error)
             return digests.failure(error)
@@ -108,15 +118,18 @@ class _Fetcher:
         return fetcher(self.dataset, self._is_batched, self.collate, False).fetch(indices)
 
 
+def _has_own_iter(loader: Any) -> bool:
+    code = getattr(inspect.unwrap(type(loader).__iter__), "__code__", None)
+    return code is not None and frames.is_users(code.co_filename)
+
+
 def _makes_own_batches(loader: Any) -> bool:
     """With the user's `__iter__`, and from no iterator that it keeps going."""
-    code = getattr(inspect.unwrap(type(loader).__iter__), "__code__", None)
-    is_own = code is not None and frames.is_users(code.co_filename)
     keeps_iterator = any(
         hasattr(type(value), "__next__") and name != "_iterator"
         for name, value in vars(loader).items()
     )
-    return is_own and not keeps_iterator
+    return _has_own_iter(loader) and not keeps_iterator
 
 
 def _without_workers(loader: Any) -> Any:
@@ -145,9 +158,11 @@ class _Given:
         return iter(self._indices)
 
 
-def _read_rounds(chosen: list[Chosen], rounds: int, fetcher: _Fetcher) -> dict[str, Any]:
+def _read_rounds(
+    chosen: list[Chosen], rounds: int, store: ValueStore, fetcher: _Fetcher
+) -> dict[str, Any]:
     def read_all(seed: int) -> list[list[Field]]:
-        return [fetcher.describe(each.indices, seed + n) for n, each in enumerate(chosen)]
+        return [fetcher.describe(each.indices, seed + n, store) for n, each in enumerate(chosen)]
 
     results = []
     with seeding.preserved(contents.generators(fetcher.dataset, fetcher.collate).values()):
@@ -157,7 +172,12 @@ def _read_rounds(chosen: list[Chosen], rounds: int, fetcher: _Fetcher) -> dict[s
         for number in range(rounds):
             with seeding.preserved(own if number == 0 else ()):
                 results.append(read_all(1 if number < 2 else 1 + len(chosen)))
-    return {"first_sample": first, "rounds": results, "error": fetcher.error}
+    return {
+        "first_sample": first,
+        "rounds": results,
+        "error": fetcher.error,
+        "is_faithful": fetcher.is_faithful,
+    }
 
 
 def _draw(chosen: list[Chosen], fetcher: _Fetcher) -> dict[str, str]:

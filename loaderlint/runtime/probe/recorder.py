@@ -67,6 +67,14 @@ class Recorder:
         """A loader drawn from by another loader, or in a worker, is part of that one's wait."""
         return self.thread.waiting_for is not None or is_worker()
 
+    def ignores(self, loader: Any) -> bool:
+        """It is nested, or the plan takes it for part of the program's set-up."""
+        if self.is_nested() or not self.plan.set_up_loaders:
+            return self.is_nested()
+        path, row = self.sites.place_of(loader)
+        # The path may lie in the mirror.
+        return f"{path}:{row}".endswith(tuple(self.plan.set_up_loaders))
+
     def note_built(self, loader: Any, place: sites.Place, builder: FrameType) -> None:
         if not self.plan.lines:
             self._number(place)
@@ -171,10 +179,7 @@ class Recorder:
         if is_followed or is_power_of_two or now - self._flushed > _FLUSH_INTERVAL:
             self._flushed = now
             self._flush()
-        is_last = self._batches == self.plan.batches
-        if self.plan.digests and (is_power_of_two or is_last):
-            self.journal.pause()
-        if is_last:
+        if self._batches == self.plan.batches:
             self._finish()
             for stream in (sys.stdout, sys.stderr):
                 with contextlib.suppress(AttributeError, OSError, ValueError):

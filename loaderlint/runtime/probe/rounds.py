@@ -74,6 +74,8 @@ class Progress:
         self.begun: list[str] = []
         """The role behind each pass."""
         self.ended: Counter[str] = Counter()
+        self.thorough: Counter[str] = Counter()
+        """The samples that thorough passes have fetched."""
         self.built = 0
         self._asked: Counter[str] = Counter()
         self.on_skip: Callable[[], None] = lambda: None

@@ -33,7 +33,7 @@ def choose(loader: Any, count: int) -> list[Chosen]:
     if not (is_plain and (type(sampler) in whole or isinstance(sampler, data.DistributedSampler))):
         # Only the sampler knows which indices are valid, and which may share a batch.
         listed = _listed(batcher, sampler, loader.generator)
-        is_endless = len(listed) == _MOST_LISTED and is_plain and _keys(listed[0], is_batched)
+        is_endless = len(listed) == _MOST_LISTED and is_plain and integers(listed[0], is_batched)
         if listed and not (is_endless and hasattr(loader.dataset, "__len__")):
             return _among(listed, count, is_batched)
     size = batcher.batch_size if is_batched and is_plain else 1
@@ -76,7 +76,7 @@ def _among(batches: list[Any], count: int, is_batched: bool) -> list[Chosen]:
     size = len(batches[0]) if is_batched else 1
     count = min(len(batches), max(count, _LEAST_SPREAD // max(size, 1)))
     parts = {len(batches) * n // count: [SPREAD] for n in range(count)}
-    keys = [_keys(each, is_batched) for each in batches]
+    keys = [integers(each, is_batched) for each in batches]
     first, last = 0, len(batches) - 1
     if all(keys):
         first = min(range(len(keys)), key=lambda n: min(keys[n]))
@@ -88,7 +88,7 @@ def _among(batches: list[Any], count: int, is_batched: bool) -> list[Chosen]:
     return [Chosen(parts[position], batches[position]) for position in sorted(parts)]
 
 
-def _keys(indices: Any, is_batched: bool) -> list[int]:
+def integers(indices: Any, is_batched: bool) -> list[int]:
     """Nothing, unless they are integers."""
     with contextlib.suppress(TypeError):
         return list(map(operator.index, indices if is_batched else [indices]))

@@ -57,7 +57,7 @@ def _serve(isolation: Isolation | None) -> None:
 
 
 def _hook_files(isolation: Isolation | None) -> None:
-    if isolation and isolation.protection is not Protection.NONE:
+    if isolation and (isolation.is_mirrored or isolation.protection is not Protection.NONE):
         from .isolation.installing import install_hooks
 
         install_hooks(isolation)
@@ -80,7 +80,7 @@ def _run_shadowed_sitecustomize() -> None:
 def _activate(plan: Plan, journal: Journal, isolation: Isolation | None) -> None:
     journal.write("started")
     atexit.register(_note_missing_module, journal)
-    Patcher(plan, journal).install()
+    Patcher(plan, journal, isolation).install()
     after_import("torch.utils.data", partial(_observe, plan, journal, perf_counter()))
     if isolation:
         after_import("multiprocessing.util", partial(_keep_sockets_in, journal.folder))

@@ -13,10 +13,12 @@ from types import FrameType
 from typing import Any
 
 from . import contents, digests, frames, passes, readings, seeding
+from .custom_loaders import CustomLoader
 from .journal import Journal
-from .passes import Pass
+from .passes import Pass, Precedent
 from .plan import Tour
 from .rounds import PROGRESS
+from .value_store import ValueStore
 
 _KEY = "_loaderlint_key"
 _MOST_USES = 4
@@ -28,7 +30,7 @@ class _Visit:
     def __init__(self, key: str, role: str, loader: Any, write: Callable[..., None]) -> None:
         self.key, self.role = key, role
         self.write = partial(write, key=key)
-        self.unfinished: Any = loader
+        self.unfinished: Any = None if isinstance(loader, CustomLoader) else loader
         """The loader, while there is something to read from it when the run ends."""
         self.passes = 0
         self.starters: set[frames.Stack] = set()
@@ -48,13 +50,16 @@ class Guide:
         self._visits: dict[str, _Visit] = {}
         self._roles: dict[frames.Stack, str] = {}
         self._counts: Counter[str] = Counter()
+        self._store = ValueStore(tour.values)
+        self._passes = 0
         PROGRESS.on_skip = partial(self._write, "skipped")
 
     def _write(self, what: str, **facts: Any) -> None:
         self._journal.write("tour", what=what, **facts)
 
     def note_built(self, loader: Any, builder: FrameType) -> _Visit:
-        stack = frames.users_stack(builder)
+        is_custom = isinstance(loader, CustomLoader)
+        stack = loader.stack if is_custom else frames.users_stack(builder)
         is_copy = not frames.is_users(builder.f_code.co_filename)
         for visit in reversed(self._visits.values()):
             is_alike = is_copy or visit.role == self._roles.get(stack)
@@ -80,6 +85,7 @@ class Guide:
             stack=stack,
             dataset=type(loader.dataset).__name__,
             is_stream=passes.is_stream(loader),
+            is_custom=isinstance(loader, CustomLoader),
             code=_code_of(loader),
             random_state=digests.of_indices([seeding.upcoming(each) for each in generators]),
         )
@@ -101,6 +107,8 @@ class Guide:
     def prepare(self, loader: Any) -> None:
         """Read it before its first two passes and before each new use, in the state it has then."""
         visit = self._visit_of(loader)
+        if isinstance(loader, CustomLoader):
+            return
         starter = frames.users_stack(sys._getframe())
         is_new_use = starter not in visit.starters and len(visit.starters) < _MOST_USES
         visit.starters.add(starter)
@@ -128,7 +136,9 @@ class Guide:
         for in_worker in ways:
             try:
                 count = self._tour.read_batches
-                reading = readings.read(loader, count, rounds=rounds, in_worker=in_worker)
+                reading = readings.read(
+                    loader, count, self._store, rounds=rounds, in_worker=in_worker
+                )
                 break
             except Exception as error:
                 reading = {"error": readings.message(error)}
@@ -138,9 +148,19 @@ class Guide:
         visit = self._visit_of(loader)
         number, visit.passes = visit.passes, visit.passes + 1
         write = partial(visit.write, number=number)
-        toured = Pass(loader, visit.role, self._tour, write, number)
-        toured.limit = next(
-            iter(self._tour.limits.get(f"{self.rank}/{visit.key}", [])[number:]), None
+        # A fix keeps a loader's key. After a rewrite, only the order of the passes is known.
+        names = f"{self.rank}/{visit.key}/{number}", f"{self.rank}/{self._passes}"
+        self._passes += 1
+        found = next(filter(None, map(self._tour.precedents.get, names)), None)
+        precedent = Precedent(**found) if found else None
+        toured = Pass(
+            loader,
+            visit.role,
+            self._tour,
+            write,
+            number=number,
+            store=self._store,
+            precedent=precedent,
         )
         PROGRESS.begun.append(visit.role)
         with toured.active():

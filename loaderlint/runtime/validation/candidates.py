@@ -9,6 +9,7 @@ from loaderlint.engine.finding import Finding, Fix
 from loaderlint.engine.session import Session
 from loaderlint.runtime.notebook_rows import running_row
 from loaderlint.runtime.notebook_source import runnable_text
+from loaderlint.runtime.validation.version import Version
 from loaderlint.source.document import Document
 from loaderlint.source.edits import shift
 
@@ -16,6 +17,8 @@ Watches = dict[str, dict[str, tuple[int, list[int]]]]
 
 
 class Candidate(NamedTuple):
+    """A fix that is to be measured."""
+
     name: str
     """Unique in a validation."""
     finding: Finding
@@ -54,6 +57,10 @@ def fixed_documents(session: Session, chosen: Iterable[Candidate]) -> dict[Docum
 
 def sources_of(documents: Iterable[Document]) -> dict[str, str]:
     return {os.path.realpath(each.path): runnable_text(each) for each in documents}
+
+
+def version_of(documents: Iterable[Document]) -> Version:
+    return Version(sources_of(documents))
 
 
 def watch_findings(candidates: Collection[Candidate]) -> Watches:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from loaderlint.runtime.validation.differences import Streamed, is_replayed, mutated
+from loaderlint.runtime.validation.damage import Streamed, is_replayed, mutated
 from loaderlint.runtime.visits import Drawn, Pass, Visit
 
 _INDICES = "indices"

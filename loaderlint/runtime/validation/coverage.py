@@ -4,15 +4,15 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from loaderlint.report.terminal import counted
-from loaderlint.runtime.probe.digests import RAISED
 from loaderlint.runtime.probe.plan import FIRST, LAST, SHORT, SPREAD
 from loaderlint.runtime.recording import Place
-from loaderlint.runtime.visits import Pass, ReadBatch, Stack, Visit
+from loaderlint.runtime.validation.batches import has_raised
+from loaderlint.runtime.visits import ReadBatch, Stack, Visit
 from loaderlint.runtime.wording import at
 
 
 class Coverage(NamedTuple):
-    """Of one loader, on one rank."""
+    """How much of one loader was compared, on one rank."""
 
     place: Place
     caller: Place | None = None
@@ -26,10 +26,12 @@ class Coverage(NamedTuple):
     length: int | None = None
     """The dataset's samples."""
     samples: int = 0
-    """Those that were read directly, twice each. Of a stream, those of its longest pass."""
+    """Those of a whole epoch, or else those read directly. Of a stream, its longest pass's."""
     batches: int = 0
     """Those of the passes."""
     epochs: int = 0
+    whole_epochs: int = 0
+    """Those of which every batch was compared."""
     is_drawn: bool = False
     """The program itself drew from it."""
     has_end: bool = False
@@ -48,6 +50,11 @@ class Coverage(NamedTuple):
             end = "its end" if self.has_end else "where time ran out"
             extent = f"{counted(self.samples, 'sample')}, " if self.samples else ""
             return f"a stream, followed to {end}: {extent}{passes}"
+        if self.whole_epochs:
+            whole = counted(self.whole_epochs, "whole epoch")
+            return f"all {self.samples:,} samples, in {whole}; {passes} in all"
+        if not self.samples:
+            return f"{passes} (first, {'last and ' * self.has_end}spread)"
         if self.length is not None and self.samples >= self.length:
             read = f"all {counted(self.length, 'sample')}"
         else:
@@ -55,7 +62,7 @@ class Coverage(NamedTuple):
             read = f"{self.samples:,}{of_all} samples (first, last and spread)"
         short = " and the short last batch" if self.has_short_batch else ""
         drawn = passes if self.is_drawn else "the program did not draw from it"
-        return f"{read}{short}, read twice; {drawn}" if self.samples else f"all of it: {drawn}"
+        return f"{read}{short}, read twice; {drawn}"
 
 
 def place_of(visit: Visit) -> Place:
@@ -73,10 +80,14 @@ def caller_of(visit: Visit, stacks: Collection[Stack]) -> Place | None:
 
 
 def coverage_of(
-    before: Visit, after: Visit | None, *, is_exact: bool, is_whole_run: bool
+    before: Visit, after: Visit | None, *, is_exact: bool, is_whole_run: bool, is_rewrite: bool
 ) -> Coverage:
     """`is_whole_run` if the program with the fix ran every round of its loops, to its end."""
-    known = Coverage(place_of(before), dataset=before.dataset, is_stream=before.is_stream)
+    shown = after if after and is_rewrite else before
+    known = Coverage(place_of(shown), dataset=shown.dataset, is_stream=before.is_stream)
+    if after is None and is_rewrite:
+        why = "the working tree has no loader in its role (the line is the revision's)"
+        return known._replace(missing=why)
     if after is None:
         return known._replace(missing="the program with the fix did not get to build it")
     # After a new draw, each batch is held against the original's kind, not against its twin.
@@ -98,10 +109,16 @@ def coverage_of(
     )
     if known.length is not None:
         known = known._replace(samples=min(known.samples, known.length))
-    is_read = parts >= {FIRST, SPREAD, LAST} and not all(map(_has_raised, read))
+    is_read = parts >= {FIRST, SPREAD, LAST} and not all(has_raised(b.rounds[0]) for b in read)
+    passes = list(zip(before.passes, after.passes, strict=False))
+    if whole := [new for old, new in passes if old.is_whole and new.is_whole]:
+        is_short = whole[0].batches[-1].size < whole[0].batches[0].size
+        known = known._replace(whole_epochs=len(whole), samples=whole[0].size, has_end=True)
+        known = known._replace(has_short_batch=known.has_short_batch or is_short)
     if not is_read and known.length != 0:
-        if all(sum(map(_is_unabridged, visit.passes)) >= 2 for visit in (before, after)):
-            return known._replace(samples=0, has_end=True)
+        # A rewritten loader need have no indices, so its batches are all there is to compare.
+        if whole[1:] or (is_rewrite and known.batches):
+            return known._replace(has_end=any(a.is_complete and b.is_complete for a, b in passes))
         error = next((r.error for v in (before, after) for r in v.readings if r.error), "")
         why = f"its samples cannot be read directly ({error})" if error else ""
         return known._replace(missing=why or "the runs ended before its samples were read")
@@ -118,6 +135,8 @@ def _of_stream(known: Coverage, before: Visit, after: Visit) -> Coverage:
             return known._replace(missing=f"it cannot be read directly ({error})")
     if not known.batches and not all(v.passes and v.passes[0].is_complete for v in (before, after)):
         return known._replace(missing="the runs ended before it was read")
+    if not after.passes:
+        return known._replace(missing="the runs ended before it was read")
     longest = [max(v.passes, key=lambda each: len(each.batches)) for v in (before, after)]
     return known._replace(
         samples=min(sum(batch.size for batch in each.batches) for each in longest),
@@ -128,14 +147,6 @@ def _of_stream(known: Coverage, before: Visit, after: Visit) -> Coverage:
 def _read_by_both(before: Visit, after: Visit) -> Iterator[ReadBatch]:
     for old, new in zip(before.readings[:1], after.readings, strict=False):
         yield from (batch for indices, batch in old.batches.items() if indices in new.batches)
-
-
-def _has_raised(batch: ReadBatch) -> bool:
-    return batch.rounds[0][0].kind.startswith(RAISED)
-
-
-def _is_unabridged(toured: Pass) -> bool:
-    return toured.is_complete and len(toured.batches) == toured.length
 
 
 def _has_gone_round(visit: Visit) -> bool:

@@ -1,199 +1,106 @@
-"""How one loader's data differs between two tours: at all, or more than a new draw explains."""
+"""Every way in which one loader's batches differ between two tours."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
-from loaderlint.runtime.probe.digests import RAISED
 from loaderlint.runtime.probe.plan import FIRST, LAST, SHORT
-from loaderlint.runtime.recording import Recording
-from loaderlint.runtime.validation.comparison import field_change, structure_changes
-from loaderlint.runtime.visits import Fields, Pass, ReadBatch, Reading, Visit
-
-Streamed = list[list[dict[str, str]]]
-"""For each worker, the digests of each sample's fields."""
-
-_HEAD_BATCHES = 3
+from loaderlint.runtime.validation.batches import Comparer, Difference, has_raised
+from loaderlint.runtime.visits import Drawn, Fields, Pass, ReadBatch, Reading, Visit
 
 
-def differences(before: Visit, after: Visit) -> Iterator[str]:
-    for number, (old, new) in enumerate(zip(before.readings, after.readings, strict=False)):
-        yield from _length_changes(old, new)
-        for one, other in _common(old, new):
-            for again, pair in enumerate(zip(one.rounds, other.rounds, strict=False)):
-                if change := _read_change(*pair, new):
-                    when = " in a second epoch" if number or again else ""
-                    yield f"in {_part(one)}{when}, {change}"
-    for (epoch, one_drawn), (_, other_drawn) in zip(before.batches, after.batches, strict=False):
-        if change := field_change(one_drawn.fields, other_drawn.fields):
-            yield f"in batch {one_drawn.position + 1:,} of epoch {epoch}, {change}"
-    for old_pass, new_pass in zip(before.real_passes, after.real_passes, strict=False):
-        if old_pass.length != new_pass.length and None not in (old_pass.length, new_pass.length):
-            yield f"a pass has {new_pass.length} batches, not {old_pass.length}"
-        counts = len(old_pass.batches), len(new_pass.batches)
-        shorter = old_pass if counts[0] < counts[1] else new_pass
-        if counts[0] != counts[1] and shorter.fetched is not None and shorter.cut_at is None:
-            if min(counts) > 1 or old_pass.fetched is not None:
-                yield f"a pass gave {counts[1]} batches, not {counts[0]}"
+def differences(comparer: Comparer, before: Visit, after: Visit) -> Iterator[Difference]:
+    """Those that the program met come first, in the order in which it met them."""
+    for epoch, (old, new) in enumerate(zip(before.passes, after.passes, strict=False)):
+        for one, other in same_positions(old, new):
+            if found := comparer.difference(one.fields, other.fields):
+                where = f"in batch {one.position:,} of epoch {epoch}"
+                yield found.found(where, epoch=epoch, batch=one.position)
+        if found := _extent_change(before, after, epoch):
+            yield found
+    if comparer.is_rewrite and not have_same_indices(before, after):
+        return
+    for old_reading, new_reading in readings_of(comparer, before, after):
+        yield from length_changes(old_reading, new_reading)
+        for read, again in common(old_reading, new_reading):
+            for number, sides in enumerate(zip(read.rounds, again.rounds, strict=False)):
+                if found := read_difference(comparer, read, *sides, new_reading):
+                    when = " in a second epoch" * bool(old_reading.epoch or number)
+                    epoch = old_reading.epoch + bool(number)
+                    yield found.found(f"in {part_of(read)}{when}", epoch=epoch)
 
 
-class Allowance(NamedTuple):
-    """What may differ after a fix that is meant to change the draw."""
-
-    redraws: bool
-    """Random values."""
-    stops_mutation: bool
-    """What earlier reads had done to the samples."""
-    erratic: frozenset[str] = frozenset()
-    """The fields in which the program differs from itself."""
+def same_positions(old: Pass, new: Pass) -> list[tuple[Drawn, Drawn]]:
+    others = {each.position: each for each in new.batches}
+    return [(each, others[each.position]) for each in old.batches if each.position in others]
 
 
-def erratic_fields(one: Visit, other: Visit) -> frozenset[str]:
-    """Of two runs of the same program."""
-    pairs = [
-        (a.rounds[0], b.rounds[0])
-        for readings in zip(one.readings[:1], other.readings, strict=False)
-        for a, b in _common(*readings)
+def _extent_change(before: Visit, after: Visit, epoch: int) -> Difference | None:
+    old, new = before.passes[epoch], after.passes[epoch]
+    for was, now in ((old.length, new.length), (old.count, new.count)):
+        if was is not None and now is not None and was != now:
+            text = f"epoch {epoch} has {now:,} batches, not {was:,}"
+            return Difference(text, before=f"{was} batches", after=f"{now} batches", epoch=epoch)
+    shorter, visit = (old, before) if old.handed < new.handed else (new, after)
+    is_abandoned = shorter.fetched is None and bool(visit.passes[epoch + 1 :])
+    if old.handed != new.handed and is_abandoned:
+        text = f"the program leaves epoch {epoch} at another batch"
+        return Difference(text, epoch=epoch, batch=shorter.handed)
+    return None
+
+
+def have_same_indices(before: Visit, after: Visit) -> bool:
+    """Equal batches from unequal indices mean that a rewrite has renumbered the samples."""
+    firsts = [next((batch.indices for _, batch in v.batches), None) for v in (before, after)]
+    return None in firsts or firsts[0] == firsts[1]
+
+
+def readings_of(comparer: Comparer, before: Visit, after: Visit) -> list[tuple[Reading, Reading]]:
+    """The direct readings that should agree. In a rewrite, an index may mean something else."""
+    if not comparer.is_rewrite:
+        return list(zip(before.readings, after.readings, strict=False))
+    is_drawn = bool(before.passes and after.passes)
+    return [
+        (old, new)
+        for old in before.readings
+        for new in after.readings
+        if old.epoch == new.epoch and old.is_faithful and new.is_faithful
+        if not is_drawn or (old.length == new.length and not _is_unreadable(new))
     ]
-    if one.is_stream:
-        drawn = zip(one.batches, other.batches, strict=False)
-        pairs = [(a.fields, b.fields) for (_, a), (_, b) in drawn]
-    return frozenset(path for pair in pairs for path in _unequal(*pair))
 
 
-def damage(before: Visit, after: Visit, allowance: Allowance) -> Iterator[str]:
-    """Samples that a new draw has lost or corrupted."""
-    for old, new in zip(before.readings[:1], after.readings, strict=False):
-        yield from _length_changes(old, new)
-        yield from _corruption(old, new, allowance)
-    for old_pass, new_pass in zip(before.real_passes[:1], after.real_passes, strict=False):
-        if old_pass.samples and new_pass.samples is not None:
-            counts = [(old_pass.samples, new_pass.samples)]
-            if old_pass.distinct == old_pass.samples and new_pass.distinct is not None:
-                counts.append((old_pass.distinct, new_pass.distinct))
-            for old_count, new_count in counts:
-                if new_count < old_count:
-                    yield f"an epoch has {new_count:,} samples, not {old_count:,}"
-        elif old_pass.is_complete and (new_pass.length or 0) < (old_pass.length or 0):
-            yield f"an epoch has {new_pass.length} batches, not {old_pass.length}"
+def _is_unreadable(reading: Reading) -> bool:
+    return all(has_raised(batch.rounds[0]) for batch in reading.batches.values())
 
 
-def kind_changes(before: Visit, after: Visit) -> Iterator[str]:
-    old, new = ([batch.fields for _, batch in visit.batches] for visit in (before, after))
-    return structure_changes(old, new)
-
-
-def _corruption(old: Reading, new: Reading, allowance: Allowance) -> Iterator[str]:
-    pairs = [pair for pair in _common(old, new) if not pair[0].rounds[0][0].kind.startswith(RAISED)]
-    loose = unsteady(old, 1, 2) | unsteady(new, 1, 2) | mutated(old)
-    strict: set[str] = set()
-    if not (allowance.redraws or (allowance.stops_mutation and old.drawn)):
-        # Where the first samples agree, so do the random numbers, and the rest must follow.
-        head = [(one, other) for one, other in pairs if FIRST in one.parts]
-        strict = loose.difference(*(_unequal(a.rounds[0], b.rounds[0]) for a, b in head))
-        change = _change_outside(allowance.erratic, old.first_sample, new.first_sample)
-        if change and not old.drawn:
-            yield f"in its first sample, {change}"
-    for one, other in pairs:
-        if other.rounds[0][0].kind.startswith(RAISED):
-            yield f"reading {_part(one)} fails with {new.error}"
-        ignored = allowance.erratic | (loose if SHORT in one.parts else loose - strict)
-        if change := _change_outside(ignored, one.rounds[0], other.rounds[0]):
-            yield f"in {_part(one)}, {change}"
-    yield from structure_changes(*([pair[side].rounds[0] for pair in pairs] for side in (0, 1)))
-
-
-def _change_outside(paths: Collection[str], *sides: Fields) -> str:
-    return field_change(*(tuple(f for f in fields if f.path not in paths) for fields in sides))
-
-
-def mutated(reading: Reading) -> set[str]:
-    """The fields that change by being read, whatever the random numbers."""
-    return unsteady(reading, 0, 1)
-
-
-def unsteady(reading: Reading, one: int, other: int) -> set[str]:
-    rounds = (batch.rounds for batch in reading.batches.values() if batch.rounds[other:])
-    return {path for each in rounds for path in _unequal(each[one], each[other])}
-
-
-def _unequal(one: Fields, other: Fields) -> set[str]:
-    return {each.path for each in (*one, *other) if each not in one or each not in other}
-
-
-def _common(old: Reading, new: Reading) -> list[tuple[ReadBatch, ReadBatch]]:
+def common(old: Reading, new: Reading) -> list[tuple[ReadBatch, ReadBatch]]:
     return [(each, new.batches[key]) for key, each in old.batches.items() if key in new.batches]
 
 
-def _length_changes(old: Reading, new: Reading) -> Iterator[str]:
+def length_changes(old: Reading, new: Reading) -> Iterator[Difference]:
     if old.batches and not new.batches and new.error:
-        yield f"reading it fails with {new.error}"
+        yield Difference(f"reading it fails with {new.error}")
     elif old.batches and old.length != new.length:
-        yield f"the dataset has {new.length} samples, not {old.length}"
+        text = f"the dataset has {new.length} samples, not {old.length}"
+        yield Difference(text, before=f"{old.length} samples", after=f"{new.length} samples")
 
 
-def _read_change(old: Fields, new: Fields, reading: Reading) -> str:
-    if new[0].kind.startswith(RAISED) and new != old:
-        return f"reading fails with {reading.error}"
-    return field_change(old, new)
+def read_difference(
+    comparer: Comparer,
+    read: ReadBatch,
+    old: Fields,
+    new: Fields,
+    reading: Reading,
+    ignored: frozenset[str] = frozenset(),
+) -> Difference | None:
+    """`reading` is the one that gave `new`."""
+    if has_raised(new) and new != old:
+        return Difference(f"reading fails with {reading.error}")
+    found = comparer.difference(old, new, ignored)
+    if found and found.element and found.element[0] < len(read.samples):
+        sample = read.samples[found.element[0]]
+        return found._replace(text=f"{found.text} (sample {sample:,})", sample=sample)
+    return found
 
 
-def _part(batch: ReadBatch) -> str:
+def part_of(batch: ReadBatch) -> str:
     words = {FIRST: "its first samples", LAST: "its last samples", SHORT: "its short last batch"}
     return next((words[part] for part in words if part in batch.parts), "samples from its middle")
-
-
-def streamed(recording: Recording, visit: Visit) -> Streamed:
-    pids = visit.passes[0].worker_pids if visit.passes else []
-    return [recording.processes[pid].streamed for pid in pids if pid in recording.processes]
-
-
-def replayed_fields(visit: Visit, workers: Streamed) -> set[str]:
-    """Those in which two workers each give the whole stream, not a share that looks alike."""
-    rows = list(zip(visit.alone, *workers[:2], strict=False)) if workers[1:] else []
-    return {
-        path
-        for path in (rows[0][0] if rows else ())
-        if all(len({sample.get(path) for sample in row}) == 1 for row in rows)
-        and len({row[0].get(path) for row in rows}) > 1
-    }
-
-
-def is_replayed(visit: Visit, workers: Streamed) -> bool:
-    """Where every field is random, each worker still gives as many samples as one alone."""
-    is_as_long = bool(visit.alone_count) and {*map(len, workers)} == {visit.alone_count}
-    return bool(replayed_fields(visit, workers)) or (is_as_long and len(workers) > 1)
-
-
-def stream_damage(
-    before: Visit, after: Visit, old: Streamed, new: Streamed, allowance: Allowance
-) -> Iterator[str]:
-    """Each sample must still come, as often as the stream itself holds it."""
-    if not (before.passes and after.passes):
-        return
-    first, other = before.passes[0], after.passes[0]
-    if is_replayed(before, old):
-        paths = sorted(replayed_fields(before, old))
-        is_whole = first.is_complete and other.is_complete
-        # Of a stream that was not followed to its end, only the start is sure to have come.
-        owed = old[0] if is_whole else old[0][: min(len(old[0]), *map(len, new or [[]])) // 2]
-        wanted, given = (
-            Counter(tuple(map(sample.get, paths)) for sample in samples)
-            for samples in (owed, [sample for worker in new for sample in worker])
-        )
-        if lost := (wanted - given).total():
-            yield f"{lost:,} of the stream's {len(owed):,} samples no longer come"
-        return
-    sizes = {_size(each) for each in before.real_passes if each.is_complete and each.batches}
-    if len(sizes) == 1 and other.is_complete and _size(other) < min(sizes):
-        yield f"a pass over the stream has {_size(other):,} samples, not {min(sizes):,}"
-    pairs = list(zip(first.batches, other.batches, strict=False))
-    if len(pairs) > _HEAD_BATCHES and not allowance.redraws:
-        loose = set().union(*(_unequal(a.fields, b.fields) for a, b in pairs[:_HEAD_BATCHES]))
-        for one, two in pairs:
-            if change := _change_outside(allowance.erratic | loose, one.fields, two.fields):
-                yield f"in batch {one.position + 1:,}, {change}"
-
-
-def _size(toured: Pass) -> int:
-    return sum(batch.size or 1 for batch in toured.batches)

@@ -1,6 +1,7 @@
 """Judges each fix: first its data, then its speed alone, then among the others."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from loaderlint.engine.session import Session
 from loaderlint.project.discovery import display_path
@@ -8,22 +9,41 @@ from loaderlint.report.terminal import counted, place
 from loaderlint.runtime import program_files
 from loaderlint.runtime.hardware import Hardware
 from loaderlint.runtime.probe.plan import Plan
-from loaderlint.runtime.recording import Ending, Recording
+from loaderlint.runtime.recording import Ending, Place, Recording
 from loaderlint.runtime.timing import Duel
-from loaderlint.runtime.trials import ProgramError, Trials
+from loaderlint.runtime.trials import ProgramError, Trials, failure
 from loaderlint.runtime.validation import candidates as patches
-from loaderlint.runtime.validation.data_check import DataCheck, Version, rule_failed
+from loaderlint.runtime.validation import corrections
+from loaderlint.runtime.validation.batches import Comparer
+from loaderlint.runtime.validation.candidates import Candidate, CompositionError
+from loaderlint.runtime.validation.comparison import Comparison, Subject
+from loaderlint.runtime.validation.damage import Allowance
+from loaderlint.runtime.validation.outline import Outline
+from loaderlint.runtime.validation.reach import Reach
 from loaderlint.runtime.validation.results import FixResult, Measurement, Validation, Verdict
-from loaderlint.runtime.validation.survey import survey
+from loaderlint.runtime.validation.survey import Survey, first_survey, survey_fixes
+from loaderlint.runtime.validation.tours import Route, Tours
+from loaderlint.runtime.validation.values import Values
+from loaderlint.runtime.validation.version import Version
 from loaderlint.runtime.wording import at
 from loaderlint.source.errors import UnwritableError
 from loaderlint.source.writing import write_atomically
 
+_Names = tuple[str, ...]
+"""Of the candidates that are applied."""
+
+# These change which samples are drawn, or when, and no sample's random values.
+_KEEP_RANDOM_VALUES = ("LL101", "LL102", "LL103", "LL104", "LL401", "LL402", "LL404", "LL407")
+_STOPS_MUTATION = "LL407"
+# A tour gives the program these first batches as they are.
+_UNABRIDGED_BATCHES = 2
 _STILL_LISTING = "the runs never got past the list: try a larger --max-batches"
 
 
 def validate(session: Session, trials: Trials, batches: int | None = None) -> Validation:
-    first = trials.first_run(batches)
+    """Measure the fixes for the findings in the files that the program loads."""
+    survey = first_survey(trials, Version(), batches)
+    first = survey.recording
     validation = Validation(trials.launcher.program.typed, Hardware.of(first), output=first.output)
     trials.progress("Checking the files that the program loads")
     findings, errors = program_files.program_findings(session, first.files)
@@ -35,24 +55,26 @@ def validate(session: Session, trials: Trials, batches: int | None = None) -> Va
             f" ({listed}{', ...' if unfixable[5:] else ''}): see `loaderlint check`."
         )
     candidates = patches.candidates_among(findings)
-    validation.fixes = [FixResult(Measurement((each,))) for each in candidates]
+    by_patch: dict[object, Measurement] = {}
+    for each in candidates:
+        patch = each.document, frozenset(each.fix.edits)
+        validation.fixes.append(FixResult(each, by_patch.setdefault(patch, Measurement((each,)))))
     if not first.drawn:
         validation.notes.append("The program drew no batch from a DataLoader.")
         for result in validation.fixes:
             result.alone.rule(Verdict.NOT_REACHED, "no batch was drawn")
     elif candidates:
-        _Judge(session, trials, validation, first, may_extend=batches is None).judge()
-    if trials.is_out_of_time:
-        validation.notes.append("--timeout came before every answer was clear.")
-    validation.runs = trials.runs
-    return validation
+        _Judge(session, trials, validation, survey).judge(may_extend=batches is None)
+    return validation.concluded(trials)
 
 
 def apply_recommended(session: Session, validation: Validation) -> list[str]:
     """Write the recommended fixes. Returns what could not be written, and why."""
     chosen = [result for result in validation.fixes if result.is_recommended]
     errors = []
-    for before, after in patches.fixed_documents(session, (r.candidate for r in chosen)).items():
+    distinct = dict.fromkeys(each.alone.candidates[0].name for each in chosen)
+    candidates = (each.candidate for each in chosen if each.candidate.name in distinct)
+    for before, after in patches.fixed_documents(session, candidates).items():
         try:
             write_atomically(before.path, after.data, expected=before.data)
         except UnwritableError as error:
@@ -65,90 +87,143 @@ def apply_recommended(session: Session, validation: Validation) -> list[str]:
 
 class _Judge:
     def __init__(
-        self,
-        session: Session,
-        trials: Trials,
-        validation: Validation,
-        first: Recording,
-        *,
-        may_extend: bool,
+        self, session: Session, trials: Trials, validation: Validation, survey: Survey
     ) -> None:
-        self._trials = trials
-        self._validation = validation
-        candidates = [each.candidate for each in validation.fixes]
-        self._measurements = {_version([each]): each.alone for each in validation.fixes}
-        self._survey = survey(trials, first, candidates, may_extend=may_extend)
-        self._data = DataCheck(session, trials, candidates, self._survey.compared)
+        self._session, self._trials, self._validation = session, trials, validation
+        self._survey = survey
+        self._results = [r for r in validation.fixes if r.candidate is r.alone.candidates[0]]
+        """One for each patch."""
+        self._candidates = [each.candidate for each in self._results]
+        self._measurements = {_names([each]): each.alone for each in self._results}
+        as_written, plain = Version(), survey.recording
+        self._versions: dict[_Names, Version] = {(): as_written}
+        outline = Outline(
+            {*program_files.with_imports(session, plain.files), *plain.files}, as_written
+        )
+        self._reaches = {each.name: Reach(outline, each) for each in self._candidates}
+        reaches = self._reaches.values()
+        route = Route.of(as_written, outline, reaches, plain)
+        self._route = route.watching(patches.watch_findings(self._candidates))
+        inspects = any(each.fix.resamples or each.fix.corrects_data for each in self._candidates)
+        tours = Tours(trials, self._route, reaches, plain, inspects=inspects)
+        comparer = Comparer(Values(trials.launcher.scratch.values))
+        self._comparison = Comparison(trials, tours, comparer, plain)
 
-    def judge(self) -> None:
-        reached = self._find_reached()
+    def judge(self, *, may_extend: bool) -> None:
+        validation = self._validation
+        reached = self._find_reached(may_extend)
         for result in reached:
-            self._data.check(result.alone)
-            self._data.check_fully(result.alone)
+            self._compare(result.alone)
+            self._require_timed_loader(result.alone)
         sound = [result for result in reached if not result.alone.ruling]
-        self._time({((), _version([result])): result.alone.duel for result in sound})
+        self._time({((), _names([result])): result.alone.duel for result in sound})
         for result in sound:
             if result.candidate.name in self._survey.spared and not result.alone.reason:
                 result.alone.reason = "it saves a whole pass, which counts for less in a longer run"
         self._try_among_others(sound)
         self._combine(sound)
-        self._validation.notes += self._data.notes
-        alone = (result.alone for result in self._validation.fixes)
+        for result in validation.fixes:
+            first = next(each for each in self._results if each.alone is result.alone)
+            result.among_others, result.conflict = first.among_others, first.conflict
+        if reached:
+            validation.take_in(self._comparison.reference.recording, self._comparison.notes)
+        alone = (result.alone for result in self._results)
         is_missed = any(each.ruling is Verdict.NOT_REACHED and not each.loaders for each in alone)
         if is_missed and self._survey.recording.ending is Ending.STOPPED:
-            self._validation.notes += _undrawn(self._survey.recording)
-        if any(result.alone.data for result in reached) or self._data.self_difference:
-            self._validation.is_deterministic = not self._data.self_difference
-        if difference := self._data.self_difference:
-            self._validation.notes.append(
-                f"The program is nondeterministic: between two seeded runs, {difference}."
-                " Seed its own generators, and its batches can be compared."
-            )
+            validation.notes += _undrawn(self._survey.recording)
+        if any(result.alone.data for result in reached) or self._comparison.self_difference:
+            validation.is_deterministic = not self._comparison.self_difference
 
-    def _find_reached(self) -> list[FixResult]:
-        validation, found = self._validation, self._survey
-        recording = found.recording
-        validation.timed_batches = min(found.timed, recording.drawn)
-        validation.compared_batches = min(found.compared, recording.drawn)
-        if not recording.is_complete:
-            return validation.fixes
+    def _find_reached(self, may_extend: bool) -> list[FixResult]:
+        """Code that runs by the first batches is sure to be timed. Of the rest, a run tells."""
+        toured = self._comparison.reference.recording
+        is_early = all(
+            toured.has_reached(each.name)
+            and max(toured.fired[mark] for mark in toured.planted[each.name]) <= _UNABRIDGED_BATCHES
+            and each.finding.code != program_files.WHOLE_PASSES
+            for each in self._candidates
+        )
+        if not is_early:
+            first = self._survey
+            self._survey = survey_fixes(
+                self._trials, first, self._candidates, may_extend=may_extend
+            )
+        recording = self._survey.recording
+        self._validation.timed_batches = min(self._survey.timed, recording.drawn)
+        if is_early or not recording.is_complete:
+            return self._results
         reason = "this code never ran"
         if recording.ending is Ending.STOPPED:
             reason = f"this code did not run in the first {recording.drawn} batches"
-        for result in validation.fixes:
+        for result in self._results:
             if not recording.has_reached(result.candidate.name):
                 result.alone.rule(Verdict.NOT_REACHED, reason)
-            elif result.candidate.name in found.cut_short:
+            elif result.candidate.name in self._survey.cut_short:
                 result.alone.rule(Verdict.INCONCLUSIVE, _STILL_LISTING)
-        return [result for result in validation.fixes if not result.alone.ruling]
+        return [result for result in self._results if not result.alone.ruling]
+
+    def _compare(self, measurement: Measurement) -> None:
+        """Only what has passed this may be written."""
+        chosen = measurement.candidates
+        try:
+            documents = patches.fixed_documents(self._session, chosen).values()
+        except CompositionError as error:
+            measurement.rule(Verdict.BROKEN, str(error))
+            return
+        version = self._versions[tuple(each.name for each in chosen)] = patches.version_of(
+            documents
+        )
+        watches = {} if chosen[1:] else patches.watch_fix(chosen[0], *documents)
+        route = replace(self._route, version=version, watches=watches)
+        label = " + ".join(each.finding.code for each in chosen)
+        reaches = [self._reaches[each.name] for each in chosen]
+        subject = Subject(label, route, reaches, _allowance(chosen))
+        tried = self._comparison.judge(measurement, subject, self._comparison.tour(subject))
+        if measurement.ruling or not measurement.data or chosen[1:]:
+            return
+        if not tried.after.has_reached(chosen[0].name):
+            measurement.data, measurement.loaders = None, []
+            measurement.rule(Verdict.NOT_REACHED, "the code that the fix adds did not run")
+        elif chosen[0].fix.corrects_data:
+            for pair in tried.pairs:
+                code = chosen[0].finding.code
+                if pair.after and (found := corrections.evidence(code, pair.before, pair.after)):
+                    measurement.evidence = f"for {pair.name}, {found}"
+                    measurement.duel.decides = False
+                    break
+
+    def _require_timed_loader(self, measurement: Measurement) -> None:
+        recording = self._survey.recording
+        touched = {each.place for each in measurement.loaders if each.is_touched}
+        if touched and touched <= _unused(recording) and measurement.data:
+            if not (measurement.ruling or measurement.evidence):
+                measurement.data, measurement.loaders = None, []
+                why = f"its loader was not used in the first {recording.drawn} batches"
+                measurement.rule(Verdict.NOT_REACHED, why)
+        measurement.duel.decides &= bool(measurement.data)
 
     def _measurement(self, results: Sequence[FixResult]) -> Measurement:
-        """With its data checked."""
-        version = _version(results)
-        if version not in self._measurements:
-            self._measurements[version] = Measurement(tuple(each.candidate for each in results))
-            self._data.check(self._measurements[version])
-        return self._measurements[version]
+        """With its data compared."""
+        names = _names(results)
+        if names not in self._measurements:
+            measurement = Measurement(tuple(each.candidate for each in results))
+            self._measurements[names] = measurement
+            self._compare(measurement)
+            if not (measurement.data or measurement.ruling):
+                measurement.rule(Verdict.INCONCLUSIVE, measurement.reason)
+        return self._measurements[names]
 
-    def _fully_checked(self, results: Sequence[FixResult]) -> Measurement:
-        measurement = self._measurement(results)
-        self._data.check_fully(measurement)
-        if not (measurement.data or measurement.ruling):
-            measurement.rule(Verdict.INCONCLUSIVE, measurement.reason)
-        return measurement
-
-    def _time(self, duels: dict[tuple[Version, Version], Duel]) -> None:
+    def _time(self, duels: dict[tuple[_Names, _Names], Duel]) -> None:
         plans = {
-            version: Plan(
-                batches=self._survey.timed_for(version), sources=self._data.sources[version]
-            )
+            names: self._versions[names].running(Plan(batches=self._survey.timed_for(names)))
             for sides in duels
-            for version in sides
+            for names in sides
         }
-        for version, recording in self._trials.time(plans, duels).items():
-            if not version:
+        for names, recording in self._trials.time(plans, duels).items():
+            if not names:
                 raise ProgramError(recording)
-            rule_failed(self._measurements[version], recording)
+            why = f"the program {failure(recording)}"
+            self._measurements[names].rule(Verdict.BROKEN, why, recording.output)
 
     def _try_among_others(self, sound: list[FixResult]) -> None:
         """A fix can hide behind another fault: leave it out of all the fixes, and compare."""
@@ -162,40 +237,46 @@ class _Judge:
         for result in doubtful:
             others = [other for other in pool if other is not result]
             if not self._measurement(others).ruling:
-                result.among_others = duels[_version(others), _version(pool)] = Duel()
+                result.among_others = duels[_names(others), _names(pool)] = Duel()
         self._time(duels)
 
     def _combine(self, sound: list[FixResult]) -> None:
         recommended = [result for result in sound if result.is_recommended]
-        if recommended[1:] and self._fully_checked(recommended).ruling:
+        if recommended[1:] and self._measurement(recommended).ruling:
             self._keep_compatible(recommended)
         gaining = [result for result in sound if result.gains]
         if gaining[1:]:
-            combined = self._validation.combined = self._fully_checked(gaining)
+            combined = self._validation.combined = self._measurement(gaining)
             if not combined.ruling:
-                self._time({((), _version(gaining)): combined.duel})
+                self._time({((), _names(gaining)): combined.duel})
 
     def _keep_compatible(self, recommended: list[FixResult]) -> None:
         """Whatever `--apply` writes has been run as a whole."""
         kept = recommended[:1]
         for result in recommended[1:]:
-            together = self._fully_checked([*kept, result])
+            together = self._measurement([*kept, result])
             if together.ruling:
                 result.conflict = together
             else:
                 kept.append(result)
 
 
-def _version(results: Iterable[FixResult]) -> Version:
+def _names(results: Iterable[FixResult]) -> _Names:
     return tuple(result.candidate.name for result in results)
 
 
+def _allowance(chosen: Iterable[Candidate]) -> Allowance | None:
+    if codes := {each.finding.code for each in chosen if each.fix.resamples}:
+        return Allowance(not codes.issubset(_KEEP_RANDOM_VALUES), _STOPS_MUTATION in codes)
+    return None
+
+
+def _unused(recording: Recording) -> set[Place]:
+    """The lines whose loaders were built and never drawn from."""
+    return {each.place for trace in recording.traces for each in trace.loaders if not each.starters}
+
+
 def _undrawn(recording: Recording) -> list[str]:
-    places = dict.fromkeys(
-        at(loader.place)
-        for trace in recording.traces
-        for loader in trace.loaders
-        if not loader.starters
-    )
     advice = "Raise --max-batches, or validate a function that returns it."
-    return [f"The runs ended before the loader at {each} was used. {advice}" for each in places]
+    places = sorted(_unused(recording))
+    return [f"The runs ended before the loader at {at(each)} was used. {advice}" for each in places]

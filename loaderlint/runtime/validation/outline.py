@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from loaderlint.runtime.notebook_source import runnable_text
-from loaderlint.source.document import Document
+from loaderlint.runtime.validation.version import Version
+from loaderlint.runtime.visits import Frame
 from loaderlint.source.errors import UnreadableError
 
 _SUFFIXES = (".py", ".ipynb")
@@ -22,6 +22,8 @@ _DEFINITIONS = (*_FUNCTIONS, ast.ClassDef)
 
 @dataclass(eq=False)
 class Statement:
+    """A statement, with its place among the others."""
+
     path: str
     node: ast.stmt
     parent: "Statement | None"
@@ -90,14 +92,16 @@ class Statement:
 
 
 class Outline:
-    def __init__(self, paths: Iterable[str]) -> None:
+    """The statements of these files, as they are in one version."""
+
+    def __init__(self, paths: Iterable[str], version: Version) -> None:
         self.texts: dict[str, str] = {}
         self.statements: list[Statement] = []
         self.aliases: dict[str, str] = {}
         self._by_path: dict[str, list[Statement]] = defaultdict(list)
         for path in sorted({os.path.realpath(each) for each in paths if each.endswith(_SUFFIXES)}):
             with contextlib.suppress(OSError, UnreadableError, SyntaxError, RecursionError):
-                text = runnable_text(Document.read_code(path))
+                text = version.text_of(path)
                 self._add(path, ast.parse(text), None)
                 self.texts[path] = text
         self.functions: dict[str, list[Statement]] = defaultdict(list)
@@ -129,6 +133,10 @@ class Outline:
         """The innermost statement there."""
         path = os.path.realpath(path)
         return next((s for s in reversed(self._by_path[path]) if s.covers(path, row)), None)
+
+    def line_at(self, frame: Frame) -> str:
+        lines = self.texts.get(os.path.realpath(frame.path), "").split("\n")
+        return "".join(lines[frame.row - 1 : frame.row]).strip()
 
     def following(self, statement: Statement) -> Iterator[Statement]:
         """What its function may run after it, loops aside."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
+from loaderlint.engine.finding import Location
 from loaderlint.runtime.notebook_rows import running_row
 from loaderlint.runtime.probe.rounds import periodic_tests
 from loaderlint.runtime.recording import Ending, Place, Recording
@@ -27,15 +28,24 @@ _EPOCH_ROUNDS, _OTHER_ROUNDS = 2, 12
 
 
 class Reach:
-    """Of one candidate's fix."""
+    """The loaders that a change may bear on, and the statements that lead to them."""
 
-    def __init__(self, outline: Outline, candidate: Candidate) -> None:
+    def __init__(
+        self, outline: Outline, candidate: Candidate | None = None, custom: Collection[str] = ()
+    ) -> None:
+        """With no fix, it bears on every loader. `custom` names further kinds of loader."""
+        self.needs_every_option = bool(candidate and candidate.fix.is_measured)
+        """Only a measured fix rests on the data that a run has shown."""
         self._outline = outline
-        _, finding, fix, document = candidate
-        rows = {running_row(document, e.start) for e in fix.edits if e.end > e.start}
-        rows.add(running_row(document, finding.location.span.start))
-        self._changed = [each for row in rows if (each := outline.at(document.path, row))]
-        self._locations = [finding.location, *(each.location for each in finding.related)]
+        self._custom = set(custom)
+        self._changed: list[Statement] = []
+        self._locations: list[Location] = []
+        if candidate:
+            _, finding, fix, document = candidate
+            rows = {running_row(document, e.start) for e in fix.edits if e.end > e.start}
+            rows.add(running_row(document, finding.location.span.start))
+            self._changed = [each for row in rows if (each := outline.at(document.path, row))]
+            self._locations = [finding.location, *(each.location for each in finding.related)]
         self._names = outline.users_of(filter(None, map(outermost_name, self._changed)))
 
     def touched(self, visits: Collection[Visit]) -> list[Visit]:
@@ -143,7 +153,8 @@ class Reach:
     @cached_property
     def _loader_classes(self) -> set[str]:
         classes = (each for each in self._outline.statements if each.name and not each.is_function)
-        return {each.name for each in classes if any(map(_LOADER_CLASS.search, each.mentions))}
+        own = {each.name for each in classes if any(map(_LOADER_CLASS.search, each.mentions))}
+        return own | self._custom
 
     def _may_hold(self, value: ast.AST | None, statement: Statement, seen: set[str]) -> bool:
         """Whether the changed code may be part of this value."""

@@ -1,5 +1,6 @@
 """A validation as JSON, and as blocks for people."""
 
+import math
 import shlex
 from collections import Counter
 from collections.abc import Iterator
@@ -9,17 +10,36 @@ from loaderlint.project.discovery import display_path
 from loaderlint.report.terminal import counted, place
 from loaderlint.runtime.layout import Bar, BeforeAndAfter, Block, Line, Listing, Table, Tone
 from loaderlint.runtime.ratios import Ratio
+from loaderlint.runtime.validation.batches import Data
 from loaderlint.runtime.validation.coverage import Coverage
-from loaderlint.runtime.validation.results import FixResult, Measurement, Validation, Verdict
+from loaderlint.runtime.validation.results import (
+    Against,
+    FixResult,
+    Measurement,
+    Validation,
+    Verdict,
+)
 from loaderlint.runtime.wording import duration, percent, place_as_json, size, times, with_interval
 
 FORMAT_VERSION = 1
 
 _OUTPUT_LINES = 20
-_MOST_LOADERS = 6
+_MOST_LOADERS = _MOST_FILES = 6
+_SAMENESS = {
+    Data.IDENTICAL: "Same batches",
+    Data.REPADDED: "Same batches but for their masked padding",
+    Data.CLOSE: "Same batches",
+    Data.RESAMPLED: "Same samples in another draw",
+    Data.DIFFERENT: "The change gives the program other data",
+}
+_WITHOUT_SPEED = {
+    Verdict.LEANER: "with less memory or fewer open files",
+    Verdict.NO_GAIN: "at the same speed",
+    Verdict.INCONCLUSIVE: "and no clear change in speed",
+}
 _HOW_TO_REACH = (
-    "Every loader that a fix touches must be compared. To get there, give the program fewer epochs"
-    " or steps, or raise --timeout."
+    "Every loader that a change touches must be compared. To get there, give the program fewer"
+    " epochs or steps, or raise --timeout."
 )
 _NO_EVIDENCE = "the runs did not show the fault before the fix and its absence after"
 _TONES: dict[Verdict, Tone] = {
@@ -31,7 +51,7 @@ _TONES: dict[Verdict, Tone] = {
 
 
 def as_json(validation: Validation) -> dict[str, Any]:
-    combined = validation.combined
+    combined, against = validation.combined, validation.against
     return {
         "format_version": FORMAT_VERSION,
         "command": validation.command,
@@ -41,6 +61,13 @@ def as_json(validation: Validation) -> dict[str, Any]:
         "fixes": [_fix_as_json(result) for result in validation.fixes],
         "combined": combined
         and {"codes": [c.finding.code for c in combined.candidates], **_as_json(combined)},
+        "against": against
+        and {
+            "revision": against.name,
+            "commit": against.commit,
+            "files": sorted(map(display_path, against.paths)),
+        },
+        "change": validation.change and _as_json(validation.change),
         "notes": validation.notes,
     }
 
@@ -78,15 +105,29 @@ def _as_json(measurement: Measurement) -> dict[str, Any]:
         "verdict": measurement.verdict,
         "reason": measurement.reason or None,
         "data": measurement.data,
+        "first_difference": _difference_as_json(measurement),
         "speedup": _ratio(duel.wait),
         "step_speedup": _ratio(duel.step),
-        "memory": _sides(measurement.memory),
-        "descriptors": _sides(measurement.descriptors),
+        "memory": _sides(duel.memory),
+        "descriptors": _sides(duel.descriptors),
         "seconds": seconds,
         "pairs": len(duel.pairs),
         "output": measurement.output or None,
         "loaders": [_coverage_as_json(each) for each in measurement.loaders],
         "advice": _HOW_TO_REACH if _is_incomplete(measurement) else None,
+    }
+
+
+def _difference_as_json(measurement: Measurement) -> dict[str, Any] | None:
+    difference, loader = measurement.difference, measurement.differing_loader
+    if not (difference and loader):
+        return None
+    named = ("epoch", "batch", "field", "element", "sample", "before", "after")
+    return {
+        "loader": loader.name,
+        "rank": loader.rank,
+        **{name: getattr(difference, name) for name in named},
+        "rounding": difference.deviation or None,
     }
 
 
@@ -103,6 +144,7 @@ def _coverage_as_json(coverage: Coverage) -> dict[str, Any]:
         "samples": coverage.samples,
         "batches": coverage.batches,
         "epochs": coverage.epochs,
+        "whole_epochs": coverage.whole_epochs,
         "drawn": coverage.is_drawn,
         "end": coverage.has_end,
         "short_batch": coverage.has_short_batch,
@@ -128,6 +170,8 @@ def _labelled(validation: Validation) -> Iterator[tuple[str, Measurement]]:
         yield _label(result), result.alone
     if validation.combined:
         yield "Together", validation.combined
+    if validation.change and validation.against:
+        yield f"Against {validation.against.name}", validation.change
 
 
 def blocks(validation: Validation) -> Iterator[Block]:
@@ -139,15 +183,18 @@ def blocks(validation: Validation) -> Iterator[Block]:
             " Speed-ups are medians, with 99% intervals.",
             "quiet",
         )
-    if validation.fixes:
-        headings = ("Fix", "Verdict", "Data", "Data wait", "Whole step")
-        yield Table("", headings, [_row(*each) for each in _labelled(validation)])
+    if rows := [_row(*each) for each in _labelled(validation)]:
+        subject = "Change" if validation.change else "Fix"
+        yield Table("", (subject, "Verdict", "Data", "Data wait", "Whole step"), rows)
     yield from _charts(validation)
     for result in validation.fixes:
         yield Listing(f"{_label(result)}: {_advice(result)}", "\n".join(_details(result)))
     if combined := validation.combined:
         codes = " + ".join(candidate.finding.code for candidate in combined.candidates)
         yield Listing(f"Together: {codes}", "\n".join(_figures(combined)))
+    if (change := validation.change) and validation.against:
+        lines = [*_figures(change), *_coverage(change)]
+        yield Listing(_changed_files(validation.against), "\n".join(lines))
     yield from map(Line, validation.notes)
     yield Line(_conclusion(validation), "strong")
 
@@ -160,7 +207,7 @@ def _charts(validation: Validation) -> Iterator[BeforeAndAfter]:
         yield BeforeAndAfter("Waiting for data", waits, duration)
         loops = [Bar(label, before.loop, after.loop) for label, before, after in timed]
         yield BeforeAndAfter("The whole loop", loops, duration)
-    if memory := [Bar(label, *each.memory) for label, each in measurements if each.memory]:
+    if memory := [Bar(label, *m.duel.memory) for label, m in measurements if m.duel.memory]:
         yield BeforeAndAfter("Private memory", memory, size)
 
 
@@ -233,16 +280,54 @@ def _figures(measurement: Measurement) -> Iterator[str]:
             f" ({' -> '.join(shares)} of the loop),"
             f" first batch {duration(before.first_batch)} -> {duration(after.first_batch)}"
         )
-    if measurement.memory and measurement.duel.pairs:
+    if measurement.duel.memory and measurement.duel.pairs:
         yield (
-            f"Private memory {' -> '.join(map(size, measurement.memory))},"
+            f"Private memory {' -> '.join(map(size, measurement.duel.memory))},"
             f" construction {duration(before.construction)} -> {duration(after.construction)}"
         )
-    if measurement.descriptors and measurement.frees_descriptors:
-        yield f"Open files {' -> '.join(map(str, measurement.descriptors))}"
+    if measurement.duel.descriptors and measurement.duel.frees_descriptors:
+        yield f"Open files {' -> '.join(map(str, measurement.duel.descriptors))}"
+
+
+def _changed_files(against: Against) -> str:
+    names = sorted(map(display_path, against.paths))
+    more = f" and {len(names) - _MOST_FILES} more" * (len(names) > _MOST_FILES)
+    return f"Changed since {against.commit[:7]}: {', '.join(names[:_MOST_FILES])}{more}"
+
+
+def _change_conclusion(change: Measurement) -> str:
+    verdict, data, duel = change.verdict, change.data, change.duel
+    if data is None:
+        return (
+            "The change breaks the program." if verdict is Verdict.BROKEN else "Nothing is proven."
+        )
+    rounding = change.difference.deviation if change.difference else 0.0
+    same = _SAMENESS[data] + f", with rounding of up to {rounding:.2g}" * bool(rounding)
+    if verdict is Verdict.BROKEN:
+        flags = ["--allow-resampling"] * (data is Data.RESAMPLED)
+        if rounding or data is Data.CLOSE:
+            flags.append(f"--tolerance {10.0 ** math.ceil(math.log10(rounding or 1e-9)):g}")
+        if data is Data.DIFFERENT or change.output:
+            return "The change breaks the program." if change.output else f"{_SAMENESS[data]}."
+        return f"{same}. To accept that, pass {' '.join(flags)}."
+    if verdict in (Verdict.FASTER, Verdict.SLOWER) and duel.wait and duel.step and duel.startup:
+        sign = 1 if verdict is Verdict.FASTER else -1
+        ratios = {
+            "on the data wait": duel.wait,
+            "on the whole step": duel.step,
+            "to start": duel.startup,
+        }
+        plain = {name: r for name, r in ratios.items() if r.change.value == verdict.value}
+        name, ratio = next(iter((plain or ratios).items()))
+        return f"{same}, {times(ratio.median**sign)} {verdict} {name}."
+    return f"{same}, {_WITHOUT_SPEED[verdict]}."
 
 
 def _conclusion(validation: Validation) -> str:
+    if validation.change:
+        return _change_conclusion(validation.change)
+    if validation.against:
+        return f"The working tree does not differ from {validation.against.name}: nothing was run."
     fixes = validation.fixes
     if not fixes:
         return "There is no fix to validate in the files that the program loads."

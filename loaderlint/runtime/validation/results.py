@@ -1,24 +1,25 @@
 """What a validation found, and the verdicts that follow from it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple, Self
 
 from loaderlint.runtime.hardware import Hardware
-from loaderlint.runtime.processes import Footprint
 from loaderlint.runtime.ratios import Change
+from loaderlint.runtime.recording import Recording
 from loaderlint.runtime.timing import Duel
+from loaderlint.runtime.trials import Trials
+from loaderlint.runtime.validation.batches import Data, Difference
 from loaderlint.runtime.validation.candidates import Candidate
-from loaderlint.runtime.validation.comparison import Data
 from loaderlint.runtime.validation.coverage import Coverage
 
 OUT_OF_TIME = "--timeout came before it could be run"
 
-_LEAST_BYTES_SAVED = 16 << 20
-_LEAST_SHARE_SAVED = 0.05
-_LEAST_DESCRIPTORS_SAVED = 32
-
 
 class Verdict(StrEnum):
+    """What a version is, against the one before it."""
+
     FASTER = "faster"
     LEANER = "leaner"
     NO_GAIN = "no-gain"
@@ -38,11 +39,14 @@ _BY_CHANGE = {
 
 @dataclass
 class Measurement:
-    """Some fixes, against the program as written."""
+    """One version against another: some fixes against the program, or the tree against a commit."""
 
-    candidates: tuple[Candidate, ...]
+    candidates: tuple[Candidate, ...] = ()
+    """The fixes. A change by hand has none."""
     data: Data | None = None
-    footprints: tuple[Footprint, Footprint] | None = None
+    difference: Difference | None = None
+    """Where the batches first differ in the way that `data` names."""
+    differing_loader: Coverage | None = None
     duel: Duel = field(default_factory=Duel)
     ruling: Verdict | None = None
     """A verdict that no timing can change."""
@@ -54,36 +58,19 @@ class Measurement:
     """How the runs showed a fault before the fix, and none after it."""
 
     @property
-    def memory(self) -> tuple[int, int] | None:
-        """None unless it could be read on both sides."""
-        sides = self.footprints and (self.footprints[0].memory, self.footprints[1].memory)
-        return sides if sides and all(sides) else None
-
-    @property
-    def descriptors(self) -> tuple[int, int] | None:
-        return self.footprints and (self.footprints[0].descriptors, self.footprints[1].descriptors)
-
-    @property
-    def frees_descriptors(self) -> bool:
-        before, after = self.descriptors or (0, 0)
-        return before - after >= _LEAST_DESCRIPTORS_SAVED
-
-    @property
-    def is_leaner(self) -> bool:
-        before, after = self.memory or (0, 0)
-        least = max(_LEAST_BYTES_SAVED, _LEAST_SHARE_SAVED * before)
-        return before - after > least or self.frees_descriptors
-
-    @property
     def verdict(self) -> Verdict:
         if self.ruling:
             return self.ruling
         if self.data is None:
             return Verdict.INCONCLUSIVE
         wait = self.duel.wait
-        if self.is_leaner and not (wait and wait.change is Change.FASTER):
-            return Verdict.LEANER
-        return _BY_CHANGE[self.duel.change]
+        change = self.duel.change
+        if self.candidates:
+            # A fix for memory may cost time, and says so.
+            time_decides = bool(wait and wait.change is Change.FASTER)
+        else:
+            time_decides = change in (Change.FASTER, Change.SLOWER)
+        return Verdict.LEANER if self.duel.is_leaner and not time_decides else _BY_CHANGE[change]
 
     @property
     def gains(self) -> bool:
@@ -95,16 +82,16 @@ class Measurement:
 
 @dataclass
 class FixResult:
+    """All that was measured of one fix."""
+
+    candidate: Candidate
     alone: Measurement
+    """Fixes that make the same patch share it."""
     among_others: Duel | None = None
     """The other fixes without this one, against all of them."""
     conflict: Measurement | None = None
     """Its trial together with other recommended fixes, if that did not pass."""
     is_applied: bool = False
-
-    @property
-    def candidate(self) -> Candidate:
-        return self.alone.candidates[0]
 
     @property
     def pays_in_combination(self) -> bool:
@@ -132,12 +119,26 @@ class FixResult:
         return self.gains or (self.corrects_data and not self.conflict)
 
 
+class Against(NamedTuple):
+    """The revision that the working tree is measured against."""
+
+    name: str
+    commit: str
+    paths: list[str]
+    """The files that differ."""
+
+
 @dataclass
 class Validation:
+    """The outcome of `loaderlint validate`."""
+
     command: tuple[str, ...]
     hardware: Hardware
     fixes: list[FixResult] = field(default_factory=list)
     combined: Measurement | None = None
+    against: Against | None = None
+    change: Measurement | None = None
+    """The working tree against that revision."""
     is_deterministic: bool | None = None
     timed_batches: int = 0
     compared_batches: int = 0
@@ -146,8 +147,20 @@ class Validation:
     output: str = ""
     """What the program as written printed in its first run."""
 
+    def take_in(self, tour: Recording, notes: Iterable[str]) -> None:
+        """Note what the reference tour has shown."""
+        visits = (visit for trace in tour.traces[:1] for visit in trace.itinerary.visits.values())
+        self.compared_batches = sum(len(visit.batches) for visit in visits)
+        self.notes += notes
+
+    def concluded(self, trials: Trials) -> Self:
+        if trials.is_out_of_time:
+            self.notes.append("--timeout came before every answer was clear.")
+        self.runs = trials.runs
+        return self
+
     @property
-    def has_harmful_fix(self) -> bool:
+    def has_harm(self) -> bool:
         harmful = (Verdict.BROKEN, Verdict.SLOWER)
         trials = (each for result in self.fixes for each in (result.alone, result.conflict))
-        return any(each and each.verdict in harmful for each in trials)
+        return any(each and each.verdict in harmful for each in (*trials, self.change))

@@ -1,4 +1,4 @@
-"""Finds out how far a run must go to exercise each fix."""
+"""Finds out how far a timed run must go to use each loader and to exercise each fix."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import pairwise
@@ -8,8 +8,9 @@ from typing import NamedTuple
 from loaderlint.runtime.probe.plan import BATCH, START, Plan
 from loaderlint.runtime.program_files import WHOLE_PASSES
 from loaderlint.runtime.recording import Ending, Recording, Trace
-from loaderlint.runtime.trials import MOST_BATCHES, Trials
+from loaderlint.runtime.trials import MOST_BATCHES, Trials, has_shown_enough
 from loaderlint.runtime.validation.candidates import Candidate, sources_of, watch_findings
+from loaderlint.runtime.validation.version import Version
 
 _EXTRA_SECONDS = 4.0
 _EXTRA_BATCHES = 4 * MOST_BATCHES
@@ -17,10 +18,11 @@ _BATCHES_PAST = 6
 
 
 class Survey(NamedTuple):
+    """A run of the program as it is, and where timed runs should stop."""
+
     timed: int
-    """Where timed runs stop."""
-    compared: int
-    """Where runs whose data is compared stop. It takes in a second pass, if one is near."""
+    least: int
+    """The batches that take long enough to be timed."""
     recording: Recording
     spared: Mapping[str, int] = MappingProxyType({})
     """By candidate, the timed batches that the program no longer draws once it is fixed."""
@@ -32,13 +34,21 @@ class Survey(NamedTuple):
         return self.timed - sum(self.spared.get(name, 0) for name in names)
 
 
-def survey(
-    trials: Trials, first: Recording, candidates: Collection[Candidate], *, may_extend: bool
+def first_survey(trials: Trials, version: Version, batches: int | None) -> Survey:
+    """Long enough to be timed, and a little further if that reaches another loader."""
+    plan = version.running(Plan(digests=True))
+    search = _Search(batches, ())
+    observe = None if batches else search.has_seen_enough
+    return search.result(trials.first_run(batches or MOST_BATCHES + _EXTRA_BATCHES, plan, observe))
+
+
+def survey_fixes(
+    trials: Trials, first: Survey, candidates: Collection[Candidate], *, may_extend: bool
 ) -> Survey:
-    """Run the program as written, on past the first run's end while something is yet to be seen."""
+    """Again, on past the first run's end while the code of some fix is yet to run."""
     trials.progress("Looking for the code that the fixes change")
-    is_whole = first.ending is Ending.FINISHED
-    least = first.drawn + 1 if is_whole else min(trace.drawn for trace in first.traces)
+    is_whole = first.recording.ending is Ending.FINISHED
+    least = first.recording.drawn + 1 if is_whole else first.least
     search = _Search(least, candidates)
     plan = Plan(
         batches=least + _EXTRA_BATCHES * (may_extend and not is_whole),
@@ -49,32 +59,34 @@ def survey(
 
 
 class _Search:
-    def __init__(self, least: int, candidates: Collection[Candidate]) -> None:
-        self._least = least
+    def __init__(self, least: int | None, candidates: Collection[Candidate]) -> None:
+        self._least = least or 0
         self._candidates = candidates
 
     def has_seen_enough(self, recording: Recording, quiet: float) -> bool:
         traces = recording.traces
-        if len(traces) < recording.ranks or min(trace.drawn for trace in traces) < self._least:
+        drawn = min(trace.drawn for trace in traces) if len(traces) >= recording.ranks else 0
+        if not self._least and (drawn >= MOST_BATCHES or has_shown_enough(recording, quiet)):
+            self._least = min(drawn, MOST_BATCHES)
+        if not 0 < self._least <= drawn:
             return False
         trace = traces[0]
         ends = [wait.end for wait in trace.waits if wait.kind == BATCH]
         if ends[-1] - ends[self._least - 1] + quiet > _EXTRA_SECONDS:
             return True
-        firsts, seconds = _pass_starts(trace)
         return (
             all(recording.has_reached(candidate.name) for candidate in self._candidates)
-            and len(firsts) == len(trace.loaders)
-            and bool(seconds)
-            and trace.drawn >= self._wanted(recording)[1]
+            and len(_first_uses(trace)) == len(trace.loaders)
+            and trace.drawn >= self._wanted(recording)
         )
 
     def result(self, recording: Recording) -> Survey:
+        self._least = self._least or recording.drawn
         if not recording.drawn:
             return Survey(self._least, self._least, recording)
         is_whole = recording.ending is Ending.FINISHED
         most = recording.drawn + 1 if is_whole else min(t.drawn for t in recording.traces)
-        timed, compared = (min(each, most) for each in self._wanted(recording))
+        timed = min(self._wanted(recording), most)
         listings = list(self._listed(recording.traces[0]))
         if not listings:
             # What follows the last batch, such as saving a model, need not be timed.
@@ -85,11 +97,11 @@ class _Search:
                 cut_short.add(candidate.name)
             elif _discards(candidate) and timed <= recording.drawn:
                 spared[candidate.name] = sum(number < timed for number in numbers)
-        return Survey(timed, most if is_whole else compared, recording, spared, cut_short)
+        return Survey(timed, self._least, recording, spared, cut_short)
 
-    def _wanted(self, recording: Recording) -> tuple[int, int]:
+    def _wanted(self, recording: Recording) -> int:
         trace = recording.traces[0]
-        firsts, seconds = _pass_starts(trace)
+        firsts = _first_uses(trace)
         timed = max(self._least, max([0, *firsts, *recording.fired.values()]) + _BATCHES_PAST)
         unfair = {
             number + past
@@ -99,7 +111,7 @@ class _Search:
         }
         while timed in unfair:
             timed += 1
-        return timed, max(timed, min(seconds, default=0) + _BATCHES_PAST)
+        return timed
 
     def _listed(self, trace: Trace) -> Iterator[tuple[Candidate, set[int]]]:
         """The numbers of the batches that go into a list, after the first of each pass.
@@ -123,12 +135,12 @@ def _discards(candidate: Candidate) -> bool:
     return any(edit.text.startswith(("len(", "next(")) for edit in candidate.fix.edits)
 
 
-def _pass_starts(trace: Trace) -> tuple[list[int], list[int]]:
-    """How many batches had been drawn when each loader began its first pass, and its second."""
-    starts: dict[int, list[int]] = {}
+def _first_uses(trace: Trace) -> list[int]:
+    """How many batches had been drawn when each loader began its first pass."""
+    starts: dict[int, int] = {}
     drawn = 0
     for wait in trace.waits:
         drawn += wait.kind == BATCH
         if wait.kind == START:
-            starts.setdefault(wait.loader, []).append(drawn)
-    return [each[0] for each in starts.values()], [each[1] for each in starts.values() if each[1:]]
+            starts.setdefault(wait.loader, drawn)
+    return list(starts.values())

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 
 from . import libc, overlay, sandbox
+from .replacing import replace_files
 from .settings import Isolation, Protection
 
 CANNOT_ISOLATE = "loaderlint could not isolate this run: "
@@ -18,7 +20,10 @@ def enter(isolation: Isolation | None) -> None:
     try:
         if isolation and isolation.protection is Protection.OVERLAY:
             overlay.enter(isolation)
-        elif isolation and isolation.protection.is_mirrored:
+            with open(isolation.replacements, encoding="utf-8") as file:
+                # In an overlay, a file's own name is the harmless one.
+                replace_files(isolation, json.load(file), str)
+        elif isolation and isolation.is_mirrored:
             os.chdir(isolation.mirror + isolation.project)
             if isolation.protection is Protection.SANDBOX and sys.platform == "linux":
                 sandbox.enter_landlock(isolation.scratch)

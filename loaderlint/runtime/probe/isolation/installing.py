@@ -10,7 +10,7 @@ from .settings import Isolation
 
 def install_hooks(isolation: Isolation) -> None:
     """Those installed last see a call first."""
-    if isolation.protection.is_mirrored:
+    if isolation.is_mirrored:
         redirection = Redirection(Mirror(isolation))
         redirection.install()
         native_paths.install(redirection)

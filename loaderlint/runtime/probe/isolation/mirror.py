@@ -14,14 +14,15 @@ import fcntl
 import os
 import stat
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 # Bound now, as the probe replaces them in `os`.
 from os import chmod, getcwd, listdir, lstat, mkdir, readlink, rename, symlink, unlink, utime
 from os import open as open_descriptor
 from typing import NamedTuple
 
-from .settings import Isolation
+from .replacing import replace_files
+from .settings import Isolation, Protection
 
 # No program spells a link's target this way.
 _PLACEHOLDER = "/././"
@@ -46,12 +47,17 @@ class Mirror:
         self.root = isolation.mirror
         self._lock = os.path.join(isolation.layer, "lock")
         self._scratch = isolation.scratch
+        self.isolation = isolation
+        # With no protection it only shows a version's files, and copies none.
+        self._writes_through = isolation.protection is Protection.NONE
 
-    def prepare(self, project: str, temporary: str) -> None:
-        """Start a mirror, with the temporary folder and the project's small files already in it."""
+    def prepare(self, temporary: str, files: Mapping[str, str | None]) -> None:
+        """Start a mirror with the temporary folder, `files` and the project's small files in it."""
+        project = self.isolation.project
         self._fill(self.root, "/")
         self.folder(self.locate(temporary))
         self.folder(self.locate(project))
+        replace_files(self.isolation, files, self._private_entry)
         entries, size = _ENTRIES_AHEAD, _BYTES_AHEAD
         pending = deque([project])
         while pending and entries > 0:
@@ -67,6 +73,12 @@ class Mirror:
                 elif status.st_size <= min(size, _LARGEST_FILE_AHEAD):
                     size -= status.st_size
                     self.file(location)
+
+    def _private_entry(self, path: str) -> str:
+        entry = self.entry(self.locate(path, follow=False))
+        if not entry.startswith(f"{self.root}/"):
+            raise OSError(errno.EXDEV, "it cannot be replaced for a run", path)
+        return entry
 
     def shown(self, path: str) -> str:
         """The name by which the program should know a path that may be in the mirror."""
@@ -104,7 +116,12 @@ class Mirror:
                 pending += self.shown(target).split("/")[::-1]
             else:
                 trail.append((known, actual))
-        return Location(*trail[-1], is_direct=f"{trail[-1][0]}/".startswith(f"{self._scratch}/"))
+        known, actual = trail[-1]
+        if self._writes_through:
+            shorter, longer = sorted((f"{known}/", f"{self.isolation.root}/"), key=len)
+            if not longer.startswith(shorter):
+                return Location(known, known, is_direct=True)
+        return Location(known, actual, is_direct=f"{known}/".startswith(f"{self._scratch}/"))
 
     def is_real(self, location: Location) -> bool:
         """Whether it is still the user's own file or folder, or would be."""
@@ -137,7 +154,7 @@ class Mirror:
             status = lstat(location.actual)
         except FileNotFoundError:
             return self.entry(location)
-        if not stat.S_ISREG(status.st_mode):
+        if self._writes_through or not stat.S_ISREG(status.st_mode):
             return location.actual
         with self._replacing(location) as (entry, replacement):
             if replacement:

@@ -10,6 +10,7 @@ import stat
 import sys
 from collections.abc import Callable
 from functools import partial
+from importlib.machinery import SourceFileLoader
 from os import lstat
 from typing import Any
 
@@ -63,6 +64,8 @@ class Redirection:
         replace((builtins, io), "open", partial(_naming_file, self._open_file))
         replace((os.path,), "realpath", partial(_naming_file, self._realpath))
         after_import("subprocess", self._hook_subprocess)
+        if mirror.isolation.root:
+            replace((SourceFileLoader,), "exec_module", self._execute_module)
 
     def locate(self, path: Any, folder: int | None = None, *, follow: bool = True) -> Any:
         """The `Location` of what a program passed as a path, or None if that is not one to divert.
@@ -170,10 +173,20 @@ class Redirection:
 
     def _getcwd(self, real: Any) -> Any:
         folder = real()
-        return _spelled_like(folder, self.mirror.shown(os.fsdecode(folder)))
+        return _spelled_like(folder, self._named(folder))
 
     def _realpath(self, real: Any, path: Any, **options: Any) -> Any:
-        return real(_spelled_like(path, self.mirror.shown(os.fsdecode(path))), **options)
+        resolved = real(_spelled_like(path, self.mirror.shown(os.fsdecode(path))), **options)
+        return _spelled_like(path, self._named(resolved))
+
+    def _named(self, path: Any) -> str:
+        return self.mirror.isolation.as_named(self.mirror.shown(os.fsdecode(path)))
+
+    def _execute_module(self, real: Any, loader: Any, module: Any) -> Any:
+        """Programs find their settings beside `__file__`."""
+        if isinstance(path := vars(module).get("__file__"), str):
+            module.__file__ = self._named(path)
+        return real(loader, module)
 
     def _hook_subprocess(self, subprocess: Any) -> None:
         def start(real: Any, *args: Any, **options: Any) -> Any:

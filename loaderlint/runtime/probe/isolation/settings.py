@@ -23,10 +23,6 @@ class Protection(str, Enum):
     NONE = "none"
 
     @property
-    def is_mirrored(self) -> bool:
-        return self in (Protection.SANDBOX, Protection.REDIRECT)
-
-    @property
     def contains_writes(self) -> bool:
         return self in (Protection.OVERLAY, Protection.SANDBOX)
 
@@ -42,6 +38,22 @@ class Isolation:
     """Existing folders in or below which the program is likely to write."""
     is_in_memory: bool = False
     """The overlay keeps writes in a tmpfs, since the file system of `scratch` cannot hold them."""
+    root: str = ""
+    """The repository, if runs see other versions of its files."""
+
+    @property
+    def is_mirrored(self) -> bool:
+        if self.protection is Protection.NONE:
+            return bool(self.root)
+        return self.protection is not Protection.OVERLAY
+
+    def as_named(self, path: str) -> str:
+        """The name to tell the program for a real path.
+
+        Native code sees a version's files only through the mirror, so it must be given that name.
+        """
+        is_versioned = self.root and self.is_mirrored and f"{path}/".startswith(f"{self.root}/")
+        return self.mirror + path if is_versioned else path
 
     @property
     def layer(self) -> str:
@@ -56,6 +68,11 @@ class Isolation:
     def start(self) -> str:
         """A file that is made as the run starts."""
         return os.path.join(self.layer, "start")
+
+    @property
+    def replacements(self) -> str:
+        """A file that tells a run in an overlay which of the user's files to replace."""
+        return os.path.join(self.layer, "replacements.json")
 
     def dumps(self) -> str:
         return json.dumps(asdict(self))

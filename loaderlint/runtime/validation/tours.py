@@ -4,18 +4,20 @@ import math
 import os
 import re
 import time
-from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from statistics import median
 
+from loaderlint.runtime.probe.passes import Precedent
 from loaderlint.runtime.probe.plan import BATCH, LONG_PASS, Plan, Tour
 from loaderlint.runtime.recording import Ending, Recording
 from loaderlint.runtime.trials import Trials
 from loaderlint.runtime.validation.candidates import Watches
 from loaderlint.runtime.validation.outline import Outline
 from loaderlint.runtime.validation.reach import Reach
+from loaderlint.runtime.validation.version import Version
 from loaderlint.runtime.visits import Itinerary, Pass, Visit
 
 # Shares of --timeout: for one tour that is still looking for a loader, and for a stream's pass.
@@ -28,11 +30,56 @@ _READING_SECONDS = 0.2
 _MOST_RETRIES = 3
 _MOST_ASKED_PASSES = 50
 _MOST_BATCHES = 50_000
+# What describing a batch costs, and the most bytes that the thorough passes of a loader describe.
+_DESCRIBING_SECONDS, _THOROUGH_BYTES = 2e-4, 512 << 20
+
+
+@dataclass(frozen=True)
+class Route:
+    """One version, and the places in its code at which a tour shortens or watches it."""
+
+    version: Version
+    outline: Outline
+    loops: dict[str, list[str]]
+    periodic: dict[str, list[str]]
+    watches: Watches
+
+    @classmethod
+    def of(
+        cls, version: Version, outline: Outline, reaches: Collection[Reach], plain: Recording
+    ) -> "Route":
+        """`plain` is a run of the version as it is, which shows the loops that draw batches."""
+        loops: dict[str, set[str]] = defaultdict(set)
+        for path, _, function in (frame for stack in plain.stacks for frame in stack):
+            if os.path.realpath(path) in outline.texts:
+                loops[os.path.realpath(path)].add(function)
+        periodic = defaultdict(list)
+        for path, test in sorted({each for reach in reaches for each in reach.periodic()}):
+            periodic[path].append(test)
+        sorted_loops = {path: sorted(functions) for path, functions in loops.items()}
+        route = cls(version, outline, sorted_loops, dict(periodic), {})
+        for reach in reaches:
+            route = route.watching(reach.watches())
+        return route
+
+    def watching(self, more: Watches) -> "Route":
+        paths = self.watches.keys() | more.keys()
+        watches = {path: self.watches.get(path, {}) | more.get(path, {}) for path in paths}
+        return replace(self, watches=watches)
+
+    def plan(self, tour: Tour) -> Plan:
+        if tour.is_abridged:
+            tour = replace(
+                tour, loops=self.loops if tour.skips_rounds else {}, periodic=self.periodic
+            )
+        paths = self.loops.keys() | self.periodic.keys() | self.watches.keys()
+        sources = {path: text for path, text in self.outline.texts.items() if path in paths}
+        return self.version.running(Plan(sources=sources, watches=self.watches, tour=tour))
 
 
 @dataclass
 class Reference:
-    """A tour of the program as written."""
+    """The tour that other versions are held against."""
 
     recording: Recording
     plan: Plan
@@ -54,41 +101,38 @@ class Reference:
 
 
 class Tours:
+    """Makes the reference tour of one version, and has other versions follow it."""
+
     def __init__(
         self,
         trials: Trials,
-        outline: Outline,
+        route: Route,
         reaches: Collection[Reach],
         plain: Recording,
         *,
         inspects: bool,
+        thoroughness: float = 1.0,
     ) -> None:
-        """`plain` is a run of the program as it is, which shows its speed and its loops."""
+        """`plain` shows the program's speed. `thoroughness` scales the time for whole passes."""
+        self.route = route
         self._trials = trials
         self._reaches = reaches
-        loops: dict[str, set[str]] = defaultdict(set)
-        for path, _, function in (frame for stack in plain.stacks for frame in stack):
-            if os.path.realpath(path) in outline.texts:
-                loops[os.path.realpath(path)].add(function)
-        self._watches: Watches = defaultdict(dict)
-        periodic = defaultdict(list)
-        for path, test in sorted({each for reach in reaches for each in reach.periodic()}):
-            periodic[path].append(test)
-        for reach in reaches:
-            for path, watches in reach.watches().items():
-                self._watches[path] |= watches
-        self._sources = {path: outline.texts[path] for path in (*loops, *self._watches)}
         step, load = _seconds_per_batch(plain)
+        size, weight = _first_batch(plain)
+        seconds = trials.timeout * _STREAM_SHARE * thoroughness
+        # Workers keep up with the steps, or else the step includes the wait for them.
+        batches = min(seconds / (min(load, step) + _DESCRIBING_SECONDS), _THOROUGH_BYTES / weight)
         self._tour = Tour(
             spread=1.5 if step < 0.1 else 0.5 if step < 1 else 0.0,
-            loops={path: sorted(functions) for path, functions in loops.items()},
-            periodic=dict(periodic),
             read_batches=max(1, min(32, int(_READING_SECONDS / load))),
-            stream_seconds=trials.timeout * _STREAM_SHARE,
+            stream_seconds=seconds,
+            thorough_samples=int(batches * size),
+            usual_batch_size=size,
+            values=trials.launcher.scratch.values,
             inspects=inspects,
         )
         self._idle = max(_IDLE_SECONDS, 3 * plain.seconds)
-        self.budget = trials.timeout * _TOUR_SHARE
+        self.budget = max(trials.timeout * _TOUR_SHARE, 3 * seconds * (thoroughness > 1))
 
     def reference(self) -> Reference:
         """What the program cannot stand to have shortened is given back to it, piece by piece."""
@@ -106,10 +150,10 @@ class Tours:
         return replace(self.unabridged(), trouble=trouble)
 
     def unabridged(self) -> Reference:
-        return self._reference(replace(self._tour, is_abridged=False, loops={}, periodic={}))
+        return self._reference(replace(self._tour, is_abridged=False))
 
     def _reference(self, tour: Tour) -> Reference:
-        plan = Plan(sources=self._sources, watches=dict(self._watches), tour=tour)
+        plan = self.route.plan(tour)
         recording, batches = self._explore(plan, self._has_unreached, self.budget)
         return Reference(recording, plan, batches)
 
@@ -126,39 +170,45 @@ class Tours:
         is_read = not any(v.awaits_reading for each in itineraries for v in each.visits.values())
         return bool(itineraries) and has_epochs and is_read and not self._has_unreached(recording)
 
-    def follow(self, reference: Reference, sources: dict[str, str], *, is_exact: bool) -> Recording:
-        """Another version, at least as far. With another draw, that takes other counts."""
+    def follow(self, reference: Reference, route: Route, *, is_rewrite: bool = False) -> Recording:
+        """Another version, for as many batches."""
         before = reference.recording
-        tour = replace(reference.tour, limits=_limits(before))
-        plan = Plan(sources=self._sources | sources, tour=tour)
         is_whole = before.ending is not Ending.STOPPED
-        if is_exact:
-            plan = replace(plan, batches=reference.batches + is_whole)
-            return self._trials.run(plan, least_patience=2 * before.seconds)
-        wanted = {
-            (visit.key, bool(visit.passes and visit.is_first_of_role))
-            for trace in before.traces
-            for visit in reference.required(trace.itinerary)
-            if visit.is_first_of_role
-        }
+        plan = replace(
+            _following(reference, route, is_rewrite), batches=reference.batches + is_whole
+        )
+        return self._trials.run(plan, least_patience=2 * before.seconds)
+
+    def catch_up(
+        self, reference: Reference, route: Route, *, is_rewrite: bool = False
+    ) -> Recording:
+        """Another version that draws in another way, until it has used as many loaders."""
+        before = reference.recording
+
+        def used(visits: Iterable[Visit]) -> set[tuple[str, bool]]:
+            firsts = (each for each in visits if each.is_first_of_role)
+            return {(v.key, is_drawn) for v in firsts for is_drawn in (False, bool(v.passes))}
+
+        wanted = used(v for trace in before.traces for v in reference.required(trace.itinerary))
 
         def is_behind(recording: Recording) -> bool:
-            visits = [v for trace in recording.traces for v in trace.itinerary.visits.values()]
-            seen = {(v.key, is_drawn) for v in visits for is_drawn in (False, bool(v.passes))}
-            return is_whole or not wanted <= seen
+            seen = used(v for trace in recording.traces for v in trace.itinerary.visits.values())
+            if before.ending is not Ending.STOPPED:
+                return True
+            return _drawn(seen) < _drawn(wanted) if is_rewrite else not wanted <= seen
 
+        plan = _following(reference, route, is_rewrite)
         return self._explore(plan, is_behind, max(self.budget, 2 * before.seconds))[0]
 
-    def in_full(self, reference: Reference, sources: dict[str, str], role: str) -> Recording:
+    def in_full(self, reference: Reference, route: Route, role: str) -> Recording:
         """Another version, through a whole pass over one loader, a step for each batch."""
-        tour = replace(reference.tour, whole=[*reference.tour.whole, role], loops={})
+        tour = replace(reference.tour, whole=[*reference.tour.whole, role])
 
         def is_behind(recording: Recording) -> bool:
             passes = recording.traces[0].itinerary.passes_of(role)
             return not any(each.handed > 1 for each in passes[:-1])
 
-        plan = Plan(sources=self._sources | sources, tour=tour)
-        return self._explore(plan, is_behind, self.budget)[0]
+        return self._explore(replace(route, loops={}).plan(tour), is_behind, self.budget)[0]
 
     def to_the_end(self, reference: Reference, seconds: float) -> Recording:
         return self._explore(reference.plan, lambda _: True, seconds)[0]
@@ -184,6 +234,8 @@ class Tours:
 
 
 class _Watch:
+    """Decides when a tour has shown all that it will."""
+
     def __init__(
         self, wants_more: Callable[[Recording], bool], seconds: float, idle: float, grace: float
     ) -> None:
@@ -261,16 +313,33 @@ def _gentler(tour: Tour, recording: Recording) -> Tour | None:
         return None
     role = itinerary.latest.role
     if itinerary.has_skipped_rounds and (role in tour.whole or itinerary.passes_of(role)[1:]):
-        return replace(tour, loops={}, skips_rounds=False)
+        return replace(tour, skips_rounds=False)
     return None if role in tour.whole else replace(tour, whole=[*tour.whole, role])
 
 
-def _limits(recording: Recording) -> dict[str, list[int | None]]:
-    return {
-        f"{trace.rank}/{visit.key}": [_limit(each) for each in visit.real_passes]
-        for trace in recording.traces
-        for visit in trace.itinerary.visits.values()
-    }
+def _drawn(used: Iterable[tuple[str, bool]]) -> int:
+    return sum(is_drawn for _, is_drawn in used)
+
+
+def _following(reference: Reference, route: Route, is_rewrite: bool) -> Plan:
+    precedents = {}
+    for trace in reference.recording.traces:
+        passes = [(visit, each) for visit, each in trace.itinerary.passes if not each.is_replay]
+        counts: Counter[str] = Counter()
+        for ordinal, (visit, each) in enumerate(passes):
+            name = str(ordinal) if is_rewrite else f"{visit.key}/{counts[visit.key]}"
+            counts[visit.key] += 1
+            precedents[f"{trace.rank}/{name}"] = _precedent(each)._asdict()
+    return route.plan(replace(reference.tour, precedents=precedents))
+
+
+def _precedent(toured: Pass) -> Precedent:
+    # The first two batches are fetched in any case.
+    is_thorough = len(toured.batches) > toured.handed if toured.handed > 2 else None
+    is_cut = toured.cut_at is not None
+    return Precedent(
+        toured.planned_length, toured.abridged_length, _limit(toured), is_cut, is_thorough
+    )
 
 
 def _limit(toured: Pass) -> int | None:
@@ -290,6 +359,13 @@ def _seconds_per_batch(recording: Recording) -> tuple[float, float]:
     wait = median(each.seconds for each in waits)
     workers = max(loader.workers for loader in trace.loaders)
     return step, max(wait, step * workers, 1e-4)
+
+
+def _first_batch(recording: Recording) -> tuple[int, int]:
+    """Its samples, and about how many bytes it has."""
+    fields = recording.traces[0].batches[0].fields
+    shapes = [each.shape for each in fields if each.digest and each.shape]
+    return max(1, shapes[0][0]) if shapes else 1, 1 + 4 * sum(map(math.prod, shapes))
 
 
 def last_error(recording: Recording) -> str:
