@@ -86,7 +86,7 @@ def test_a_fix_that_zeroes_the_last_windows_is_not_written(workdir, judge, propo
 
     assert outcome(fix) == WRONG
     assert fix["reason"].startswith("for the loader at train.py:")
-    assert "in its last samples, batch has other values" in fix["reason"]
+    assert "in batch 9,999 of epoch 0, batch has other values: 0.0" in fix["reason"]
     assert (workdir / "train.py").read_bytes() == before
 
 
@@ -109,7 +109,7 @@ def test_the_ends_the_middle_and_a_second_epoch_are_compared(workdir, judge, pro
 
     assert outcome(fixes["right"]) == GOOD and SAME in (workdir / "train.py").read_text()
     assert [outcome(fixes[name]) for name in ("middle", "last", "again")] == [WRONG] * 3
-    assert "second epoch" in fixes["again"]["reason"]
+    assert fixes["again"]["first_difference"]["epoch"] > 0
     (loader,) = fixes["right"]["loaders"]
     assert (loader["length"], loader["end"], loader["short_batch"]) == (100_003, True, True)
     assert loader["epochs"] >= 2 and "of 100,003 samples" in loader["summary"]

@@ -124,7 +124,7 @@ def test_apply_leaves_out_what_is_slower_or_breaks_the_rest(workdir, report, pro
         "clashes": ("faster", False),
         "slow": ("slower", False),
     }
-    assert data["fixes"][1]["conflict"] == "the program exited with status 1"
+    assert "reading fails with IndexError" in data["fixes"][1]["conflict"]
     fixed = (workdir / "train.py").read_text()
     assert status == 1
     assert "GAIN = [1]" in fixed and "total = x.sum()" in fixed and "+ 0" not in fixed

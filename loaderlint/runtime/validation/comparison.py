@@ -184,8 +184,8 @@ class Comparison:
         ]
 
     def _record(self, measurement: Measurement, found: _Found) -> str:
-        """Note the first difference of the gravest kind. Returns it in words."""
-        pair, difference = max(found, key=lambda each: each[1].data.gravity)
+        """Note the first difference of the gravest kind, in a drawn batch if any. Gives its text."""
+        pair, difference = max(found, key=lambda f: (f[1].data.gravity, f[1].batch is not None))
         deviation = max(each.deviation for _, each in found)
         measurement.data = difference.data
         measurement.difference = difference._replace(deviation=deviation)
