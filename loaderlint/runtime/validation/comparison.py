@@ -184,7 +184,7 @@ class Comparison:
         ]
 
     def _record(self, measurement: Measurement, found: _Found) -> str:
-        """Note the first difference of the gravest kind, in a drawn batch if any. Gives its text."""
+        """Note the first difference of the gravest kind, in a drawn batch if any, and word it."""
         pair, difference = max(found, key=lambda f: (f[1].data.gravity, f[1].batch is not None))
         deviation = max(each.deviation for _, each in found)
         measurement.data = difference.data

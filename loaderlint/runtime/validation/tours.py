@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from statistics import median
@@ -185,17 +185,18 @@ class Tours:
         """Another version that draws in another way, until it has used as many loaders."""
         before = reference.recording
 
-        def used(visits: Iterable[Visit]) -> set[tuple[str, bool]]:
-            firsts = (each for each in visits if each.is_first_of_role)
-            return {(v.key, is_drawn) for v in firsts for is_drawn in (False, bool(v.passes))}
-
-        wanted = used(v for trace in before.traces for v in reference.required(trace.itinerary))
+        visits = (v for trace in before.traces for v in reference.required(trace.itinerary))
+        built = {each.key for each in visits if each.is_first_of_role}
+        drawn = _drawn_roles(before)
 
         def is_behind(recording: Recording) -> bool:
-            seen = used(v for trace in recording.traces for v in trace.itinerary.visits.values())
             if before.ending is not Ending.STOPPED:
                 return True
-            return _drawn(seen) < _drawn(wanted) if is_rewrite else not wanted <= seen
+            if is_rewrite:
+                return len(_drawn_roles(recording)) < len(drawn)
+            keys = {key for trace in recording.traces for key in trace.itinerary.visits}
+            # A fix may spare an earlier loader its only pass.
+            return not (built <= keys and drawn[-1] in _drawn_roles(recording))
 
         plan = _following(reference, route, is_rewrite)
         return self._explore(plan, is_behind, max(self.budget, 2 * before.seconds))[0]
@@ -317,8 +318,10 @@ def _gentler(tour: Tour, recording: Recording) -> Tour | None:
     return None if role in tour.whole else replace(tour, whole=[*tour.whole, role])
 
 
-def _drawn(used: Iterable[tuple[str, bool]]) -> int:
-    return sum(is_drawn for _, is_drawn in used)
+def _drawn_roles(recording: Recording) -> list[str]:
+    """In the order of their first passes."""
+    passes = (each for trace in recording.traces for each in trace.itinerary.passes)
+    return list(dict.fromkeys(visit.role for visit, _ in passes))
 
 
 def _following(reference: Reference, route: Route, is_rewrite: bool) -> Plan:
