@@ -2,10 +2,7 @@
 
 from loaderlint import models
 from loaderlint.analysis import bindings, guards, syntax
-from loaderlint.analysis.aliasing import carriers
-from loaderlint.analysis.aliasing.carriers import is_written
 from loaderlint.analysis.aliasing.overlap import Overlap
-from loaderlint.analysis.aliasing.views import View
 from loaderlint.analysis.batches.draws import FirstDraw
 from loaderlint.analysis.batches.listings import Listing, Purpose
 from loaderlint.analysis.batches.passes import Epochs, counts_epochs, named_for_training
@@ -81,15 +78,12 @@ __all__ = [
     "Use",
     "Value",
     "Values",
-    "View",
     "Withheld",
     "WorkerUse",
     "attempt",
     "bindings",
-    "carriers",
     "counts_epochs",
     "guards",
-    "is_written",
     "library",
     "mentions_epoch",
     "models",

@@ -1,10 +1,6 @@
 """The shared analyses, each given the few that it builds on."""
 
-from loaderlint.analysis.aliasing.changes import Changes
-from loaderlint.analysis.aliasing.exposure import Exposure
-from loaderlint.analysis.aliasing.overlap import Overlaps
-from loaderlint.analysis.aliasing.views import Views
-from loaderlint.analysis.aliasing.writes import Writes
+from loaderlint.analysis.aliasing.aliasing import Aliasing
 from loaderlint.analysis.batches.batches import Batches
 from loaderlint.analysis.batches.batching import Batching
 from loaderlint.analysis.batches.draws import Draws
@@ -43,11 +39,7 @@ class Analyses:
         self.dataflow = Dataflow(values, self.chains, self.reach)
         self.randomness = Randomness(values, self.dataflow)
         self.file_writes = FileWrites(values, self.chains, self.files)
-        self.overlap = Overlaps(values)
-        self.exposure = Exposure(values, self.files)
-        self.views = Views(values, self.datasets, self.reach, self.dataflow)
-        self.writes = Writes(values, self.dataflow)
-        self.changes = Changes(values, self.chains, self.reach, self.dataflow.attributes)
+        self.aliasing = Aliasing(values, self.dataflow, self.chains, self.reach)
         self.batches = Batches(values, self.loaders)
         self.batching = Batching(values, self.loaders, self.dataflow)
         self.draws = Draws(values)

@@ -58,11 +58,8 @@ class Context:
         self.dataflow = analyses.dataflow
         self.randomness = analyses.randomness
         self.file_writes = analyses.file_writes
-        self.overlap = analyses.overlap
-        self.exposure = analyses.exposure
-        self.views = analyses.views
-        self.writes = analyses.writes
-        self.changes = analyses.changes
+        self.aliasing = analyses.aliasing
+        self.overlap = analyses.aliasing.overlaps
         self.batches = analyses.batches
         self.batching = analyses.batching
         self.passes = analyses.passes

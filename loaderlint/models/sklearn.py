@@ -2,11 +2,17 @@
 
 from loaderlint.models.schema import Kind, Library, Model, Type
 
-_ESTIMATOR = Type({"fit_transform": Model(Kind.ARRAY)}, hints="fit_transform")
+_ESTIMATOR = Type(
+    {
+        "fit_transform": Model(Kind.ARRAY, "view or copy"),
+        "fit transform predict": Model(memory="view or copy"),
+    },
+    hints="fit_transform",
+)
 SKLEARN = Library(
     "sklearn",
     {
-        "model_selection.train_test_split": Model(Kind.LIST, operation="split"),
+        "model_selection.train_test_split": Model(Kind.LIST, "shallow copy", "split"),
         "datasets.make_*": Model(Kind.TUPLE, yields=Kind.ARRAY),
     },
     types=(_ESTIMATOR,),

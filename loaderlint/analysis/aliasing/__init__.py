@@ -1,1 +1,1 @@
-"""May these share memory, and who may write to it?"""
+"""Which expressions may share memory, and what may write to it."""

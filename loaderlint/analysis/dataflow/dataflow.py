@@ -45,11 +45,22 @@ class Dataflow:
         self._reach = reach
         self.attributes = Attributes(values, chains)
 
-    def follow(self, starts: Sequence[Use], transfer: Transfer, extent: Extent) -> Flow:
-        """The uses of a value, and of the results that `transfer` takes to be made from it."""
+    def follow(
+        self,
+        starts: Sequence[Use],
+        transfer: Transfer,
+        extent: Extent,
+        ignored: Collection[cst.CSTNode] = (),
+    ) -> Flow:
+        """The uses of a value, and of the results that `transfer` takes to be made from it.
+
+        The `ignored` nodes are left out, with all that is reached only through them.
+        """
         cls = starts[0].route.dataset if starts and starts[0].route else None
         routes = self._reach.construction(cls) if cls and extent is Extent.DATASET else ()
-        return Flow(self._values, self._chains, self.attributes, transfer, extent, routes, starts)
+        return Flow(
+            self._values, self._chains, self.attributes, transfer, extent, routes, starts, ignored
+        )
 
     def follow_object(
         self, start: Use, through: Collection[str] = (), *, wrapped: bool = False
@@ -102,7 +113,7 @@ class Dataflow:
                 return [Expression(above.target, frame), Expression(above.value, frame)]
             case cst.For() | cst.CompFor():
                 return [Expression(above.iter, frame)]
-            case cst.Element() if targets := syntax.parent(above):
+            case cst.Element() | cst.StarredElement() if targets := syntax.parent(above):
                 return self.assigned(targets, frame)
         return []
 

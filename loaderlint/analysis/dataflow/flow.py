@@ -7,7 +7,7 @@ operation such as `x.T` or `np.stack(x)` leaves of the value is for a transfer f
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ _ITERATING = frozenset({"list", "tuple", "sorted", "reversed", "iter", "enumerat
 _INSPECTING = frozenset({"len", "isinstance", "hasattr", "print", "type", "next", "format"})
 _CONTAINERS = (Kind.LIST, Kind.DICT, Kind.SET)
 _OPERATORS = (cst.Call, cst.BinaryOperation, cst.UnaryOperation, cst.Comparison)
-_MOST_USES = 1000
+_MOST_USES = 2000
 _DEEPEST_CALL = 5
 _DEEPEST_NESTING = 4
 
@@ -74,6 +74,7 @@ class Flow:
         extent: Extent,
         construction: Sequence[Route],
         starts: Sequence[Use],
+        ignored: Collection[cst.CSTNode],
     ) -> None:
         self._values = values
         self._classes = values.classes
@@ -88,17 +89,20 @@ class Flow:
         """For `Extent.DATASET`."""
         self.escapes: set[Use] = set()
         """The uses that hand it to code into which it is not followed, a library's included."""
-        self.is_cut = False
-        """Whether a limit ended the search. The uses at which it did are among the escapes."""
+        self.unfinished: set[Use] = set()
+        """Those of the escapes at which a limit ended the search."""
         self.is_complete = True
         """False if code that was not seen may get it, also through a global or an attribute."""
-        seen, pending = dict.fromkeys(starts), deque(starts)
+        seen = {each: None for each in starts if each.node not in ignored}
+        pending = deque(seen)
         while pending:
             use = pending.popleft()
             for each in self._steps(use):
+                if each in seen or each.node in ignored:
+                    continue
                 if len(seen) >= _MOST_USES or len(each.keys) > _DEEPEST_NESTING:
                     self._cut(use)
-                elif each not in seen:
+                else:
                     seen[each] = None
                     pending.append(each)
         self.uses = list(seen)
@@ -110,7 +114,7 @@ class Flow:
 
     def _cut(self, use: Use) -> None:
         self._escape(use)
-        self.is_cut = True
+        self.unfinished.add(use)
 
     def _steps(self, use: Use) -> Iterator[Use]:
         node = use.node
@@ -262,7 +266,10 @@ class Flow:
         elif cls and any(each.endswith("property") for each in syntax.decorators(function)):
             yield from self._attribute_reads(use, cls, syntax.function_name(function))
         elif self._extent is Extent.POSSIBLE:
-            yield from self._moved(use._replace(route=None), self._chains.mentions(function))
+            # A hook's mentions are those of its class, and its result goes to a framework.
+            mentions = self._chains.mentions(function)
+            results = (e for e in mentions if not self._values.of(e).may_be(Kind.CLASS))
+            yield from self._moved(use._replace(route=None), results)
         else:
             sites = self._calls.callers(function)
             self.is_complete &= cls is None and self._calls.is_closed(function)

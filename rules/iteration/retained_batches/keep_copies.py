@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, Patch, Values, bindings, carriers, reads_of, syntax
+from loaderlint import Context, Fix, Kind, Patch, Values, bindings, reads_of, syntax
 
+from ..._copies import are_other_members
 from ..._reasons import forbid
 from .retention import Kept
 
@@ -19,20 +20,20 @@ def keep_copies(ctx: Context, kept: Kept, iterable: cst.BaseExpression, loaders:
         patch.replace(iterable, f"map({copy}, {syntax.text(iterable)})")
     is_stock = all(ctx.loaders.argument(e, "collate_fn").surely(Kind.NONE) for e in loaders)
     rebound: set[str] = set()
-    for held in kept.parts:
-        variable = _variable_in(held.node)
-        if held.node is variable:
+    for view in kept.parts:
+        variable = _variable_in(view.node)
+        if view.node is variable:
             forbid(_gradient_request(variable), "asks for gradients, which a copy would not get")
-        later = _later_exposure(ctx, kept, held.node, is_stock=is_stock)
+        later = _later_escape(ctx, kept, view.node, is_stock=is_stock)
         if later is None:
-            patch.replace(held.node, _copy(patch, held.node, held.kind, is_stock=is_stock))
+            patch.replace(view.node, _copy(patch, view.node, view.kind, is_stock=is_stock))
         elif variable.value not in rebound:
             # What is kept has to see what the rest of the step does to the variable.
             if not _can_rebind(ctx, kept, variable, is_stock=is_stock):
                 forbid(later, "may change the batch after it is kept, which a copy would miss")
             rebound.add(variable.value)
             is_tensor = syntax.last_name(syntax.parent(variable) or variable) in _OF_TENSORS
-            kind = held.kind if held.node is variable else Kind.TENSOR if is_tensor else Kind.BATCH
+            kind = view.kind if view.node is variable else Kind.TENSOR if is_tensor else Kind.BATCH
             copied = _copy(patch, variable, kind, is_stock=is_stock)
             patch.insert_before(kept.node, f"{variable.value} = {copied}")
     return patch.fix("Keep a copy, and let the batch go", safe=False)
@@ -78,8 +79,13 @@ def _views(view: cst.CSTNode) -> list[cst.Name]:
     return [variable, *_views(value)]
 
 
-def _later_exposure(
-    ctx: Context, kept: Kept, view: cst.CSTNode, *, is_stock: bool, ignored: Sequence[cst.Name] = ()
+def _later_escape(
+    ctx: Context,
+    kept: Kept,
+    view: cst.CSTNode,
+    *,
+    is_stock: bool,
+    ignored: Sequence[cst.Name] = (),
 ) -> cst.CSTNode | None:
     """A use that may write to the view's memory, once it has been kept."""
     keeping = [each.node for each in kept.parts]
@@ -90,12 +96,12 @@ def _later_exposure(
         use
         for variable, target in zip(variables, targets, strict=True)
         for use in reads_of(target)
-        if is_stock and (use is variable or carriers.are_other_members(use, variable))
+        if is_stock and (use is variable or are_other_members(use, variable))
     ]
     loops = syntax.enclosing_loops(kept.node)
     for target in targets:
         is_repeated = bool(loops) and not syntax.contains(loops[0], target)
-        for use in ctx.exposure.exposures(target, ignored=[*keeping, *others, *ignored]):
+        for use in ctx.aliasing.escapes(target, ignored=[*keeping, *others, *ignored]):
             is_later = syntax.order(use) > syntax.order(keeping[0]) or kept.container is None
             if (is_later or is_repeated) and not _is_kept_too(use):
                 return use
@@ -128,7 +134,7 @@ def _can_rebind(ctx: Context, kept: Kept, variable: cst.Name, *, is_stock: bool)
         return False
     reads = reads_of(target)
     own = [each for each in reads if syntax.order(each) > syntax.order(line)]
-    return _later_exposure(ctx, kept, variable, is_stock=is_stock, ignored=own) is None
+    return _later_escape(ctx, kept, variable, is_stock=is_stock, ignored=own) is None
 
 
 def _uses_of_other_members(target: cst.Name) -> list[cst.Name]:

@@ -12,7 +12,6 @@ from loaderlint import (
     Span,
     Withheld,
     bindings,
-    carriers,
     require,
     syntax,
 )
@@ -56,7 +55,7 @@ def decode_on_access(ctx: Context, cls: cst.ClassDef, load: Preload, at: cst.CST
     require(
         not ctx.dataflow.attributes.may_be_set_unseen(cls, name), f"other code may set `{name}`"
     )
-    decoding = _decoding(accesses, at)
+    decoding = _decoding(ctx, accesses, at)
     path = load.source if at is load.start.node else syntax.argument(at, "", 0)
     if path is None or ctx.value(path).may_be(Kind.FILE, Kind.OBJECT):
         raise Withheld("it is not given a path that could be kept")
@@ -66,8 +65,8 @@ def decode_on_access(ctx: Context, cls: cst.ClassDef, load: Preload, at: cst.CST
     for place in (at, *subscripts):
         reason = "errors are caught around it, and those of a bad file would be raised elsewhere"
         require(not ctx.chains.handler_of(place), reason)
-    for held in sample_reads(ctx, cls, name):
-        forbid(ctx.writes.write_to(held, is_nested=True), "changes the stored data")
+    for read in sample_reads(ctx, cls, name):
+        forbid(next(ctx.aliasing.writes(read, is_nested=True), None), "changes the stored data")
     require_no_lasting_write(ctx, cls, [name], accesses)
     writer = ctx.file_writes.after(at, load.reader, load.source or path, load.start.frame)
     forbid(writer, "may change the files before they are read")
@@ -136,9 +135,9 @@ def _rewrite(
     return patch
 
 
-def _decoding(accesses: list[cst.Attribute], at: cst.Call) -> _Decoding:
+def _decoding(ctx: Context, accesses: list[cst.Attribute], at: cst.Call) -> _Decoding:
     """The list must be built in one place, and otherwise only be indexed and measured."""
-    others = [each for each in accesses if not _is_indexed_or_measured(each)]
+    others = [each for each in accesses if not _is_indexed_or_measured(ctx, each)]
     stored = [syntax.assigned_value(each) for each in others]
     match stored:
         case [cst.ListComp(elt=element)] if syntax.contains(element, at):
@@ -154,10 +153,10 @@ def _decoding(accesses: list[cst.Attribute], at: cst.Call) -> _Decoding:
     raise Withheld(f"{name} is not a plain list that is only indexed and measured")
 
 
-def _is_indexed_or_measured(access: cst.Attribute) -> bool:
+def _is_indexed_or_measured(ctx: Context, access: cst.Attribute) -> bool:
     above = syntax.parent(access)
     if type(above) is cst.Subscript:
-        is_written = carriers.is_changed_in_place(access) or carriers.is_changed_in_place(above)
+        is_written = ctx.aliasing.is_write(access) or ctx.aliasing.is_write(above)
         return syntax.single_index(above) is not None and not is_written
     call = syntax.parent(above) if type(above) is cst.Arg else None
     return type(call) is cst.Call and syntax.dotted(call.func) == "len"

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, Patch, Withheld, carriers, require, syntax
+from loaderlint import Context, Fix, Kind, Patch, Withheld, require, syntax
 
 from ... import _moved_code
 from ..._reasons import forbid
@@ -50,21 +50,21 @@ def map_file(ctx: Context, cls: cst.ClassDef, load: Preload) -> Fix:
     require(not any(arg.star for arg in call.args), "the load's arguments are not all shown")
     conditions = mappable.path_conditions(ctx, path)
     mappable.require_few_mappings(ctx, load)
-    views = ctx.writes.views_of(load.start)
+    views = ctx.aliasing.views(load.start)
     stays_mapped = {each.place for each in load.kept} <= {each.place for each in views.stores}
     require(stays_mapped, "the constructor converts the data, which reads all of it")
     forbid(next(filter(_is_gathered, views.nodes), None), "copies the rows that it picks")
-    forbid(ctx.writes.write_to(load.start), "changes the data in place")
+    forbid(next(ctx.aliasing.writes(load.start), None), "changes the data in place")
     writer = ctx.file_writes.after(call, load.reader, path, load.start.frame)
     forbid(writer, "may change the file while it is mapped")
 
     names = dict.fromkeys(each.name for each in views.stores if each.name)
     uses = [use for name in names for use in ctx.dataflow.attributes.of(cls, name)]
     reads = [each for each in uses if not syntax.is_target(each)]
-    for held in (each for name in names for each in sample_reads(ctx, cls, name)):
-        forbid(ctx.writes.write_to(held), "changes the data in place")
+    for read in (each for name in names for each in sample_reads(ctx, cls, name)):
+        forbid(next(ctx.aliasing.writes(read), None), "changes the data in place")
     stores = [each for each in uses if syntax.is_target(each)]
-    forbid(next(filter(carriers.is_changed_in_place, stores), None), "changes the data in place")
+    forbid(next(filter(ctx.aliasing.is_write, stores), None), "changes the data in place")
     patch = ctx.patch()
     replaced: cst.CSTNode = call
     if load.reader == "torch.load":
@@ -140,12 +140,12 @@ def _reopen_in_workers(
     """Keep the map in an object that is pickled as its path."""
     call, path, replaced = mapped
     copied = "spawned workers would each be sent a copy of the map"
-    places = [each.place for each in ctx.writes.views_of(load.start).stores]
+    places = [each.place for each in ctx.aliasing.views(load.start).stores]
     value = syntax.assigned_value(places[0]) if len(places) == 1 else None
     if value is None or not syntax.contains(value, call) or len(syntax.targets_of(value)) > 1:
         raise Withheld(f"{copied}, as it is not simply stored in one attribute")
     forbid(
-        next((e for e in reads if not _is_delegated(e)), None),
+        next((e for e in reads if not _is_delegated(ctx, e)), None),
         f"needs the data itself, and {copied}",
     )
     _moved_code.require_no_local_import([value], syntax.scope_of(call))
@@ -165,10 +165,10 @@ def _reopen_in_workers(
     patch.replace(value, f"{name}({', '.join(inputs.arguments.values())})")
 
 
-def _is_delegated(use: cst.CSTNode) -> bool:
+def _is_delegated(ctx: Context, use: cst.CSTNode) -> bool:
     """Whether it is indexed, measured or asked for a member, which a stand-in can pass on."""
     is_member = type(syntax.parent(use)) in (cst.Subscript, cst.Attribute)
-    return read_only.is_measured(use) or (is_member and not carriers.is_changed_in_place(use))
+    return read_only.is_measured(use) or (is_member and not ctx.aliasing.is_write(use))
 
 
 def _is_gathered(view: cst.CSTNode) -> bool:

@@ -4,6 +4,7 @@ import libcst as cst
 
 from loaderlint import Context, Kind, Patch, Span, syntax
 
+from ..._copies import parts_to_copy
 from ..._reasons import forbid
 from ..._sample_index import is_one_position
 
@@ -14,15 +15,15 @@ def copy_samples(
     ctx: Context, patch: Patch, load: cst.Call, reads: list[cst.CSTNode], stores: list[cst.CSTNode]
 ) -> bool:
     """Copy each part that other code may write to. False if there is none."""
-    aliasing = ctx.exposure
+    aliasing = ctx.aliasing
     stored = [value for each in stores if (value := syntax.assigned_value(each))]
-    forbid(next(aliasing.exposures(load, ignored=stored), None), _NOT_WRITABLE)
+    forbid(next(aliasing.escapes(load, ignored=stored), None), _NOT_WRITABLE)
     other = next((each for each in stores if not _stores_array(ctx, each)), None)
     forbid(other, "may store something that is no array")
-    parts = {part: use for use in reads for part in aliasing.parts_to_copy(use, ignored=stored)}
+    parts = {part: use for use in reads for part in parts_to_copy(ctx, use, ignored=stored)}
     for part, use in parts.items():
         if type(part) is not cst.Subscript or not _is_ours(ctx, use):
-            forbid(next(aliasing.exposures(part, ignored=stored), part), _NOT_WRITABLE)
+            forbid(next(aliasing.escapes(part, ignored=stored), part), _NOT_WRITABLE)
         end = syntax.span(part).end
         patch.replace(Span(end, end), '.copy("K")')
     return bool(parts)

@@ -4,7 +4,7 @@ import re
 
 import libcst as cst
 
-from loaderlint import Context, Kind, bindings, carriers, models, require, syntax
+from loaderlint import Context, Kind, bindings, models, reads_of, require, syntax
 
 from ... import _moved_code
 from ..._reasons import forbid
@@ -52,19 +52,19 @@ def _require_steady_attribute(
         require(is_final, f"a subclass overrides `{name}`")
         return
     uses = ctx.dataflow.attributes.of(cls, name)
-    changes = [
-        each for each in uses if syntax.is_target(each) or carriers.is_changed_in_place(each)
-    ]
+    changes = [each for each in uses if syntax.is_target(each) or ctx.aliasing.is_write(each)]
     function = syntax.enclosing_function(at)
     for each in changes:
         is_before = syntax.enclosing_function(each) is function and not (
             syntax.order(each) > syntax.order(at) or syntax.enclosing_loops(each)
         )
         is_only = len(changes) == 1 and syntax.enclosing_function(each) is not function
-        is_only &= syntax.enclosing_function(each) in ctx.changes.only_in_construction(cls)
+        is_only &= syntax.enclosing_function(each) in ctx.aliasing.changes.only_in_construction(cls)
         forbid(None if is_before or is_only else each, "changes what the decoding depends on")
     if not ctx.value(attribute).seems(*_CONSTANTS):
-        forbid(ctx.changes.after_construction(cls, name), "may change what the decoding uses")
+        forbid(
+            ctx.aliasing.changes.after_construction(cls, name), "may change what the decoding uses"
+        )
     require(
         not ctx.dataflow.attributes.may_be_set_unseen(cls, name), f"other code may set `{name}`"
     )
@@ -84,9 +84,10 @@ def _require_steady_variable(
         later = (each for each in targets if ctx.chains.may_follow(each, at))
         forbid(next(later, None), "changes what the decoding depends on")
     for target in targets if not found.surely(*_CONSTANTS) else ():
-        for each in ctx.changes.of_variable(target, at):
+        changes = ctx.aliasing.changes.of(*reads_of(target))
+        for each in (each for each in changes if ctx.chains.may_follow(each, at, target)):
             is_own = any(syntax.contains(part, each) for part in code)
-            is_harmless = is_own and not carriers.is_changed_in_place(each)
+            is_harmless = is_own and not ctx.aliasing.is_write(each)
             forbid(None if is_harmless else each, "may change what the decoding uses")
 
 

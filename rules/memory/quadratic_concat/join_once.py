@@ -29,7 +29,7 @@ def join_once(ctx: Context, growth: Growth, *, over_batches: bool) -> Fix:
     is_in_context = any(
         type(a) is cst.With and syntax.contains(loop, a) for a in syntax.ancestors(piece)
     )
-    aliasing = ctx.exposure
+    aliasing = ctx.aliasing
     is_fresh = aliasing.is_fresh(piece, joined) and not (is_in_context and type(piece) is cst.Name)
     added = [
         f"{parts}.append({syntax.text(piece) if is_fresh else _copy(ctx, patch, growth, piece)})"

@@ -128,7 +128,9 @@ def _require_settled(
     """The attribute is always set in `__init__`, and nothing changes it afterwards."""
     name, quoted = attribute.attr.value, syntax.quote(attribute)
     require(syntax.dotted(attribute.value) == "self", "the method does not call its object `self`")
-    forbid(ctx.changes.after_construction(cls, name), f"may change {quoted} after `__init__`")
+    forbid(
+        ctx.aliasing.changes.after_construction(cls, name), f"may change {quoted} after `__init__`"
+    )
     is_set = ctx.dataflow.attributes.may_be_set_unseen(cls, name)
     require(not is_set, f"other code may set {quoted} after `__init__`")
     family = (cls, *ctx.classes.subclasses(cls))

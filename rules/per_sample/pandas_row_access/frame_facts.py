@@ -81,7 +81,7 @@ def holds_numbers(ctx: Context, frames: Values) -> bool:
 
 def _writes(ctx: Context, frames: Values) -> Iterator[cst.CSTNode]:
     for step in _steps(frames):
-        yield from ctx.changes.of(step.node) if step.node else ()
+        yield from ctx.aliasing.changes.of(step.node) if step.node else ()
 
 
 def _steps(frames: Values) -> Iterator[Value]:

@@ -215,7 +215,7 @@ class RowReads:
             require(is_always, "its columns are not always read, and so may be missing")
         if not frame_facts.holds_numbers(ctx, self._found):
             self.conditions.append(f"the columns read from `{self._text}` are NumPy numbers")
-        forbid(next(ctx.changes.of(node), None), "may write through to the frame")
+        forbid(next(iter(ctx.aliasing.changes.of(node)), None), "may write through to the frame")
         code = f"{self._text}{selection}.to_numpy({dtype})"
         suffix = '.copy("K")' if self._is_by_label else ".copy()"
         return Cell(node, Source(f"{self._name}_rows", code), suffix=suffix)

@@ -10,13 +10,13 @@ from loaderlint import (
     Kind,
     Use,
     bindings,
-    carriers,
     models,
     reads_of,
     require,
     syntax,
 )
 
+from ..._copies import are_other_members, parts_to_copy
 from ..._reasons import forbid
 from .reloads import Reload
 
@@ -44,7 +44,10 @@ def of(ctx: Context, reload: Reload, load: Use) -> Sharing:
     is_torch = bool(model.reads and model.reads.gives_torch)
     is_frame = model.returns is Kind.FRAME
     if reload.noun in ("model", "tokenizer", "resampler"):
-        forbid(_other_than_asked(load.node), f"may change the {reload.noun}, which would be shared")
+        forbid(
+            _other_than_asked(ctx, load.node),
+            f"may change the {reload.noun}, which would be shared",
+        )
         return Sharing([], draws=reload.noun == "model" and is_torch)
 
     is_text = read is not None and read.content is Content.TEXT and read.name.startswith(".")
@@ -55,14 +58,16 @@ def of(ctx: Context, reload: Reload, load: Use) -> Sharing:
     )
     is_nested = is_parsed or is_pickled or bool(model.reads and model.reads.is_nested)
     has_objects = is_frame and is_nested
-    forbid(ctx.writes.write_to(load, is_nested=is_nested), "changes what would be cached")
+    forbid(
+        next(ctx.aliasing.writes(load, is_nested=is_nested), None), "changes what would be cached"
+    )
     if (
         is_text
         and not is_parsed
         and syntax.last_name(load.node).endswith(("read", "text", "bytes"))
     ):
         return Sharing([])
-    parts = ctx.exposure.parts_to_copy(load.node, is_nested=is_nested)
+    parts = parts_to_copy(ctx, load.node, is_nested=is_nested)
     if is_text and not is_parsed:
         # A line is a string, and a slice is a new list.
         return Sharing([each for each in parts if each is load.node])
@@ -88,28 +93,28 @@ def _is_read_again(ctx: Context, part: cst.CSTNode, *, is_nested: bool) -> bool:
     root = syntax.root_name(part)
     if type(part) is not cst.Subscript or root is None or syntax.walk(part.value, cst.Call):
         return False
-    exposures = ctx.exposure.exposures(part, is_nested=is_nested)
-    if all(type(syntax.parent(each)) in (cst.Return, cst.Yield) for each in exposures):
+    escapes = ctx.aliasing.escapes(part, is_nested=is_nested)
+    if all(type(syntax.parent(each)) in (cst.Return, cst.Yield) for each in escapes):
         return False
     later = (e for e in bindings.occurrences(root) if syntax.order(e) > syntax.order(root))
-    return not all(carriers.are_other_members(each, root) for each in later)
+    return not all(are_other_members(each, root) for each in later)
 
 
-def _other_than_asked(node: cst.CSTNode, aliases: int = 0) -> cst.CSTNode | None:
+def _other_than_asked(ctx: Context, node: cst.CSTNode, aliases: int = 0) -> cst.CSTNode | None:
     """A use of a model or tokenizer that does more than call it, or read from it."""
     above = syntax.parent(node)
     if getattr(above, "func", None) is node or type(above) is cst.Expr:
         return None
-    if type(above) is cst.Attribute and not carriers.is_changed_in_place(node):
+    if type(above) is cst.Attribute and not ctx.aliasing.is_write(node):
         call, name = syntax.parent(above), above.attr.value
         if type(call) is not cst.Call or call.func is not above:
             return None if name.endswith(("_id", "_token", "_size", "_length")) else node
         if name in _CHAINING and not syntax.conditions(call):
-            return _other_than_asked(call, aliases)
+            return _other_than_asked(ctx, call, aliases)
         return None if name.startswith(_ASKING) else node
     match syntax.targets_of(node):
         case [cst.Name() as target] if type(bindings.defining_scope(target)) is not cst.Module:
             later = (use for use in reads_of(target) if not syntax.contains(node, use))
-            found = (_other_than_asked(use, aliases + 1) for use in later)
+            found = (_other_than_asked(ctx, use, aliases + 1) for use in later)
             return next(filter(None, found), None) if aliases < _MOST_ALIASES else node
     return node

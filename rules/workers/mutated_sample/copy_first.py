@@ -4,7 +4,9 @@ import re
 
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, Route, View, Withheld, bindings, require, syntax
+from loaderlint import Context, Fix, Kind, Route, Withheld, bindings, require, syntax
+
+from .views import View, Views
 
 _TYPES = {Kind.ARRAY: "a NumPy array", Kind.TENSOR: "a tensor"}
 _TRANSPOSES = re.compile(r"T|t|transpose|permute|(?:swap|move|roll)ax[ie]s|asfortranarray|values")
@@ -39,7 +41,7 @@ def copy_first(ctx: Context, write: cst.CSTNode, view: View, route: Route) -> Fi
     parts = ctx.dataflow.inputs(origin, None)
     if kind is Kind.ARRAY and any(_TRANSPOSES.fullmatch(syntax.last_name(p)) for p, _ in parts):
         method = 'copy(order="K")'
-    is_proven = found.surely(kind) or ctx.views.kind_by_use(variable, always=True) is kind
+    is_proven = found.surely(kind) or Views(ctx).kind_by_use(variable, always=True) is kind
     patch = ctx.patch()
     patch.replace(origin, f"{syntax.text(origin)}.{method}")
     return patch.fix(

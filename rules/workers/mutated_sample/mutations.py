@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Frame, Kind, Use, View, bindings, naming, syntax
+from loaderlint import Context, Frame, Kind, Use, bindings, naming, syntax
+
+from .views import View, Views
 
 _ACCUMULATING = frozenset(
     {"add_", "sub_", "mul_", "div_", "pow_", "neg_", "log_", "log1p_", "exp_"}
@@ -40,7 +42,7 @@ class Mutations:
     def at(self, node: cst.CSTNode, frame: Frame) -> View | None:
         """The stored data that the statement or call changes further each time that it runs."""
         write = _write(node)
-        if write is None or (view := self._ctx.views.of(write.array, frame)) is None:
+        if write is None or (view := Views(self._ctx).of(write.array, frame)) is None:
             return None
         if _is_under_lock(node) or not self._ctx.values.can_run(node, frame):
             return None

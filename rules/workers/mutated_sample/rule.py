@@ -2,10 +2,11 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Fix, Route, Rule, Severity, View, attempt, syntax
+from loaderlint import Context, Finding, Fix, Route, Rule, Severity, attempt, syntax
 
 from .copy_first import copy_first
 from .mutations import Mutations
+from .views import View
 
 _WRITES: tuple[type[cst.CSTNode], ...] = (cst.AugAssign, cst.Assign, cst.Call)
 # `+=`, `] =`, `out=`, `_(` or `.fill(`. Looking back from two rare signs is the quick way round.

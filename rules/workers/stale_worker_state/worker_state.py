@@ -16,7 +16,6 @@ from loaderlint import (
     Value,
     bindings,
     counts_epochs,
-    is_written,
     models,
     syntax,
 )
@@ -163,9 +162,9 @@ class WorkerState:
         if dataset.kind is Kind.UNKNOWN:
             return (attribute, name) if syntax.is_target(attribute) else None
         if cls is None:
-            is_changed = name in _LIBRARY_SETTINGS and is_written(attribute)
+            is_changed = name in _LIBRARY_SETTINGS and self._ctx.aliasing.is_changed(attribute)
             return (attribute, name) if is_changed else None
-        written = [name] if is_written(attribute) else []
+        written = [name] if self._ctx.aliasing.is_changed(attribute) else []
         method = self._ctx.classes.method(cls, name)
         if method and use.method_call:
             routes = self._ctx.reach.from_method(cls, name)
@@ -174,7 +173,7 @@ class WorkerState:
                 for route in routes
                 if syntax.owner_class(route.function) in self._ctx.classes.lineage(cls)
                 for each in syntax.walk(route.function, cst.Attribute)
-                if is_written(each)
+                if self._ctx.aliasing.is_changed(each)
             ]
         elif method:
             return None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Kind, is_written, syntax
+from loaderlint import Context, Kind, syntax
 
 _PROCESS_COUNTS = ("devices", "gpus", "num_nodes", "num_processes")
 
@@ -29,7 +29,7 @@ class PreparedState:
         stores: dict[str, cst.Attribute] = {}
         for method in preparing:
             for each in syntax.walk(method, cst.Attribute):
-                if is_written(each) and (name := classes.self_attribute(each)):
+                if self._ctx.aliasing.is_changed(each) and (name := classes.self_attribute(each)):
                     stores.setdefault(name, each)
         family = [cls, *classes.subclasses(cls)] if stores else []
         for name, store in stores.items():
@@ -41,13 +41,16 @@ class PreparedState:
             ]
             later = [each for each in others if _function_name(each) != "__init__"]
             is_flag = self._ctx.values.assigned(store).surely(Kind.BOOL)
-            is_set_anyway = any(map(_sets_afresh, later)) or not all(
+            is_set_anyway = any(_sets_afresh(self._ctx, each) for each in later) or not all(
                 self._is_placeholder(each)
                 for each in others
                 if syntax.is_target(each) and each not in later
             )
             if later and not is_flag and not is_set_anyway:
-                yield UnsharedState(store, next((e for e in later if not is_written(e)), later[0]))
+                yield UnsharedState(
+                    store,
+                    next((e for e in later if not self._ctx.aliasing.is_changed(e)), later[0]),
+                )
 
     def several_processes(self, cls: cst.ClassDef) -> cst.Call | None:
         """A Lightning `Trainer(...)`, in a file that uses the class, that starts several."""
@@ -102,10 +105,10 @@ class PreparedState:
         return any(base.endswith(("LightningModule", "LightningDataModule")) for base in bases)
 
 
-def _sets_afresh(access: cst.Attribute) -> bool:
+def _sets_afresh(ctx: Context, access: cst.Attribute) -> bool:
     value = syntax.assigned_value(access)
     reads = syntax.walk(value, cst.Attribute) if value else ()
-    return is_written(access) and not any(syntax.same(each, access) for each in reads)
+    return ctx.aliasing.is_changed(access) and not any(syntax.same(each, access) for each in reads)
 
 
 def _function_name(node: cst.CSTNode) -> str:

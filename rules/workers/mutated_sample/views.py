@@ -7,26 +7,8 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint.analysis import bindings, syntax
-from loaderlint.analysis.dataflow.dataflow import Dataflow
-from loaderlint.analysis.dataflow.uses import Use
-from loaderlint.analysis.frequency.reach import Reach
-from loaderlint.analysis.inference.inference import Inference
-from loaderlint.analysis.inference.values import Frame, Kind, Values
-from loaderlint.analysis.pipeline.datasets import Datasets
+from loaderlint import Context, Frame, Kind, Use, Values, bindings, syntax
 
-_VIEW_METHODS = frozenset(
-    {"view", "reshape", "permute", "transpose", "squeeze", "unsqueeze", "swapaxes", "detach", "t"}
-)
-_CONVERSIONS = {
-    "torch.from_numpy": Kind.TENSOR,
-    "torch.as_tensor": Kind.TENSOR,
-    "numpy.asarray": Kind.ARRAY,
-}
-_VIEW_FUNCTIONS = frozenset(
-    f"numpy.{name}"
-    for name in ("reshape", "transpose", "squeeze", "expand_dims", "moveaxis", "flip", "fliplr")
-)
 _NEEDS = {
     **dict.fromkeys(("torch.from_numpy", ".astype"), Kind.ARRAY),
     **dict.fromkeys(("torch.rand_like", "torch.randn_like", "torch.zeros_like"), Kind.TENSOR),
@@ -40,6 +22,8 @@ _DEEPEST_VIEW = 12
 
 
 class View(NamedTuple):
+    """An expression that shares memory with a dataset's attribute."""
+
     stored: cst.Attribute
     """The `self.x` that it is part of."""
     kind: Kind
@@ -64,15 +48,12 @@ class View(NamedTuple):
 
 
 class Views:
-    def __init__(
-        self, values: Inference, datasets: Datasets, reach: Reach, dataflow: Dataflow
-    ) -> None:
-        self._values = values
-        self._classes = values.classes
-        self._calls = values.calls
-        self._datasets = datasets
-        self._reach = reach
-        self._dataflow = dataflow
+    """Follows an expression back through the operations that are surely views."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._values = ctx.values
+        self._classes = ctx.classes
 
     def of(self, node: cst.CSTNode, frame: Frame, depth: int = 0) -> View | None:
         if depth > _DEEPEST_VIEW:
@@ -83,21 +64,20 @@ class Views:
             return self._part(node, frame, depth + 1)
         if type(node) is cst.Call:
             return self._result(node, frame, depth + 1)
-        if type(node) is cst.Attribute and node.attr.value == "T":
-            return self.of(node.value, frame, depth + 1)
         if type(node) is cst.Attribute and self._classes.self_attribute(node):
             return self._stored(node, frame)
-        return None
+        whole = self._ctx.aliasing.viewed(node)
+        return self.of(whole, frame, depth + 1) if whole else None
 
     def _stored(self, node: cst.Attribute, frame: Frame) -> View | None:
         classes = self._classes
         cls = frame.receiver.instance_of if frame.receiver else None
-        if cls is None or not self._datasets.is_dataset(cls):
+        if cls is None or not self._ctx.datasets.is_dataset(cls):
             return None
         if classes.defines(cls, node.attr.value):
             return None
         per_sample = {
-            route.function for route in self._reach.from_dataset(cls) if not route.is_cached
+            route.function for route in self._ctx.reach.from_dataset(cls) if not route.is_cached
         }
         stores = classes.stores(cls, node.attr.value)
         if not stores or any(syntax.enclosing_function(each) in per_sample for each in stores):
@@ -138,7 +118,7 @@ class Views:
         is_whole = type(above) is cst.Param or syntax.assigned_value(target) is not None
         if type(above) is cst.Param and frame.call is None:
             return None
-        given = self._dataflow.assigned(target, frame)
+        given = self._ctx.dataflow.assigned(target, frame)
         if len(given) != 1 or given[0].frame is None:
             return None
         value, at = given[0].node, given[0].frame
@@ -156,7 +136,7 @@ class Views:
                 dropped_axes=view.dropped_axes + 1,
                 is_doubtful=is_doubtful,
             )
-        inner = syntax.root_name((view.origin and _viewed(value)) or value)
+        inner = syntax.root_name(self._ctx.aliasing.viewed(value) or value)
         if view.origin and not (inner and _is_only_a_step(inner, view.origin)):
             return view
         assert isinstance(value, cst.BaseExpression)
@@ -221,25 +201,21 @@ class Views:
         return self._values.of(view.stored, frame).seems(Kind.LIST, Kind.TUPLE, Kind.DICT)
 
     def _result(self, call: cst.Call, frame: Frame, depth: int) -> View | None:
-        name, on = syntax.last_name(call), syntax.receiver(call)
-        function = self._values.library_name(call)
-        if function in _CONVERSIONS or function in _VIEW_FUNCTIONS:
-            if not call.args or (function in _CONVERSIONS and len(call.args) > 1):
+        on, function = syntax.receiver(call), self._values.library_name(call)
+        if operand := self._ctx.aliasing.viewed(call):
+            view = self.of(operand, frame, depth)
+            # Given a list, all functions but `from_numpy` make a new array.
+            may_be_list = view and view.kind not in _ARRAYS and function not in _NEEDS
+            if view is None or (function and may_be_list):
                 return None
-            view = self.of(call.args[0].value, frame, depth)
-            # Given a list, all but `from_numpy` make a new array.
-            if view is None or (view.kind not in _ARRAYS and name != "from_numpy"):
-                return None
-            return view._replace(kind=_CONVERSIONS.get(function, Kind.ARRAY), has_axes=True)
-        if on and not function and (name in _VIEW_METHODS or name == "numpy"):
-            view = self.of(on, frame, depth)
-            kind = Kind.ARRAY if name == "numpy" else view.kind if view else Kind.UNKNOWN
-            return view and view._replace(kind=kind, has_axes=True)
+            model = self._values.model(call, frame)
+            is_converted = (function or model.operation == "convert") and model.returns in _ARRAYS
+            return view._replace(kind=model.returns if is_converted else view.kind, has_axes=True)
         if function or not (on is None or self._classes.is_self(on)):
             return None
         views = [
             self.of(each.value, callee, depth) if each.value else None
-            for callee in self._calls.callees(call, frame)
+            for callee in self._ctx.calls.callees(call, frame)
             for each in syntax.walk_own(callee.function, cst.Return)
         ]
         return views[0] if views and all(views) else None
@@ -268,7 +244,7 @@ class Views:
                 return True
             if _has_its_axes_measured(index):
                 return False
-            for node, at in self._dataflow.definitions(index, frame)[:1]:
+            for node, at in self._ctx.dataflow.definitions(index, frame)[:1]:
                 if syntax.last_name(node) == "divmod" or syntax.last_name(node) == "range":
                     return True
                 return self._is_basic(node, at or frame, depth + 1)
@@ -296,12 +272,6 @@ def _reads_from_disk(call: cst.Call | None) -> bool:
         return False
     texts = (each.value for each in syntax.walk(call, cst.SimpleString))
     return any(".npz" in text for text in texts) and syntax.last_name(call) == "load"
-
-
-def _viewed(node: cst.CSTNode) -> cst.CSTNode:
-    """`x` in `np.asarray(x)`."""
-    is_function = type(node) is cst.Call and syntax.last_name(node) not in _VIEW_METHODS
-    return node.args[0].value if type(node) is cst.Call and is_function and node.args else node
 
 
 def _is_only_a_step(name: cst.Name, origin: cst.CSTNode) -> bool:
