@@ -1,1 +1,1 @@
-"""What is read from disk?"""
+"""Files on disk: which calls read them, and which files a path names."""

@@ -25,6 +25,8 @@ UNKNOWN_PART = "\0"
 
 
 class DataFile(NamedTuple):
+    """A file that a path expression may name."""
+
     spelled: str
     """With `UNKNOWN_PART` for whatever the source does not show."""
     path: str = ""
@@ -33,9 +35,11 @@ class DataFile(NamedTuple):
 
     @property
     def suffix(self) -> str:
+        """The extension with its dot, if the source shows it."""
         return os.path.splitext(self.spelled.rpartition(UNKNOWN_PART)[2].rjust(9, "_"))[1]
 
     def starts_with(self, magic: bytes) -> bool:
+        """Whether the file exists and begins with these bytes."""
         try:
             with open(self.path, "rb") as file:
                 return file.read(len(magic)) == magic
@@ -44,6 +48,8 @@ class DataFile(NamedTuple):
 
 
 class DataFiles:
+    """Evaluates path expressions, and looks for the files on disk."""
+
     def __init__(self, values: Inference) -> None:
         self._values = values
         self._project = values.project

@@ -1,4 +1,4 @@
-"""What the names around a load say about the data. Sizes are rarely in the source; names are."""
+"""Guesses at what data is from the words in its names, as the source rarely shows sizes."""
 
 import re
 from collections.abc import Iterable
@@ -51,10 +51,12 @@ def words(*nodes: cst.CSTNode | None) -> set[str]:
 
 
 def words_in(*texts: str) -> set[str]:
+    """The lower-case words in these identifiers or texts."""
     return {word.lower() for text in texts for word in _WORD.findall(text)}
 
 
 def mention(found: Iterable[str], subject: re.Pattern[str]) -> bool:
+    """Whether any of the words belongs to a subject, such as `SIDE_DATA`."""
     return any(map(subject.fullmatch, found))
 
 

@@ -1,1 +1,1 @@
-"""What is this value? Its kind, dtype, rank and size."""
+"""Value inference: the kind, dtype, rank and size of an expression."""

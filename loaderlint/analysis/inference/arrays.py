@@ -28,6 +28,8 @@ _UNBATCHED = re.compile(r"batch_size\s*=\s*None|(?<!batch_)sampler\s*=\s*[\w.]*B
 
 
 class Arrays:
+    """The questions about arrays and tensors, answered from their values and their uses."""
+
     def __init__(
         self,
         values: Evaluator,
@@ -75,6 +77,7 @@ class Arrays:
         return any(shaped(syntax.parent(use) or use) is use for use in self._uses.of(node))
 
     def layout_of(self, value: Value) -> Layout:
+        """The layout of one value."""
         return self._layouts.of_value(value)
 
     def measured(self, node: cst.CSTNode) -> tuple[cst.BaseExpression, int] | None:

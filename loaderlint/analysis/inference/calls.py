@@ -1,4 +1,4 @@
-"""Who calls what, and with which arguments."""
+"""The call graph: which functions a call enters, and who calls a function with what."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import libcst as cst
 
 from loaderlint import models
 from loaderlint.analysis import bindings, syntax
-from loaderlint.analysis.inference.classes import MOST_HEIRS, Classes
+from loaderlint.analysis.inference.classes import MOST_SUBCLASSES, Classes
 from loaderlint.analysis.inference.evaluator import Evaluator
 from loaderlint.analysis.inference.frames import Frames
 from loaderlint.analysis.inference.values import NOTHING, UNKNOWN, Frame, Kind, Value, Values, just
@@ -31,12 +31,16 @@ _COMPOSITIONS = re.compile(r"Compose\w*|Sequential|OneOf|Random(?:Apply|Choice|O
 
 
 class CallSite(NamedTuple):
+    """One call of a function."""
+
     call: cst.Call
     receiver: Value | None
     """The object that fills the first parameter, for a method or constructor."""
 
 
 class Calls:
+    """Resolves calls to project functions, and parameters to their arguments."""
+
     def __init__(
         self, values: Evaluator, project: Project, frames: Frames, classes: Classes
     ) -> None:
@@ -116,6 +120,7 @@ class Calls:
         return Values.union(found) or None
 
     def parameter(self, param: cst.Param, frame: Frame | None) -> Values:
+        """What a parameter may be: in a frame, or else over all calls."""
         function = syntax.enclosing_function(param)
         if function is None:
             return UNKNOWN
@@ -210,12 +215,14 @@ class Calls:
         names = [name]
         if cls and name == "__init__":
             classes = self._classes
-            heirs = classes.subclasses(cls)
-            if len(heirs) >= MOST_HEIRS:
+            subclasses = classes.subclasses(cls)
+            if len(subclasses) >= MOST_SUBCLASSES:
                 return
-            names = [c.name.value for c in (cls, *heirs) if classes.method(c, name) is function]
-            for heir in heirs:
-                if (own := classes.method(heir, name)) and own is not function:
+            names = [
+                c.name.value for c in (cls, *subclasses) if classes.method(c, name) is function
+            ]
+            for subclass in subclasses:
+                if (own := classes.method(subclass, name)) and own is not function:
                     yield _calls_of(syntax.attributes_named(own, name))
         elif name.startswith("__") and name.endswith("__"):
             return

@@ -20,13 +20,15 @@ from loaderlint.project.project import Project, Vocabulary
 from loaderlint.source.masking import words_of
 from loaderlint.source.tree import Tree, once_per_node, place_of
 
-MOST_HEIRS = 16
+MOST_SUBCLASSES = 16
 _ASSIGNED = re.compile(r"[\w., ()]*?[-+*/|]?=(?!=)|\s*:")
 _PIPELINE = (Kind.LOADER, Kind.DATASET, Kind.SAMPLER)
 _PROPERTIES = {"property", "cached_property", "lazy_property"}
 
 
 class Classes:
+    """Resolves the bases, methods and attributes of the project's classes."""
+
     def __init__(
         self,
         values: Evaluator,
@@ -69,6 +71,7 @@ class Classes:
     def method(
         self, cls: cst.ClassDef, name: str, *, inherited_only: bool = False
     ) -> cst.FunctionDef | None:
+        """The method of this name that an instance would use."""
         for each in self.lineage(cls)[inherited_only:]:
             for target in reversed(bindings.bindings_in(each, name)):
                 function = syntax.parent(target)
@@ -118,6 +121,7 @@ class Classes:
         return ""
 
     def is_self(self, node: cst.CSTNode) -> bool:
+        """Whether it is the first parameter of a method."""
         if type(node) is not cst.Name:
             return False
         method = bindings.defining_scope(node)
@@ -128,11 +132,11 @@ class Classes:
         if cls not in self._subclasses:
             family = self._subclasses[cls] = []
             pending = [cls]
-            while pending and len(family) < MOST_HEIRS:
+            while pending and len(family) < MOST_SUBCLASSES:
                 found = (c for c in self._direct_subclasses(pending.pop(0)) if c not in family)
-                for heir in islice(found, MOST_HEIRS - len(family)):
-                    family.append(heir)
-                    pending.append(heir)
+                for subclass in islice(found, MOST_SUBCLASSES - len(family)):
+                    family.append(subclass)
+                    pending.append(subclass)
         return self._subclasses[cls]
 
     def attribute(self, value: Value, name: str) -> Values:
@@ -144,9 +148,9 @@ class Classes:
             return found
         escapes = self._values.escapes
         # Without a call that made it, an instance may be one of any subclass.
-        may_be_heir = value.kind is not Kind.CLASS and value.call is None
+        may_be_subclass = value.kind is not Kind.CLASS and value.call is None
         if escapes.is_set_elsewhere(cls, name) or (
-            may_be_heir and escapes.is_overridden(cls, name)
+            may_be_subclass and escapes.is_overridden(cls, name)
         ):
             return Values.union([found, UNKNOWN])
         return found
@@ -255,7 +259,7 @@ class Classes:
                     elif value.kind is Kind.CLASS and type(value.owner) is cst.ClassDef:
                         classes += self.lineage(value.owner)
                         names += self.library_bases(value.owner)
-            # Keeping a shared base's last place puts it after all its heirs, as Python does.
+            # Keeping a shared base's last place puts it after all its subclasses, as Python does.
             inherited = reversed(dict.fromkeys(c for c in reversed(classes) if c is not cls))
             self._ancestry[cls] = ([cls, *inherited], list(dict.fromkeys(names)))
         return self._ancestry[cls]

@@ -26,6 +26,8 @@ _LITERALS: dict[type, Values] = {
 
 
 class Containers:
+    """Infers the items and lengths of containers."""
+
     def __init__(self, values: Evaluator, classes: Classes, calls: Calls) -> None:
         self._values = values
         self._classes = classes
@@ -43,6 +45,7 @@ class Containers:
         )
 
     def subscript(self, node: cst.Subscript, frame: Frame | None) -> Values:
+        """What indexing or slicing gives."""
         values = self._values
         index = syntax.single_index(node)
         indexer = node.value

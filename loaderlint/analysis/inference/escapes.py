@@ -19,7 +19,7 @@ import libcst as cst
 
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.inference.calls import Calls
-from loaderlint.analysis.inference.classes import MOST_HEIRS, Classes
+from loaderlint.analysis.inference.classes import MOST_SUBCLASSES, Classes
 from loaderlint.analysis.inference.evaluator import Evaluator
 from loaderlint.analysis.inference.values import Kind, Values
 from loaderlint.analysis.syntax import Function, module_of
@@ -68,7 +68,10 @@ class _Writes(NamedTuple):
 
 
 class Escapes:
-    """Without `fresh` nothing escapes: a search itself takes what is in sight for all."""
+    """Finds out whether a function or attribute is reached by code that inference misses.
+
+    Without `fresh` nothing escapes. The searches themselves run so, or they would be circular.
+    """
 
     def __init__(
         self,
@@ -94,7 +97,7 @@ class Escapes:
 
     def is_overridden(self, cls: cst.ClassDef, name: str) -> bool:
         """Whether a subclass defines or assigns the attribute too."""
-        return self._ask(("heirs", cls, name), lambda own: own._is_overridden(cls, name))
+        return self._ask(("subclasses", cls, name), lambda own: own._is_overridden(cls, name))
 
     def is_global_set_elsewhere(self, module: Module, name: str) -> bool:
         """Whether another file may assign `module.name`."""
@@ -201,9 +204,11 @@ class Escapes:
 
     def _is_overridden(self, cls: cst.ClassDef, name: str) -> bool:
         classes = self._classes
-        heirs, own = classes.subclasses(cls), classes.lineage(cls)
-        others = {each for heir in heirs for each in classes.lineage(heir) if each not in own}
-        return len(heirs) >= MOST_HEIRS or any(
+        subclasses, own = classes.subclasses(cls), classes.lineage(cls)
+        others = {
+            each for subclass in subclasses for each in classes.lineage(subclass) if each not in own
+        }
+        return len(subclasses) >= MOST_SUBCLASSES or any(
             bindings.bindings_in(each, name)
             or any(syntax.enclosing_class(store) is each for store in classes.stores(each, name))
             for each in others

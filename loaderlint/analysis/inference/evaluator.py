@@ -16,12 +16,16 @@ from loaderlint.analysis.syntax import Function
 
 
 class EscapeQuestions(Protocol):
+    """What the parts of inference ask of `Escapes`."""
+
     def has_unseen_callers(self, function: Function) -> bool: ...
     def is_set_elsewhere(self, cls: cst.ClassDef, name: str) -> bool: ...
     def is_overridden(self, cls: cst.ClassDef, name: str) -> bool: ...
 
 
 class Evaluator(Protocol):
+    """What the parts of inference ask of `Inference`."""
+
     stays_in_frames: bool
 
     @property

@@ -11,7 +11,7 @@ _DEEPEST_FRAME = 5
 
 
 class Frames:
-    """Equal frames are one object, so that they can key the answers."""
+    """Interns frames: equal ones are one object, so that they can key the answers."""
 
     def __init__(self) -> None:
         self._frames: dict[tuple[object, ...], Frame] = {}
@@ -23,6 +23,7 @@ class Frames:
         caller: Frame | None = None,
         receiver: Value | None = None,
     ) -> Frame:
+        """The frame for a call. Past the greatest depth, its callers are forgotten."""
         if call is None or (caller and caller.depth >= _DEEPEST_FRAME):
             caller = None
         depth = max(caller.depth if caller else 0, _depth(receiver))

@@ -1,4 +1,4 @@
-"""What is this value? Follows names, attributes, calls and containers, on demand."""
+"""Infers what an expression may be, through names, attributes, calls and containers."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ _DISPLAYS = {
 
 
 class Inference:
-    """The `Evaluator`. It remembers its answers, and hands each kind of expression to a part."""
+    """Evaluates expressions on demand, within bounds, and remembers the answers."""
 
     def __init__(
         self, project: Project, vocabulary: Vocabulary, *, finds_escapes: bool = True
@@ -190,6 +190,7 @@ class Inference:
         return self._answers.get(key) or self._answer(key, self._assigned, (target, frame))
 
     def attribute(self, value: Value, name: str, node: cst.CSTNode | None = None) -> Values:
+        """What `value.name` may be. `node` is that expression, where there is one."""
         if value.kind is Kind.LIBRARY:
             return from_library(f"{value.name}.{name}")
         if value.kind is Kind.MODULE:

@@ -15,13 +15,14 @@ PYTHON_DTYPES = {Kind.BOOL: "bool", Kind.INT: "int64", Kind.FLOAT: "float64"}
 
 
 class Interval(NamedTuple):
-    """A float may be NaN unless both ends are finite."""
+    """A closed range of numbers. A float in it may be NaN unless both ends are finite."""
 
     low: float = -math.inf
     high: float = math.inf
 
     @classmethod
     def of_dtype(cls, dtype: str) -> Interval:
+        """The values that a dtype can hold."""
         if dtype == "bool":
             return cls(0, 1)
         if "int" not in dtype:
@@ -31,6 +32,7 @@ class Interval(NamedTuple):
 
     @classmethod
     def spanning(cls, ends: Iterable[float]) -> Interval:
+        """The smallest interval that holds all these."""
         listed = list(ends)
         if any(each != each for each in listed):
             return cls()
@@ -95,11 +97,14 @@ EXACT_AS_FLOAT = Interval(-(2**53), 2**53)
 
 
 class Number(NamedTuple):
+    """A Python number: the dtype that holds it, and its bounds."""
+
     dtype: str
     """`bool`, `int64` or `float64` for Python's three types. Empty if it may be several."""
     bounds: Interval = Interval()
 
     def combined(self, sign: str, other: Number) -> Number | None:
+        """The result of `self <sign> other`."""
         dtypes = {self.dtype, other.dtype}
         are_integers = dtypes <= {"bool", "int64"}
         bounds = self.bounds.combined(sign, other.bounds, are_integers=are_integers)

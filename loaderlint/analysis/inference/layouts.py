@@ -23,7 +23,10 @@ _DEEPEST = 10
 
 
 class Layout(NamedTuple):
-    """A Python number has rank 0 and the dtype that holds it; a list has those of its array."""
+    """The kind, dtype, rank and shape of an array, as far as they are known.
+
+    A Python number has rank 0 and the dtype that holds it; a list has those of its array.
+    """
 
     kind: Kind = Kind.UNKNOWN
     dtype: str = ""
@@ -57,6 +60,8 @@ def dimensions(call: cst.Call, model: Model) -> list[cst.BaseExpression]:
 
 
 class Layouts:
+    """Derives layouts by the `shape` and `dtype` of each call's model."""
+
     def __init__(self, values: Evaluator, containers: Containers) -> None:
         self._values = values
         self._containers = containers
@@ -66,6 +71,7 @@ class Layouts:
         """Whether the layout being worked out has used one that is not proven."""
 
     def of(self, node: cst.CSTNode, frame: Frame | None, depth: int = 0) -> Layout:
+        """The layout that all of an expression's known values agree on."""
         return self._merged(self._values.of(node, frame), depth)
 
     def has_dimensions(self, array: Value, depth: int = 0) -> bool:
@@ -108,6 +114,7 @@ class Layouts:
         )
 
     def of_value(self, value: Value, depth: int = 0) -> Layout:
+        """The layout of one value."""
         key = (value, depth, self._values.stays_in_frames)
         if (layout := self._known.get(key)) is None:
             outer, self._is_doubtful = self._is_doubtful, False

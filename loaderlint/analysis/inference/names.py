@@ -26,6 +26,8 @@ from loaderlint.source.module import Module
 
 
 class Names:
+    """Resolves a name to a project definition, or to a library's dotted name."""
+
     def __init__(self, values: Evaluator, project: Project) -> None:
         self._values = values
         self._project = project
@@ -36,6 +38,7 @@ class Names:
         self._library_names: dict[tuple[Module, str], str] = {}
 
     def library_name(self, node: cst.CSTNode, depth: int = 0) -> str:
+        """`numpy.load` for `np.load`; empty for what is not a library's."""
         spelled = syntax.dotted(node)
         if not spelled or (root := syntax.root_name(node)) is None or depth > 3:
             return ""
@@ -126,6 +129,7 @@ class Names:
         return just(Value(Kind.MODULE, name=submodule)) if submodule else NOTHING
 
     def imported(self, module: Module, name: str) -> Values:
+        """What a module's imports bind to a name."""
         if name in module.imports:
             return Values.union([self._target(module, each) for each in module.imports[name]])
         for star in reversed(module.imports.get("*", ())):

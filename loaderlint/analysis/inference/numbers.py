@@ -31,6 +31,8 @@ _DEEPEST = 40
 
 
 class Numbers:
+    """Infers the type and bounds of Python numbers."""
+
     def __init__(self, values: Evaluator, layouts: Layouts, sizes: Sizes) -> None:
         self._values = values
         self._layouts = layouts

@@ -31,6 +31,7 @@ _BOOL = just(Value(Kind.BOOL))
 
 
 def evaluate(node: cst.CSTNode, frame: Frame | None, values: Evaluator) -> Values:
+    """The values of a literal or an operation, with constants folded."""
     match node:
         case cst.Integer() | cst.Float() | cst.SimpleString() | cst.ConcatenatedString():
             return _literal(node)
@@ -84,6 +85,7 @@ def may_be_constant(node: cst.CSTNode, values: Evaluator) -> bool:
 def arithmetic(
     node: cst.BinaryOperation | cst.AugAssign, left: Values, right: Values, frame: Frame | None
 ) -> Values:
+    """The result of a binary operator, or of an augmented assignment, on these values."""
     name = type(node.operator).__name__.removesuffix("Assign")
     if type(node) is cst.BinaryOperation and name in _FOLDED:
         a, b = left.constant, right.constant

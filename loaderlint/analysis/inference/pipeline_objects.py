@@ -29,6 +29,8 @@ _STOCK = "torch.utils.data.DataLoader"
 
 
 class PipelineObjects:
+    """Finds the arguments of loaders, and the datasets within wrappers."""
+
     def __init__(
         self, values: Evaluator, classes: Classes, calls: Calls, containers: Containers
     ) -> None:
@@ -70,6 +72,7 @@ class PipelineObjects:
         return found if parameter == "dataset" else self._containers.elements(found)
 
     def unwrapped(self, datasets: Values, depth: int = 0) -> Values:
+        """The datasets that these draw from, through any wrappers."""
         return Values.union(
             self.unwrapped(inner, depth + 1)
             if depth < 5 and (inner := self.wrapped(each))

@@ -28,6 +28,8 @@ _DATA = (Kind.TENSOR, Kind.ARRAY, Kind.FRAME, Kind.SERIES, Kind.IMAGE)
 
 
 class Results:
+    """Infers the results of calls: a library's from its model, the project's from its code."""
+
     def __init__(
         self,
         values: Evaluator,
@@ -43,6 +45,7 @@ class Results:
         self._containers = containers
 
     def of(self, call: cst.Call, frame: Frame | None) -> Values:
+        """What the call may return."""
         callees = self._values.of(call.func, frame)
         factories = self._vocabulary.loader_factories
         if factories and syntax.last_name(call) in (f.rpartition(".")[2] for f in factories):

@@ -23,7 +23,10 @@ _DEEPEST = 8
 
 
 class Sizes:
-    """`at` is the statement before which a size is wanted, if not where its node stands."""
+    """Gives each size a key, so that two can be proven equal without knowing them.
+
+    `at` is the statement before which a size is wanted, if not where its node stands.
+    """
 
     def __init__(self, values: Evaluator, uses: Uses, layouts: Layouts) -> None:
         self._values = values
@@ -184,7 +187,10 @@ def _sure_origin(node: cst.CSTNode) -> cst.BaseExpression | None:
 
 
 def measured(node: cst.CSTNode) -> tuple[cst.BaseExpression, int] | None:
-    """`(a, 1)` for `a.shape[1]`, `a.size(1)` and the `w` of `h, w = a.shape`; also `len(a)`."""
+    """The array and axis whose length an expression is.
+
+    `(a, 1)` for `a.shape[1]`, `a.size(1)` and the `w` of `h, w = a.shape`; `(a, 0)` for `len(a)`.
+    """
     match node:
         case cst.Call(func=cst.Name("len"), args=[cst.Arg(value=whole)]):
             return whole, 0
@@ -207,7 +213,7 @@ def measured(node: cst.CSTNode) -> tuple[cst.BaseExpression, int] | None:
 
 
 def shaped(shape: cst.CSTNode) -> cst.BaseExpression | None:
-    """`a` in `a.shape`, `a.size()` and `np.shape(a)`."""
+    """The array whose shape an expression is: `a` in `a.shape`, `a.size()` and `np.shape(a)`."""
     match shape:
         case cst.Attribute(whole, cst.Name("shape")):
             return whole

@@ -15,6 +15,8 @@ _RESHAPING = models.member_names(lambda each: each.changes == "shape", Kind.ARRA
 
 
 class Uses:
+    """Finds the other mentions of a variable or attribute, as evidence of its type."""
+
     def __init__(self, classes: Classes) -> None:
         self._classes = classes
 

@@ -1,4 +1,4 @@
-"""The answers to "what is this value?"."""
+"""The values that inference gives for an expression."""
 
 from __future__ import annotations
 
@@ -48,15 +48,18 @@ class Value(NamedTuple):
 
     @property
     def instance_of(self) -> cst.ClassDef | None:
+        """The project class of which it is an instance."""
         is_instance = self.kind is not Kind.CLASS and type(self.owner) is cst.ClassDef
         return self.owner if is_instance and isinstance(self.owner, cst.ClassDef) else None
 
     @property
     def call(self) -> cst.Call | None:
+        """The call that made it."""
         return self.node if type(self.node) is cst.Call else None
 
     @property
     def short_name(self) -> str:
+        """`load` for `numpy.load`."""
         return self.name.rpartition(".")[2]
 
     @property
@@ -90,6 +93,7 @@ class Values(tuple[Value, ...]):
 
     @classmethod
     def union(cls, groups: Iterable[Iterable[Value]]) -> Values:
+        """All of these values, each once. Past a limit, the rest are unknown."""
         if type(groups) is list and len(groups) == 1 and type(groups[0]) is Values:
             if len(groups[0]) < 2:
                 return groups[0]
@@ -103,6 +107,7 @@ class Values(tuple[Value, ...]):
         return cls(merged)
 
     def of(self, *kinds: Kind) -> Values:
+        """Those that are of these kinds."""
         if len(self) == 1:
             return self if self[0].kind in kinds else NOTHING
         return Values([value for value in self if value.kind in kinds])
@@ -115,6 +120,7 @@ class Values(tuple[Value, ...]):
         return Values([value for value in self if value.kind not in _PLACEHOLDERS])
 
     def may_be(self, *kinds: Kind) -> bool:
+        """Whether any is of one of these kinds."""
         if len(self) == 1:
             return self[0].kind in kinds
         return True in [value.kind in kinds for value in self]
@@ -124,6 +130,7 @@ class Values(tuple[Value, ...]):
         return self.known.surely(*kinds)
 
     def surely(self, *kinds: Kind) -> bool:
+        """Whether all are of these kinds, and so none is unknown."""
         if len(self) == 1:
             return self[0].kind in kinds
         return bool(self) and False not in [value.kind in kinds for value in self]
