@@ -125,7 +125,7 @@ class Writes(NamedTuple):
     paths: tuple[int, ...] = (0,)
     """The positions of the paths. Without any, the path is the method's object."""
     endings: tuple[str, ...] = ("",)
-    """What it may add to a path. `/` stands for everything in a folder."""
+    """What it may add to a path. `*` stands for any name."""
 
 
 class Model(NamedTuple):

@@ -103,7 +103,7 @@ GLOB = Library(
 SHUTIL = Library(
     "shutil",
     {
-        "rmtree": Model(writes=Writes(endings=("/",))),
+        "rmtree": Model(writes=Writes(endings=("/*",))),
         "move": Model(writes=Writes((0, 1))),
         "copy copy2 copyfile": Model(writes=Writes((1,))),
     },

@@ -5,99 +5,34 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import syntax
 from loaderlint.analysis.calls.chains import CallChains
 from loaderlint.analysis.files import naming
 from loaderlint.analysis.files.data_files import UNKNOWN_PART, DataFiles
-from loaderlint.analysis.inference import library
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Frame, Kind
+from loaderlint.models.schema import Model, Writes
 from loaderlint.source.module import Module
 
-_IMAGES = ("PIL.", "cv2.", "imageio.", "skimage.", "tifffile.", "matplotlib.", "torchvision.io.")
-_ARRAYS = ("numpy.load", "numpy.fromfile", "numpy.memmap")
-_SOUNDS = ("torchaudio.", "librosa.", "soundfile.", "scipy.io.wavfile.")
-_TEXTS = (
-    "pandas.",
-    "numpy.loadtxt",
-    "numpy.genfromtxt",
-    "json.",
-    "yaml.",
-    ".read",
-    "open",
-    "csv.",
-    "toml",
-    "xml.",
-    "lxml.",
-    "pycocotools.",
-)
-_ANY = ("",)
-
-
-class _Writer(NamedTuple):
-    positions: tuple[int, ...]
-    """The arguments that are paths. The object itself, for a method without any."""
-    readers: tuple[str, ...] = _ANY
-    """How the names of the functions start that can read what it writes."""
-
-
-_FUNCTIONS = {
-    **dict.fromkeys(
-        ("numpy.save", "numpy.savez", "numpy.savez_compressed"), _Writer((0,), _ARRAYS)
-    ),
-    **dict.fromkeys(("os.remove", "os.unlink", "os.truncate", "shutil.rmtree"), _Writer((0,))),
-    **dict.fromkeys(("os.rename", "os.replace", "shutil.move"), _Writer((0, 1))),
-    **dict.fromkeys(("shutil.copy", "shutil.copy2", "shutil.copyfile"), _Writer((1,))),
-    **dict.fromkeys(("torchaudio.save", "soundfile.write"), _Writer((0,), _SOUNDS)),
-    "numpy.savetxt": _Writer((0,), _TEXTS),
-    "torch.save": _Writer((1,), ("torch.load",)),
-    "joblib.dump": _Writer((1,), ("joblib.",)),
-    "scipy.io.savemat": _Writer((0,), ("scipy.io.",)),
-    "scipy.io.wavfile.write": _Writer((0,), _SOUNDS),
-    "nibabel.save": _Writer((1,), ("nibabel.",)),
-    "safetensors.torch.save_file": _Writer((1,), ("safetensors.",)),
-    "torchvision.utils.save_image": _Writer((1,), _IMAGES),
-}
-_METHODS = {
-    **dict.fromkeys(("imwrite", "imsave", "save"), _Writer((0,), _IMAGES)),
-    **dict.fromkeys(("unlink", "write_text", "write_bytes"), _Writer(())),
-    **{
-        f"to_{kind}": _Writer((0,), (*_TEXTS, "pickle."))
-        for kind in ("csv", "json", "parquet", "feather", "pickle", "hdf", "excel")
-    },
-    "tofile": _Writer((0,), _ARRAYS),
-    "save_pretrained": _Writer((0,), ("transformers.",)),
-}
-# The position and keyword of the mode, and the mode if none is given.
-_OPENERS = {
-    **dict.fromkeys(("open", "io.open", "gzip.open", "codecs.open"), (1, "mode", "r")),
-    **dict.fromkeys(("h5py.File", "zipfile.ZipFile"), (1, "mode", "r")),
-    "numpy.load": (1, "mmap_mode", "r"),
-    "numpy.memmap": (2, "mode", "r+"),
-    "numpy.lib.format.open_memmap": (1, "mode", "r+"),
-}
-_OPENED_BY = {"h5py.File": ("h5py",), "zipfile.ZipFile": ("zipfile", "numpy.load")}
 _TEMPORARY = ("TemporaryDirectory", "NamedTemporaryFile")
 _COMMANDS = (
     "os.system",
     *(f"subprocess.{name}" for name in ("run", "call", "check_call", "Popen")),
 )
+_METHODS = models.member_names(lambda each: each.writes or "mode" in each.parameters)
 _WORDS = sorted(
-    {
-        name.rpartition(".")[2]
-        for name in (*_FUNCTIONS, *_METHODS, *_OPENERS, *_TEMPORARY, *_COMMANDS)
-    }
-    | {"chdir", "rename"}
+    models.words(lambda each: each.writes or "mode" in each.parameters)
+    | {name.rpartition(".")[2] for name in (*_TEMPORARY, *_COMMANDS, "os.chdir")}
 )
 _OUTPUTS = re.compile(
     r"(?:log|ckpt|checkpoint|model|net|weight|result|metric|pred\w*|plot|fig\w*|best|snapshot"
     r"|submission|report|config|exp|experiment|vis\w*|state|stat|score|loss|history)(?:e?s)?"
 )
-_EXISTS = library.names("exists isfile is_file isdir is_dir")
+_EXISTS = ("exists", "isfile", "is_file", "isdir", "is_dir")
 
 
 class FileWrites:
@@ -108,7 +43,7 @@ class FileWrites:
         self._files = files
 
     def after(
-        self, start: cst.CSTNode, reader: str, path: cst.CSTNode, frame: Frame | None
+        self, start: cst.CSTNode, reader: Model, path: cst.CSTNode, frame: Frame | None
     ) -> cst.Call | None:
         """A call that may change what `reader` finds at the path, once `start` has run."""
         read = self._spellings(path, frame)
@@ -125,7 +60,7 @@ class FileWrites:
                         return call
         return None
 
-    def _may_change(self, call: cst.Call, reader: str, read: list[str]) -> bool:
+    def _may_change(self, call: cst.Call, reader: Model, read: list[str]) -> bool:
         name = self._values.library_name(call)
         if name == "os.chdir":
             return not all(map(os.path.isabs, read))
@@ -135,39 +70,46 @@ class FileWrites:
             names = (os.path.basename(each) for each in read if UNKNOWN_PART not in each)
             return any(each in syntax.text(call) for each in names)
         writer = self._writer(call, name)
-        if writer is None:
+        if writer.writes is None:
             return False
-        paths = [syntax.argument(call, "", position) for position in writer.positions]
+        fits = not writer.formats or {*writer.formats.split()} & {*reader.formats.split()}
+        paths = [syntax.argument(call, "", position) for position in writer.writes.paths]
         for path in paths or [syntax.receiver(call)]:
             # A path that is given by keyword is not told from the other arguments.
-            written = self._spellings(path, None) if path else [UNKNOWN_PART]
-            if name == "shutil.rmtree":
-                written = [f"{each}/{UNKNOWN_PART}" for each in written]
-            elif name.startswith("numpy.save"):
-                written += [f"{each}{suffix}" for each in written for suffix in (".npy", ".npz")]
+            named = self._spellings(path, None) if path else [UNKNOWN_PART]
+            written = [
+                e + end.replace("*", UNKNOWN_PART) for e in named for end in writer.writes.endings
+            ]
             pairs = [(one, other) for one in read for other in written if _overlap(one, other)]
             if any(_is_spelled_alike(*pair) for pair in pairs):
                 return True
-            if pairs and reader.startswith(writer.readers) and not _is_output(call, path, read):
+            if pairs and fits and not _is_output(call, path, read):
                 return True
         return False
 
-    def _writer(self, call: cst.Call, name: str) -> _Writer | None:
+    def _writer(self, call: cst.Call, name: str) -> Model:
+        """The call's model. One that opens a file for writing gets `writes` too."""
         values, short, on = self._values, syntax.last_name(call), syntax.receiver(call)
-        if name in _OPENERS or (on and not name and short == "open"):
-            position, keyword, default = _OPENERS.get(name, (0, "mode", "r"))
-            mode = syntax.argument(call, keyword, position)
-            modes = [each.literal for each in values.of(mode)] if mode else [default]
-            if not any(isinstance(each, str) and {*each} & {*"wax+"} for each in modes):
-                return None
-            readers = _ARRAYS if name.startswith("numpy") else _OPENED_BY.get(name, _ANY)
-            is_text = readers is _ANY and not any("b" in str(each) for each in modes)
-            return _Writer((0,) if name else (), _TEXTS if is_text else readers)
-        if short == "rename" and on and not name:
-            return _Writer(()) if values.of(on).may_be(Kind.PATH) else None
-        if name in _FUNCTIONS or short not in _METHODS:
-            return _FUNCTIONS.get(name)
-        return None if self._calls.callees(call) else _METHODS[short]
+        model = models.function(name)
+        if (
+            short in _METHODS
+            and model is models.UNMODELLED
+            and on
+            and not self._calls.callees(call)
+        ):
+            is_path = not name and (short == "open" or values.of(on).may_be(Kind.PATH))
+            model = models.member(Kind.PATH, short) if is_path else models.any_member(short)
+        keyword = "mmap_mode" if "mmap_mode" in model.parameters else "mode"
+        if keyword not in model.parameters:
+            return model
+        mode = syntax.argument(call, keyword, model.position(keyword))
+        modes = [each.literal for each in values.of(mode)] if mode else [model.default(keyword)]
+        if not any(isinstance(each, str) and {*each} & {*"wax+"} for each in modes):
+            return model
+        # Bytes may be in any format.
+        is_binary = any("b" in str(each) for each in modes)
+        writes = Writes((0,) if name else ())
+        return model._replace(writes=writes, formats="" if is_binary else model.formats)
 
     def _spellings(self, path: cst.CSTNode, frame: Frame | None) -> list[str]:
         return [each.spelled for each in self._files.named_by(path, frame, path)]

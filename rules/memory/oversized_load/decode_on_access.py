@@ -68,7 +68,7 @@ def decode_on_access(ctx: Context, cls: cst.ClassDef, load: Preload, at: cst.CST
     for read in sample_reads(ctx, cls, name):
         forbid(next(ctx.aliasing.writes(read, is_nested=True), None), "changes the stored data")
     require_no_lasting_write(ctx, cls, [name], accesses)
-    writer = ctx.file_writes.after(at, load.reader, load.source or path, load.start.frame)
+    writer = ctx.file_writes.after(at, load.model, load.source or path, load.start.frame)
     forbid(writer, "may change the files before they are read")
     indices = filter(None, map(syntax.single_index, subscripts))
     # A list takes nothing but integers and slices.

@@ -55,7 +55,7 @@ def map_file(ctx: Context, cls: cst.ClassDef, load: Preload) -> Fix:
     require(stays_mapped, "the constructor converts the data, which reads all of it")
     forbid(next(filter(_is_gathered, views.nodes), None), "copies the rows that it picks")
     forbid(next(ctx.aliasing.writes(load.start), None), "changes the data in place")
-    writer = ctx.file_writes.after(call, load.reader, path, load.start.frame)
+    writer = ctx.file_writes.after(call, load.model, path, load.start.frame)
     forbid(writer, "may change the file while it is mapped")
 
     names = dict.fromkeys(each.name for each in views.stores if each.name)

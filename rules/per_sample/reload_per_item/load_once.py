@@ -138,10 +138,10 @@ def _file_conditions(
     calls = [call for part in parts for call in syntax.walk(part, cst.Call)]
     reads = [read for call in calls if (read := ctx.files.read_by(call, route.frame))]
     start = route.dataset or route.start.site or load
-    whole = next((each.name for each in reads if each.is_whole), "")
+    whole = next((each.model for each in reads if each.is_whole), None)
     for read in reads:
         if read.source:
-            reader = read.name if read.model.returns is Kind.STORE else whole or read.name
+            reader = read.model if read.model.returns is Kind.STORE else whole or read.model
             writer = ctx.file_writes.after(start, reader, read.source, route.frame)
             forbid(writer, "may change the file once it is cached")
     read = next((each for each in reads if each.call is load), None)
