@@ -16,12 +16,12 @@ class Scenes(Dataset):
     def __init__(self, path):
         self.file = tilestore.open_tiles(path)
         self.images = self.file["images"][:]
-        self.depths = self.file.fetch("depths")
+        self.frames = self.file.fetch("frames")
 
     def __getitem__(self, i):
         row, window = self.file["normals"][i], tilestore.load("all.tiles", window=i)
         whole, kept = tilestore.load("all.tiles"), tilestore.load("kept.tiles")
-        return self.images[i], self.depths[i], row, window, whole[i] + kept[i]
+        return self.images[i], self.frames[i], row, window, whole[i] + kept[i]
 
 
 if __name__ == "__main__":

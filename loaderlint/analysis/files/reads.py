@@ -22,7 +22,8 @@ _READING_METHODS = {
     kind: models.member_names(lambda each: each.reads or each.opens, kind)
     for kind in (Kind.FILE, Kind.PATH)
 }
-_READING_MEMBERS = models.member_names(lambda e: e.reads and e.reads.content is Content.ARRAY)
+ARRAY_READERS = models.member_names(lambda e: e.reads and e.reads.content is Content.ARRAY)
+"""The methods and attributes of stores that read a whole array."""
 _ARRAY_MAKERS = {
     name.rpartition(".")[2]
     for name in models.function_names(lambda e: e.operation == "convert" and e.returns in _ARRAYS)
@@ -117,7 +118,7 @@ def whole_array(node: cst.CSTNode, frame: Frame | None, values: Inference) -> Wh
     array: cst.CSTNode | None = None
     if type(node) is cst.Subscript:
         array = node.value if all(map(_is_everything, node.slice)) else None
-    elif syntax.last_name(node) in _READING_MEMBERS and not syntax.is_target(node):
+    elif syntax.last_name(node) in ARRAY_READERS and not syntax.is_target(node):
         return _read_by_member(node, frame, values)
     elif type(node) is cst.Call and syntax.last_name(node) in _ARRAY_MAKERS:
         array = next(iter(syntax.positional(node)), None)

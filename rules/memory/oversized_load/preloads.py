@@ -113,10 +113,12 @@ class Preloads:
             for loop in syntax.walk_own(function, *kinds):
                 if values.of(loop.iter, route.frame).seems(Kind.FILE):
                     yield _Candidate(Content.TEXT, ".__iter__", lines, loop.iter, loop.iter)
+        named = (e for name in reads.ARRAY_READERS for e in syntax.attributes_named(function, name))
+        members = sorted(named, key=syntax.order)
         for node in (
             *calls,
             *syntax.walk_own(function, cst.Subscript),
-            *syntax.attributes_named(function, "value"),
+            *members,
         ):
             if whole := reads.whole_array(node, route.frame, values):
                 yield _Candidate(Content.ARRAY, "", whole.store, whole.array, node)

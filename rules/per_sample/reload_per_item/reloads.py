@@ -28,7 +28,6 @@ _PURE = frozenset(
         *("expanduser", "joinpath", "with_suffix", "replace", "resolve", "fspath", "device"),
     }
 )
-_STORE_MEMBERS = models.member_names(lambda e: e.reads and e.reads.content is Content.ARRAY)
 _SCANS = ("list", "enumerate", "islice")
 _LIVE = ("/proc/", "/sys/", "/dev/urandom", "/dev/random", "/dev/stdin")
 _DEEPEST = 12
@@ -175,7 +174,7 @@ class Reloads:
     def _is_pure(self, call: cst.Call) -> bool:
         name = syntax.last_name(call)
         opens = models.function(self._ctx.values.library_name(call)).opens
-        return bool(opens) or name in _PURE or name in _STORE_MEMBERS
+        return bool(opens) or name in _PURE or name in reads.ARRAY_READERS
 
     def _is_fixed_state(self, node: cst.Attribute, route: Route) -> bool:
         classes = self._ctx.classes
