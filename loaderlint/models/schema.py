@@ -99,6 +99,8 @@ class Opens(NamedTuple):
     survives_fork: bool = False
     """Forked processes can read at once, as they share no position in the file."""
     survives_pickle: bool = False
+    has_picklable_opener: bool = True
+    """The function or class itself can be sent to a spawned worker, to open the file there."""
     reopens: bool = True
     """It may be opened again in a process that has inherited it."""
     is_keyed: bool = False

@@ -81,6 +81,8 @@ def _require_reopenable(ctx: Context, cls: cst.ClassDef, handle: Handle) -> None
     opens = opened.model.opens
     assert opens is not None
     require(opens.reopens, f"{opens.noun} must not be opened twice in one process")
+    opener = syntax.quote(opened.call.func)
+    require(opens.has_picklable_opener, f"{opener} itself cannot be sent to a spawned worker")
     if opened.source is None or ctx.value(opened.source).may_be(Kind.FILE, Kind.INT):
         raise Withheld("it is not opened by its path")
     if mode := opened.mode:
