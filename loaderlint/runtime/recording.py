@@ -51,7 +51,8 @@ class Build(NamedTuple):
     """One call that built a loader."""
 
     stack: tuple[Place, ...]
-    by_library: bool
+    library_calls: tuple[str, ...]
+    """The functions between the user's innermost line and the loader's class."""
     spent: dict[tuple[Place, ...], float]
     """By the user's stack, the seconds outside waits since the build before it."""
 
@@ -63,6 +64,8 @@ class Fetched(NamedTuple):
     """When it began its first batch, by the clock of `Trace.origin`."""
     batches: int
     seconds: float
+    own_seconds: float
+    """Without the time for which other processes had every core."""
 
 
 class Wait(NamedTuple):
@@ -231,7 +234,7 @@ class Recording:
                 trace.fetched = Fetched(*event["fetched"])
             case "build":
                 spent = {_places(stack): seconds for stack, seconds in event["spent"]}
-                build = Build(_places(event["stack"]), event["by_library"], spent)
+                build = Build(_places(event["stack"]), tuple(event["library_calls"]), spent)
                 trace.builds[event["build"]] = build
             case "role" | "parts" | "copied":
                 self._describe(trace.loaders[event["loader"]], kind, event)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from functools import cache
 from inspect import CO_OPTIMIZED
+from itertools import takewhile
 from types import FrameType
 from typing import Any
 
@@ -54,6 +55,12 @@ def users_place(frame: FrameType | None) -> tuple[str, int]:
 def users_lines(frame: FrameType | None) -> Lines:
     """The file and row of each of the user's frames, innermost first."""
     return tuple(place_of(each) for each in outwards(frame) if is_users(each.f_code.co_filename))
+
+
+def library_calls(frame: FrameType | None) -> tuple[str, ...]:
+    """The functions on the stack inside the innermost of the user's frames."""
+    inner = takewhile(lambda each: not is_users(each.f_code.co_filename), outwards(frame))
+    return tuple(each.f_code.co_name for each in inner)
 
 
 def users_stack(frame: FrameType | None) -> Stack:

@@ -8,7 +8,6 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
-from time import perf_counter
 from typing import Any
 
 from . import custom_loaders, frames, passes, rounds, sites, streams
@@ -263,13 +262,11 @@ def _hook_fetch(recorder: Recorder, fetcher_class: Any) -> None:
         return _let_signal_in(fetch(fetcher, indices))
 
     def fetch_in_worker(fetcher: Any, indices: Any) -> Any:
-        start = perf_counter()
-        recorder.sampler.start(None)
+        recorder.sampler.start_fetch()
         try:
             return fetch(fetcher, indices)
         finally:
-            recorder.sampler.stop()
-            recorder.sampler.note_fetch(start, recorder.journal)
+            recorder.sampler.end_fetch(recorder.journal)
 
     fetcher_class.fetch = marked_fetch
 

@@ -84,7 +84,7 @@ class Recorder:
                 "build",
                 build=build,
                 stack=frames.users_lines(builder),
-                by_library=not frames.is_users(builder.f_code.co_filename),
+                library_calls=frames.library_calls(builder),
                 spent=self._construction.take(),
             )
 

@@ -7,7 +7,6 @@ import weakref
 from collections import defaultdict
 from collections.abc import Hashable
 from inspect import unwrap
-from itertools import takewhile
 from types import FrameType, FunctionType
 from typing import Any, NamedTuple
 
@@ -37,14 +36,14 @@ class Roles:
 
     def note_built(self, loader: Any, builder: FrameType) -> int | None:
         """Numbers the build. Lightning's or Accelerate's copy of a loader is no new one."""
-        inner = list(takewhile(_is_library, frames.outwards(builder)))
+        inner = frames.library_calls(builder)
         original = self._undrawn.get(id(loader.dataset))
         if inner and original is not None and original.dataset is loader.dataset:
             vars(loader)[_BUILD] = vars(original)[_BUILD]
             return None
         self._builds += 1
         self._undrawn[id(loader.dataset)] = loader
-        calls = *frames.users_lines(builder), *(each.f_code.co_name for each in inner)
+        calls = *frames.users_lines(builder), *inner
         vars(loader)[_BUILD] = self._builds, calls
         return self._builds
 
@@ -73,10 +72,6 @@ def _predecessor(siblings: list[_Player], new: _Player) -> int:
     same_length = [index for index in earlier if siblings[index].length == new.length]
     dropped = [index for index in earlier if siblings[index].keeper() is None]
     return [*same_data, *same_length, *dropped, min(len(siblings), _MOST_SIBLINGS)][0]
-
-
-def _is_library(frame: FrameType) -> bool:
-    return not frames.is_users(frame.f_code.co_filename)
 
 
 def length_of(dataset: Any) -> int | None:

@@ -19,19 +19,22 @@ from types import FrameType
 from typing import Any
 
 from . import stages
+from .clock import OwnTime
 from .journal import Journal
 
-# No round number, so that it does not keep step with work that takes whole milliseconds.
-_INTERVAL = 0.00237
+_INTERVAL = 0.002
 # A loader's first samples come sooner, so that even a short wait has some.
 _FIRST_INTERVAL, _GROWTH = 0.0002, 1.1
-_LEAST_DELAY = 0.000001
+# Long enough for the handler to return first.
+_LEAST_DELAY = 0.00003
 _SWITCH_INTERVAL = 0.00005
 # As samples mount up they are taken further apart.
 _SAMPLES_PER_THINNING = 200
 # Setting a timer is dear in a virtual machine, so of many short waits only some are sampled.
 _SHORT_WAIT, _WAITS_PER_THINNING = 0.001, 200
 _THINNEST = 8
+# The program's own stream of random numbers must not move.
+_RANDOM = random.Random()
 
 Tick = Callable[["FrameType | None", float], None]
 """Takes the frame that was running, and the seconds that it stands for."""
@@ -49,14 +52,15 @@ class StackSampler:
         self._timer.stop()
         self._seconds: dict[tuple[Any, ...], float] = defaultdict(float)
         self._loader: int | None = None
-        self._random = random.Random().random
+        _RANDOM.seed()
         self._taken: dict[int | None, int] = defaultdict(int)
         self._started: dict[int | None, int] = defaultdict(int)
         self._spent: dict[int | None, float] = defaultdict(float)
         self._weight = 1
-        self._fetches, self._fetch_seconds, self._first_fetch = 0, 0.0, 0.0
+        self._own_time: Callable[[], float] = perf_counter
+        self._first_fetch = self._fetch_seconds = self._own_seconds = 0.0
+        self._fetches, self._fetch_start = 0, (0.0, 0.0)
         self._flushes = self._next_flush = 0.0
-        self._timer.phase = self._random()
 
     def start(self, loader: int | None, *, always: bool = False) -> None:
         """`always` is for a wait that is unlike the others, such as a loader's first."""
@@ -66,7 +70,7 @@ class StackSampler:
         self._started[loader] += 1
         is_short = not always and self._spent[loader] < started * _SHORT_WAIT
         self._weight = min(1 + started // _WAITS_PER_THINNING, _THINNEST) if is_short else 1
-        if self._random() * self._weight < 1:
+        if _RANDOM.random() * self._weight < 1:
             self._loader = loader
             interval = _INTERVAL * min(1 + taken // _SAMPLES_PER_THINNING, _THINNEST / self._weight)
             if loader is not None and taken < _SAMPLES_PER_THINNING:
@@ -81,17 +85,25 @@ class StackSampler:
             taken, self._seconds = self._seconds.copy(), defaultdict(float)
             journal.write("samples", samples=[(*key, seconds) for key, seconds in taken.items()])
 
-    def note_fetch(self, start: float, journal: Journal) -> None:
+    def start_fetch(self) -> None:
+        """In a worker."""
+        if not self._first_fetch:
+            self._first_fetch, self._own_time = perf_counter(), OwnTime().now
+        self._fetch_start = perf_counter(), self._own_time()
+        self.start(None)
+
+    def end_fetch(self, journal: Journal) -> None:
         """A worker ends without notice: a young one writes often, and an old one seldom."""
+        self.stop()
         now = perf_counter()
-        self._first_fetch = self._first_fetch or start
         self._fetches += 1
-        self._fetch_seconds += now - start
+        self._fetch_seconds += now - self._fetch_start[0]
+        self._own_seconds += self._own_time() - self._fetch_start[1]
         if now > self._next_flush:
             self._flushes += 1
             self._next_flush = now + min(self._flushes * _INTERVAL, 2)
             self.flush(journal)
-            fetched = self._first_fetch, self._fetches, self._fetch_seconds
+            fetched = self._first_fetch, self._fetches, self._fetch_seconds, self._own_seconds
             journal.write("fetched", fetched=fetched)
 
     def _sample(self, frame: FrameType | None, seconds: float) -> None:
@@ -104,29 +116,33 @@ class StackSampler:
 
 
 class _SignalTimer:
-    """It gives way for good to a program that uses SIGALRM itself."""
+    """Fires at a random moment of each interval, so that it cannot keep step with the work.
+
+    It gives way for good to a program that uses SIGALRM itself.
+    """
 
     def __init__(self, tick: Tick) -> None:
         self._tick = tick
         self._is_usable = True
         self._is_installed = False
         self._is_running = False
-        self._is_handling = False
-        self._interval, self.phase = _INTERVAL, 1.0
-        self._due = 0.0
+        self._interval = _INTERVAL
+        self._interval_start = self._due = 0.0
 
     def start(self, interval: float) -> None:
         if self._is_usable and (self._is_installed or self._install()):
-            self._interval, delay = interval, max(self.phase * interval, _LEAST_DELAY)
-            self._due = perf_counter() + delay
+            self._interval, self._interval_start = interval, perf_counter()
+            self._due = self._interval_start + _RANDOM.random() * interval
             self._is_running = True
-            signal.setitimer(signal.ITIMER_REAL, delay, interval)
+            self._arm()
 
     def stop(self) -> None:
         if self._is_running:
             self._is_running = False
-            # The rest of the interval carries over, or work shorter than it would never be seen.
-            self.phase = signal.setitimer(signal.ITIMER_REAL, 0)[0] / self._interval or 1.0
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+    def _arm(self) -> None:
+        signal.setitimer(signal.ITIMER_REAL, max(self._due - perf_counter(), _LEAST_DELAY))
 
     def _install(self) -> bool:
         if signal.getsignal(signal.SIGALRM) != signal.SIG_DFL:
@@ -147,21 +163,17 @@ class _SignalTimer:
         return True
 
     def _handle(self, _: int, frame: FrameType | None) -> None:
-        if not self._is_running or self._is_handling:
+        if not self._is_running:
             return
-        self._is_handling = True
-        try:
-            # One long call into C swallows several signals.
-            intervals = 1 + max(0, int((perf_counter() - self._due) / self._interval))
-            self._tick(frame, intervals * self._interval)
-            if self._interval < _INTERVAL:
-                self._interval = min(self._interval * _GROWTH, _INTERVAL)
-                signal.setitimer(signal.ITIMER_REAL, self._interval, self._interval)
-                self._due = perf_counter() + self._interval
-            else:
-                self._due += intervals * self._interval
-        finally:
-            self._is_handling = False
+        seconds, now = 0.0, perf_counter()
+        # One long call into C keeps the handler waiting for several intervals.
+        while self._due <= now or not seconds:
+            seconds += self._interval
+            self._interval_start += self._interval
+            self._interval = max(self._interval, min(self._interval * _GROWTH, _INTERVAL))
+            self._due = self._interval_start + _RANDOM.random() * self._interval
+        self._tick(frame, seconds)
+        self._arm()
 
 
 class _ThreadTimer:
@@ -171,7 +183,7 @@ class _ThreadTimer:
         self._tick = tick
         self._thread: threading.Thread | None = None
         self._is_running = False
-        self._usual_switch_interval = self.phase = 0.0
+        self._usual_switch_interval = 0.0
 
     def start(self, interval: float) -> None:
         # A fork leaves the thread behind.

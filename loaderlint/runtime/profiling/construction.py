@@ -7,7 +7,7 @@ dataset argument: the statements that its value comes from.
 import ast
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -46,13 +46,13 @@ class Setup(NamedTuple):
 
 def setups_in(trace: Trace, statements: Statements) -> list[Setup]:
     """For each of the trace's loaders. What two loaders share is charged to the first."""
-    slices = cache(lambda stack, by_library: _Slice(statements, stack, by_library))
+    slices = cache(partial(_Slice, statements))
     unclaimed: dict[Stack, float] = {}
     claimed = {}
     for number, build in trace.builds.items():
         for stack, seconds in build.spent.items():
             unclaimed[stack] = unclaimed.get(stack, 0) + seconds
-        own = filter(slices(build.stack, build.by_library).includes, list(unclaimed))
+        own = filter(slices(build.stack, build.library_calls).includes, list(unclaimed))
         claimed[number] = {stack: unclaimed.pop(stack) for stack in own}
     # A loader that another process built has no build here.
     return [
@@ -64,13 +64,15 @@ def setups_in(trace: Trace, statements: Statements) -> list[Setup]:
 class _Slice:
     """The lines that a dataset comes from, in the functions on the stack that built its loader."""
 
-    def __init__(self, statements: Statements, stack: Stack, by_library: bool) -> None:
+    def __init__(
+        self, statements: Statements, stack: Stack, library_calls: tuple[str, ...]
+    ) -> None:
         self._statements = statements
         self._lines: set[Place] = set()
         self._callees = {outer: statements.scope_at(inner) for inner, outer in pairwise(stack)}
         self._followed: set[tuple[ast.AST, str]] = set()
         if stack:
-            self._follow_outwards(stack, by_library)
+            self._follow_outwards(stack, library_calls)
 
     def includes(self, stack: Stack) -> bool:
         """In `train(Data())`, building the argument counts and the rest of `train` does not."""
@@ -81,12 +83,13 @@ class _Slice:
             if place
         )
 
-    def _follow_outwards(self, stack: Stack, by_library: bool) -> None:
+    def _follow_outwards(self, stack: Stack, library_calls: tuple[str, ...]) -> None:
         scope = self._statements.scope_at(stack[0])
-        if by_library:
+        if library_calls:
             # Hugging Face's `Trainer` takes datasets, and builds their loaders itself.
+            wanted = "train_dataset" if "get_train_dataloader" in library_calls else "eval_dataset"
             keywords = (each for each in ast.walk(scope) if isinstance(each, ast.keyword))
-            values = [each.value for each in keywords if str(each.arg).endswith("dataset")]
+            values = [each.value for each in keywords if each.arg == wanted]
         else:
             calls = list(self._calls_at(stack[0]))
             calls = [each for each in calls if "load" in _called_name(each).lower()] or calls

@@ -176,7 +176,7 @@ def _label(usage: Usage, usages: Sequence[Usage]) -> str:
 
 def _dataset(usage: Usage) -> str:
     parts = usage.loader.parts
-    return parts.dataset + ("" if parts.length is None else f" of {parts.length:,}")
+    return parts.dataset + ("" if parts.length is None else f", {parts.length:,} samples")
 
 
 def _building(usage: Usage) -> str:

@@ -93,11 +93,15 @@ def charges_of(trace: Trace, waits: Sequence[Wait], workers: Sequence[Trace]) ->
     return [charge for charge in charges if charge.seconds > 0]
 
 
-def work_seconds(waits: Sequence[Wait], workers: Sequence[Trace]) -> float:
-    """What the workers together took to make the batches that were drawn."""
+def work_seconds(waits: Sequence[Wait], workers: Sequence[Trace], *, own: bool = False) -> float:
+    """What the workers together took to make the batches that were drawn.
+
+    With `own`, without the time for which they had no core.
+    """
     fetched = [worker.fetched for worker in workers if worker.fetched]
     batches = sum(each.batches for each in fetched)
-    return sum(each.seconds for each in fetched) / batches * _batches(waits) if batches else 0.0
+    seconds = sum(each.own_seconds if own else each.seconds for each in fetched)
+    return seconds / batches * _batches(waits) if batches else 0.0
 
 
 def _with_workers(

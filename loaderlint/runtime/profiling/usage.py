@@ -25,7 +25,7 @@ class Usage:
     charges: Sequence[Charge] = ()
     setup: Setup = field(default_factory=Setup)
     work_seconds: float = 0.0
-    """What its workers together took to make the batches."""
+    """What its workers together took to make the batches, while they had a core."""
     callers: Sequence[Place] = ()
     """The calls that led to the line that built it, innermost first."""
 
@@ -82,7 +82,7 @@ def _usages(recording: Recording, trace: Trace, statements: Statements) -> Itera
     for number, own in waits.items():
         loader = trace.loaders[number]
         workers = list(filter(None, map(recording.processes.get, loader.worker_pids)))
-        charges, work = charges_of(trace, own, workers), work_seconds(own, workers)
+        charges, work = charges_of(trace, own, workers), work_seconds(own, workers, own=True)
         stacks = (trace.builds[each].stack for each in loader.builds if each in trace.builds)
         yield Usage(trace.rank, loader, own, charges, setups[number], work, next(stacks, ())[1:])
 
