@@ -231,10 +231,10 @@ def share(folder: Path) -> Results:
 
 
 def overhead(folder: Path) -> Results:
-    """Half of each step is loading. The whole run counts, so its first, denser samples do too."""
+    """Loading takes as long as the step. The whole run counts, with its first, denser samples."""
     for name in ("plain", "profiled"):
         os.mkfifo(folder / name)
-    for passes, batches, workers in ((40_000, 10, 0), (4_000, 100, 0), (40_000, 20, 1)):
+    for passes, batches, workers in ((20_000, 10, 0), (2_000, 100, 0), (20_000, 20, 1)):
         parts = {"load": passes, "step": 8 * passes, "batches": batches, "workers": workers}
         (folder / "train.py").write_text(PRELUDE + LOCKSTEP.format(**parts))
         with subprocess.Popen([sys.executable, "train.py", "plain", "profiled"], cwd=folder):

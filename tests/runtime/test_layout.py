@@ -8,8 +8,10 @@ from rich.console import Console
 from loaderlint.runtime.layout import (
     Bar,
     BeforeAndAfter,
+    Breakdown,
     Line,
     Listing,
+    Part,
     Table,
     Timeline,
     print_blocks,
@@ -24,6 +26,7 @@ BLOCKS = [
     Table(AWKWARD, [AWKWARD], [[AWKWARD]]),
     Listing(AWKWARD, AWKWARD),
     BeforeAndAfter(AWKWARD, [Bar(AWKWARD, 2.0, 0.5)], duration),
+    Breakdown(AWKWARD, [Part(AWKWARD, "read", 0.75, 1.5)]),
     Timeline(AWKWARD, 1.0, [0.25, None]),
 ]
 
@@ -31,7 +34,7 @@ BLOCKS = [
 def test_the_terminal():
     console = Console(file=io.StringIO(), width=100)
     print_blocks(console, BLOCKS)
-    assert console.file.getvalue().count(SHOWN) == 6
+    assert console.file.getvalue().count(SHOWN) == 8
 
 
 def test_the_page():
@@ -41,7 +44,7 @@ def test_the_page():
     parser.handle_data = texts.append
     parser.feed(render_page("Report", BLOCKS))
 
-    assert texts.count(SHOWN) == 9
+    assert texts.count(SHOWN) == 11
     assert not [tag for tag, given in tags if tag == "script" or {"src", "href"} & given.keys()]
     assert ("i", {"class": "waiting", "style": "height: 25.0%"}) in tags
-    assert "500 ms after" in texts
+    assert {"500 ms after", "75% (1.50 s)"} <= set(texts)

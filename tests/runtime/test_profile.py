@@ -7,8 +7,12 @@ import sys
 
 import pytest
 
+from loaderlint.engine.finding import Finding, Location, Severity
 from loaderlint.runtime.probe.plan import BATCH, END, START
+from loaderlint.runtime.profiling.construction import Setup
+from loaderlint.runtime.profiling.costs import Cost
 from loaderlint.runtime.profiling.measurement import Profile, WorkerTrial
+from loaderlint.runtime.profiling.stages import Charge
 from loaderlint.runtime.profiling.usage import Usage, waiting_over_time
 from loaderlint.runtime.profiling.verdict import verdict
 from loaderlint.runtime.recording import Loader, Place, Recording, Wait
@@ -165,11 +169,15 @@ def test_worker_counts_are_tried_on_a_run_that_is_cut_short(workdir, report):
 
 def test_each_rank_is_reported(workdir, report):
     program = """
-        import torch
+        import time, torch
         from torch.utils.data import DataLoader
 
+        def gather(samples):
+            time.sleep(0.05)
+            return torch.tensor(samples)
+
         torch.distributed.init_process_group("gloo")
-        for batch in DataLoader(range(1000)):
+        for batch in DataLoader(range(1000), collate_fn=gather):
             torch.distributed.all_reduce(batch)
     """
     write(workdir, {"train.py": program})
@@ -181,9 +189,10 @@ def test_each_rank_is_reported(workdir, report):
     _, data = report("profile", "--max-batches", 5, "--", *torchrun, *loopback, "train.py")
 
     assert [(each["rank"], each["batches"]) for each in data["loaders"]] == [(0, 5), (1, 5)]
+    assert [each["stages"][0]["name"] for each in data["loaders"]] == ["gather", "gather"]
 
 
-def usage(*passes, wait, step, first=0.0):
+def usage(*passes, wait, step, first=0.0, stages=(), workers=0, **measured):
     """A pass is (when it starts, its batches, whether it is run to its end)."""
     waits = []
     for now, batches, is_exhausted in passes:
@@ -192,11 +201,13 @@ def usage(*passes, wait, step, first=0.0):
             waits.append(Wait(0, BATCH, now, now + wait, 32))
             now += wait + step
         waits += [Wait(0, END, now, now)] * is_exhausted
-    return Usage(0, Loader(Place("train.py", 1)), waits)
+    total = sum(each.seconds for each in waits)
+    charges = [Charge(kind, name, share * total, *rest) for kind, name, share, *rest in stages]
+    return Usage(0, Loader(Place("train.py", 1), workers), waits, charges, **measured)
 
 
-def profile_of(*usages):
-    return Profile(("train.py",), False, None, Recording(), list(usages), [], {})
+def profile_of(*usages, costs=()):
+    return Profile(("train.py",), False, None, Recording(), list(usages), costs, {})
 
 
 @pytest.mark.parametrize(
@@ -229,6 +240,76 @@ def test_the_timeline_has_gaps_where_no_loader_is_in_use():
 )
 def test_the_verdict(times, opening):
     assert verdict(profile_of(usage((0, 10, True), **times)))[0].startswith(opening)
+
+
+LINE = (Place("train.py", 9),)
+
+
+@pytest.mark.parametrize(
+    ("stages", "cause", "gain", "change"),
+    [
+        (
+            [("read", "PIL.load", 0.8), ("transform", "Crop", 0.2)],
+            "reading with PIL.load: 80%",
+            "2.50x",
+            "Store the images",
+        ),
+        (
+            [
+                ("transform", "Blur", 0.4),
+                ("transform", "ToTensor", 0.3),
+                ("transform", "Normalize", 0.3),
+            ],
+            "the transform ToTensor and the transform Normalize: 60%",
+            "1.82x",
+            "Convert and normalize a whole batch",
+        ),
+        (
+            [("getitem", "Rows.__getitem__", 1, "pandas", LINE)],
+            "Rows.__getitem__, most of all at train.py:9: 100%",
+            "4.00x",
+            "Turn the frame into NumPy arrays",
+        ),
+        (
+            [("getitem", "Rows.__getitem__", 0.6), ("collate", "default_collate", 0.4)],
+            "Rows.__getitem__ and collating with default_collate: 100%",
+            "4.00x",
+            "Fetch whole batches",
+        ),
+    ],
+)
+def test_the_largest_cost_gets_its_remedy_and_its_bound(stages, cause, gain, change):
+    _, start, remedy, *_ = verdict(profile_of(usage((0, 10, True), wait=3, step=1, stages=stages)))
+    assert start.startswith(f"Start with {cause}") and f"at most {gain} on the whole step" in start
+    assert remedy.strip().startswith(change)
+
+
+@pytest.mark.parametrize(("work", "change"), [(1, "num_workers=0"), (99, "persistent_workers")])
+def test_workers_that_restart_are_dropped_or_kept_by_their_work(work, change):
+    times = {"first": 10, "wait": 0, "step": 1, "stages": [("startup", "workers", 1)]}
+    measured = usage((0, 10, True), (20, 10, True), **times, workers=2, work_seconds=work)
+    assert change in verdict(profile_of(measured))[2]
+
+
+@pytest.mark.parametrize(
+    ("builds", "opening", "mention"),
+    [
+        ([100, 100], "Loading is your bottleneck: 52%", "Start with rebuilding the dataset"),
+        ([200, 0], "Loading is not your bottleneck once it has", "Datasets took 200 s to build"),
+    ],
+)
+def test_building_datasets_counts_toward_the_verdict(builds, opening, mention):
+    setup = Setup(tuple({LINE: seconds} for seconds in builds))
+    first, second, *_ = verdict(profile_of(usage((0, 10, True), wait=1, step=19, setup=setup)))
+    assert first.startswith(opening) and second.startswith(mention) and "train.py:9" in second
+
+
+def test_an_observed_fault_is_listed_though_loading_is_quick():
+    where = Location.top_of("train.py")
+    finding = Finding("LL208", "pad-to-max-length", Severity.NOTE, "", where, where.span)
+    seen = Cost(finding, None, evidence="96% of the tokens are padding")
+    first, second = verdict(profile_of(usage((0, 10, True), wait=1, step=19), costs=[seen]))
+    assert first.startswith("Loading is not") and second.endswith("96% of the tokens are padding.")
 
 
 def test_more_workers_must_be_clearly_better():
