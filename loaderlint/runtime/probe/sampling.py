@@ -33,6 +33,7 @@ _SAMPLES_PER_THINNING = 200
 # Setting a timer is dear in a virtual machine, so of many short waits only some are sampled.
 _SHORT_WAIT, _WAITS_PER_THINNING = 0.001, 200
 _THINNEST = 8
+_FLUSH_STEP = 0.01
 # The program's own stream of random numbers must not move.
 _RANDOM = random.Random()
 
@@ -45,6 +46,7 @@ class StackSampler:
 
     def __init__(self) -> None:
         self._timer = (_SignalTimer if hasattr(signal, "setitimer") else _ThreadTimer)(self._sample)
+        self._taken: dict[int | None, int] = {}
         self.forget()
 
     def forget(self) -> None:
@@ -53,7 +55,8 @@ class StackSampler:
         self._seconds: dict[tuple[Any, ...], float] = defaultdict(float)
         self._loader: int | None = None
         _RANDOM.seed()
-        self._taken: dict[int | None, int] = defaultdict(int)
+        # Workers that start anew for each pass go on thinning from where their parent is.
+        self._taken = defaultdict(int, {None: sum(self._taken.values())})
         self._started: dict[int | None, int] = defaultdict(int)
         self._spent: dict[int | None, float] = defaultdict(float)
         self._weight = 1
@@ -101,7 +104,7 @@ class StackSampler:
         self._own_seconds += self._own_time() - self._fetch_start[1]
         if now > self._next_flush:
             self._flushes += 1
-            self._next_flush = now + min(self._flushes * _INTERVAL, 2)
+            self._next_flush = now + min(self._flushes * _FLUSH_STEP, 2)
             self.flush(journal)
             fetched = self._first_fetch, self._fetches, self._fetch_seconds, self._own_seconds
             journal.write("fetched", fetched=fetched)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections import Counter
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -148,7 +147,7 @@ def _in_dataset(stack: list[FrameType], is_calling: bool) -> tuple[str, str]:
 
     Reading wins over all: Pillow decodes an image inside the first transform that looks at it.
     """
-    holder = frames.instance_of(stack[0]).dataset
+    holder = _Holder(frames.instance_of(stack[0]).dataset)
     stage = GETITEM, ""
     instance = None
     for caller, frame in zip(stack, stack[1:]):
@@ -156,19 +155,43 @@ def _in_dataset(stack: list[FrameType], is_calling: bool) -> tuple[str, str]:
         if not _is_users(frame) and (reader := _reader(_module(frame), function)):
             return READ, reader
         instance = frames.instance_of(frame)
-        if held := _held_stage(holder, instance, frame.f_code):
-            stage, holder = held
-        elif instance is None or instance is holder:
+        if held := holder.find(instance, frame.f_code):
+            stage, holder = held[0], _Holder(held[1])
+        elif instance is None or instance is holder.value:
             continue
         elif function in _SAMPLE_METHODS and (_is_users(frame) or _is_dataset(instance)):
-            holder = instance
-        elif _is_users(caller) and _is_transform(instance, function, holder, stage):
-            stage, holder = _stage_named(name_of(instance)), instance
-    leaf = stack[-1]
-    if _is_users(leaf) or (instance is not None and instance is holder):
-        if callee := callees.last_callee(leaf, is_calling=is_calling):
-            return _callee_stage(callee, holder) or stage
-    return stage
+            holder = _Holder(instance)
+        elif _is_users(caller) and _is_transform(instance, function, holder.value, stage):
+            stage, holder = _stage_named(name_of(instance)), _Holder(instance)
+    is_own = _is_users(stack[-1]) or instance is holder.value
+    callee = callees.last_callee(stack[-1], is_calling=is_calling) if is_own else None
+    return (callee and _callee_stage(callee, holder)) or stage
+
+
+class _Holder:
+    """A dataset or a transform, with the callables that it holds."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self._held = [(name, _unwrapped(each)) for name, each in _held_callables(value)]
+        # A frame shows a function by its code, and an object as its `self`.
+        self._ids = [id(e.__code__ if type(e) is FunctionType else e) for _, e in self._held]
+
+    def find(self, instance: Any, code: Any) -> tuple[tuple[str, str], Any] | None:
+        """The stage of the held object, or of the held function with this code, and itself."""
+        for key in (id(instance), id(code)):
+            if key in self._ids:
+                held = self._held[: self._ids.index(key) + 1]
+                names = [_held_name(*each) for each in held]
+                count = names.count(names[-1])
+                name = names[-1] if count == 1 else f"{names[-1]} #{count}"
+                return _stage_named(name, held[-1][0]), held[-1][1]
+        return None
+
+
+def _held_name(attribute: str, value: Any) -> str:
+    name = name_of(value)
+    return attribute if name == "lambda" and attribute else name
 
 
 def _is_dataset(value: Any) -> bool:
@@ -182,7 +205,7 @@ def _is_transform(instance: Any, function: str, holder: Any, stage: tuple[str, s
     return is_called and not is_inside_object and not issubclass(type(instance), type)
 
 
-def _callee_stage(callee: callees.Callee, holder: Any) -> tuple[str, str] | None:
+def _callee_stage(callee: callees.Callee, holder: _Holder) -> tuple[str, str] | None:
     name, value, owner = callee
     target = _unwrapped(value)
     if type(owner) is ModuleType:
@@ -195,10 +218,11 @@ def _callee_stage(callee: callees.Callee, holder: Any) -> tuple[str, str] | None
         module = type(owner).__module__ if owner is not None else "io" if value is None else ""
     if reader := _reader(module, name):
         return READ, reader
-    held = _held_stage(holder, value, target.__code__ if type(target) is FunctionType else None)
+    held = holder.find(target, target.__code__ if type(target) is FunctionType else None)
     return held[0] if held else None
 
 
+@cache
 def _reader(module: str, function: str) -> str:
     package = module.partition(".")[0]
     beginnings = _READERS.get(".".join(module.split(".")[:2])) or _READERS.get(package, ())
@@ -208,21 +232,7 @@ def _reader(module: str, function: str) -> str:
     return package if is_any else f"{package.lstrip('_')}.{function}"
 
 
-def _held_stage(holder: Any, instance: Any, code: Any) -> tuple[tuple[str, str], Any] | None:
-    """If the holder holds this object or the function with this code: its stage, and itself."""
-    counts: Counter[str] = Counter()
-    for attribute, held in _held_callables(holder):
-        target = _unwrapped(held)
-        name = name_of(target)
-        name = attribute if name == "lambda" and attribute else name
-        counts[name] += 1
-        is_function = type(target) is FunctionType
-        if target.__code__ is code if is_function else instance is held or instance is target:
-            numbered = name if counts[name] == 1 else f"{name} #{counts[name]}"
-            return _stage_named(numbered, attribute), target
-    return None
-
-
+@cache
 def _stage_named(name: str, attribute: str = "") -> tuple[str, str]:
     return READ if _READING_NAME.search(f"{name} {attribute}") else TRANSFORM, name
 
@@ -245,7 +255,7 @@ def _held_callables(holder: Any) -> Iterator[tuple[str, Any]]:
         elif issubclass(type(value), dict):
             yield from (("", e) for e in islice(dict.values(value), _MOST_ITEMS) if callable(e))
         elif type(value) in (list, tuple) and value and callable(value[0]):
-            yield from (("", each) for each in value[:_MOST_ITEMS])
+            yield from (("", each) for each in value[:_MOST_ITEMS] if callable(each))
 
 
 def _unwrapped(value: Any) -> Any:
