@@ -24,6 +24,7 @@ from loaderlint.runtime.trials import Trials, failure, require_probe
 from loaderlint.runtime.wording import at
 
 _FUNCTION_BATCHES = 200
+_SURELY_SAMPLED = 0.1
 _WORKER_ROUNDS = 3
 _BATCHES_PER_WORKER = 10
 
@@ -85,6 +86,12 @@ def profile(
     executed = costs.executed(findings, recording, statements)
     if unseen := len(findings) - len(executed):
         notes.append(f"Not listed: {counted(unseen, 'finding')} in code that was not seen to run.")
+    notes += (
+        f"The stages of {at(usage.loader.place)} could not be sampled: it is drawn from outside"
+        " the main thread, or the program handles SIGALRM itself."
+        for usage in usages
+        if not usage.stages and usage.wait_seconds > _SURELY_SAMPLED
+    )
     return Profile(
         program.typed,
         program.is_function,

@@ -14,7 +14,7 @@ from loaderlint.runtime.probe.stages import COLLATE, GETITEM
 from loaderlint.runtime.profiling.costs import first_place
 from loaderlint.runtime.profiling.measurement import Profile, WorkerTrial
 from loaderlint.runtime.profiling.remedies import Remedy
-from loaderlint.runtime.profiling.stages import HotLine, hot_lines
+from loaderlint.runtime.profiling.stages import HotLine
 from loaderlint.runtime.profiling.usage import Usage, waiting_over_time
 from loaderlint.runtime.profiling.verdict import RankTotal, advice, verdict, worst_rank
 from loaderlint.runtime.wording import at, duration, percent, place_as_json, size
@@ -224,11 +224,11 @@ def _breakdown(usage: Usage, label: str) -> Iterator[Block]:
     own_code = sum(each.share for each in usage.stages if each.kind in (GETITEM, COLLATE))
     if lines and own_code >= _LEAST_OWN_CODE:
         rows = [(percent(line.share), at(line.place), _source(line)) for line in lines]
-        yield Table("", ("Share", "Line", ""), rows)
+        yield Table("Lines, by their share of making a batch", ("Share", "Line", ""), rows)
 
 
 def _slowest(usage: Usage) -> list[HotLine]:
-    return [h for h in hot_lines(usage.charges)[:_MOST_LINES] if h.share >= _LEAST_LINE_SHARE]
+    return [h for h in usage.lines[:_MOST_LINES] if h.share >= _LEAST_LINE_SHARE]
 
 
 def _source(line: HotLine) -> str:

@@ -93,6 +93,11 @@ def charges_of(trace: Trace, waits: Sequence[Wait], workers: Sequence[Trace]) ->
     return [charge for charge in charges if charge.seconds > 0]
 
 
+def worked(loader: Loader, workers: Sequence[Trace]) -> list[Charge]:
+    """Where its workers spent their time, whether or not anything waited for it."""
+    return _named([sample for worker in workers for sample in worker.samples], loader.parts)
+
+
 def work_seconds(waits: Sequence[Wait], workers: Sequence[Trace], *, own: bool = False) -> float:
     """What the workers together took to make the batches that were drawn.
 
@@ -117,7 +122,7 @@ def _with_workers(
     busy = [each for each in own if each.kind != BLOCKED]
     busy = _scaled(busy, min(seconds_of(busy), rest))
     blocked = rest - seconds_of(busy)
-    working = _named([sample for worker in workers for sample in worker.samples], loader.parts)
+    working = worked(loader, workers)
     work = work_seconds(waits, workers)
     # A wait that is longer than the work is for the queue that brings the batches over.
     explained = min(blocked, work) if working else 0.0

@@ -10,7 +10,16 @@ from itertools import pairwise
 from loaderlint.runtime.probe.plan import BATCH, START
 from loaderlint.runtime.profiling.construction import Setup, setups_in
 from loaderlint.runtime.profiling.intervals import Interval, length_of, merged
-from loaderlint.runtime.profiling.stages import Charge, Stage, charges_of, stages_of, work_seconds
+from loaderlint.runtime.profiling.stages import (
+    Charge,
+    HotLine,
+    Stage,
+    charges_of,
+    hot_lines,
+    stages_of,
+    work_seconds,
+    worked,
+)
 from loaderlint.runtime.profiling.statements import Statements
 from loaderlint.runtime.recording import Loader, Place, Recording, Trace, Wait
 
@@ -28,6 +37,8 @@ class Usage:
     """What its workers together took to make the batches, while they had a core."""
     callers: Sequence[Place] = ()
     """The calls that led to the line that built it, innermost first."""
+    lines: Sequence[HotLine] = ()
+    """With their shares of the time spent making its batches."""
 
     @cached_property
     def stages(self) -> list[Stage]:
@@ -82,9 +93,18 @@ def _usages(recording: Recording, trace: Trace, statements: Statements) -> Itera
     for number, own in waits.items():
         loader = trace.loaders[number]
         workers = list(filter(None, map(recording.processes.get, loader.worker_pids)))
-        charges, work = charges_of(trace, own, workers), work_seconds(own, workers, own=True)
+        charges = charges_of(trace, own, workers)
         stacks = (trace.builds[each].stack for each in loader.builds if each in trace.builds)
-        yield Usage(trace.rank, loader, own, charges, setups[number], work, next(stacks, ())[1:])
+        yield Usage(
+            trace.rank,
+            loader,
+            own,
+            charges,
+            setups[number],
+            work_seconds(own, workers, own=True),
+            callers=next(stacks, ())[1:],
+            lines=hot_lines(worked(loader, workers) if loader.workers else charges),
+        )
 
 
 def loop_intervals(waits: Sequence[Wait]) -> list[Interval]:
