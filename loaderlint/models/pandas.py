@@ -4,6 +4,7 @@ from loaderlint.models.schema import Content, Kind, Library, Model, Opens, Reads
 
 _SHARED_METHODS = {
     "to_numpy": Model(Kind.ARRAY, "view or copy", "convert"),
+    "info": Model(Kind.NONE, "none"),
     "to_csv to_json to_parquet to_feather to_pickle to_hdf to_excel": Model(
         memory="none", formats="text table pickle", writes=Writes()
     ),
@@ -19,7 +20,9 @@ FRAME = Type(
         **_SHARED_METHODS,
         "copy astype": Model(Kind.FRAME, "copy", "convert"),
         "merge join drop dropna fillna query rename sample sort_values": Model(Kind.FRAME, "copy"),
-        "reset_index set_index isin": Model(Kind.FRAME, "copy"),
+        "reset_index set_index isin assign drop_duplicates sort_index replace describe": Model(
+            Kind.FRAME, "copy"
+        ),
         "head tail": Model(Kind.FRAME, "view or copy"),
         "mean sum std min max": Model(Kind.SERIES, "copy", "reduce"),
         "to_dict": Model(Kind.DICT, "shallow copy"),
@@ -38,6 +41,7 @@ SERIES = Type(
     {
         **_SHARED_METHODS,
         "copy astype": Model(Kind.SERIES, "copy", "convert"),
+        "dropna fillna sample value_counts replace": Model(Kind.SERIES, "copy"),
         "unique": Model(Kind.ARRAY, "copy"),
         "tolist to_list": Model(Kind.LIST, "copy", "convert"),
         "mean sum min max": Model(memory="copy", operation="reduce"),

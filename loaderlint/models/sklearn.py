@@ -7,7 +7,7 @@ _ESTIMATOR = Type(
         "fit_transform": Model(Kind.ARRAY, "view or copy"),
         "fit transform predict": Model(memory="view or copy"),
     },
-    hints="fit_transform",
+    hints="fit_transform fit transform predict",
 )
 SKLEARN = Library(
     "sklearn",

@@ -102,7 +102,8 @@ class Aliasing:
             if is_risky and not operations.model_of(values, call).memory:
                 return True
         is_kept = type(above) is cst.AugAssign and is_nested
-        return use in flow.escapes or is_kept or type(above) is cst.Call
+        # Calling it, or leaving a `with`, runs its own code.
+        return use in flow.escapes or is_kept or type(above) in (cst.Call, cst.WithItem)
 
     def _returned_by(self, call: cst.CSTNode) -> list[cst.CSTNode] | None:
         callees = [e.owner for e in self._values.of(call.func)] if type(call) is cst.Call else []

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.aliasing import operations
 from loaderlint.analysis.aliasing.sources import Sources
@@ -152,6 +153,9 @@ class Changes:
         return result._replace(is_derived=use.is_derived or is_unknown or not is_whole)
 
     def _is_write(self, use: Use) -> bool:
+        if use.method_call and syntax.last_name(use.method_call) == "pipe":
+            # `frame.pipe(f)` hands the frame itself to `f`.
+            return True
         if use.keys or not operations.is_write(self._values, use.node):
             return False
         if not (use.is_derived and type(use.node) is cst.Name and syntax.is_target(use.node)):
@@ -165,5 +169,11 @@ class Changes:
         call, values = use.given_to, self._values
         if call is None or use.is_derived:
             return not use.is_derived
-        is_library = values.library_name(call) or operations.model_of(values, call).memory
-        return not is_library and syntax.last_name(call) != "__init__"
+        name, on = syntax.last_name(call), syntax.receiver(call)
+        if values.library_name(call) or name == "__init__":
+            return False
+        # Methods such as `merge` and `fit` only read, also on an object of unknown type.
+        is_reading = models.member(Kind.FRAME, name).memory or models.is_hint(name)
+        is_library = on and all(each.name and not each.owner for each in values.of(on))
+        is_modelled = operations.model_of(values, call).memory and is_reading
+        return not (is_library or is_modelled or operations.is_known(values, call))

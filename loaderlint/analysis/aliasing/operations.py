@@ -20,6 +20,7 @@ ARRAYS = (Kind.ARRAY, Kind.TENSOR)
 _IN_PLACE = re.compile(r"\w*[^_]_|__(?:i(?:add|sub|mul|truediv|floordiv|pow)|setitem|delitem)__")
 _DISCARDING = (cst.Expr, cst.Lambda, *syntax.COMPREHENSIONS)
 _PURE_SOMEWHERE = models.member_names(lambda each: not each.changes)
+_CHANGING_METHODS = models.member_names(lambda each: each.changes, Kind.TENSOR)
 _SHUFFLING = {e.rpartition(".")[2] for e in models.function_names(lambda e: e.changes == "order")}
 
 
@@ -184,6 +185,8 @@ def _changes_object(model: Model, call: cst.Call) -> bool:
 def _changes_argument(values: Inference, call: cst.Call) -> bool:
     if name := values.library_name(call):
         return bool(models.function(name).changes) or _is_told_to_write(call)
+    if syntax.last_name(call) in _CHANGING_METHODS:
+        return False
     # A transform or a layer may have been built with `inplace=True`.
     built = (each.call for each in values.of(call.func) if each.call)
     calls = (call, *(each for maker in built for each in syntax.walk(maker, cst.Call)))

@@ -7,14 +7,16 @@ from enum import Enum, auto
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.aliasing import operations
 from loaderlint.analysis.aliasing.operations import ARRAYS
 from loaderlint.analysis.dataflow.dataflow import Dataflow
+from loaderlint.analysis.dataflow.uses import is_local
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind
 
-SCALARS = (Kind.BOOL, Kind.INT, Kind.FLOAT, Kind.STRING, Kind.NONE, Kind.RANGE, Kind.LIBRARY)
+SCALARS = (Kind.BOOL, Kind.INT, Kind.FLOAT, Kind.STRING, Kind.NONE, Kind.RANGE)
 _OPERATORS = (cst.BinaryOperation, cst.UnaryOperation, cst.Comparison)
 _LITERALS = (cst.BaseNumber, cst.BaseString, cst.Ellipsis)
 
@@ -74,10 +76,11 @@ class Sources:
                 given = [] if type(above) is cst.Param else self._dataflow.assigned(node, None)
                 return Memory.NONE if given else Memory.OUTSIDE, [each.node for each in given]
             case cst.Name():
-                if values.of(node).surely(*SCALARS):
+                is_package = values.library_name(node) in models.libraries().keys() - {""}
+                if is_package or values.of(node).surely(*SCALARS):
                     return Memory.NONE, []
                 targets = bindings.reaching(node)
-                is_own = bool(targets) and syntax.scope_of(targets[0]) is syntax.scope_of(node)
+                is_own = bool(targets) and is_local(node)
                 is_own = is_own and not any(map(_is_repointed, bindings.occurrences(node)))
                 return Memory.NONE if is_own else Memory.OUTSIDE, [*targets]
             case cst.Attribute() if values.classes.self_attribute(node):

@@ -16,7 +16,7 @@ import libcst as cst
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.calls.chains import CallChains
 from loaderlint.analysis.dataflow.attributes import Attributes
-from loaderlint.analysis.dataflow.uses import MAPS, Use, is_read, reads_of
+from loaderlint.analysis.dataflow.uses import MAPS, Use, is_local, is_read, reads_of
 from loaderlint.analysis.frequency.reach import Route
 from loaderlint.analysis.inference.calls import CallSite
 from loaderlint.analysis.inference.inference import Inference
@@ -185,7 +185,9 @@ class Flow:
             return self._key(element.key)
         elements: Sequence[cst.CSTNode] = getattr(display, "elements", ())
         is_shifted = any(type(each) is cst.StarredElement for each in elements)
-        return None if is_shifted or type(display) is cst.Set else elements.index(element)
+        # A list may be reordered later, which only a finding can afford to overlook.
+        is_fixed = type(display) is cst.Tuple or self._extent is Extent.PROJECT
+        return elements.index(element) if is_fixed and not is_shifted else None
 
     def _subscripted(self, use: Use, subscript: cst.Subscript) -> Iterator[Use]:
         index = syntax.single_index(subscript)
@@ -210,8 +212,8 @@ class Flow:
     def _passed(self, use: Use, arg: cst.Arg, call: cst.Call) -> Iterator[Use]:
         name, on = syntax.last_name(call), syntax.receiver(call)
         library = self._values.library_name(call)
-        is_local = self._extent is Extent.FUNCTION
-        if callees := [] if is_local or library else self._calls.callees(call, use.frame):
+        is_entered = not library and self._extent is not Extent.FUNCTION
+        if callees := is_entered and self._calls.callees(call, use.frame):
             for callee in callees:
                 yield from self._entered(use, arg, call, callee)
         elif library in _ITERATING and not arg.star and not arg.keyword:
@@ -279,15 +281,13 @@ class Flow:
         """The reads that see an assignment of `source` to `use.node`."""
         match target := use.node:
             case cst.Name():
-                if bindings.defining_scope(target) is not syntax.scope_of(target):
-                    if self._extent is Extent.FUNCTION and not _is_comprehended(target):
-                        self._escape(source)
+                if self._extent is Extent.FUNCTION and not is_local(target):
+                    self._escape(source)
                 yield from self._variable(use)
             case cst.Tuple(elements) | cst.List(elements):
+                key = use.keys[-1] if use.keys else None
                 for element in elements:
-                    if _may_match(
-                        self._key_in(target, element), use.keys[-1] if use.keys else None
-                    ):
+                    if _may_match(self._key_in(target, element), key):
                         is_rest = type(element) is cst.StarredElement
                         for item in self._items(use, target):
                             item = item.inside(target, None) if is_rest else item
@@ -346,10 +346,9 @@ class Flow:
             self._escape(source)
             return
         if self._extent is not Extent.DATASET:
-            for cls in {each.owner: None for each in self._values.of(attribute.value)}:
-                yield from (
-                    self._attribute_reads(use, cls, name) if type(cls) is cst.ClassDef else ()
-                )
+            for cls in dict.fromkeys(each.owner for each in self._values.of(attribute.value)):
+                if type(cls) is cst.ClassDef:
+                    yield from self._attribute_reads(use, cls, name)
         elif not classes.self_attribute(attribute):
             yield from self._added(use.inside(attribute.value, None), source)
         elif (route := use.route) and route.dataset:
@@ -373,17 +372,12 @@ class Flow:
         """The same value at other nodes. Those in another scope may run on any route."""
         scope = syntax.scope_of(use.node)
         for node in nodes:
-            yield use._replace(
-                node=node, route=use.route if syntax.scope_of(node) is scope else None
-            )
+            is_beside = syntax.scope_of(node) is scope
+            yield use._replace(node=node, route=use.route if is_beside else None)
 
 
 def _may_match(key: object, other: object) -> bool:
     return key is None or other is None or key == other
-
-
-def _is_comprehended(name: cst.Name) -> bool:
-    return type(bindings.defining_scope(name)) in syntax.COMPREHENSIONS
 
 
 def _parameter_for(arg: cst.Arg, call: cst.Call, callee: Frame) -> cst.Param | None:

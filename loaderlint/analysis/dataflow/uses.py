@@ -109,6 +109,12 @@ def is_read(node: cst.CSTNode) -> bool:
     return not syntax.is_target(node) or type(syntax.parent(node)) is cst.AugAssign
 
 
+def is_local(name: cst.Name) -> bool:
+    """Whether the variable belongs to the scope that mentions it, or to a comprehension."""
+    scope = bindings.defining_scope(name)
+    return scope is syntax.scope_of(name) or type(scope) in syntax.COMPREHENSIONS
+
+
 def _route_into(frame: Frame | None) -> Route | None:
     if frame is None or frame.call is None:
         return None
