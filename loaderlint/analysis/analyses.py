@@ -10,9 +10,9 @@ from loaderlint.analysis.batches.splits import Splits
 from loaderlint.analysis.calls.chains import CallChains
 from loaderlint.analysis.calls.handlers import Handlers
 from loaderlint.analysis.dataflow.dataflow import Dataflow
-from loaderlint.analysis.dataflow.file_writes import FileWrites
 from loaderlint.analysis.dataflow.randomness import Randomness
 from loaderlint.analysis.files.data_files import DataFiles
+from loaderlint.analysis.files.file_writes import FileWrites
 from loaderlint.analysis.frequency.reach import Reach
 from loaderlint.analysis.frequency.repetition import Loops
 from loaderlint.analysis.inference.inference import Inference

@@ -36,6 +36,8 @@ _EXISTS = ("exists", "isfile", "is_file", "isdir", "is_dir")
 
 
 class FileWrites:
+    """Compares the paths that the program writes with one that a dataset reads."""
+
     def __init__(self, values: Inference, chains: CallChains, files: DataFiles) -> None:
         self._values = values
         self._calls = values.calls
