@@ -77,8 +77,10 @@ def may_alias(
 def viewed(values: Inference, node: cst.CSTNode) -> cst.BaseExpression | None:
     """`x` in `x.T`, `x.view(-1)` or `np.asarray(x)`, which are views of any array or tensor."""
     operand = next(iter(operands(values, node)), None)
-    model = values.model(node) if values.library_name(node) else array_model(node)
-    if operand is None or model.changes or model.returns is Kind.TUPLE:
+    is_function = bool(values.library_name(node))
+    model = values.model(node) if is_function else array_model(node)
+    is_array = model.returns in ARRAYS or (model.returns is Kind.UNKNOWN and not is_function)
+    if operand is None or model.changes or not is_array:
         return None
     return operand if _modelled(model, node, False) is Sharing.SURELY else None
 

@@ -67,7 +67,9 @@ class Views:
         if type(node) is cst.Attribute and self._classes.self_attribute(node):
             return self._stored(node, frame)
         whole = self._ctx.aliasing.viewed(node)
-        return self.of(whole, frame, depth + 1) if whole else None
+        view = self.of(whole, frame, depth + 1) if whole else None
+        # Any object may have a `data`, which need not be the same every time.
+        return view if view and (view.kind in _ARRAYS or syntax.last_name(node) == "T") else None
 
     def _stored(self, node: cst.Attribute, frame: Frame) -> View | None:
         classes = self._classes
@@ -202,7 +204,8 @@ class Views:
 
     def _result(self, call: cst.Call, frame: Frame, depth: int) -> View | None:
         on, function = syntax.receiver(call), self._values.library_name(call)
-        if operand := self._ctx.aliasing.viewed(call):
+        # Whoever calls `cpu` has data on another device, and gets a copy.
+        if syntax.last_name(call) != "cpu" and (operand := self._ctx.aliasing.viewed(call)):
             view = self.of(operand, frame, depth)
             # Given a list, all functions but `from_numpy` make a new array.
             may_be_list = view and view.kind not in _ARRAYS and function not in _NEEDS
