@@ -5,6 +5,7 @@ from loaderlint.analysis import bindings, guards, syntax
 from loaderlint.analysis.aliasing.overlap import Overlap
 from loaderlint.analysis.batches.draws import FirstDraw
 from loaderlint.analysis.batches.listings import Listing, Purpose
+from loaderlint.analysis.batches.loader_sites import Site
 from loaderlint.analysis.batches.passes import Epochs, counts_epochs, named_for_training
 from loaderlint.analysis.dataflow.flow import Extent, Flow, Store
 from loaderlint.analysis.dataflow.randomness import mentions_epoch
@@ -73,6 +74,7 @@ __all__ = [
     "Route",
     "Rule",
     "Severity",
+    "Site",
     "Span",
     "Store",
     "Use",

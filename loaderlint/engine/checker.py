@@ -13,6 +13,7 @@ from loaderlint.engine.settings import Settings
 from loaderlint.engine.suppression import Suppressions, Unused, may_have_suppressions
 from loaderlint.project.dataset_code import DatasetCode
 from loaderlint.project.discovery import display_path
+from loaderlint.project.loader_code import loader_blocks
 from loaderlint.project.project import Project
 from loaderlint.source.blocks import Block
 from loaderlint.source.document import Document
@@ -125,6 +126,12 @@ def _starting_blocks(
         return {rule: [p for b in module.blocks for p in b.members or [b]] for rule in rules}
     starts: dict[RuleInfo, list[Block]] = {}
     dataset_blocks = DatasetCode(project, settings.vocabulary).blocks(module)
+
+    @cache
+    def may_hold_loader() -> bool:
+        builders = project.index.loader_builders(module.path)
+        return bool(builders or loader_blocks(project, module, settings.vocabulary))
+
     for rule in rules:
         if rule.reads == "suppressions":
             if may_have_suppressions(module.document):
@@ -132,7 +139,8 @@ def _starting_blocks(
             continue
         among = dataset_blocks if rule.reads == "dataset code" else None
         blocks = module.gated(rule.gate, among) if among != [] else []
-        if blocks or (rule.code == UNREADABLE and any(map(_defines, dataset_blocks))):
+        is_reached = rule.reads == "loader code" and may_hold_loader()
+        if blocks or is_reached or (rule.code == UNREADABLE and any(map(_defines, dataset_blocks))):
             starts[rule] = blocks
     return starts
 

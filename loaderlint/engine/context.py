@@ -7,6 +7,7 @@ import libcst as cst
 
 from loaderlint.analysis import syntax
 from loaderlint.analysis.analyses import Analyses
+from loaderlint.analysis.batches.loader_sites import LoaderSites, Site
 from loaderlint.analysis.frequency.reach import Route
 from loaderlint.analysis.inference.values import Frame, Value, Values
 from loaderlint.analysis.syntax import Function, N, module_of
@@ -83,6 +84,13 @@ class Context:
     def collate_nodes(self, *types: type[N]) -> Iterator[tuple[N, list[Route]]]:
         """Like `sample_nodes`, for collate functions and their helpers."""
         return self._reached(self.reach.per_batch(self._module), types)
+
+    def loader_sites(self, *types: type[N]) -> list[Site[N]]:
+        """The nodes at which a loader may be used, whatever it is called there.
+
+        One in another file's helper has the `call` at which to report it.
+        """
+        return LoaderSites(self.values).of(self._module, types)
 
     def sample_functions(self) -> dict[Function, list[Route]]:
         """This file's functions that run per sample, gate aside; also those behind a cache."""

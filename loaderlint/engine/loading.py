@@ -94,6 +94,12 @@ def _validate(cls: type[Rule]) -> None:
         raise UsageError(f"{_where(cls)} needs a `name` such as `slow-decode`")
     if not isinstance(getattr(cls, "gate", None), tuple):
         raise UsageError(f"{_where(cls)} needs a `gate`, a tuple of words")
+    if patterns := [word for entry in cls.gate for word in entry.split() if word[0] in "~?"]:
+        raise UsageError(
+            f"{_where(cls)} has `{patterns[0]}` in its `gate`, but gates no longer take regular"
+            " expressions. Delete each word that starts with `~` or `?`, and keep the plain ones:"
+            " the findings stay the same."
+        )
     if inspect.isabstract(cls):
         raise UsageError(f"{_where(cls)} needs a `check` method")
 

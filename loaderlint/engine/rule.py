@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from loaderlint.engine.context import Context
     from loaderlint.engine.finding import Finding
 
-Reads = Literal["code", "dataset code", "suppressions", "runs"]
+Reads = Literal["code", "dataset code", "loader code", "suppressions", "runs"]
 
 
 class Rule(ABC):
@@ -21,14 +21,13 @@ class Rule(ABC):
 
     gate: ClassVar[tuple[str, ...]]
     """Where the rule starts. A function or top-level statement passes if it holds all the words
-    of one entry. A word matches a whole name, or any part of one if it starts with `*`; after
-    `~` it is a regular expression, for the code with its strings and comments blanked. One after
-    `?` must be found in the whole file as it is written, and spares other files that blanking; it
-    has to take linear time. A gate only saves time: the findings are the same without it."""
+    of one entry, outside strings and comments. A word matches a whole name, or any part of the
+    code if it starts with `*`. An imported name also counts as what it stands for, so `np.load`
+    passes `numpy` and `*numpy.load`. A gate only saves time: it must change no finding."""
 
     reads: ClassVar[Reads] = "code"
     """`"dataset code"` narrows the gate to datasets, transforms, collate functions and helpers.
-    `"runs"` is for a built-in rule that only `profile` reports."""
+    `"loader code"` also runs the rule wherever a loader may arrive, for `ctx.loader_sites`."""
 
     @abstractmethod
     def check(self, ctx: Context) -> Iterable[Finding]:

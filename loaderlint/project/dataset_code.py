@@ -9,7 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 
-from loaderlint.project.definitions import Definition, definitions_of, resolvable
+from loaderlint.project.definitions import Definition, definitions_of, named_in, resolvable
+from loaderlint.project.import_graph import reachable
 from loaderlint.project.project import Project, Vocabulary
 from loaderlint.source.blocks import Block
 from loaderlint.source.masking import bracket_balance, words_of
@@ -79,27 +80,13 @@ class DatasetCode:
     def _reached_from(self, path: str) -> dict[Module, set[Block]]:
         if (module := self._project.module(path)) is None:
             return {}
-        pending = {Definition(module, block) for block in self.dataset_blocks(module)}
-        pending.update(*self._wired(module).values())
-        followed: set[Definition] = set()
-        while pending:
-            followed |= pending
-            pending = set().union(*map(self._named_in, pending)) - followed
+        starts = {Definition(module, block) for block in self.dataset_blocks(module)}
+        starts.update(*self._wired(module).values())
         reached = defaultdict(set)
-        for at, block in followed:
+        for at, block in reachable(starts, partial(named_in, self._project)):
             reached[at].add(block)
         reached[module].update(b.owner or b for b in self._wired(module) if _defines_code(b))
         return reached
-
-    def _named_in(self, definition: Definition) -> set[Definition]:
-        """The definitions that a block names. Datasets share most of what they reach."""
-        module, block = definition
-
-        def find() -> set[Definition]:
-            names = resolvable(module, block.words)
-            return {d for n in names for d in definitions_of(self._project, module, n, block.text)}
-
-        return self._project.remember(("named in", block), find)
 
     def _wired(self, module: Module) -> dict[Block, set[Definition]]:
         """What each block may hand over as a transform or collate function."""

@@ -25,6 +25,19 @@ def resolvable(module: Module, words: set[str]) -> set[str]:
     return words if "*" in module.imports else words & module.names
 
 
+def named_in(project: Project, definition: Definition) -> set[Definition]:
+    """The definitions that a block names."""
+    module, block = definition
+
+    def find() -> set[Definition]:
+        names = resolvable(module, block.words)
+        return {
+            each for name in names for each in definitions_of(project, module, name, block.text)
+        }
+
+    return project.remember(("named in", block), find)
+
+
 def definitions_of(project: Project, module: Module, name: str, code: str) -> Iterator[Definition]:
     """What a name in `code` may stand for. For a module, each member that `code` may ask of it."""
     # Breadth first, so that each name of each file is met once, by its shortest route.

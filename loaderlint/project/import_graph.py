@@ -6,9 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property, lru_cache
 from itertools import chain, islice
+from typing import TypeVar
 
 from loaderlint.project.discovery import ancestors
 from loaderlint.project.index import Listing
+
+T = TypeVar("T")
 
 ALWAYS_LIBRARIES = frozenset({"torch", "numpy", "pandas", "os", "sys", "itertools", "random"})
 # Found beside the importing file these are the project's; elsewhere in the tree they are not.
@@ -160,8 +163,8 @@ class ImportGraph:
 
 
 def reachable(
-    starts: Iterable[str], step: Callable[[str], Iterable[str]], most_steps: int = sys.maxsize
-) -> Iterator[str]:
+    starts: Iterable[T], step: Callable[[T], Iterable[T]], most_steps: int = sys.maxsize
+) -> Iterator[T]:
     """The starts, then all that steps lead to from them, breadth first."""
     frontier = list(starts)
     seen = set(frontier)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Literal
 
 from loaderlint.source.document import Document
@@ -17,9 +17,6 @@ _UNINDENTED = re.compile(r"\n\S")
 _HEADER_PART = re.compile(r"[(\[{]|[)\]}]|:")
 _BOUNDARIES = frozenset({"", *(c for c in map(chr, range(128)) if not (c.isalnum() or c == "_"))})
 _REST_OF_LINE = re.compile(r"[ \t]*\n")
-# A pattern may take quadratic time, and parsing does not.
-_LONGEST_SEARCHED = 30_000
-_compiled = cache(re.compile)
 
 
 class Block:
@@ -38,7 +35,6 @@ class Block:
         self.is_import = False
         self.body_start: int | None = None
         """Where a top-level class's members begin. None for a block that is parsed whole."""
-        self._matches: dict[str, bool] = {}
         if text.startswith(("import ", "from ")):
             self.is_import = ";" not in text
         elif _STARTS_DEFINITION.match(text) and (found := _DEFINITION.search(text)):
@@ -50,14 +46,6 @@ class Block:
     def has(self, name: str) -> bool:
         """Whether the name stands in its code, as a whole word."""
         return name in self.text and any(self.mentions(name))
-
-    def matches(self, pattern: str) -> bool:
-        """Whether a regular expression may be found in `text`. Gates share their costly ones."""
-        if len(self.text) > _LONGEST_SEARCHED:
-            return True
-        if pattern not in self._matches:
-            self._matches[pattern] = _compiled(pattern).search(self.text) is not None
-        return self._matches[pattern]
 
     def mentions(self, name: str) -> Iterator[tuple[int, int]]:
         """The start and end of each place in `text` where the name stands as a whole word."""

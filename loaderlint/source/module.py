@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, ClassVar
 from loaderlint.source.blocks import Block, outline
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
-from loaderlint.source.gates import Choice, choices_of, file_matches
+from loaderlint.source.gates import entries_of
 from loaderlint.source.imports import Import, scan_imports
 from loaderlint.source.masking import words_of
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from loaderlint.source.tree import Tree
 
 _START = attrgetter("start")
-_AS = re.compile(r"as(?<=\sas)[\s\\]")
+_MEMBER = re.compile(r"\.\w+")
 _STAR_IMPORT = re.compile(r"import[\s\\]*\*")
 _GLOBAL = re.compile(r"global\s([\w, ]*)")
 _TARGETS = re.compile(r"(?:(?:\w++[ \t]*+,?[ \t]*+)++=(?!=)[ \t]*+)++|\w++(?=[ \t]*:[^=\n]+=(?!=))")
@@ -73,8 +73,6 @@ class Module:
         self._by_word: dict[str, list[Block]] = {}
         self.holds = _Terms(document.text).__getitem__
         """Strings and comments count too, which is enough to rule most things out."""
-        self._by_pattern: dict[str, bool] = {}
-        self._by_term: dict[str, list[Block]] = {}
         self._by_gate: dict[tuple[str, ...], list[Block]] = {}
         self.global_bindings: dict[str, list[cst.Name]] = {}
 
@@ -143,11 +141,6 @@ class Module:
         at = bisect_left(self.statements, start, key=_START)
         return self.statements[at] if at < len(self.statements) else None
 
-    def _matches(self, pattern: str) -> bool:
-        if pattern not in self._by_pattern:
-            self._by_pattern[pattern] = file_matches(pattern, self.document.text)
-        return self._by_pattern[pattern]
-
     def blocks_with(self, word: str) -> list[Block]:
         """Those of the `statements` that hold this name."""
         if word not in self._by_word:
@@ -169,10 +162,10 @@ class Module:
         """The blocks, and members of classes, that pass a rule's gate."""
         key = tuple(gate)
         if among is not None:
-            return self._passing(choices_of(key), [part for b in among for part in b.parts])
-        if (found := self._by_gate.get(key)) is None:
-            found = self._by_gate[key] = self._passing(choices_of(key), None)
-        return found
+            return self._passing(key, among)
+        if key not in self._by_gate:
+            self._by_gate[key] = self._passing(key, None)
+        return self._by_gate[key]
 
     def parse(self, block: Block) -> Tree:
         if block not in self.trees:
@@ -209,7 +202,7 @@ class Module:
             block.drop_members()
         for derived in ("definitions", "statements", "plain_statements"):
             vars(self).pop(derived, None)
-        self._by_word, self._by_term, self._by_gate = {}, {}, {}
+        self._by_word, self._by_gate = {}, {}
         self.global_bindings = {}
 
     @cached_property
@@ -222,41 +215,39 @@ class Module:
         }
 
     def aliases_of(self, name: str) -> list[str]:
-        renamed = self.renamed if name in self._before_as else {}
+        """The other names under which the file imports this one."""
+        renamed = self.renamed if self.holds(name) else {}
         return [alias for alias, original in renamed.items() if original == name]
 
-    def _passing(self, choices: list[Choice], among: list[Block] | None) -> list[Block]:
-        found: set[Block] = set()
-        holds = self.holds
-        for choice in choices:
-            if not (holds(choice.needs[0]) and all(map(holds, choice.needs))):
-                continue
-            if not all(map(self._matches, choice.file_patterns)):
-                continue
-            if renamed := self._renamed_for(choice):
-                parts = self._parts_holding("") if among is None else among
-                found.update(part for part in parts if choice.passes_as(part, renamed))
-            else:
-                parts = self._parts_holding(*choice.terms[:1]) if among is None else among
-                found.update([p for p in parts if p not in found and choice.passes(p)])
-        return sorted(found, key=_START) if found else []
+    def _passing(self, gate: tuple[str, ...], among: Iterable[Block] | None) -> list[Block]:
+        # Most files fail here, and are never split into blocks.
+        entries = [entry for entry in entries_of(gate) if all(map(self.holds, entry.pieces))]
+        if not entries:
+            return []
+        pieces = {piece for entry in entries for piece in entry.pieces if piece}
+        imported = {
+            name: target
+            for name, target in self._import_targets.items()
+            if any(piece in target for piece in pieces)
+        }
 
-    def _renamed_for(self, choice: Choice) -> dict[str, str]:
-        if not any(map(self._before_as.__contains__, choice.terms)):
-            return {}
-        return {new: old for new, old in self.renamed.items() if choice.mentions(old)}
+        def passes(block: Block) -> bool:
+            meant = [each for name in imported for each in _meanings(block, name, imported[name])]
+            return any(entry.passes(block, meant) for entry in entries)
+
+        blocks = filter(passes, self.statements if among is None else among)
+        return [part for block in blocks for part in block.parts if part is block or passes(part)]
 
     @cached_property
-    def _before_as(self) -> str:
-        """The names that may be imported under another. Far quicker to find than the imports."""
-        text = self.document.text
-        ends = (found.start() for found in _AS.finditer(text))
-        return " ".join(
-            [text[max(end - 200, 0) : end].rstrip(" \t\n\\").rpartition(" ")[2] for end in ends]
-        )
+    def _import_targets(self) -> dict[str, str]:
+        targets = {name: same[-1].target for name, same in self.imports.items() if name != "*"}
+        return {name: target for name, target in targets.items() if name != target}
 
-    def _parts_holding(self, term: str = "") -> list[Block]:
-        if term not in self._by_term:
-            holders = [block for block in self.statements if term in block.text]
-            self._by_term[term] = [p for b in holders for p in b.parts if term in p.text]
-        return self._by_term[term]
+
+def _meanings(block: Block, name: str, target: str) -> Iterator[str]:
+    """For each `np.load` in a block: `numpy`, and `numpy.load`. Inner packages are left out."""
+    package, original = target.partition(".")[0], target.rpartition(".")[2]
+    stem = target if package == original else f"{package}.{original}"
+    for _, end in block.mentions(name):
+        member = _MEMBER.match(block.text, end)
+        yield from (package, original, stem + (member[0] if member else ""))

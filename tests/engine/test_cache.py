@@ -208,6 +208,6 @@ def test_a_file_with_no_pipeline_code_needs_neither_the_parser_nor_the_rules(wor
     first = imported_by("train.py")
     assert "libcst" in first
     assert "torch" not in first
-    layers = "def forward(x):\n    for f in layers:\n        x = torch.cat([x, f(x)])\n"
+    layers = "def forward(x):\n    for f in layers:\n        x = f(x)\n"
     write(workdir, {"model.py": ONE_HOT + layers})
-    assert not imported_by("model.py") & {"libcst", "loaderlint_rules", "rich"}
+    assert not imported_by("model.py") & {"libcst", "loaderlint_rules", "rich.console"}

@@ -92,6 +92,7 @@ def test_a_fix_that_breaks_the_syntax_is_not_written(loaderlint, installed, work
         ("import libcst", "import nonesuch", "the plugin `acme` cannot be loaded"),
         ('"ACME101"', '"LL101"', "are both called LL101"),
         ('"ACME101"', '"acme"', "needs a `code`"),
+        ('("sleep",)', '("sleep ~time.sleep",)', "Delete each word that starts with `~` or `?`"),
     ],
 )
 def test_a_faulty_plugin_is_named(loaderlint, installed, old, new, message):

@@ -1,14 +1,12 @@
 """However a file was saved, it gets the findings of the clean file and keeps its bytes."""
 
 import codecs
-import re
 import subprocess
 import sys
-from unittest import mock
 
 import pytest
 
-from loaderlint.source import gates, limits
+from loaderlint.source import limits
 from loaderlint.source.document import Document
 from loaderlint.source.edits import Edit
 from loaderlint.source.errors import UnwritableError
@@ -188,24 +186,3 @@ def test_code_within_the_limits_is_checked_and_code_far_past_them_is_reported(tm
         for name in SHAPES
         for side, code in (("within", "LL101"), ("past", "LL001"))
     }
-
-
-@pytest.mark.parametrize(("words", "is_searched"), [(1000, True), (100_000, False)])
-def test_a_huge_file_is_checked_without_the_gates_file_patterns(
-    cli, workdir, monkeypatch, words, is_searched
-):
-    search = mock.Mock(wraps=re.search)
-    monkeypatch.setattr(gates, "re", mock.Mock(search=search))
-    write(workdir, {"train.py": f'{FAULTY}\nTEXT = "{" in" * words}"\n'})
-    lines = cli("check", "-q", "--output-format", "concise").stdout.splitlines()
-    assert [line.split()[2] for line in lines] == ["LL101"]
-    assert search.called == is_searched
-
-
-@pytest.mark.parametrize("count", [350, 1500])
-def test_a_function_with_many_loops_does_not_stall_a_gate(tmp_path, count):
-    loop = "    for a, b in loader:\n        c = a + 1\n        d = b\n        seen.append(y)\n"
-    write(tmp_path, {"train.py": FAULTY.replace("    return net\n", loop * count)})
-    command = [sys.executable, "-m", "loaderlint", "check", "-q", "--output-format", "concise"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
-    assert [line.split()[2] for line in done.stdout.splitlines()] == ["LL101"]

@@ -9,7 +9,7 @@ import libcst as cst
 from loaderlint import models
 from loaderlint.analysis import syntax
 from loaderlint.analysis.inference.inference import Inference
-from loaderlint.analysis.inference.values import Kind, Values
+from loaderlint.analysis.inference.values import Frame, Kind, Values
 from loaderlint.analysis.pipeline.loaders import Loaders
 from loaderlint.analysis.syntax import module_of
 
@@ -22,16 +22,18 @@ class Batches:
         self._values = values
         self._loaders = loaders
 
-    def whole_pass(self, iterable: cst.BaseExpression) -> Values | None:
+    def whole_pass(self, iterable: cst.BaseExpression, frame: Frame | None = None) -> Values | None:
         """The loaders that exhausting this runs through; empty for one that only a name suggests.
 
         None if it is something else, or only a part of a pass.
         """
         loaders = self._loaders
         if (inner := self.wrapped(iterable)) is not None:
-            passes = [found for each in inner if (found := self.whole_pass(each)) is not None]
+            passes = [
+                found for each in inner if (found := self.whole_pass(each, frame)) is not None
+            ]
             return Values.union(passes) if passes else None
-        found = self._values.of(iterable).known
+        found = self._values.of(iterable, frame).known
         if not found:
             return Values() if loaders.is_named_like_one(iterable) else None
         if any(each.name == "itertools.islice" for each in found):
@@ -40,7 +42,7 @@ class Batches:
         others = [v for v in found if v.kind is not Kind.LOADER and v.name != "itertools.cycle"]
         if others and any(each.name not in _WHOLE_PASSES for each in others):
             return None
-        return (loaders.iterated_by(iterable) if others else found.of(Kind.LOADER)) or None
+        return (loaders.iterated_by(iterable, frame) if others else found.of(Kind.LOADER)) or None
 
     def is_in_test(self, node: cst.CSTNode) -> bool:
         """Whether this is a unit test, where small loaders are listed and counted on purpose."""

@@ -93,7 +93,7 @@ class Flow:
         """Those of the escapes at which a limit ended the search."""
         self.is_complete = True
         """False if code that was not seen may get it, also through a global or an attribute."""
-        seen = {each: None for each in starts if each.node not in ignored}
+        seen: dict[Use, Use | None] = {each: None for each in starts if each.node not in ignored}
         pending = deque(seen)
         while pending:
             use = pending.popleft()
@@ -103,10 +103,18 @@ class Flow:
                 if len(seen) >= _MOST_USES or len(each.keys) > _DEEPEST_NESTING:
                     self._cut(use)
                 else:
-                    seen[each] = None
+                    seen[each] = use
                     pending.append(each)
+        self._came_from = seen
         self.uses = list(seen)
         self.nodes = list(dict.fromkeys(use.node for use in seen))
+
+    def path_to(self, use: Use) -> list[Use]:
+        """The uses by which the value first reached this one, from a start."""
+        path = [use]
+        while earlier := self._came_from[path[-1]]:
+            path.append(earlier)
+        return path[::-1]
 
     def _escape(self, use: Use) -> None:
         self.escapes.add(use)

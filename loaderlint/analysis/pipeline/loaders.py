@@ -19,6 +19,9 @@ from loaderlint.analysis.inference.values import (
     just,
 )
 from loaderlint.analysis.syntax import module_of
+from loaderlint.project.definitions import Definition
+from loaderlint.project.loader_code import may_lead_to_loader
+from loaderlint.source.blocks import Block
 from loaderlint.source.module import Module
 
 _LOADER_NAMES = ("loader", "loaders", "_dl", "_dls", "_queue")
@@ -50,6 +53,11 @@ class Loaders:
             calls = (call for first in firsts for call in likely_constructions(first))
             self._built[module] = [found for call in calls if (found := self.built_by(call))]
         return self._built[module]
+
+    def may_be_used_by(self, module: Module, block: Block) -> bool:
+        """Whether running a top-level block may involve a loader. It is judged without parsing."""
+        start = Definition(module, block)
+        return may_lead_to_loader(self._project, start, self._values.vocabulary)
 
     def variants(self, loader: Value) -> list[Value]:
         """The loader as each caller of the function that builds it would get it."""

@@ -75,7 +75,7 @@ class SharedSplitTransform(Rule):
 
     code = "LL502"
     name = "shared-split-transform"
-    gate = (r"*.dataset ~\.dataset(?:\.\w+\s*[=,:]|\.set_)|=\s*[\w.\[\]]+\.dataset\s*\n",)
+    gate = ("*.dataset",)
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         changes = [

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from loaderlint import Context, FirstDraw, Kind, Value, Values, bindings, models, syntax
+from loaderlint import Context, FirstDraw, Frame, Kind, Value, Values, bindings, models, syntax
 
 _DEVICE_MOVES = ("to", "cuda")
 
@@ -11,12 +11,12 @@ class Restarts:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
 
-    def restarted_loaders(self, draw: FirstDraw) -> Values | None:
+    def restarted_loaders(self, draw: FirstDraw, frame: Frame | None) -> Values | None:
         """The loaders that the draw starts again. Empty if it is a loader only by its use.
 
         None if it is something else, or if starting again costs nothing and changes nothing.
         """
-        found = self._ctx.values.of(draw.iterable).known
+        found = self._ctx.values.of(draw.iterable, frame).known
         loaders = Values.union(map(self._restarted, found))
         if not found:
             is_loader = self._ctx.loaders.is_named_like_one(draw.iterable)

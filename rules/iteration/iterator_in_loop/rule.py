@@ -1,19 +1,15 @@
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Fix, Rule, Severity, Withheld, attempt, syntax
+from loaderlint import Context, Finding, Fix, Frame, Rule, Severity, Site, Withheld, syntax
 
+from .._sites import attempt_at, report_at
 from .keep_iterator import keep_iterator
 from .restarts import Restarts
 
-_STARTS = r"iter(?<![\w.]iter)\((?![\w.]+\.(?:values|keys|items|parameters)\(\)\))"
-_TAKES_FROM_WRAPPER = r"next\((?:zip|(?:\w+\.)?islice)\("
-# A `break` at the depth of a loop's first statement. Most loops break only under an `if`.
-_ENDS_IN_BREAK = (
-    r"for\s(?:[^:]{0,300}|[^\n]*):"
-    r"(?:[^\n]*|\s*\n(?=([\t\x20]+)\S)(?>(?:\1[^\n]*|[\t\x20]*)\n)*?\1(?:\S[^\n]*;\s*)?)break"
-)
 _REMEDY = "keep one iterator and start another when it ends"
 
 
@@ -93,25 +89,27 @@ class IteratorInLoop(Rule):
 
     code = "LL101"
     name = "iterator-in-loop"
-    gate = (
-        f"*next iter ?{_STARTS} ~{_STARTS}",
-        r"*next __iter__ ~\.__iter__\(",
-        "next enumerate *oader",
-        f"for break *oader ~{_ENDS_IN_BREAK}",
-        f"next ?{_TAKES_FROM_WRAPPER} ~{_TAKES_FROM_WRAPPER}",
-        r"for return *oader ~oader\)?:\s+return\s",
+    gate = tuple(
+        f"*next {start}" for start in ("iter", "__iter__", "enumerate", "zip", "islice", "tqdm")
     )
+    reads = "loader code"
 
     def check(self, ctx: Context) -> Iterator[Finding]:
-        for node in ctx.nodes(cst.Call, cst.For):
-            draw = ctx.draws.first_draw(node)
+        sites: list[Site[Any]] = [*map(Site, ctx.nodes(cst.Call)), *ctx.loader_sites(cst.For)]
+        for site in sites:
+            draw = ctx.draws.first_draw(site.node)
             if draw is None:
                 continue
             repetition = ctx.loops.per_step(draw.start, constant=[draw.iterable])
             inputs = None if repetition else Restarts(ctx).rebuilt_from(draw)
             if inputs:
                 repetition = ctx.loops.per_step(draw.start, constant=inputs)
-            if repetition is None or (loaders := Restarts(ctx).restarted_loaders(draw)) is None:
+            if (
+                repetition is None
+                or (loaders := Restarts(ctx).restarted_loaders(draw, site.frame)) is None
+            ):
+                continue
+            if not _is_on_route(repetition.calls, site.frame):
                 continue
             name = syntax.quote(draw.iterable)
             is_first = bool(loaders) and not inputs and "islice" not in draw.wrappers
@@ -126,9 +124,14 @@ class IteratorInLoop(Rule):
                 effect = "each step pays for starting a pass, to take one batch from it"
             fix: Fix | Withheld = Withheld("the loader must first be built outside the loop")
             if not inputs:
-                fix = attempt(keep_iterator, ctx, draw, repetition, loaders, corrects_data=is_stuck)
+                keep = partial(
+                    keep_iterator, ctx, draw, repetition, loaders, corrects_data=is_stuck
+                )
+                fix = attempt_at(site, keep)
             is_hook = isinstance(repetition.cause, cst.FunctionDef)
-            yield ctx.finding(
+            yield from report_at(
+                ctx,
+                site,
                 draw.node,
                 f"{name} is {'built and ' if inputs else ''}started again at every step: {effect}"
                 + ("" if isinstance(fix, Fix) else f"; {_REMEDY}"),
@@ -141,3 +144,10 @@ class IteratorInLoop(Rule):
                 ],
                 fix=fix,
             )
+
+
+def _is_on_route(repeating: tuple[cst.Call, ...], frame: Frame | None) -> bool:
+    """Whether the calls that repeat a helper are those that gave it this frame."""
+    if not (repeating and frame and frame.call):
+        return True
+    return repeating[0] is frame.call and _is_on_route(repeating[1:], frame.caller)

@@ -1,10 +1,11 @@
 from collections.abc import Iterator
+from functools import partial
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Fix, Purpose, Rule, attempt, syntax
+from loaderlint import Context, Finding, Fix, Purpose, Rule, syntax
 
-from .._gates import LISTS_A_LOADER, PICKS_FROM_ANY_LIST
+from .._sites import attempt_at, report_at
 from .skip_listing import skip_listing
 
 _EFFECTS = {
@@ -25,6 +26,8 @@ class MaterializedLoader(Rule):
 
     It stays silent on counting a loader that has no `len`, on a list that is kept or used for
     several epochs, and on tests of a loader.
+
+    A helper in another file that says nothing of loaders is reported at the call that hands it one.
 
     ## Why
 
@@ -70,24 +73,27 @@ class MaterializedLoader(Rule):
 
     code = "LL103"
     name = "materialized-loader"
-    gate = (*LISTS_A_LOADER, *PICKS_FROM_ANY_LIST)
+    gate = ()
+    reads = "loader code"
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         listings = ctx.listings
-        for node in ctx.nodes(cst.Call, cst.List, cst.ListComp):
-            listing = listings.at(node)
+        for site in ctx.loader_sites(cst.Call, cst.List, cst.ListComp):
+            listing = listings.at(site.node)
             if listing is None or listing.purpose is None:
                 continue
-            loaders = ctx.batches.whole_pass(listing.iterable)
+            loaders = ctx.batches.whole_pass(listing.iterable, site.frame)
             if loaders is None or listings.is_deliberate(listing):
                 continue
             if listing.purpose is Purpose.COUNT and any(map(listings.lacks_length, loaders)):
                 continue
             effect, remedy = _EFFECTS[listing.purpose]
             message = f"All the batches of {syntax.quote(listing.iterable)} are loaded {effect}"
-            fix = attempt(skip_listing, ctx, listing, loaders)
-            yield ctx.finding(
-                node,
+            fix = attempt_at(site, partial(skip_listing, ctx, listing, loaders))
+            yield from report_at(
+                ctx,
+                site,
+                site.node,
                 message if isinstance(fix, Fix) else f"{message}; {remedy}",
                 help=f"{remedy[0].upper()}{remedy[1:]}.",
                 related=[(loader.call, "loader built here") for loader in loaders[:1]],

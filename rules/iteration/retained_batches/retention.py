@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Kind, Value, bindings, guards, naming, syntax
+from loaderlint import Context, Frame, Kind, Value, bindings, guards, naming, syntax
 
 _TENSOR_VIEWS = frozenset({"cpu", "detach", "contiguous", "unsqueeze", "permute", "view", "t"})
 _VIEWS = frozenset({"reshape", "squeeze", "flatten", "ravel", "transpose"})
@@ -38,8 +38,9 @@ class Kept(NamedTuple):
 
 
 class Retention:
-    def __init__(self, ctx: Context) -> None:
+    def __init__(self, ctx: Context, frame: Frame | None = None) -> None:
         self._ctx = ctx
+        self._frame = frame
 
     def kept_by(self, loop: syntax.Loop) -> Iterator[Kept]:
         """Where each pass of the loop keeps what it is given, whatever it runs over."""
@@ -173,7 +174,7 @@ class Retention:
             is_first &= getattr(whole, "elements", ())[is_counted] is element
         kind = Kind.TENSOR if _is_used_as_tensor(target) else Kind.BATCH
         if syntax.contains(header.target, target):
-            is_batch = self._ctx.values.of(name).seems(Kind.BATCH)
+            is_batch = self._ctx.values.of(name, self._frame).seems(Kind.BATCH)
             return Holding(name, kind, is_first) if is_batch else None
         value = syntax.assigned_value(target) or syntax.assigned_value(whole)
         held = self._held(value, header, depth + 1) if value else None

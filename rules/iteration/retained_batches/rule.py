@@ -1,10 +1,12 @@
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Rule, Severity, Values, attempt, syntax
+from loaderlint import Context, Finding, Frame, Rule, Severity, Site, Values, syntax
 
-from .._gates import LISTS_A_LOADER, STORES_A_BATCH
+from .._sites import attempt_at, report_at
 from .keep_copies import keep_copies
 from .retention import Kept, Retention
 
@@ -24,6 +26,8 @@ class RetainedBatches(Rule):
 
     It stays silent on `.clone()`, `.tolist()`, `.item()`, model outputs, tensors moved to a device,
     containers of bounded size, and unit tests.
+
+    A helper in another file that says nothing of loaders is reported at the call that hands it one.
 
     ## Why
 
@@ -77,32 +81,34 @@ class RetainedBatches(Rule):
 
     code = "LL105"
     name = "retained-batches"
-    gate = (*LISTS_A_LOADER, *STORES_A_BATCH)
+    gate = ()
+    reads = "loader code"
 
     def check(self, ctx: Context) -> Iterator[Finding]:
-        for iterable, kept in _retained(ctx):
-            if not ctx.batches.is_in_test(iterable) and (
-                loaders := ctx.batches.whole_pass(iterable)
-            ):
-                yield from _report(ctx, kept, iterable, loaders)
+        for site in ctx.loader_sites(cst.For, cst.ListComp, cst.DictComp, cst.Call, cst.List):
+            for iterable, kept in _retained(ctx, site.node, site.frame):
+                if not ctx.batches.is_in_test(iterable) and (
+                    loaders := ctx.batches.whole_pass(iterable, site.frame)
+                ):
+                    yield from _report(ctx, site, kept, iterable, loaders)
 
 
-def _retained(ctx: Context) -> Iterator[tuple[cst.BaseExpression, Kept]]:
-    """What is kept of any iterable. A list that is not needed at all is LL103."""
-    listings = ctx.listings
-    for node in ctx.nodes(cst.For, cst.ListComp, cst.DictComp, cst.Call, cst.List):
-        listing = listings.at(node) if isinstance(node, cst.BaseExpression) else None
-        if listing and (listing.purpose or listings.is_deliberate(listing)):
-            continue
-        if isinstance(node, (cst.For, cst.ListComp, cst.DictComp)):
-            iterable = node.iter if isinstance(node, cst.For) else node.for_in.iter
-            yield from ((iterable, kept) for kept in Retention(ctx).kept_by(node))
-        elif listing:
-            yield listing.iterable, Kept(node, None, ())
+def _retained(
+    ctx: Context, node: cst.CSTNode, frame: Frame | None
+) -> Iterator[tuple[cst.BaseExpression, Kept]]:
+    """What a loop or listing keeps of any iterable. A list that is not needed at all is LL103."""
+    listing = ctx.listings.at(node) if isinstance(node, cst.BaseExpression) else None
+    if listing and (listing.purpose or ctx.listings.is_deliberate(listing)):
+        return
+    if isinstance(node, (cst.For, cst.ListComp, cst.DictComp)):
+        iterable = node.iter if isinstance(node, cst.For) else node.for_in.iter
+        yield from ((iterable, kept) for kept in Retention(ctx, frame).kept_by(node))
+    elif listing:
+        yield listing.iterable, Kept(node, None, ())
 
 
 def _report(
-    ctx: Context, kept: Kept, iterable: cst.BaseExpression, loaders: Values
+    ctx: Context, site: Site[Any], kept: Kept, iterable: cst.BaseExpression, loaders: Values
 ) -> Iterator[Finding]:
     pins = {ctx.loaders.argument(each, "pin_memory").truth for each in loaders}
     shares = {Retention(ctx).holds_descriptors(each, kept.node) for each in loaders}
@@ -117,11 +123,13 @@ def _report(
     what = syntax.quote(kept.parts[0].node) if len(kept.parts) == 1 else "The batch"
     where = f" in {syntax.quote(kept.container)}" if kept.container else ""
     inner = ctx.batches.wrapped(iterable) or [iterable]
-    yield ctx.finding(
+    yield from report_at(
+        ctx,
+        site,
         kept.node,
         f"{what} is kept{where} at every step over {syntax.quote(inner[0])}: {effect}",
         severity=Severity.WARNING if is_proven else Severity.NOTE,
         help="Keep a copy, such as `.clone()`. `.numpy()` and `.cpu()` do not make one.",
         related=[(loader.call, "loader built here") for loader in loaders[:1]],
-        fix=attempt(keep_copies, ctx, kept, iterable, loaders),
+        fix=attempt_at(site, partial(keep_copies, ctx, kept, iterable, loaders)),
     )

@@ -92,7 +92,8 @@ class Growths:
             is_display = isinstance(listed, (cst.List, cst.Tuple))
             return [each.value for each in getattr(listed, "elements", ())] if is_display else []
         if on and short in ("append", "_append") and given:
-            is_frame = self._ctx.values.of(on).may_be(Kind.FRAME, Kind.SERIES)
+            uses_pandas = syntax.module_of(call).gated(["pandas"])
+            is_frame = uses_pandas and self._ctx.values.of(on).may_be(Kind.FRAME, Kind.SERIES)
             return [on, given[0]] if is_frame or syntax.argument(call, "ignore_index") else []
         return []
 

@@ -1,4 +1,3 @@
-import re
 from collections.abc import Iterator
 
 import libcst as cst
@@ -8,26 +7,8 @@ from loaderlint import Context, Finding, Kind, Rule, Severity, Withheld, attempt
 from .growth import Growths
 from .join_once import join_once
 
-_JOINS = ("cat(", "catenate(", "stack(", "append(")
-_NO_MODEL = r"\A(?!\s*(?:@.*\s*)*def\sforward(?:_features)?\()"
-# With the name of a join, this rules out most blocks before the slow pattern below.
-_ASSIGNS = r"=(?:\s*\(\s*)?.*"
-# The lines of a loop or a hook, up to any one of them.
-_REPEATED = (
-    r"(\x20*+[\x20\t]*+)(?:for|async\sfor|while|def\s\w+_(?:step|end))\b"
-    r"(?:.*+\n(?=\1[\x20\t)\]]|[\x20\t]*+[#\r\n]))*?"
-)
-# `a = ...cat(... a`, where the call may go on over several lines.
-_SELF_JOIN = (
-    r"(?=.*(?:cat|stack|append|\(\x20*$)).*?\b(\w++)(?:\[[^\n=]*\])?\s*=(?!=)(?:\s*\(\s*)?.*?"
-    r"(?:\b\2\._?append\(|(?:cat|concatenate|stack|append)\((?:.|(?<=[,(\[\x20])\r?\n)*?"
-    r"\b\2(?:\[[^\n=]*\])?\s*[,)\]])"
-)
-# Before strings and comments are blanked, either may hide the rest of the statement or the loop.
-_MAY_JOIN = (
-    r"(?:[^\n=]*+=(?:\s*+\(\x20*+[#\n]|(?:[^\n(]*+\()+?"
-    r"(?:(?<=cat\()|(?<=catenate\()|(?<=stack\()|(?<=append\()))|.*\"\"\"|.*''')"
-)
+_REPEATERS = ("for", "while", "*_step", "*_batch_", "compute_loss", "__next__", "__getitem__")
+_JOINS = ("cat", "concat", "concatenate", "*stack", "*numpy.append", "*append ignore_index")
 
 
 class QuadraticConcat(Rule):
@@ -95,14 +76,10 @@ class QuadraticConcat(Rule):
 
     code = "LL302"
     name = "quadratic-concat"
-    gate = tuple(
-        rf"*{join} ?\n{_REPEATED}{_MAY_JOIN} ~{_NO_MODEL} ~{_ASSIGNS}{re.escape(join)}"
-        f" ~(?m)^{_REPEATED}{_SELF_JOIN}"
-        for join in _JOINS
-    )
+    gate = ("pandas", *(f"{repeater} {join}" for repeater in _REPEATERS for join in _JOINS))
 
     def check(self, ctx: Context) -> Iterator[Finding]:
-        for statement in ctx.nodes(cst.Assign):
+        for statement in dict.fromkeys([*ctx.nodes(cst.Assign), *_beside_frames(ctx)]):
             growth = Growths(ctx).by(statement)
             driver = growth and Growths(ctx).driver(growth)
             if not (growth and driver):
@@ -122,6 +99,13 @@ class QuadraticConcat(Rule):
                 related=[(cause, "repeated here")],
                 fix=fix,
             )
+
+
+def _beside_frames(ctx: Context) -> list[cst.Assign]:
+    """A frame's `append` is spelled like a list's, so it is sought only where pandas is used."""
+    module = ctx.project.module(ctx.document.path)
+    blocks = module.gated(["*append"]) if module and module.gated(["pandas"]) else []
+    return [each for block in blocks if module for each in module.parse(block).all(cst.Assign)]
 
 
 def _is_over_items(ctx: Context, loop: cst.CSTNode) -> bool:

@@ -82,11 +82,7 @@ class PandasRowAccess(Rule):
 
     code = "LL203"
     name = "pandas-row-access"
-    gate = (
-        *("iloc", "loc", "query", "iterrows", "itertuples", "groupby", "sort_values"),
-        *("isin", "between", "contains", "startswith", "eq"),
-        r"def ~[=\[][\s(~]*[\w.]+[.\[][^\n]*(?:[=!]=|[<>])",
-    )
+    gate = ("def", "lambda")
     reads = "dataset code"
 
     def check(self, ctx: Context) -> Iterator[Finding]:

@@ -7,15 +7,12 @@ from typing import NamedTuple
 import libcst as cst
 
 from loaderlint import (
-    Block,
     Context,
     Frame,
-    Module,
     Value,
     syntax,
 )
 
-_ASSIGNED = re.compile(r"^[ \t]*+([\w, ]++)=(?!=)", re.MULTILINE)
 _RUNS = re.compile(r"train|fit|run|main|eval.|test|valid|predict")
 _MAIN_GUARD = re.compile(r"if\b[^:]*\b__name__\b")
 _DEEPEST_CALL = 3
@@ -34,9 +31,14 @@ class ImportTimePasses:
     def passes_at_import(self, path: str) -> Iterator[ImportTimePass]:
         """The passes over loaders that importing the file would start."""
         module = self._ctx.project.module(path)
-        if module is None or not _has_loader_word(module.document.text):
+        if module is None:
             return
-        for block in _unguarded_runs(module):
+        for block in module.plain_statements:
+            may_run = block.has("for") or "(" in block.text
+            if _MAIN_GUARD.match(block.text) or not may_run:
+                continue
+            if not self._ctx.loaders.may_be_used_by(module, block):
+                continue
             for statement in module.parse(block).statements:
                 for node, loader in self._passes_in(statement, None, 0):
                     tests = (test for test, _ in syntax.conditions(node))
@@ -63,37 +65,6 @@ class ImportTimePasses:
                 if name not in ("forward", "__init__") and not syntax.is_generator(callee.function):
                     inner = self._passes_in(callee.function, callee, depth + 1)
                     yield from ((call, loader) for _, loader in inner)
-
-
-def _unguarded_runs(module: Module) -> Iterator[Block]:
-    """The top-level statements whose text suggests that they may iterate a loader."""
-    unguarded = [
-        block
-        for block in module.plain_statements
-        if not _MAIN_GUARD.match(block.text) and ("for" in block.text or "(" in block.text)
-    ]
-    names: set[str] = set()
-
-    def is_about_loaders(block: Block) -> bool:
-        return _has_loader_word(block.text) or bool(names and not names.isdisjoint(block.words))
-
-    # A block counts once, but may be about loaders by a name that is bound below it.
-    counted = set()
-    for block in module.statements * 2 if unguarded else ():
-        if block not in counted and is_about_loaders(block):
-            counted.add(block)
-            assigned = " ".join(_ASSIGNED.findall(block.text)) if block.kind == "other" else ""
-            names |= {block.name, *re.findall(r"\w+", assigned)}
-    for block in unguarded:
-        if is_about_loaders(block):
-            likely = (each for each in block.words if each in names or _RUNS.search(each))
-            runs = any(each.islower() and f"{each}(" in block.text for each in likely)
-            if runs or block.words & {"for", "iter"}:
-                yield block
-
-
-def _has_loader_word(text: str) -> bool:
-    return "oader" in text or "num_workers" in text
 
 
 def _may_lead_to_pass(call: cst.Call) -> bool:

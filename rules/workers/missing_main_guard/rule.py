@@ -56,7 +56,8 @@ class MissingMainGuard(Rule):
 
     code = "LL409"
     name = "missing-main-guard"
-    gate = ("num_workers", "*oader")
+    gate = ()
+    reads = "loader code"
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         if ctx.document.is_notebook:

@@ -9,10 +9,6 @@ from .mutations import Mutations
 from .views import View
 
 _WRITES: tuple[type[cst.CSTNode], ...] = (cst.AugAssign, cst.Assign, cst.Call)
-# `+=`, `] =`, `out=`, `_(` or `.fill(`. Looking back from two rare signs is the quick way round.
-_MAY_WRITE = (
-    r"[=(](?:(?<=[-+*/@<>\]]=)|(?<=[\]\s]\s=)(?!=)|(?<=out=)|(?<=out\s=)|(?<=[a-z]_\()|(?<=fill\())"
-)
 
 
 class MutatedSample(Rule):
@@ -85,7 +81,7 @@ class MutatedSample(Rule):
 
     code = "LL407"
     name = "mutated-sample"
-    gate = (f"def ~{_MAY_WRITE}", f"lambda ~{_MAY_WRITE}")
+    gate = ("def", "lambda")
     reads = "dataset code"
 
     def check(self, ctx: Context) -> Iterator[Finding]:

@@ -101,12 +101,7 @@ class RepeatedWorkerRng(Rule):
 
     code = "LL403"
     name = "repeated-worker-rng"
-    gate = (
-        *_MAKERS[:3],
-        r"Generator ~\.Generator\(",
-        *(f"Generator *{name}" for name in _BIT_GENERATORS),
-        "worker_init_fn",
-    )
+    gate = (*_MAKERS, "worker_init_fn")
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         reported: set[cst.CSTNode] = set()

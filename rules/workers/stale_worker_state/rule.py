@@ -1,4 +1,3 @@
-import re
 from collections.abc import Iterator
 
 import libcst as cst
@@ -7,8 +6,6 @@ from loaderlint import Context, Finding, Route, Rule, Severity, WorkerUse, synta
 
 from .._evidence import loader_place, severity_with
 from .worker_state import Change, WorkerState
-
-_MAY_CACHE = re.compile(r"\.\w+\[.*\]\s*=(?!=)|self\.\w+\.append\(|@(?:functools\.)?(?:lru_)?cache")
 
 
 class StaleWorkerState(Rule):
@@ -97,7 +94,7 @@ class StaleWorkerState(Rule):
     def check(self, ctx: Context) -> Iterator[Finding]:
         yield from self._unseen_changes(ctx)
         reported = set()
-        for cls in ctx.dataset_classes() if _MAY_CACHE.search(ctx.document.text) else ():
+        for cls in ctx.dataset_classes():
             for cache, route in WorkerState(ctx).sample_caches(cls):
                 is_own = syntax.enclosing_class(cache) in (cls, None)
                 if ctx.is_here(cache) and is_own and cache not in reported:

@@ -9,21 +9,12 @@ import libcst as cst
 from loaderlint import (
     Context,
     Kind,
-    Module,
     Value,
     Values,
     syntax,
 )
 
-BY_POSITION = r"*Loader ~Loader\((?:[^,=()]+,){6}"
-"""The gate for a loader that is given its `collate_fn` without the keyword."""
-_SENT_FUNCTIONS = ("collate_fn", "worker_init_fn")
-_HELD_LAMBDA = re.compile(
-    r"(?:Lambda\(|self\.\w+ *=|transforms? *=|Compose\(\[|Data[Ss]et\w*\(.*)\s*lambda\b"
-    r"|\n +lambda\b"
-)
-_LAMBDA = re.compile(r"lambda\b")
-_LOCAL_DATASET = re.compile(r"\n[ \t]+(?:class \w+\(.*Dataset|def \w*transform\w*\((?!self))")
+_SENT_ARGUMENTS = ("collate_fn", "worker_init_fn", "dataset")
 _HOLDERS = re.compile(r"partial|Lambda|Compose\w*|Random(?:Apply|Choice|Order)|OneOf")
 _CALLING_AT_ONCE = frozenset({"key", "is_valid_file"})
 _OWN_PICKLING = ("__getstate__", "__reduce__", "__reduce_ex__")
@@ -43,35 +34,14 @@ class LocalCode:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
 
-    def unpicklable(self, path: str) -> Iterator[Unpicklable]:
-        """The lambdas, local functions and local classes that a file's loaders would send."""
-        module = self._ctx.project.module(path)
-        if module is None:
-            return
-        names = [*_SENT_FUNCTIONS]
-        gate = [f"num_workers {name}" for name in names]
-        if self._may_hold_local_code(module):
-            names, gate = [*names, "dataset"], ["num_workers"]
+    def unpicklable(self, loader: Value) -> Iterator[Unpicklable]:
+        """The lambdas, local functions and local classes that a loader would send."""
         loaders = self._ctx.loaders
-        blocks = module.gated([*gate, BY_POSITION])
-        calls = (call for block in blocks for call in module.parse(block).all(cst.Call))
-        for loader in filter(None, map(loaders.built_by, calls)):
-            for name in names:
-                given = (
-                    loaders.datasets(loader)
-                    if name == "dataset"
-                    else loaders.argument(loader, name)
-                )
-                yield from (Unpicklable(each, name, loader) for each in self._local_parts(given, 0))
-
-    def _may_hold_local_code(self, module: Module) -> bool:
-        """Whether the file, or one that it imports, may put a lambda in a dataset."""
-        project = self._ctx.project
-        imports = (each for same in module.imports.values() for each in same)
-        dotted = dict.fromkeys(name for each in imports for name in (each.module, each.target))
-        paths = filter(None, (project.index.resolve(module.path, each) for each in dotted))
-        modules = [module, *filter(None, map(project.module, paths))]
-        return bool(_LOCAL_DATASET.search(module.document.text)) or any(map(_holds_lambda, modules))
+        for name in _SENT_ARGUMENTS:
+            given = (
+                loaders.datasets(loader) if name == "dataset" else loaders.argument(loader, name)
+            )
+            yield from (Unpicklable(each, name, loader) for each in self._local_parts(given, 0))
 
     def _local_parts(self, values: Values, depth: int) -> Iterator[cst.CSTNode]:
         for value in values if depth < _DEEPEST_HOLDER else ():
@@ -105,17 +75,6 @@ class LocalCode:
             )
             return Values.union(self._ctx.values.of(arg.value, value.frame) for arg in args)
         return Values()
-
-
-def _holds_lambda(module: Module) -> bool:
-    text = module.document.text
-    # The pattern is slow, so it sees only the lines that lead up to a lambda.
-    for found in _LAMBDA.finditer(text) if module.holds("lambda") else ():
-        floor = max(found.start() - _LONGEST_LEAD_IN, 0)
-        last = floor + len(text[floor : found.start()].rstrip())
-        if _HELD_LAMBDA.search(text, max(text.rfind("\n", floor, last), floor), found.end()):
-            return True
-    return False
 
 
 def _is_local(definition: cst.CSTNode) -> bool:

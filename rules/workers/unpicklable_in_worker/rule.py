@@ -4,7 +4,7 @@ import libcst as cst
 
 from loaderlint import Context, Finding, Rule, Severity, syntax
 
-from .local_code import BY_POSITION, LocalCode, Unpicklable
+from .local_code import LocalCode, Unpicklable
 
 
 class UnpicklableInWorker(Rule):
@@ -62,18 +62,19 @@ class UnpicklableInWorker(Rule):
 
     code = "LL408"
     name = "unpicklable-in-worker"
-    gate = ("num_workers", BY_POSITION)
+    gate = ("*Loader", "num_workers")
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         reported = set()
-        for found in LocalCode(ctx).unpicklable(ctx.document.path):
+        loaders = (each for each in ctx.built_loaders() if ctx.workers.of_loader(each) is not False)
+        for found in (each for loader in loaders for each in LocalCode(ctx).unpicklable(loader)):
             if found.definition not in reported and (finding := self._finding(ctx, found)):
                 reported.add(found.definition)
                 yield finding
 
     def _finding(self, ctx: Context, found: Unpicklable) -> Finding | None:
         loader = found.loader
-        if ctx.workers.of_loader(loader) is False or ctx.workers.is_off_by_default(loader):
+        if ctx.workers.is_off_by_default(loader):
             return None
         method = ctx.spawning.start_method(loader, ctx.settings.start_method)
         if method == "fork" or loader.call is None:
