@@ -68,8 +68,6 @@ class Document:
         """Read a file, or raise `UnreadableError`."""
         return cls(path, _read_bytes(path))
 
-    read_code = read
-
     def for_reading(self) -> "Document":
         """Drop `data`, which only editing needs."""
         del self.data, self._decoded

@@ -26,7 +26,7 @@ class Version:
         if path in self.sources:
             return self.sources[path]
         if content := self.files.get(path, path):
-            return runnable_text(Document.read_code(content))
+            return runnable_text(Document.read(content))
         raise FileNotFoundError(path)
 
     def running(self, plan: Plan) -> Plan:
