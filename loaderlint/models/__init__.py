@@ -100,9 +100,14 @@ def member_names(test: Callable[[Model], object], *kinds: Kind) -> frozenset[str
     )
 
 
+def function_words(test: Callable[[Model], object]) -> frozenset[str]:
+    """The last names of the functions and classes whose model passes a test."""
+    return frozenset(name.rpartition(".")[2] for name in function_names(test))
+
+
 def words(test: Callable[[Model], object]) -> frozenset[str]:
     """The last names of all functions and members whose model passes a test, as for a gate."""
-    return member_names(test) | {name.rpartition(".")[2] for name in function_names(test)}
+    return member_names(test) | function_words(test)
 
 
 def pattern(listed: Callable[[Library], str]) -> re.Pattern[str]:

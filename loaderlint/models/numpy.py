@@ -73,7 +73,7 @@ NUMPY = Library(
         "full_like": _array("copy", "allocate", "same", "same", "a fill_value dtype"),
         "arange": _array("copy", shape="counted", dtype="arguments"),
         "flatnonzero": _array("copy", shape="flat", dtype="int64"),
-        "linspace": _array("copy", shape="flat"),
+        "linspace logspace": _array("copy", shape="flat"),
         "array": _convert("copy", parameters="object dtype"),
         "copy": _convert("copy"),
         "asarray": _convert("view", parameters="a dtype"),

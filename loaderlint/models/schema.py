@@ -224,6 +224,8 @@ class Library(NamedTuple):
     """Its modules and classes that run the epochs, and call `set_epoch` for the user."""
     self_sharding: str = ""
     """Its modules and classes whose iterables divide themselves among a loader's workers."""
+    sample_hooks: str = ""
+    """The methods that its datasets call on a subclass for each sample."""
     step_hooks: str = ""
     """The methods of a user's class that it calls for every batch."""
     epoch_hooks: str = ""

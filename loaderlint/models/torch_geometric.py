@@ -12,4 +12,5 @@ TORCH_GEOMETRIC = Library(
         "datasets.[A-Z]*": Model(Kind.DATASET, is_indexed=True),
         "**Sampler": Model(Kind.SAMPLER),
     },
+    sample_hooks="get",
 )

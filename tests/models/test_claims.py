@@ -80,7 +80,7 @@ CALLS = {
     "full": lambda f, x: f((2, 3), 1),
     "randint normal uniform": lambda f, x: f(0, 5, (2, 3)),
     "arange randperm eye": lambda f, x: f(6),
-    "linspace": lambda f, x: f(0, 1, 6),
+    "linspace logspace": lambda f, x: f(0, 1, 6),
     "Series": lambda f, x: f(x["a"]),
     "insert": lambda f, x: f(x, 0, "d", 1),
     "join": lambda f, x: f(x, x, rsuffix="_"),

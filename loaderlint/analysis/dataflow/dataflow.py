@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.calls.chains import CallChains
 from loaderlint.analysis.dataflow.attributes import Attributes
@@ -24,7 +25,7 @@ _WRAPPERS = re.compile(
     r"enumerate|zip|iter|islice|chain|cycle|track|\w*tqdm\w*|progress_bar|per_device_loader"
     r"|\w*(?:Sampler|ParallelLoader|DeviceLoader)"
 )
-_PREPARERS = frozenset({"prepare", "prepare_data_loader", "setup_dataloaders"})
+_PREPARERS = models.member_names(lambda each: each.operation == "wrap")
 
 
 class Expression(NamedTuple):

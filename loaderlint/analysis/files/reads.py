@@ -24,10 +24,7 @@ _READING_METHODS = {
 }
 ARRAY_READERS = models.member_names(lambda e: e.reads and e.reads.content is Content.ARRAY)
 """The methods and attributes of stores that read a whole array."""
-_ARRAY_MAKERS = {
-    name.rpartition(".")[2]
-    for name in models.function_names(lambda e: e.operation == "convert" and e.returns in _ARRAYS)
-}
+_ARRAY_MAKERS = models.function_words(lambda e: e.operation == "convert" and e.returns in _ARRAYS)
 _MAPPING = frozenset({"map", "imap", "apply", "delayed"})
 _SOURCE_KEYWORD = re.compile(r"f|fp|file|fname|filename|name|uri|store|\w*path\w*")
 

@@ -23,7 +23,9 @@ _DEEPEST_CALLER = 4
 _UPDATES = frozenset(
     {"backward", "manual_backward", "zero_grad", "train_step", "train_on_batch", "train_batch"}
 )
-_SEQUENCES = frozenset({"itertools.count", "numpy.arange", "numpy.linspace", "numpy.logspace"})
+_SEQUENCES = {"itertools.count"} | models.function_names(
+    lambda e: e.shape in ("counted", "flat") and e.returns is Kind.ARRAY
+)
 _PLOTS = frozenset({"imshow", "subplot", "add_subplot", "savefig", "save_image", "show", "plot"})
 
 

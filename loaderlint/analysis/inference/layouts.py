@@ -16,8 +16,6 @@ from loaderlint.analysis.inference.values import UNKNOWN, Frame, Kind, Value, Va
 from loaderlint.models.schema import Model
 
 T = TypeVar("T")
-ALLOCATORS = ("zeros", "ones", "empty", "full")
-LIKES = tuple(f"{name}_like" for name in ALLOCATORS)
 _DEFAULT_FLOATS = {Kind.TENSOR: "float32", Kind.ARRAY: "float64"}
 _DEEPEST = 10
 
@@ -53,7 +51,7 @@ def dimensions(call: cst.Call, model: Model) -> list[cst.BaseExpression]:
     is_variadic = model.parameters in ("*size", "*shape")
     position = model.position("shape") or model.position("size") or 0
     at = len(given) + position if position < 0 else position
-    shape = syntax.argument(call, "shape", at) or syntax.argument(call, "size")
+    shape = syntax.argument(call, "size") or syntax.argument(call, "shape", at)
     if any(arg.star for arg in call.args) or shape is None:
         return []
     return given if is_variadic and not isinstance(shape, (cst.Tuple, cst.List)) else _listed(shape)
@@ -91,7 +89,9 @@ class Layouts:
             operands = (each for side in sides for each in side.of(Kind.ARRAY, Kind.TENSOR))
             return any(self.has_dimensions(e, depth + 3) for e in operands if e.node is not node)
         model = array.model
-        if model.shape == "same" and array.source and model.memory != "view":
+        # Nobody takes the NumPy view of a single number.
+        is_export = model.memory == "view" and array.kind is Kind.ARRAY
+        if model.shape == "same" and array.source and not is_export:
             return self.has_dimensions(array.source, depth + 1)
         return bool(model.reads or (model.shape and not model.draws))
 

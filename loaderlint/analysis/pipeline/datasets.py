@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import syntax
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind, Value
@@ -51,8 +52,8 @@ class Datasets:
         """The methods, own or inherited, that a loader calls for samples."""
         classes = self._classes
         names = ["__iter__", "__next__"] if self.is_iterable(cls) else ["__getitem__"]
-        if any(base.startswith("torch_geometric.") for base in classes.library_bases(cls)):
-            names.append("get")
+        listed = (models.library(base).sample_hooks for base in classes.library_bases(cls))
+        names += dict.fromkeys(" ".join(listed).split())
         return [found for name in names if (found := classes.method(cls, name))]
 
     def keeps_its_place(self, dataset: Value) -> bool:

@@ -13,12 +13,9 @@ from ..._stored_data import sample_reads
 from .bulk_flow import follow_bulk
 from .preloads import Preload
 
-_TENSOR_MAKERS = {
-    name.rpartition(".")[2]
-    for name in models.function_names(
-        lambda e: e.operation == "convert" and e.returns is Kind.TENSOR
-    )
-}
+_TENSOR_MAKERS = models.function_words(
+    lambda e: e.operation == "convert" and e.returns is Kind.TENSOR
+)
 _LEAST_IMAGE_SIDE = 16
 _WHOLE_USES = (cst.BinaryOperation, cst.AugAssign, cst.Element, cst.DictElement)
 

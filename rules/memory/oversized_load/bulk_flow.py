@@ -6,13 +6,13 @@ import libcst as cst
 
 from loaderlint import Context, Extent, Flow, Use, models, syntax
 
+_REDUCING = models.words(lambda each: each.operation in ("measure", "reduce"))
 _SUMMARY = re.compile(
-    r"len|int|float|bool|str|type|print|range|set|isinstance|format|shape|size|ndim|dim|numel|dtype"
-    r"|width|height|mode|info|attrs|header|affine|columns|index|keys|name|filename|nbytes|item"
-    r"|(?:nan|arg)?a?(?:min|max)|(?:nan)?(?:mean|std|var|sum|median|percentile|quantile)|average"
-    r"|any|all|norm|ptp|n?unique|Counter|getbbox|getextrema|_?getexif|boundingRect|verify|close"
-    r"|save\w*|dump|write\w*|imwrite|fit|partial_fit|\w*(?:hist|hash|count|duration)\w*|md5|sha\d+"
-    r"|Get(?:Size|Spacing|Origin|Direction|Width|Height|Depth)|\w+_like"
+    r"int|float|bool|str|type|print|range|set|isinstance|format|mode|info|attrs|header|affine"
+    r"|columns|index|keys|name|filename|item|(?:nan|arg)\w*(?:min|max|var|median|tile)|n?unique"
+    r"|Counter|getbbox|getextrema|_?getexif|boundingRect|verify|close|save\w*|\w*write\w*|dump|fit"
+    r"|partial_fit|\w*(?:hist|hash|count|duration)\w*|md5|sha\d+|\w+_like"
+    r"|Get(?:Size|Spacing|Origin|Direction|Width|Height|Depth)"
 )
 _JOINING = models.words(lambda each: each.operation == "join")
 
@@ -46,7 +46,7 @@ def _keeps_bulk(result: cst.CSTNode) -> bool:
     name = syntax.last_name(result)
     if type(result) is cst.Call and name == "mean" and _mixes_channels(result):
         return True
-    return not _SUMMARY.fullmatch(name)
+    return name not in _REDUCING and not _SUMMARY.fullmatch(name)
 
 
 def _mixes_channels(call: cst.Call) -> bool:

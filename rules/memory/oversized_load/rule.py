@@ -19,9 +19,9 @@ class OversizedLoad(Rule):
 
     Loads in a dataset's `__init__`, or in its helpers, whose result the dataset keeps.
 
-    - A warning: every file of a corpus is decoded, a whole HDF5 table is copied, or the path
-      resolves to a file above `max-load-size` (256 MiB). Paths resolve against the source file's
-      folder, then the project root.
+    - A warning: every file of a corpus is decoded, a whole HDF5 table or Zarr array is copied, or
+      the path resolves to a file above `max-load-size` (256 MiB). Paths resolve against the source
+      file's folder, then the project root.
     - A note: the samples are taken from one array, video or text corpus whose size the source does
       not show. A pickle counts if samples become tensors, a text file if it is tokenized, and a
       CSV file if its rows are images.

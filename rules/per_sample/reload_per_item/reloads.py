@@ -28,6 +28,7 @@ _PURE = frozenset(
         *("expanduser", "joinpath", "with_suffix", "replace", "resolve", "fspath", "device"),
     }
 )
+_ARCHIVE_READERS = models.function_names(lambda each: each.reads and each.reads.archive)
 _SCANS = ("list", "enumerate", "islice")
 _LIVE = ("/proc/", "/sys/", "/dev/urandom", "/dev/random", "/dev/stdin")
 _DEEPEST = 12
@@ -125,7 +126,7 @@ class Reloads:
     def _member(self, node: cst.Subscript, route: Route) -> Reload | None:
         """The same member each time, or a whole member for a window of it."""
         key = syntax.single_index(node)
-        if key is None or not _loads_arrays(syntax.module_of(node)):
+        if key is None or not _may_open_archives(syntax.module_of(node)):
             return None
         uses = _uses(node)
         parts = [above for use in uses if type(above := syntax.parent(use)) is cst.Subscript]
@@ -231,9 +232,14 @@ class Reloads:
         return given is None or self._is_fixed(given, route.caller, depth)
 
 
-def _loads_arrays(module: Module) -> bool:
-    spellings = ("np.load(", "numpy.load(", "from numpy import")
-    return any(map(module.holds, spellings))
+def _may_open_archives(module: Module) -> bool:
+    """A quick test of the text, which spares inferring every subscript."""
+    for name in _ARCHIVE_READERS:
+        package, _, rest = name.partition(".")
+        calls = (f"{each}.{rest}(" for each in (package, *models.library(name).usual_names))
+        if any(map(module.holds, (*calls, f"from {package} import"))):
+            return True
+    return False
 
 
 def _uses(value: cst.CSTNode) -> list[cst.CSTNode]:

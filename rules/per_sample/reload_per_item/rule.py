@@ -25,8 +25,8 @@ class ReloadPerItem(Rule):
     ## What it reports
 
     A load in per-sample code whose arguments do not depend on the sample: a whole file, a whole
-    HDF5 table, a member of an `.npz` or zip archive, a tokenizer, a model or an audio resampler.
-    Collate functions are checked too, where the cost is paid for every batch.
+    HDF5 table or Zarr array, a member of an `.npz` or zip archive, a tokenizer, a model or an audio
+    resampler. Collate functions are checked too, where the cost is paid for every batch.
     A load that only some samples need, such as a resampler for those of another rate, is a note.
 
     It stays silent on a file for each sample, on memory-mapped files, on reading one HDF5 row, on

@@ -4,14 +4,16 @@ import re
 
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, Route, Withheld, bindings, require, syntax
+from loaderlint import Context, Fix, Kind, Route, Withheld, bindings, models, require, syntax
 
 from .views import View, Views
 
 _TYPES = {Kind.ARRAY: "a NumPy array", Kind.TENSOR: "a tensor"}
 _TRANSPOSES = re.compile(r"T|t|transpose|permute|(?:swap|move|roll)ax[ie]s|asfortranarray|values")
-_MEASURES = ("len", "shape", "size", "dtype", "ndim", "bool", "None")
-_COPIES = ("copy", "clone", "astype", "tolist", "item", "array", "tensor", "arithmetic")
+_MEASURES = {"bool", "None"} | models.words(lambda each: each.operation == "measure")
+_COPIES = {"arithmetic", "item"} | models.words(
+    lambda each: each.operation == "convert" and each.memory == "copy"
+)
 _KEY = re.compile(r"""\d+|["']\w+["']""")
 
 

@@ -18,8 +18,8 @@ class SharedHandle(Rule):
 
     - An error for plain and compressed files, zip, tar and `.npz` archives and video readers, where
       the dataset is known to run in workers; a note where the source does not say.
-    - A note for HDF5, LMDB and SQLite, which can be read after a fork. It is an error where workers
-      are known to be spawned.
+    - A note for HDF5, LMDB, SQLite and safetensors, which can be read after a fork. It is an error
+      where workers are known to be spawned.
 
     A lazy opening counts where the constructor itself triggers it, since workers inherit the file.
 
