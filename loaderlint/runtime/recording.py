@@ -145,6 +145,8 @@ class Trace:
     itinerary: Itinerary = field(default_factory=Itinerary)
     streamed: list[dict[str, str]] = field(default_factory=list)
     """In a worker: the digests of the samples that it took from a stream."""
+    observed: list[dict[str, Any]] = field(default_factory=list)
+    """The events that `observed/records.py` reads."""
     other_worker_counts: set[int] = field(default_factory=set)
     """Of iterators that a loader ran in a thread of its own."""
 
@@ -247,6 +249,8 @@ class Recording:
                 self._describe(trace.loaders[event["loader"]], kind, event)
             case "workers":
                 trace.other_worker_counts.add(len(event["pids"]))
+            case "observed":
+                trace.observed.append(event)
             case "halted":
                 trace.is_halted = True
             case "platform":

@@ -8,9 +8,9 @@ class FrozenOrder(Rule):
 
     ## What it reports
 
-    `loaderlint profile` alone reports this, as a note at the loader: one optimizer stepped through
-    two or more epochs that began with the same samples. The loader does not shuffle, or the
-    program seeds it again before each epoch.
+    `loaderlint profile` alone reports this, as a note at the loader: two or more epochs of one
+    model's training began with the same samples. The loader does not shuffle, or the program seeds
+    it again before each epoch.
 
     It stays silent on evaluation, on a run of one epoch, on streams, on a sampler that chooses the
     order, on data that is shuffled elsewhere or comes from `random_split`, and on a loop that

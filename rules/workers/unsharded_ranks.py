@@ -8,19 +8,20 @@ class UnshardedRanks(Rule):
 
     ## What it reports
 
-    `loaderlint profile` alone reports this, as an error at the loader: the ranks on this machine
-    began to train on the same batches in the same order.
+    `loaderlint profile` alone reports this, at the loader. It is an error where the ranks on this
+    machine began to train on the same batches, and a warning where each went through the whole
+    dataset in an epoch, in an order of its own.
 
-    It stays silent on evaluation, on ranks that each shuffle in their own way, on a loop that takes
-    its rank's part of each batch, and on a model that is itself divided among the ranks. It also
-    does where a sampler or the dataset gives each rank a share, even if the shares are equal
-    because the data holds duplicates.
+    It stays silent on evaluation, on independent random streams, on a loop that takes its rank's
+    part of each batch, and on a model that is itself divided among the ranks. It also does where a
+    sampler or the dataset gives each rank a share, even if the shares are equal because the data
+    holds duplicates.
 
     ## Why
 
     The ranks compute the same gradient and average it with itself. Training on eight devices then
     gives what one would give, at eight times the cost. `shuffle=True` does not help where all
-    ranks have the same seed.
+    ranks have the same seed. With different seeds, an epoch is eight epochs long.
 
     ## Example
 

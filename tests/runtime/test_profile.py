@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from loaderlint.engine.finding import Finding, Location, Severity
+from loaderlint.runtime.observed.fault import Fault
 from loaderlint.runtime.probe.plan import BATCH, END, START
 from loaderlint.runtime.profiling.construction import Setup
 from loaderlint.runtime.profiling.costs import Cost
@@ -307,7 +308,8 @@ def test_building_datasets_counts_toward_the_verdict(builds, opening, mention):
 def test_an_observed_fault_is_listed_though_loading_is_quick():
     where = Location.top_of("train.py")
     finding = Finding("LL208", "pad-to-max-length", Severity.NOTE, "", where, where.span)
-    seen = Cost(finding, None, evidence="96% of the tokens are padding")
+    fault = Fault("LL208", finding.severity, None, None, "96% of the tokens are padding", "")
+    seen = Cost(finding, None, seen=[fault])
     first, second = verdict(profile_of(usage((0, 10, True), wait=1, step=19), costs=[seen]))
     assert first.startswith("Loading is not") and second.endswith("96% of the tokens are padding.")
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dis
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
-from types import FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from . import frames, seeding
@@ -26,6 +27,23 @@ def code_names(*roots: Any) -> list[str]:
         else:
             names.update(cls.__name__ for cls in type(value).__mro__)
     return sorted(names)
+
+
+def users_code(*roots: Any) -> list[tuple[str, int, int]]:
+    """The file and the first and last row of each function of the user's that these may run."""
+    functions = (each for _, each in _reachable(roots) if type(each) is FunctionType)
+    codes = (each.__code__ for each in functions if _is_users(each))
+    return [
+        (frames.absolute(code.co_filename), code.co_firstlineno, _last_row(code)) for code in codes
+    ]
+
+
+def reaches_class(root: Any, part_of_name: str) -> bool:
+    return any(part_of_name in type(value).__name__ for _, value in _reachable((root,)))
+
+
+def _last_row(code: CodeType) -> int:
+    return max(row or 0 for _, row in dis.findlinestarts(code))
 
 
 def generators(*roots: Any) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from functools import cache
 from inspect import CO_OPTIMIZED
@@ -16,6 +17,9 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 Lines = tuple[tuple[str, int], ...]
 Stack = tuple[tuple[str, int, str], ...]
+
+TRACING = threading.Event()
+"""Set while a trace function of the probe's may be running, even one that has removed itself."""
 
 
 @cache
@@ -77,7 +81,9 @@ def variable(frame: FrameType, name: str) -> Any:
     # Before Python 3.13 the frame keeps this copy of its variables. That holds on to memory, and
     # makes `ndarray.resize` refuse. A fourth reference is the program's own `locals()`.
     if type(found) is dict and code.co_flags & CO_OPTIMIZED and sys.getrefcount(found) <= 3:
-        for own in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+        # After a trace function, Python copies them back, and would unbind those that are gone.
+        is_traced = TRACING.is_set() or sys.gettrace() or sys.getprofile()
+        for own in () if is_traced else (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
             found.pop(own, None)
     return value
 

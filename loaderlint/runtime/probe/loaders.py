@@ -26,6 +26,7 @@ class TimedIterator:
     def __init__(self, recorder: Recorder, number: int, iterator: Any, toured: Any = None) -> None:
         source = iterator if toured is None else toured
         vars(self).update(_recorder=recorder, _number=number, _inner=iterator, _source=source)
+        vars(self)["_pass"] = recorder.observer and recorder.observer.latest.get(number)
 
     def __iter__(self) -> TimedIterator:
         return self
@@ -35,7 +36,10 @@ class TimedIterator:
             return next(self._inner)
         if self._recorder.guide:
             self._recorder.last_drawn = weakref.ref(self)
-        return self._recorder.timed(self._number, BATCH, self._source.__next__)
+        wait = self._number, BATCH, self._source.__next__
+        if observer := self._recorder.observer:
+            return observer.draw(self._pass, partial(self._recorder.timed, *wait))
+        return self._recorder.timed(*wait)
 
     def __len__(self) -> int:
         return len(self._source)
@@ -64,6 +68,8 @@ def install(recorder: Recorder, module: Any) -> None:
     custom_loaders.HOOKS.recorder = recorder
     custom_loaders.HOOKS.observe = partial(_observed_pass, recorder)
     custom_loaders.HOOKS.measure = partial(_told_length, recorder)
+    if recorder.observer:
+        recorder.observer.install(module)
     if recorder.plan.lines:
         for fetcher in module._utils.fetch._BaseDatasetFetcher.__subclasses__():
             _hook_fetch(recorder, fetcher)

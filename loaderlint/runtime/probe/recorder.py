@@ -18,6 +18,7 @@ from . import devices, digests, frames, roles, sites
 from .clock import OwnTime
 from .construction import ConstructionSampler
 from .journal import Journal
+from .observing.observer import Observer
 from .plan import BATCH, END, START, Plan
 from .sampling import StackSampler
 from .tour import Guide
@@ -38,6 +39,7 @@ class Recorder:
         self.sites = sites.Sites()
         self.sampler = StackSampler()
         self._construction = ConstructionSampler(lambda: self._is_waiting)
+        self.observer = Observer(journal) if plan.lines else None
         self.thread = _Thread()
         self._began = began
         self._reset()
@@ -117,6 +119,8 @@ class Recorder:
         if starter not in starters:
             starters.append(starter)
             self.journal.write("starter", loader=number, path=starter[0], row=starter[1])
+        if self.observer:
+            start = self.observer.starting(number, loader, start)
         return number, self.timed(number, START, start, starters.index(starter))
 
     def timed(self, number: int, kind: int, produce: Callable[[], Any], detail: int = 0) -> Any:
@@ -215,6 +219,8 @@ class Recorder:
         waits, self._waits = self._waits, []
         self.journal.write("waits", waits=waits)
         self.sampler.flush(self.journal)
+        if self.observer:
+            self.observer.flush()
 
     def _finish(self) -> None:
         if not self._has_workers:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from loaderlint.engine.finding import Finding, Location
 from loaderlint.runtime.notebook_rows import running_rows
+from loaderlint.runtime.observed.fault import Fault
 from loaderlint.runtime.probe.stages import SAMPLER, STARTUP, TO_DEVICE
 from loaderlint.runtime.profiling.stages import Charge, seconds_of
 from loaderlint.runtime.profiling.statements import Execution, Statements
@@ -28,8 +29,8 @@ class Cost(NamedTuple):
     """On the rank that waits longest for it. None if its cost is not time spent waiting."""
     usages: Sequence[Usage] = ()
     """The loaders that it concerns."""
-    evidence: str = ""
-    """What the run showed, if the fault was seen to happen."""
+    seen: Sequence[Fault] = ()
+    """The fault in each loader that showed it."""
 
 
 def first_place(location: Location) -> Place:
@@ -51,18 +52,22 @@ def executed(
     return [each for each in findings if execution.includes(first_place(each.location))]
 
 
-def cost_of(finding: Finding, usages: Sequence[Usage], statements: Statements) -> Cost:
-    concerned = [usage for usage in usages if _concerns(finding, usage, statements)]
+def cost_of(
+    finding: Finding, usages: Sequence[Usage], statements: Statements, seen: Sequence[Fault] = ()
+) -> Cost:
+    """A fault that was `seen` concerns just the loaders that showed it."""
+    concerned = [u for u in usages if any(each.loader.timed is u.loader for each in seen)]
+    concerned = concerned or [u for u in usages if _concerns(finding, u, statements)]
     by_rank: dict[int, float] = defaultdict(float)
     for usage in concerned:
         if (charges := caused_by(finding, usage)) is not None:
             by_rank[usage.rank] += seconds_of(charges)
-    return Cost(finding, max(by_rank.values(), default=None), concerned)
+    return Cost(finding, max(by_rank.values(), default=None), concerned, seen)
 
 
 def ranked(costs: Iterable[Cost]) -> list[Cost]:
     """The dearest first, and then what was seen to happen."""
-    return sorted(costs, key=lambda cost: (-(cost.seconds or 0), not cost.evidence))
+    return sorted(costs, key=lambda cost: (-(cost.seconds or 0), not cost.seen))
 
 
 def caused_by(finding: Finding, usage: Usage) -> list[Charge] | None:

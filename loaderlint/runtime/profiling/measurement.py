@@ -10,6 +10,8 @@ from loaderlint.report.terminal import counted
 from loaderlint.runtime import running
 from loaderlint.runtime.hardware import Hardware
 from loaderlint.runtime.launcher import Launcher, Output
+from loaderlint.runtime.observed.findings import sightings
+from loaderlint.runtime.observed.records import Observed, observed_loaders
 from loaderlint.runtime.probe.plan import BATCH, Plan
 from loaderlint.runtime.processes import written_bytes
 from loaderlint.runtime.profiling import costs
@@ -56,6 +58,7 @@ class Profile:
     """In bytes, by process id, for the workers that lived to be measured twice."""
     worker_trials: list[WorkerTrial] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    observed: Sequence[Observed] = ()
 
     def memory_growth(self, usage: Usage) -> int | None:
         """The most that one of the loader's workers grew."""
@@ -83,8 +86,10 @@ def profile(
     statements = Statements()
     usages = usages_in(recording, statements)
     findings, notes = program_findings(session, recording.files) if usages else ([], [])
-    executed = costs.executed(findings, recording, statements)
-    if unseen := len(findings) - len(executed):
+    observed = observed_loaders(recording)
+    seen = sightings(session, observed, findings, recording.files)
+    executed = dict.fromkeys([*costs.executed(findings, recording, statements), *seen])
+    if unseen := sum(each not in executed for each in findings):
         notes.append(f"Not listed: {counted(unseen, 'finding')} in code that was not seen to run.")
     notes += (
         f"The stages of {at(usage.loader.place)} could not be sampled: it is drawn from outside"
@@ -98,9 +103,10 @@ def profile(
         Hardware.of(recording),
         recording,
         usages,
-        costs.ranked(costs.cost_of(each, usages, statements) for each in executed),
+        costs.ranked(costs.cost_of(e, usages, statements, seen.get(e, ())) for e in executed),
         watch.growth,
         notes=notes,
+        observed=observed,
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from loaderlint.report.terminal import place
 from loaderlint.runtime.layout import Block, Breakdown, Line, Part, Table, Timeline
 from loaderlint.runtime.notebook_rows import source_line
+from loaderlint.runtime.observed.data_types import data_as_json
 from loaderlint.runtime.probe.plan import BATCH, START
 from loaderlint.runtime.probe.stages import COLLATE, GETITEM
 from loaderlint.runtime.profiling.costs import first_place
@@ -45,10 +46,10 @@ def as_json(profile: Profile) -> dict[str, Any]:
                 "name": finding.name,
                 **place_as_json(first_place(finding.location)),
                 "wait_seconds": seconds and round(seconds, 6),
-                "observed": bool(evidence),
-                "evidence": evidence or None,
+                "observed": bool(seen),
+                "evidence": seen[0].evidence if seen else None,
             }
-            for finding, seconds, _, evidence in profile.costs
+            for finding, seconds, _, seen in profile.costs
         ],
         "workers": [_trial_as_json(profile, trial) for trial in profile.worker_trials],
         "wait_share": total and round(total.wait_share, 4),
@@ -88,6 +89,13 @@ def _loader_as_json(profile: Profile, usage: Usage) -> dict[str, Any]:
             for line in _slowest(usage)
         ],
         "findings": list(dict.fromkeys(codes)),
+        "observed": [
+            {"code": fault.code, "evidence": fault.evidence}
+            for cost in profile.costs
+            for fault in cost.seen
+            if fault.loader.timed is usage.loader
+        ],
+        "data": next((data_as_json(e) for e in profile.observed if e.timed is usage.loader), None),
     }
 
 
@@ -241,9 +249,9 @@ def _cost_table(profile: Profile, total: RankTotal) -> Table:
             f"{finding.code} {finding.name}",
             place(finding.location),
             f"{duration(seconds)} ({percent(seconds / total.training)})" if seconds else "-",
-            evidence,
+            seen[0].evidence if seen else "",
         )
-        for finding, seconds, _, evidence in profile.costs
+        for finding, seconds, _, seen in profile.costs
     ]
     headings = ("Finding", "Where", "Cost", "Observed" if any(row[-1] for row in rows) else "")
     return Table("Findings, by the wait that they cause", headings, rows)

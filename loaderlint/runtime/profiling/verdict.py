@@ -138,10 +138,10 @@ def _remedy_lines(remedies: Sequence[Remedy], total: RankTotal) -> Iterator[str]
 
 def _observed_lines(profile: Profile, remedies: Sequence[Remedy]) -> Iterator[str]:
     """A fault that costs no waiting may still cost the step, or the result."""
-    for finding, seconds, _, evidence in profile.costs:
-        if evidence and not seconds and all(finding is not each.finding for each in remedies):
+    for finding, seconds, _, seen in profile.costs:
+        if seen and not seconds and all(finding is not each.finding for each in remedies):
             where = f"{finding.code} {finding.name} at {place(finding.location)}"
-            yield f"The run showed {where}: {evidence.rstrip('.')}."
+            yield f"The run showed {where}: {seen[0].evidence}."
             yield from [f"    {finding.help}"] * bool(finding.help)
 
 

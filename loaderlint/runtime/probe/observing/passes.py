@@ -1,0 +1,94 @@
+"""The record of one pass over a loader: its first indices and batches, and how it was used."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from .. import digests, frames
+from . import padding, values
+
+RECORDED_PASSES = 48
+_DETAILED_PASSES = 8
+_FIRST_BATCHES = 4
+# Enough for two equal orders to be no coincidence, however small the batches.
+_FIRST_SAMPLES = 16
+_MEASURES_PER_THINNING = 8
+
+
+class Role:
+    """What the passes over one loader, or over those that replace it, have in common."""
+
+    def __init__(self, write: Callable[..., None]) -> None:
+        self.write = write
+        self.passes = 0
+        self.batches = 0
+        self.next_measured = 1
+        self._measures = 0
+
+    def measure(self, batch: Any) -> None:
+        """Ever fewer batches are measured, and each stands for those up to the next."""
+        self.next_measured = -1
+        if self.batches == 1:
+            self.write("batch", batch=values.describe_fields(batch))
+        if found := padding.measure(batch):
+            weight = 1 << self._measures // _MEASURES_PER_THINNING
+            self._measures += 1
+            self.next_measured = self.batches + weight
+            self.write("padding", weight=weight, **found)
+
+
+class Pass:
+    """It holds on to nothing of the program's."""
+
+    def __init__(self, role: Role, dataset: Any) -> None:
+        role.passes += 1
+        self.role, self.ordinal = role, role.passes
+        self.dataset_id = id(dataset)
+        self._is_detailed = self.wants_indices = self.ordinal <= _DETAILED_PASSES
+        self.batches = self.steps = 0
+        self.is_ended = False
+        self.optimizer: int | None = None
+        self.drawn_at: frames.Stack = ()
+        self._wanted = _FIRST_BATCHES if self._is_detailed else int(self.ordinal <= RECORDED_PASSES)
+        self._details: dict[str, Any] = {"indices": [], "fingerprints": []}
+        self._samples: list[str] = []
+
+    def note_indices(self, indices: Any, worker_pids: list[int]) -> None:
+        batch = indices if type(indices) is list else [indices]
+        self._details["indices"].append(digests.of_indices(batch))
+        self._samples += map(values.fingerprint, batch[:_FIRST_SAMPLES])
+        self._details.update(distinct=len(set(self._samples)), workers=worker_pids)
+        is_short = len(self._samples) < _FIRST_SAMPLES
+        self.wants_indices = is_short or len(self._details["indices"]) < _FIRST_BATCHES
+
+    def note_batch(self, batch: Any) -> None:
+        role = self.role
+        self.batches += 1
+        role.batches += 1
+        if self.batches <= self._wanted or role.batches == role.next_measured:
+            with contextlib.suppress(Exception):
+                self._inspect(batch)
+
+    def _inspect(self, batch: Any) -> None:
+        if self.batches == 1:
+            self.drawn_at = frames.users_stack(sys._getframe())
+            self._details["has_grad"] = sys.modules["torch"].is_grad_enabled()
+        if self._is_detailed and self.batches <= self._wanted:
+            self._details["fingerprints"].append(values.fingerprints(batch))
+        if self.role.batches == self.role.next_measured:
+            self.role.measure(batch)
+
+    def is_zipped_with(self, other: Pass) -> bool:
+        is_abreast = (other.drawn_at, other.batches) == (self.drawn_at, self.batches)
+        return is_abreast and other.role is not self.role and bool(self.drawn_at)
+
+    @property
+    def progress(self) -> tuple[int, int, bool]:
+        return self.batches, self.steps, self.is_ended
+
+    def record(self) -> dict[str, Any]:
+        counts = {"batches": self.batches, "steps": self.steps, "is_ended": self.is_ended}
+        return {**counts, "optimizer": self.optimizer, "drawn_at": self.drawn_at, **self._details}
