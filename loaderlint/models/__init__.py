@@ -24,8 +24,11 @@ _SHARING = ("none", "copy", "shallow copy", "view or copy")
 def libraries() -> dict[str, Library]:
     """Every modelled library, by the name of its package."""
     files = (import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__))
-    found = (each for file in files for each in vars(file).values() if type(each) is Library)
-    return {each.name: each for each in found}
+    found: dict[str, Library] = {}
+    for each in (each for file in files for each in vars(file).values() if type(each) is Library):
+        if found.setdefault(each.name, each) is not each:
+            raise ValueError(f"`{each.name}` is modelled twice")
+    return found
 
 
 def library(name: str) -> Library:
