@@ -15,7 +15,6 @@ from loaderlint.analysis.files.data_files import DataFile
 from loaderlint.analysis.files.reads import MEDIA, Read
 from loaderlint.analysis.frequency.reach import Route
 from loaderlint.analysis.frequency.repetition import STEP_HOOKS, Repetition
-from loaderlint.analysis.inference import library
 from loaderlint.analysis.inference.calls import CallSite
 from loaderlint.analysis.inference.intervals import EXACT_AS_FLOAT, INT64, Interval, Number
 from loaderlint.analysis.inference.layouts import Layout, Layouts
@@ -86,7 +85,6 @@ __all__ = [
     "bindings",
     "counts_epochs",
     "guards",
-    "library",
     "mentions_epoch",
     "models",
     "named_for_training",

@@ -9,15 +9,14 @@ from itertools import islice
 import libcst as cst
 
 from loaderlint.analysis import syntax
-from loaderlint.analysis.inference import library
 from loaderlint.analysis.inference.escapes import is_wrapped
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind
 from loaderlint.analysis.syntax import Function, module_of
 
-_UNRELATED = library.names(
+_UNRELATED = frozenset(
     """KeyboardInterrupt SystemExit StopIteration GeneratorExit OSError IOError EOFError ImportError
-    FileNotFoundError PermissionError TimeoutError ModuleNotFoundError AssertionError"""
+    FileNotFoundError PermissionError TimeoutError ModuleNotFoundError AssertionError""".split()
 )
 """Errors that indexing and arithmetic never raise."""
 _PASSIVE = re.compile(r"begin|open|\w*lock\w*")
@@ -71,7 +70,7 @@ class Handlers:
         if name == "contextlib.suppress" and isinstance(manager, cst.Call):
             return not all(syntax.last_name(arg.value) in _UNRELATED for arg in manager.args)
         found = values.of(manager)
-        if name or found.surely(Kind.FILE, Kind.HDF5, Kind.IMAGE):
+        if name or found.surely(Kind.FILE, Kind.STORE, Kind.IMAGE):
             return name.endswith(("ExitStack", "raises"))
         if any(each.owner or each.name == "contextlib.suppress" for each in found):
             return True

@@ -6,29 +6,32 @@ import re
 
 import libcst as cst
 
-from loaderlint import Context, Frame, Kind, bindings, library, models, syntax
+from loaderlint import Context, Frame, Kind, bindings, models, syntax
 
 from .loop_passes import counter_of, is_named_like_a_picture
 
-_BUILTINS = library.names(
+_BUILTINS = frozenset(
     """range len int float bool abs min max round sum divmod pow enumerate zip reversed list tuple
-    ord chr str any all isinstance itertools.product tqdm.tqdm tqdm.trange"""
+    ord chr str any all isinstance itertools.product tqdm.tqdm tqdm.trange""".split()
 )
-_REDUCTIONS = models.words(lambda each: each.operation == "reduce") | library.names(
-    "where nonzero dot cumsum sort argsort matmul"
+_REDUCTIONS = models.words(lambda each: each.operation == "reduce") | frozenset(
+    "where nonzero dot cumsum sort argsort matmul".split()
 )
 _ARITHMETIC = models.words(lambda each: each.operation == "elementwise") | {"cross"}
-_CONSTRUCTORS = library.names(
+_CONSTRUCTORS = frozenset(
     """array asarray tensor as_tensor from_numpy Tensor FloatTensor LongTensor zeros ones eye shape
     float32 float64 int32 int64 uint8 ndenumerate ndindex nditer array_equal equal arange inv
-    one_hot"""
+    one_hot""".split()
 )
-_METHODS = library.names(
+_METHODS = frozenset(
     """append extend item get index find tolist getpixel putpixel getdata lower upper strip astype
     float long int double size copy clone numpy flatten ravel unsqueeze squeeze view reshape
-    keys values items count startswith endswith isdigit isalpha isupper format warning debug"""
+    keys values items count startswith endswith isdigit isalpha isupper format warning
+    debug""".split()
 )
-_DRAWS = library.names("random rand randn randint randrange uniform normal gauss choice integers")
+_DRAWS = frozenset(
+    "random rand randn randint randrange uniform normal gauss choice integers".split()
+)
 _LOOK_UP = re.compile(r"look_?up|embedding|vector|(?:2|to_)(?:id|idx|index|vec)")
 _SCALAR_LIBRARIES = ("math.", "colorsys.", "bisect.", "scipy.stats.", "scipy.spatial.distance.")
 _DEEPEST_HELPER = 2

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Kind, Value, Values, library, syntax
+from loaderlint import Context, Kind, Value, Values, syntax
 
-_KEEPING_LABELS = library.names(
+_KEEPING_LABELS = frozenset(
     """[] .copy .dropna .fillna .astype .sort_values .sort_index .head .tail .query .drop .assign
-    .drop_duplicates .replace .select_dtypes .sample .reset_index .set_index"""
+    .drop_duplicates .replace .select_dtypes .sample .reset_index .set_index""".split()
 )
-_KEEPING_DTYPES = library.names(".copy .dropna .head .tail .sample .sort_values")
+_KEEPING_DTYPES = frozenset(".copy .dropna .head .tail .sample .sort_values".split())
 _NUMBERS = ("int", "uint", "float")
 
 

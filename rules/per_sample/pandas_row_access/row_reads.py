@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Kind, Withheld, attempt, bindings, library, require, syntax
+from loaderlint import Context, Kind, Withheld, attempt, bindings, require, syntax
 
 from ..._reasons import forbid
 from ..._sample_index import is_one_position
@@ -13,9 +13,9 @@ from . import frame_facts
 from .frame_lookups import Lookup
 
 _FRAME_NAME = re.compile(r"(?:^|_)(?:df|frame|dataframe)$|^df_")
-_SERIES_ATTRIBUTES = library.names(
+_SERIES_ATTRIBUTES = frozenset(
     """name index values size shape T dtype dtypes array empty ndim iloc loc at iat str dt cat
-    hasnans axes columns attrs flags nbytes is_unique sparse list struct plot"""
+    hasnans axes columns attrs flags nbytes is_unique sparse list struct plot""".split()
 )
 _OF_SERIES = ("values", "to_numpy", "iloc", "loc", "index", "to_list", "array", "dropna", "unique")
 _AS_SERIES = "the row is used as a `Series`"
