@@ -8,12 +8,12 @@ from loaderlint import Context, Fix, Kind, Patch, Values, bindings, reads_of, sy
 
 from ..._copies import are_other_members
 from ..._reasons import forbid
-from .retention import Kept
+from .retention import Retained
 
 _OF_TENSORS = ("numpy", "detach", "contiguous", "unsqueeze", "permute", "cpu")
 
 
-def keep_copies(ctx: Context, kept: Kept, iterable: cst.BaseExpression, loaders: Values) -> Fix:
+def keep_copies(ctx: Context, kept: Retained, iterable: cst.BaseExpression, loaders: Values) -> Fix:
     patch = ctx.patch()
     if not kept.parts:
         copy = patch.library("copy.deepcopy", iterable)
@@ -81,7 +81,7 @@ def _views(view: cst.CSTNode) -> list[cst.Name]:
 
 def _later_escape(
     ctx: Context,
-    kept: Kept,
+    kept: Retained,
     view: cst.CSTNode,
     *,
     is_stock: bool,
@@ -123,7 +123,7 @@ def _is_kept_too(use: cst.CSTNode) -> bool:
     )
 
 
-def _can_rebind(ctx: Context, kept: Kept, variable: cst.Name, *, is_stock: bool) -> bool:
+def _can_rebind(ctx: Context, kept: Retained, variable: cst.Name, *, is_stock: bool) -> bool:
     """Whether every later write goes through this variable, and the step can assign it."""
     line = syntax.statement_of(kept.node)
     if kept.container is None or type(line) is not cst.SimpleStatementLine:

@@ -8,19 +8,22 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Frame, Kind, Value, bindings, guards, naming, syntax
+from loaderlint import Context, Frame, Kind, Value, bindings, guards, models, naming, syntax
 
-_TENSOR_VIEWS = frozenset({"cpu", "detach", "contiguous", "unsqueeze", "permute", "view", "t"})
-_VIEWS = frozenset({"reshape", "squeeze", "flatten", "ravel", "transpose"})
+_TENSOR_MEMBERS = models.member_names(
+    lambda each: each.memory == "view" and each.returns is not Kind.TUPLE, Kind.TENSOR
+)
+# A batch is contiguous, so these need not copy it.
+_CONTIGUOUS_VIEWS = {"contiguous", *models.member_names(lambda e: e.shape == "flat", Kind.TENSOR)}
 _SHARES_BY_NAME = re.compile(r"""['"]file_system""")
 _ADDING = frozenset({"append", "appendleft", "extend", "add", "put", "put_nowait"})
 _EMPTYING = frozenset({"clear", "pop", "popleft", "popitem", "get", "get_nowait"})
 _JOINS = frozenset({"cat", "concat", "concatenate", "stack", "vstack", "hstack"})
-_TENSOR_USES = _TENSOR_VIEWS | _VIEWS | {"cuda", "size", "shape", "numpy", "float", "long"}
+_TENSOR_USES = {*_TENSOR_MEMBERS, *_CONTIGUOUS_VIEWS, "size", "shape", "float", "long"}
 _DEEPEST_ALIAS = 8
 
 
-class Holding(NamedTuple):
+class BatchView(NamedTuple):
     """An expression that shares memory with a batch."""
 
     node: cst.BaseExpression
@@ -30,19 +33,23 @@ class Holding(NamedTuple):
     """It is the whole batch or its first part, rather than the labels."""
 
 
-class Kept(NamedTuple):
+class Retained(NamedTuple):
+    """A place where each pass of a loop keeps parts of its batch."""
+
     node: cst.CSTNode
     """What adds to the container, or the comprehension."""
     container: cst.BaseExpression | None
-    parts: tuple[Holding, ...]
+    parts: tuple[BatchView, ...]
 
 
 class Retention:
+    """Finds what the passes of a loop keep of their batches."""
+
     def __init__(self, ctx: Context, frame: Frame | None = None) -> None:
         self._ctx = ctx
         self._frame = frame
 
-    def kept_by(self, loop: syntax.Loop) -> Iterator[Kept]:
+    def kept_by(self, loop: syntax.Loop) -> Iterator[Retained]:
         """Where each pass of the loop keeps what it is given, whatever it runs over."""
         if (header := syntax.loop_header(loop)) is None:
             return
@@ -57,7 +64,7 @@ class Retention:
         for node, container, value in additions:
             parts = [p for p in self._parts(value, header) if self._is_data(p, node, container)]
             if parts and (container is None or self._grows(container, node, loop)):
-                yield Kept(node, container, tuple(parts))
+                yield Retained(node, container, tuple(parts))
 
     def holds_descriptors(self, loader: Value, at: cst.CSTNode) -> bool | None:
         """Whether each tensor that comes from the loader keeps a file open."""
@@ -115,52 +122,56 @@ class Retention:
                 return False
         return True
 
-    def _parts(self, value: cst.BaseExpression, header: cst.For | cst.CompFor) -> Iterator[Holding]:
+    def _parts(
+        self, value: cst.BaseExpression, header: cst.For | cst.CompFor
+    ) -> Iterator[BatchView]:
         if isinstance(value, (cst.Tuple, cst.List, cst.Dict)):
             for element in value.elements:
                 if type(element) in (cst.Element, cst.DictElement):
                     yield from self._parts(element.value, header)
-        elif held := self._held(value, header, 0):
-            yield held
+        elif view := self._view(value, header, 0):
+            yield view
 
-    def _held(
+    def _view(
         self, node: cst.BaseExpression, header: cst.For | cst.CompFor, depth: int
-    ) -> Holding | None:
+    ) -> BatchView | None:
         if depth > _DEEPEST_ALIAS:
             return None
         if type(node) is cst.Name:
             return self._variable(node, header, depth)
         inner, kind = self._viewed(node)
-        held = self._held(inner, header, depth + 1) if inner else None
-        if held is None:
+        view = self._view(inner, header, depth + 1) if inner else None
+        if view is None:
             return None
-        is_part = type(node) is cst.Subscript and held.kind is Kind.BATCH and kind is None
-        is_input = held.is_input and not (is_part and _is_later_part(node))
-        return Holding(node, kind or held.kind, is_input)
+        is_part = type(node) is cst.Subscript and view.kind is Kind.BATCH and kind is None
+        is_input = view.is_input and not (is_part and _is_later_part(node))
+        return BatchView(
+            node, view.kind if view.kind is Kind.ARRAY else kind or view.kind, is_input
+        )
 
     def _viewed(self, node: cst.BaseExpression) -> tuple[cst.BaseExpression | None, Kind | None]:
         """What the expression is a view of, and its kind if the spelling shows it."""
         match node:
-            case cst.Attribute(attr=cst.Name(value="data" | "T")):
-                return node.value, None
             case cst.Subscript(slice=parts):
                 indices = (getattr(part.slice, "value", None) for part in parts)
                 if all(
                     i is None or isinstance(i, (cst.Integer, cst.SimpleString)) for i in indices
                 ):
                     return node.value, None
-            case cst.Call(args=[first]) if syntax.last_name(node) == "asarray":
-                return first.value, Kind.ARRAY
-            case cst.Call():
-                name = syntax.last_name(node)
-                if name in _VIEWS or name in _TENSOR_VIEWS or name == "numpy":
-                    kind = Kind.TENSOR if name in _TENSOR_VIEWS else None
-                    return syntax.receiver(node), Kind.ARRAY if name == "numpy" else kind
+            case cst.Attribute():
+                return self._ctx.aliasing.viewed(node), None
+            case cst.Call() if name := self._ctx.library_name(node):
+                model = models.function(name)
+                if model.operation == "convert" and model.returns is Kind.ARRAY:
+                    return self._ctx.aliasing.viewed(node), Kind.ARRAY
+            case cst.Call(cst.Attribute(whole, cst.Name(name))):
+                if name in _CONTIGUOUS_VIEWS or self._ctx.aliasing.viewed(node):
+                    return whole, models.member(Kind.TENSOR, name).returns
         return None, None
 
     def _variable(
         self, name: cst.Name, header: cst.For | cst.CompFor, depth: int
-    ) -> Holding | None:
+    ) -> BatchView | None:
         match bindings.reaching(name):
             case [target] if syntax.contains(header, target):
                 pass
@@ -175,17 +186,17 @@ class Retention:
         kind = Kind.TENSOR if _is_used_as_tensor(target) else Kind.BATCH
         if syntax.contains(header.target, target):
             is_batch = self._ctx.values.of(name, self._frame).seems(Kind.BATCH)
-            return Holding(name, kind, is_first) if is_batch else None
+            return BatchView(name, kind, is_first) if is_batch else None
         value = syntax.assigned_value(target) or syntax.assigned_value(whole)
-        held = self._held(value, header, depth + 1) if value else None
-        if held is None:
+        view = self._view(value, header, depth + 1) if value else None
+        if view is None:
             return None
         is_unpacked = syntax.assigned_value(target) is None
-        kind = kind if is_unpacked or held.kind is Kind.BATCH else held.kind
-        return Holding(name, kind, held.is_input and (is_first or not is_unpacked))
+        kind = kind if is_unpacked or view.kind is Kind.BATCH else view.kind
+        return BatchView(name, kind, view.is_input and (is_first or not is_unpacked))
 
     def _is_data(
-        self, part: Holding, addition: cst.CSTNode, container: cst.BaseExpression | None
+        self, part: BatchView, addition: cst.CSTNode, container: cst.BaseExpression | None
     ) -> bool:
         """Rather than file names or text, which a batch holds as a plain list."""
         if part.kind is not Kind.BATCH:
@@ -204,7 +215,7 @@ def _is_later_part(item: cst.BaseExpression) -> bool:
 def _is_used_as_tensor(target: cst.Name) -> bool:
     for use in bindings.occurrences(target):
         above = syntax.parent(use)
-        if type(above) is cst.Attribute and above.attr.value in _TENSOR_USES - {"cuda", "cpu"}:
+        if type(above) is cst.Attribute and above.attr.value in _TENSOR_USES - {"cpu", "data"}:
             if target in bindings.reaching(use):
                 return True
     return False

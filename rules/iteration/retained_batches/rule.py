@@ -8,7 +8,7 @@ from loaderlint import Context, Finding, Frame, Rule, Severity, Site, Values, sy
 
 from .._sites import attempt_at, report_at
 from .keep_copies import keep_copies
-from .retention import Kept, Retention
+from .retention import Retained, Retention
 
 _PINNED = "its pinned memory is never reused, so every batch has to allocate more"
 _SHARED = "each tensor from a worker holds a file descriptor, until none are left"
@@ -95,7 +95,7 @@ class RetainedBatches(Rule):
 
 def _retained(
     ctx: Context, node: cst.CSTNode, frame: Frame | None
-) -> Iterator[tuple[cst.BaseExpression, Kept]]:
+) -> Iterator[tuple[cst.BaseExpression, Retained]]:
     """What a loop or listing keeps of any iterable. A list that is not needed at all is LL103."""
     listing = ctx.listings.at(node) if isinstance(node, cst.BaseExpression) else None
     if listing and (listing.purpose or ctx.listings.is_deliberate(listing)):
@@ -104,11 +104,11 @@ def _retained(
         iterable = node.iter if isinstance(node, cst.For) else node.for_in.iter
         yield from ((iterable, kept) for kept in Retention(ctx, frame).kept_by(node))
     elif listing:
-        yield listing.iterable, Kept(node, None, ())
+        yield listing.iterable, Retained(node, None, ())
 
 
 def _report(
-    ctx: Context, site: Site[Any], kept: Kept, iterable: cst.BaseExpression, loaders: Values
+    ctx: Context, site: Site[Any], kept: Retained, iterable: cst.BaseExpression, loaders: Values
 ) -> Iterator[Finding]:
     pins = {ctx.loaders.argument(each, "pin_memory").truth for each in loaders}
     shares = {Retention(ctx).holds_descriptors(each, kept.node) for each in loaders}
