@@ -19,6 +19,7 @@ _SUBPACKAGES = (
     "runtime",
     "server",
     "source",
+    "transforms",
 )
 
 if TYPE_CHECKING:

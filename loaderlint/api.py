@@ -2,7 +2,6 @@
 
 from loaderlint import models
 from loaderlint.analysis import bindings, guards, syntax
-from loaderlint.analysis.aliasing.overlap import Overlap
 from loaderlint.analysis.batches.draws import FirstDraw
 from loaderlint.analysis.batches.listings import Listing, Purpose
 from loaderlint.analysis.batches.loader_sites import Site
@@ -16,9 +15,7 @@ from loaderlint.analysis.files.reads import MEDIA, Read
 from loaderlint.analysis.frequency.reach import Route
 from loaderlint.analysis.frequency.repetition import STEP_HOOKS, Repetition
 from loaderlint.analysis.inference.calls import CallSite
-from loaderlint.analysis.inference.intervals import EXACT_AS_FLOAT, INT64, Interval, Number
 from loaderlint.analysis.inference.layouts import Layout, Layouts
-from loaderlint.analysis.inference.numbers import OPERATORS
 from loaderlint.analysis.inference.values import NOTHING, UNKNOWN, Frame, Kind, Value, Values
 from loaderlint.analysis.workers.samplers import STOCK_SAMPLER
 from loaderlint.analysis.workers.workers import WorkerUse
@@ -27,20 +24,17 @@ from loaderlint.engine.errors import suggestion
 from loaderlint.engine.finding import Finding, Fix, Severity
 from loaderlint.engine.patch import Patch
 from loaderlint.engine.rule import Rule
-from loaderlint.engine.withholding import Withheld, attempt, require
 from loaderlint.models.schema import Content, Model
 from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Edit, Span
 from loaderlint.source.module import Module
 from loaderlint.source.tree import place_of
+from loaderlint.transforms.withholding import Withheld, attempt, require
 
 __all__ = [
-    "EXACT_AS_FLOAT",
-    "INT64",
     "MAPS",
     "MEDIA",
     "NOTHING",
-    "OPERATORS",
     "STEP_HOOKS",
     "STOCK_SAMPLER",
     "UNKNOWN",
@@ -57,15 +51,12 @@ __all__ = [
     "Fix",
     "Flow",
     "Frame",
-    "Interval",
     "Kind",
     "Layout",
     "Layouts",
     "Listing",
     "Model",
     "Module",
-    "Number",
-    "Overlap",
     "Patch",
     "Purpose",
     "Read",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import libcst as cst
 
@@ -16,11 +17,14 @@ from loaderlint.engine.finding import Finding, Fix, Location, Related, Severity
 from loaderlint.engine.patch import Patch
 from loaderlint.engine.settings import Settings
 from loaderlint.engine.suppression import Unused
-from loaderlint.engine.withholding import Withheld
 from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Span
 from loaderlint.source.module import Module
 from loaderlint.source.tree import is_placed, place_of
+from loaderlint.transforms.withholding import Withheld
+
+if TYPE_CHECKING:
+    from loaderlint.transforms.vectorizer import Rewrite
 
 
 class Context:
@@ -131,6 +135,13 @@ class Context:
 
     def patch(self) -> Patch:
         return Patch(self._module)
+
+    def vectorize(self, loop: syntax.Loop, sites: Iterable[cst.CSTNode] = ()) -> "Rewrite":
+        """The loop as array operations. Raises `Withheld`. `sites` are calls that lead to it."""
+        # Most checks would load it for nothing.
+        from loaderlint.transforms.vectorizer import vectorize
+
+        return vectorize(loop, sites, self.values, self.overlap, self.handlers)
 
     def finding(
         self,

@@ -79,7 +79,7 @@ class Numbers:
             return Number(dtype, Interval.of_dtype(self._layouts.of_value(source).dtype))
         return Number(dtype, Interval.of_dtype("bool") if dtype == "bool" else Interval())
 
-    def counted(self, arguments: list[cst.BaseExpression], frame: Frame | None = None) -> Interval:
+    def counted(self, arguments: Iterable[cst.CSTNode], frame: Frame | None = None) -> Interval:
         """The values of `range(*arguments)`."""
         found = [self.of(each, frame) for each in arguments]
         given = [each.bounds if each else Interval() for each in found] or [Interval()]

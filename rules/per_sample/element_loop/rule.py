@@ -2,7 +2,18 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Fix, Route, Rule, Severity, Withheld, attempt, syntax
+from loaderlint import (
+    Context,
+    Finding,
+    Fix,
+    Route,
+    Rule,
+    Severity,
+    Withheld,
+    attempt,
+    require,
+    syntax,
+)
 
 from .element_loops import ElementLoop, ElementLoops
 from .loop_signs import Work
@@ -148,10 +159,19 @@ def _fix(ctx: Context, loop: syntax.Loop, found: ElementLoop, routes: list[Route
         raise Withheld("drawing all the numbers at once would change them")
     if found.is_carried:
         raise Withheld("a pass reads what an earlier one wrote")
-    # The largest fix of all, which most checks would load for nothing.
-    from .vectorize import vectorize
+    rewrite = ctx.vectorize(loop, (site for route in routes for site in _sites(route)))
+    patch = ctx.patch()
+    for node, code in rewrite.replacements(patch).items():
+        if isinstance(node, cst.BaseExpression):
+            require(not patch.comments(syntax.span(node)), "the rewrite would lose a comment")
+            patch.replace(node, code)
+        else:
+            patch.replace_statement(node, code)
+    return patch.fix(rewrite.summary, safe=not rewrite.changes, only_if=rewrite.conditions)
 
-    return vectorize(ctx, loop, routes)
+
+def _sites(route: Route | None) -> list[cst.CSTNode]:
+    return [route.site, *_sites(route.caller)] if route and route.site else []
 
 
 def _remedy(found: ElementLoop) -> str:

@@ -1,0 +1,104 @@
+"""Builds the form of a `for` statement that stores elements."""
+
+from collections.abc import Sequence
+
+import libcst as cst
+
+from loaderlint.analysis import bindings, syntax
+from loaderlint.analysis.inference.inference import Inference
+from loaderlint.analysis.inference.numbers import OPERATORS
+from loaderlint.transforms.loop_form import nodes
+from loaderlint.transforms.loop_form.expressions import Scope, statements
+from loaderlint.transforms.loop_form.headers import NestBuilder
+from loaderlint.transforms.loop_form.nodes import Expression, LoopForm, Statement, Unsupported
+from loaderlint.transforms.withholding import require
+
+_MOST_GUARDS = 12
+
+
+def storing_form(loop: cst.For, inference: Inference) -> LoopForm:
+    builder = _BodyBuilder(LoopForm(loop, inference, loop))
+    builder.form.body = builder.nest(loop)
+    return builder.form
+
+
+class _BodyBuilder(NestBuilder):
+    _guards = 0
+
+    def nest(self, loop: cst.For) -> list[Statement]:
+        """The body of the innermost loop, after the definitions that stand between the headers."""
+        self.enter(loop)
+        *before, last = body = statements(loop.body)
+        if before and self.cuts(body[0]):
+            return self.block(body[1:], self.scope)
+        if not isinstance(last, cst.For) or not all(map(_defined_names, before)):
+            return self.block(body, self.scope)
+        found = [each for line in before for each in self.definitions(line, self.scope)]
+        # What the inner loop assigns is carried from one of its passes to the next.
+        for name in filter(syntax.is_target, syntax.walk(last.body, cst.Name)):
+            self.scope.pop(name.value, None)
+        return found + self.nest(last)
+
+    def block(self, body: Sequence[cst.CSTNode], outer: Scope) -> list[Statement]:
+        found: list[Statement] = []
+        scope = dict(outer)
+        for number, statement in enumerate(body):
+            match statement:
+                case cst.Continue():
+                    break
+                case cst.If(test, then, otherwise):
+                    self._guards += 1
+                    require(self._guards <= _MOST_GUARDS, "the loop has too many branches")
+                    # What follows is repeated in each branch, if the branches differ on it.
+                    rest = body[number + 1 :] if (is_forked := _forks(statement)) else []
+                    branches = statements(then), statements(otherwise) if otherwise else []
+                    blocks = (self.block([*each, *rest], scope) for each in branches)
+                    found.append(nodes.Guard(self.build(test, scope), *blocks))
+                    if is_forked:
+                        break
+                case _ if _defined_names(statement):
+                    found += self.definitions(statement, scope)
+                case _ if not isinstance(statement, cst.Pass):
+                    found.append(self._store(statement, scope))
+        return found
+
+    def definitions(self, statement: cst.CSTNode, scope: dict[str, Expression]) -> list[Statement]:
+        """Bind the temporaries of an assignment."""
+        found: list[Statement] = []
+        before = dict(scope)
+        for name in _defined_names(statement):
+            if (node := syntax.assigned_value(name)) is None:
+                return [Unsupported(f"`{name.value}` comes from unpacking")]
+            value = self.build(node, before)
+            scope[name.value] = nodes.Temporary(name, value.type, (value,))
+            found.append(nodes.Definition(value))
+        return found
+
+    def _store(self, statement: cst.CSTNode, scope: Scope) -> Statement:
+        match statement:
+            case cst.Assign([cst.AssignTarget(target)], value) | cst.AugAssign(target, _, value):
+                how = type(getattr(statement, "operator", None)).__name__.removesuffix("Assign")
+                place, sign = self.build(target, scope), OPERATORS.get(how, "")
+                if isinstance(place, nodes.Access) and not place.is_item:
+                    if sign or isinstance(statement, cst.Assign):
+                        return nodes.Store(place, sign, self.build(value, scope))
+                if isinstance(place, nodes.Carried):
+                    return Unsupported(f"{place.quoted} may keep its value from an earlier pass")
+        line = syntax.text(statement).partition("\n")[0].strip().removesuffix(":")
+        return Unsupported(f"`{line if len(line) <= 48 else line[:45] + '...'}` has no array form")
+
+
+def _defined_names(statement: cst.CSTNode) -> list[cst.Name]:
+    """The targets of an assignment, if they are all plain names."""
+    targets = statement.targets if isinstance(statement, cst.Assign) else ()
+    names = [name for each in targets for name in syntax.walk(each, cst.Name)]
+    return names if all(map(syntax.is_target, names)) else []
+
+
+def _forks(guard: cst.If) -> bool:
+    """Whether a branch skips what follows, or assigns a variable that is used there."""
+    for name in filter(syntax.is_target, syntax.walk(guard, cst.Name)):
+        later = (use for use in bindings.occurrences(name) if not syntax.contains(guard, use))
+        if any(name in bindings.reaching(use) for use in later if not syntax.is_target(use)):
+            return True
+    return bool(syntax.walk(guard, cst.Continue))

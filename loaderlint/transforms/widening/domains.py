@@ -1,0 +1,86 @@
+"""The iteration domain of a statement: every pass, or those that masks have picked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from loaderlint.analysis.inference.values import Kind
+from loaderlint.transforms.code import ALL, LEN, Assign, Block, Code, Global, Variable, operator
+from loaderlint.transforms.loop_form.nodes import Expression, Induction
+from loaderlint.transforms.widening.vectors import Vector, library_of
+from loaderlint.transforms.withholding import require
+
+
+class Domain(NamedTuple):
+    """The values of the induction variables in the passes that reach a statement."""
+
+    counters: dict[Induction, Vector]
+    mask: Vector | None = None
+    """Picks them from the whole grid, where a single test does."""
+    tests: tuple[tuple[Expression, bool], ...] = ()
+
+    @property
+    def guard(self) -> Code | None:
+        """A test for whether there is any pass. None if there surely is."""
+        first, *_ = self.counters.values()
+        return LEN(first.code) if self.tests else has_passes(self.counters)
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the passes lie along one dimension."""
+        return bool(self.tests) or len(self.counters) == 1
+
+    def picked(self, mask: Vector, test: Expression, holds: bool, body: Block) -> Domain:
+        """The passes in which the test holds, or does not. Their positions are added to `body`."""
+        nest, kind, library = list(self.counters), mask.kind, library_of(mask.kind)
+        reason = f"{mask.subject} depends on only some loops of the nest"
+        require(mask.inductions == set(nest), reason)
+        mask = mask if holds else mask.derived(operator("~", mask.code))
+        if self.tests or (len(nest) == 1 and not nest[0].is_plain):
+            kind, kept = Kind.ARRAY, mask.in_numpy().code
+            found = [_define(body, self.counters[e].in_numpy().code[kept], e)[0] for e in nest]
+        elif len(nest) > 1:
+            require(not any(e.step for e in nest), "a nest with a step and a test is not rewritten")
+            pairs = zip(_define(body, library.where(mask.code), *nest), nest, strict=True)
+            found = [operator("+", code, e.start) if e.start else code for code, e in pairs]
+        elif kind is Kind.TENSOR:
+            found = _define(body, library.where(mask.code)[0], *nest)
+        else:
+            found = _define(body, library.flatnonzero(mask.code), *nest)
+        counters = {e: _counter(e, code, kind, nest) for e, code in zip(nest, found, strict=True)}
+        return Domain(counters, None if self.tests else mask, (*self.tests, (test, holds)))
+
+
+def grid(nest: list[Induction], kind: Kind, body: Block) -> Domain:
+    """Every pass, with a dimension for each induction variable."""
+    counters: dict[Induction, Vector] = {}
+    for number, each in enumerate(nest):
+        later = [None] * (len(nest) - number - 1)
+        # `torch.arange` raises for a negative bound, where `range` is empty.
+        is_tensor = kind is Kind.TENSOR and each.is_plain and each.is_size
+        for library in (Kind.ARRAY, kind) if is_tensor else (Kind.ARRAY,):
+            values = library_of(library).arange(*each.arguments)
+            [code] = _define(body, values[(ALL, *later)] if later else values, each)
+            twin = counters[each].array if each in counters else None
+            counters[each] = _counter(each, code, library, [each])._replace(numpy_twin=twin)
+    return Domain(counters)
+
+
+def has_passes(nest: Iterable[Induction]) -> Code | None:
+    """A test for whether no range is empty. None if none can be."""
+    tests = []
+    for each in (each for each in nest if not each.has_passes):
+        positive = each.stop if each.is_size else operator(">", each.stop, 0)
+        tests.append(positive if each.is_plain else Global("range")(*each.arguments))
+    return operator("and", *tests) if tests[1:] else next(iter(tests), None)
+
+
+def _define(body: Block, value: Code, *nest: Induction) -> list[Code]:
+    names = (Variable(e.name, True) if e.name.strip("_") else Variable("positions") for e in nest)
+    body.append(assignment := Assign(tuple(names), value))
+    return list(assignment.targets)
+
+
+def _counter(each: Induction, code: Code, kind: Kind, nest: list[Induction]) -> Vector:
+    return Vector(code, kind, "int64", 0, frozenset(nest), True, each.values, f"`{each.name}`")

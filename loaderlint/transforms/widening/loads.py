@@ -1,0 +1,159 @@
+"""Widens what a loop reads: invariants, elements of arrays, items of lists, and look-ups."""
+
+import libcst as cst
+
+from loaderlint.analysis import syntax
+from loaderlint.analysis.inference.intervals import Interval, Number
+from loaderlint.analysis.inference.values import Kind
+from loaderlint.transforms.code import ALL, NUMPY, Assign, Code, Global, Source, Variable, operator
+from loaderlint.transforms.legality.dependences import require_unchanged
+from loaderlint.transforms.legality.ranges import slice_of
+from loaderlint.transforms.loop_form import nodes
+from loaderlint.transforms.loop_form.nodes import Access, Call, Counter, Expression, walk
+from loaderlint.transforms.widening.places import Widen, place_of
+from loaderlint.transforms.widening.plan import Plan
+from loaderlint.transforms.widening.vectors import Vector, library_of
+from loaderlint.transforms.withholding import require
+
+_NUMBER_KINDS = {"bool": Kind.BOOL, "int64": Kind.INT}
+_DTYPES = {"bool": Global("bool"), "int64": NUMPY.int64}
+
+
+def invariant(expression: Expression, plan: Plan) -> Vector:
+    value, nest = expression.resolved, plan.form.inductions
+    found = Vector(value.source, Kind.UNKNOWN, subject=expression.quoted)
+    plan.needs_guard |= value.may_raise
+    if number := value.number:
+        dtype, bounds = number
+        if any(each.is_plain and value.type.size in each.limits for each in nest):
+            # There is no pass unless it is positive.
+            bounds = Interval(max(bounds.low, 1), max(bounds.high, 1))
+            plan.needs_passes |= len(nest) > 1
+        kind = _NUMBER_KINDS.get(dtype, Kind.FLOAT)
+        return found._replace(kind=kind, dtype=dtype, rank=0, is_weak=True, bounds=bounds)
+    if value.type.layout.is_array:
+        kind, dtype, rank, *_ = plan.layout_of(value)
+        return found._replace(kind=kind, dtype=dtype, rank=rank, bounds=Interval.of_dtype(dtype))
+    kinds = {each.kind for each in value.type.values.known}
+    is_number = kinds <= {Kind.BOOL, Kind.INT, Kind.FLOAT, Kind.OBJECT}
+    require(is_number, f"{found.subject} is not a number or an array")
+    return found
+
+
+def element(access: Access, plan: Plan, position: Widen) -> Vector | None:
+    """An access of an array or a sequence. None if it is a look-up by key."""
+    array, (first, *others) = access.array, access.indices
+    if not array.type.is_array:
+        reason = f"{array.quoted} is no array or list, and has its own indexing"
+        require(not array.type.has_own_indexing, reason)
+        if isinstance(first, Counter) and not others and array not in plan.tables:
+            return _item(access, plan.domain.counters[first.induction], plan)
+        are_counters = all(isinstance(each, Counter) for each in access.indices)
+        if not (array.type.is_unknown and (are_counters or array in plan.tables)):
+            require(len(access.operands) < 3, f"{array.quoted} is not known to be an array")
+            return None
+    is_plain_copy = not others and array.type.is_array
+    kind = plan.tables.get(array, Kind.UNKNOWN if is_plain_copy else Kind.ARRAY)
+    is_tensor = plan.fills_tensor and not plan.wants_integers
+    layout = plan.layout_of(array, Kind.TENSOR if is_tensor else kind)
+    found = place_of(access, layout, plan, position).elements
+    if layout.is_array:
+        return found
+    # The same index suits an array and a tensor.
+    found = found._replace(array=NUMPY.asarray(found.code), raw=found.code, is_view=True)
+    return found._replace(kind=Kind.ARRAY, unknown=array.quoted)
+
+
+def looked_up(read: Expression, plan: Plan, scalar: Widen) -> Vector:
+    """`table[key]` or `table.get(key, default)`, once for each distinct key in an array."""
+    each, distinct, inverse = map(Variable, ("key", "distinct", "inverse"))
+    match read:
+        case Access(operands=[table, key]) if not key.is_slice and not table.inductions:
+            look_up = table.source[each]
+        case Call(".get", [table, key, default]) if not (table.inductions or default.inductions):
+            look_up = table.source.get(each, default.source)
+        case _:
+            return comprehension(read, plan)
+    if syntax.walk(key.node, cst.Tuple) or may_list(key, plan):
+        return comprehension(read, plan)
+    keys = scalar(key, plan)
+    is_key = keys.is_weak or keys.kind is Kind.ARRAY
+    require(is_key, f"{keys.subject} is a tensor, which a table does not take for its number")
+    if not table.type.values.surely(Kind.DICT, Kind.LIST, Kind.TUPLE):
+        plan.assume(f"{table.quoted} is a plain dict or list")
+    whole = plan.define((keys if keys.is_truncated else keys.exact()).in_numpy().code, "keys")
+    plan.body.append(Assign((distinct, inverse), NUMPY.unique(whole, return_inverse=True)))
+    raw = operator("for", look_up, each, distinct.tolist() if keys.is_weak else distinct)
+    found, picks = _of_list(read, raw, read.number, keys), inverse.reshape(whole.shape)
+    return found._replace(array=found.array and found.array[picks], picks=picks)
+
+
+def may_list(value: Expression, plan: Plan) -> bool:
+    """Whether a comprehension can give the value, and gains by it."""
+    return len(plan.domain.counters) == 1 and not value.reads_arrays
+
+
+def comprehension(value: Expression, plan: Plan, *, is_test: bool = False) -> Vector:
+    """What only Python can work out stays a loop, which builds a list."""
+    (counters, _, tests), plan.has_comprehension = plan.domain, True
+    require(len(counters) == 1, f"{value.quoted} has no array form")
+    [(induction, counter)], (target, iterable) = counters.items(), plan.form.headers[0]
+    parts = [value, *(test for test, _ in tests)]
+    for each in (*parts, iterable):
+        require_unchanged(each, plan.form)
+    filters = [each.source if holds else operator("not", each.source) for each, holds in tests]
+    if induction.cut:
+        filters.insert(0, operator("<", *(each.source for each in induction.cut.operands)))
+    elif not any(isinstance(each, Counter) for each in walk(parts)):
+        match target, iterable:
+            case cst.Tuple([_, item]), Call("enumerate", [sequence]):
+                target, iterable = item.value, sequence
+    is_truth = is_test and not isinstance(value.resolved, nodes.Comparison)
+    element = _DTYPES["bool"](value.source) if is_truth else value.source
+    raw = operator("for", element, Source(target, syntax.text(target)), iterable.source, *filters)
+    if not is_test:
+        return _of_list(value, plan.shared(raw, "looked_up"), value.number, counter)
+    found = _of_list(value, raw, Number("bool", Interval(0, 1)), counter)
+    return found.derived(NUMPY.array(raw, dtype=_DTYPES["bool"]))
+
+
+def _item(access: Access, counter: Vector, plan: Plan) -> Vector:
+    """The items of a list, or of a sequence of unknown type."""
+    sequence, (counters, _, tests) = access.array, plan.domain
+    part = slice_of(access, 0, plan.form) if len(counters) == 1 and not tests else None
+    raw = sequence.source if sequence.is_cheap else plan.shared(sequence.source, "items")
+    raw = raw[part] if part and part != ALL else raw
+    found = _of_list(access, raw, sequence.type.items, counter)
+    if sequence.type.is_unknown:
+        found = found._replace(array=NUMPY.asarray(raw), unknown=sequence.quoted)
+    elif part and sequence.type.values.surely(Kind.LIST, Kind.TUPLE):
+        return _stacked(sequence, found, plan)
+    elif not found.array:
+        return comprehension(access, plan)
+    if part:
+        return found
+    picks = counter.as_index(Kind.ARRAY)
+    array = plan.shared(found.code, f"{syntax.last_name(sequence.node) or 'items'}_array")
+    return found._replace(array=array[picks], raw=raw if found.unknown else None, picks=picks)
+
+
+def _stacked(sequence: Expression, items: Vector, plan: Plan) -> Vector:
+    """A list's items, stacked if they are arrays or tensors."""
+    if (layout := sequence.type.rows) is None:
+        return items
+    name, (kind, dtype, rank, *_) = sequence.quoted, layout
+    if not dtype or rank is None or None in (*layout.shape, None)[:rank]:
+        plan.assume(f"the items of {name} are of one shape and dtype", container=name)
+    plan.needs_passes = True
+    rows = items.derived(library_of(kind).stack(items.raw), dtype)
+    return rows._replace(kind=kind, rank=rank, bounds=Interval.of_dtype(dtype))
+
+
+def _of_list(value: Expression, raw: Code, item: Number | None, index: Vector) -> Vector:
+    """A list of the passes' values. It is an array too if one holds them exactly."""
+    found = Vector(None, Kind.ARRAY, inductions=index.inductions, subject=value.quoted, raw=raw)
+    if item:
+        found = found._replace(dtype=item.dtype, rank=0, is_weak=True, bounds=item.bounds)
+    if found.dtype and found.is_exact:
+        return found._replace(array=NUMPY.asarray(raw, dtype=_DTYPES.get(found.dtype)))
+    return found
