@@ -20,7 +20,7 @@ _CONVERSIONS = frozenset(
     float32 float64 int32 int64 clone copy contiguous detach item tolist numpy
     squeeze unsqueeze reshape view flatten permute transpose t div sub mul add
     len tuple list dict items values isinstance divmod slice super __getitem__
-    """.split()  # noqa: SIM905
+    """.split()
 )
 _INDEXING_STATEMENTS = (ast.Assign, ast.AnnAssign, ast.Return, ast.If, ast.Assert, ast.Pass)
 
