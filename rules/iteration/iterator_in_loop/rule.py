@@ -4,13 +4,26 @@ from typing import Any
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Fix, Frame, Rule, Severity, Site, Withheld, syntax
+from loaderlint import (
+    Context,
+    Finding,
+    Fix,
+    Frame,
+    Rule,
+    Severity,
+    Site,
+    Withheld,
+    models,
+    syntax,
+)
 
 from .._sites import attempt_at, report_at
 from .keep_iterator import keep_iterator
 from .restarts import Restarts
 
 _REMEDY = "keep one iterator and start another when it ends"
+
+_STARTERS = sorted(models.words(lambda each: each.iterates in ("once", "partly")))
 
 
 class IteratorInLoop(Rule):
@@ -89,9 +102,7 @@ class IteratorInLoop(Rule):
 
     code = "LL101"
     name = "iterator-in-loop"
-    gate = tuple(
-        f"*next {start}" for start in ("iter", "__iter__", "enumerate", "zip", "islice", "tqdm")
-    )
+    gate = tuple(f"*next {start}" for start in ("__iter__", *_STARTERS))
     reads = "loader code"
 
     def check(self, ctx: Context) -> Iterator[Finding]:

@@ -2,13 +2,22 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Kind, Rule, Severity, Withheld, attempt, syntax
+from loaderlint import Context, Finding, Kind, Rule, Severity, Withheld, attempt, models, syntax
 
 from .growth import Growths
 from .join_once import join_once
 
-_REPEATERS = ("for", "while", "*_step", "*_batch_", "compute_loss", "__next__", "__getitem__")
-_JOINS = ("cat", "concat", "concatenate", "*stack", "*numpy.append", "*append ignore_index")
+_HOOKS = {hook for each in models.libraries().values() for hook in each.step_hooks.split()}
+# Most hooks have one of two words in their names, and a model's `forward` is not reported.
+_OTHER_HOOKS = sorted(e for e in _HOOKS - {"forward"} if "_step" not in e and "_batch_" not in e)
+_REPEATERS = ("for", "while", "*_step", "*_batch_", *_OTHER_HOOKS)
+_JOINERS = sorted(models.function_words(lambda each: each.operation == "join") - {"append"})
+_JOINS = (
+    *(e for e in _JOINERS if "stack" not in e),
+    "*stack",
+    "*numpy.append",
+    "*append ignore_index",
+)
 
 
 class QuadraticConcat(Rule):

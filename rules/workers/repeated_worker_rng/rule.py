@@ -6,6 +6,7 @@ from loaderlint import (
     Context,
     Finding,
     Fix,
+    Kind,
     Rule,
     Value,
     WorkerUse,
@@ -19,7 +20,7 @@ from .._evidence import loader_place, severity_with
 from .reseed import reseed_generator, seed_from_worker
 from .seeding import Seeding
 
-_MAKERS = ("RandomState", "default_rng", "Random", "Generator")
+_MAKERS = sorted(models.function_words(lambda each: each.returns is Kind.RNG))
 _BIT_GENERATORS = ("PCG", "SFC", "MT", "Philox")
 
 

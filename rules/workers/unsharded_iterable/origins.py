@@ -10,10 +10,12 @@ import libcst as cst
 from loaderlint import Context, Frame, Kind, Route, Value, bindings, models, syntax
 
 SELF_SHARDING = models.pattern(lambda each: each.self_sharding)
+_ALSO_OTHER_THINGS = {"read", "parse", "connect", "pipeline", "Dataset", "Environment"}
+_MODELLED_READERS = models.function_words(lambda e: e.opens or (e.reads and e.formats))
 READERS = re.compile(
-    r"\w*open|(?:Dict)?[rR]eader|load\w*|read_\w+|imread|File|ParquetFile|VideoCapture|memmap"
-    r"|i?r?glob|listdir|scandir|walk|iterdir|iter_batches|iterrows|itertuples"
-    r"|execute|fetchall"
+    "|".join(_MODELLED_READERS - _ALSO_OTHER_THINGS)
+    + r"|\w*open|[rR]eader|load\w*|read_\w+|ParquetFile|i?r?glob|listdir|scandir|walk|iterdir"
+    + r"|iter_batches|iterrows|itertuples|execute|fetchall"
 )
 _IN_MEMORY = (
     *(Kind.LIST, Kind.TUPLE, Kind.SET, Kind.DICT, Kind.RANGE, Kind.STRING, Kind.PATH, Kind.INT),
