@@ -237,7 +237,9 @@ def overhead(folder: Path) -> Results:
     for passes, batches, workers in ((20_000, 10, 0), (2_000, 100, 0), (20_000, 20, 1)):
         parts = {"load": passes, "step": 8 * passes, "batches": batches, "workers": workers}
         (folder / "train.py").write_text(PRELUDE + LOCKSTEP.format(**parts))
-        with subprocess.Popen([sys.executable, "train.py", "plain", "profiled"], cwd=folder):
+        # Linux may share the cores out by session, and a profiled program has one of its own.
+        plain = [sys.executable, "train.py", "plain", "profiled"]
+        with subprocess.Popen(plain, cwd=folder, start_new_session=True):
             words = [*_PROFILE, "train.py", "profiled", "plain"]
             subprocess.run(words, cwd=folder, stdout=subprocess.DEVNULL, check=True)
         old, new = (json.loads((folder / f"{e}.json").read_text()) for e in ("plain", "profiled"))
