@@ -21,7 +21,7 @@ from loaderlint.runtime.timing import Timing
 from support import write
 
 FAULTS = """
-    import random, time
+    import signal, time
     import numpy as np
     import torch
     from torch.utils.data import DataLoader, Dataset, Subset, TensorDataset
@@ -74,6 +74,7 @@ FAULTS = """
     fast = DataLoader(TensorDataset(torch.zeros(100, 2)), 10, shuffle=True)  # restarted
     for step in range(7):
         (x,) = next(iter(fast))
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
     early = slowly(Slow())
     for index in make(Slow(Pause())):  # starved
         print("its own output")

@@ -121,19 +121,19 @@ class StackSampler:
 class _SignalTimer:
     """Fires at a random moment of each interval, so that it cannot keep step with the work.
 
-    It gives way for good to a program that uses SIGALRM itself.
+    It gives way for as long as the program uses SIGALRM itself.
     """
 
     def __init__(self, tick: Tick) -> None:
         self._tick = tick
-        self._is_usable = True
+        self._set_handler: Any = None
         self._is_installed = False
         self._is_running = False
         self._interval = _INTERVAL
         self._interval_start = self._due = 0.0
 
     def start(self, interval: float) -> None:
-        if self._is_usable and (self._is_installed or self._install()):
+        if self._is_installed or self._install():
             self._interval, self._interval_start = interval, perf_counter()
             self._due = self._interval_start + _RANDOM.random() * interval
             self._is_running = True
@@ -148,22 +148,22 @@ class _SignalTimer:
         signal.setitimer(signal.ITIMER_REAL, max(self._due - perf_counter(), _LEAST_DELAY))
 
     def _install(self) -> bool:
-        if signal.getsignal(signal.SIGALRM) != signal.SIG_DFL:
-            self._is_usable = False
+        """Also after Lightning, which sets every handler back as training ends."""
+        is_taken = signal.getsignal(signal.SIGALRM) not in (signal.SIG_DFL, self._handle)
+        if is_taken or signal.getitimer(signal.ITIMER_REAL)[0]:
             return False
-        set_handler = signal.signal
-
-        def give_way(number: int, handler: Any) -> Any:
-            if number == signal.SIGALRM:
-                self.stop()
-                self._is_usable = False
-            return set_handler(number, handler)
-
-        set_handler(signal.SIGALRM, self._handle)
+        if self._set_handler is None:
+            self._set_handler, vars(signal)["signal"] = signal.signal, self._give_way
+        self._set_handler(signal.SIGALRM, self._handle)
         signal.siginterrupt(signal.SIGALRM, False)
-        vars(signal)["signal"] = give_way
         self._is_installed = True
         return True
+
+    def _give_way(self, number: int, handler: Any) -> Any:
+        if number == signal.SIGALRM:
+            self.stop()
+            self._is_installed = False
+        return self._set_handler(number, handler)
 
     def _handle(self, _: int, frame: FrameType | None) -> None:
         if not self._is_running:

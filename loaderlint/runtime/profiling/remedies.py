@@ -66,6 +66,8 @@ class Remedy(NamedTuple):
     finding: Finding | None = None
     may_hide: bool = False
     """Workers could do this work while the steps run."""
+    detail: str = ""
+    """It follows the cause, once the remedies of all loaders are joined."""
 
 
 def remedies_for(usages: Sequence[Usage], costs: Sequence[Cost]) -> list[Remedy]:
@@ -84,8 +86,10 @@ def _joined(remedies: list[Remedy]) -> Remedy:
     for each in remedies:
         causes.setdefault(each.finding.location if each.finding else each.name, each.cause)
     first, *others = dict.fromkeys(causes.values())
+    if len(others) > (0 if remedies[0].finding else 1):
+        others = [f"{len(others)} like it"]
     return remedies[0]._replace(
-        cause=" and ".join([first, *(others if len(others) < 2 else [f"{len(others)} like it"])]),
+        cause=" and ".join([first, *others]) + remedies[0].detail,
         seconds=sum(each.seconds for each in remedies),
         most_saved=sum(each.most_saved for each in remedies),
     )
@@ -107,8 +111,8 @@ def _remedies(usage: Usage, costs: Sequence[Cost]) -> Iterator[Remedy]:
     caused = [(cost, caused_by(cost.finding, usage) or []) for cost in costs]
     explained = _explained(stages, [charge for _, charges in caused for charge in charges])
     for cost, charges in caused:
-        if own := [each for each in stages_of(charges) if each[:2] in explained]:
-            yield _for_finding(cost, own[0], charges, usage)
+        if any(each.seconds and each[:2] in explained for each in charges):
+            yield _for_finding(cost.finding, charges, usage)
     stages = [each for each in stages if each[:2] not in explained]
     if not explained and _has_needless_workers(usage):
         cause = f"{counted(usage.loader.workers, 'worker')} for batches that are quick to make"
@@ -129,14 +133,17 @@ def _explained(stages: Sequence[Stage], caused: Sequence[Charge]) -> set[tuple[s
     return {each[:2] for each in stages if parts.get(each[:2], 0) >= each.seconds / 2}
 
 
-def _for_finding(cost: Cost, stage: Stage, charges: list[Charge], usage: Usage) -> Remedy:
-    finding = cost.finding
+def _for_finding(finding: Finding, charges: list[Charge], usage: Usage) -> Remedy:
+    stages = stages_of(charges)
     cause = f"{finding.code} {finding.name} at {place(finding.location)}"
+    names = [printable(each.name) for each in stages[:2] if each.kind == TRANSFORM]
+    detail = f", most of all in {' and '.join(names)}" if stages[0].kind == TRANSFORM else ""
     change = finding.help or finding.message
     if _has_needless_workers(usage):
-        change += " Set `num_workers=0`: the workers cost more than they save."
+        change += " Set `num_workers=0`."
     seconds, saved = seconds_of(charges), _most_saved(charges, usage)
-    return Remedy(stage.kind, stage.name, cause, change, seconds, saved, finding)
+    kind, name, *_ = stages[0]
+    return Remedy(kind, name, cause, change, seconds, saved, finding, detail=detail)
 
 
 def _has_needless_workers(usage: Usage) -> bool:

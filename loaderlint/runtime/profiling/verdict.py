@@ -138,8 +138,10 @@ def _remedy_lines(remedies: Sequence[Remedy], total: RankTotal) -> Iterator[str]
 
 def _observed_lines(profile: Profile, remedies: Sequence[Remedy]) -> Iterator[str]:
     """A fault that costs no waiting may still cost the step, or the result."""
+    named = {remedy.finding.code for remedy in remedies if remedy.finding}
     for finding, seconds, _, seen in profile.costs:
-        if seen and not seconds and all(finding is not each.finding for each in remedies):
+        if seen and not seconds and finding.code not in named:
+            named.add(finding.code)
             where = f"{finding.code} {finding.name} at {place(finding.location)}"
             yield f"The run showed {where}: {seen[0].evidence}."
             yield from [f"    {finding.help}"] * bool(finding.help)
