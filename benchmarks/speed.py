@@ -1,7 +1,7 @@
-"""Times loaderlint beside Ruff, TorchFix and torch-preflight: `python benchmarks/speed.py FOLDER`.
+"""Times `loaderlint check` beside Ruff and TorchFix: `python benchmarks/speed.py FOLDER`.
 
-FOLDER holds one repository in each subfolder. It is copied, and never changed. The two LibCST
-peers need environments of their own and are slow, so they are named by path and run on a sample.
+FOLDER holds one repository in each subfolder. It is copied, and never changed. TorchFix needs an
+environment of its own and is slow, so it is named by path and run on a sample.
 """
 
 import argparse
@@ -16,64 +16,42 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from generated_projects import SHAPES
 from loaderlint.project.discovery import walk
-from loaderlint.project.index import has_pipeline_words
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 
 SCRIPTS = Path(sys.executable).parent
 CHECK = [SCRIPTS / "loaderlint", "check", "--exit-zero", "--output-format", "concise"]
-RUFF = [SCRIPTS / "ruff", "check", "--no-cache", "--output-format", "concise"]
-IGNORED = "__pycache__/ *.py[cod] *.so build/ dist/ *.egg-info/ .coverage* *.log /data runs/ *.pt"
-UNIT = """
-class Rows{n}(Dataset):
-    def __init__(self, path):
-        self.rows = np.load(path)
-
-    def __len__(self):
-        return len(self.rows)
-
-    def __getitem__(self, index):
-        out = np.zeros((300, 50))
-        for i in range(300):
-            out[i, self.rows[index, i]] = 1
-        return out
-
-
-def train_{n}(net, path):
-    loader = DataLoader(Rows{n}(path), batch_size=32, shuffle=True)
-    for step in range(1000):
-        net(next(iter(loader))).backward()
-"""
-IMPORTS = "import numpy as np\nfrom torch.utils.data import DataLoader, Dataset\n"
+UNCACHED = [*CHECK, "--no-cache"]
+RUFF = [SCRIPTS / "ruff", "check", "--exit-zero", "--no-cache", "--output-format", "concise"]
+IMPORT_LIBCST = [sys.executable, "-c", "import libcst"]
+PARTS = ("corpus", "commits", "growth", "memory")
 
 
 class Cost(NamedTuple):
     cpu: float
+    """Child processes count."""
     wall: float
     peak_mib: float
+    """Of the largest process."""
 
 
 def cost(command, folder):
-    """CPU time counts child processes; memory is that of the largest."""
     start = time.perf_counter()
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen(command, cwd=folder, **quiet)
     _, status, usage = os.wait4(process.pid, 0)
+    wall = time.perf_counter() - start
     process.returncode = os.waitstatus_to_exitcode(status)
-    # A crash exits 1 too, and would pass for a quick run.
+    # A crash would pass for a quick run.
     if process.returncode not in ((0,) if "--exit-zero" in command else (0, 1)):
         raise SystemExit(f"{command[0]} exited {process.returncode} in {folder}")
-    wall = time.perf_counter() - start
     return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024)
 
 
-def in_turn(rounds, *runs):
-    """The median cost of each `(command, folder)`. Taking turns spreads any noise evenly."""
-    costs = [[cost(*run) for run in runs] for _ in range(rounds)]
-    return [
-        Cost(*map(statistics.median, zip(*each, strict=True))) for each in zip(*costs, strict=True)
-    ]
+def median(costs):
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
 
 
 def code_of(path):
@@ -87,152 +65,122 @@ def lines_in(paths):
     return sum(code_of(path).count("\n") for path in paths)
 
 
-def whole_folder(folder, files, rounds):
-    lines = lines_in(files)
-    cost(CHECK, folder)
-    runs = ([*CHECK, "--no-cache"], folder), (CHECK, folder), (RUFF, folder)
-    cold, warm, ruff = in_turn(rounds, *runs)
-    print(f"{len(files):,} files, {lines:,} lines of code, {os.cpu_count()} cores")
-    print(f"ruff: {ruff.cpu:.2f} s CPU, {ruff.wall:.2f} s wall")
-    print(f"cold: {cold.cpu:.2f} s CPU ({cold.cpu / ruff.cpu:.1f}x Ruff), {cold.wall:.2f} s wall,")
-    print(f"      {lines / cold.cpu:,.0f} lines per CPU second, {cold.peak_mib:.0f} MiB a process")
-    print(f"warm: {warm.wall:.2f} s wall ({warm.wall / ruff.wall:.2f}x Ruff)")
+def sources_in(folder):
+    return [Path(path) for path in walk(str(folder))]
 
 
-def peer(command, folder, files, sample, rounds, scratch):
-    """The sample is checked a part at a time, in turn with the whole folder, to share any noise."""
-    empty = Path(tempfile.mkdtemp(dir=scratch))
-    (empty / "empty.py").write_text("import torch\n")
-    theirs = ours = 0
-    for start in range(rounds):
-        part = Path(tempfile.mkdtemp(dir=scratch))
-        for number, path in enumerate(sample[start::rounds]):
-            shutil.copy(path, part / f"{number}_{path.name}")
-        theirs += cost([*command, "."], part).cpu - cost([*command, "."], empty).cpu
-        ours += cost([*CHECK, "--no-cache"], folder).cpu / rounds
-    lines = lines_in(sample)
-    ratio = (lines_in(files) / ours) / (lines / theirs)
-    print(f"{Path(command[0]).name}: {lines / theirs:,.0f} lines per CPU second on", end=" ")
-    print(f"{lines:,} lines, start-up excluded; loaderlint is {ratio:.0f}x ({ours:.1f} s)")
-
-
-def edit(path):
-    with open(path, "ab") as file:
-        file.write(b"\n# edited\n")
-
-
-def imports_libcst(path, root):
-    edit(path)
-    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
-    command = [*CHECK, path]
-    done = subprocess.run(command, cwd=root, env=environment, capture_output=True, check=True)
-    return b" libcst._nodes\n" in done.stderr
-
-
-def commits(title, paths, root_of, module, goal):
-    """Edit one file and check it alone, as pre-commit would, against a bare import."""
-    if not paths:
-        return
-    for root in {root_of(path) for path in paths}:
-        shutil.rmtree(root / ".loaderlint_cache", ignore_errors=True)
-    ratios, first_runs, indexed = [], [], set()
-    for path in paths:
-        root = root_of(path)
-        first = cost([*CHECK, path], root)
-        if root not in indexed:
-            indexed.add(root)
-            first_runs.append(first.wall)
-        tries = []
-        for _ in range(3):
-            edit(path)
-            own = cost([*CHECK, path], root).wall
-            tries.append(own / cost([sys.executable, "-c", f"import {module}"], root).wall)
-        ratios.append(statistics.median(tries))
-    middle, worst = statistics.median(ratios), max(ratios)
-    within = sum(ratio <= goal for ratio in ratios)
-    print(f"{title}: median {middle:.2f}x `import {module}`, worst {worst:.2f}x,", end=" ")
-    print(
-        f"{within} of {len(paths)} within {goal}x; first run {statistics.median(first_runs):.2f} s"
-    )
-
-
-def large_repository(folder, scripts, scratch, size=10_000):
-    root = Path(scratch, "large")
-    for number in range(size):
-        copy, path = divmod(number, len(scripts))
-        target = root / str(copy) / scripts[path].relative_to(folder)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(scripts[path], target)
-    (root / ".gitignore").write_text(IGNORED.replace(" ", "\n"))
+def copy_sources(folder, target):
+    for path in sources_in(folder):
+        copy = target / path.relative_to(folder)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, copy)
     time.sleep(2)  # The index does not trust the stamps of files younger than this.
-    return root
+    return target
 
 
-def scaling(scratch, rounds):
-    def project(files, units):
-        root = Path(tempfile.mkdtemp(dir=scratch))
-        for number in range(files):
-            text = IMPORTS + "\n".join(UNIT.format(n=n) for n in range(units))
-            (root / f"train_{number}.py").write_text(text)
-        return [*CHECK, "--no-cache"], root
+def corpus(folder, args, scratch):
+    """The folder as one project. The runs take turns, to spread any noise evenly."""
+    sources = sources_in(folder)
+    lines = lines_in(sources)
+    scripts = [path for path in sources if path.suffix == ".py"]
+    sample = random.Random(0).sample(scripts, min(args.sample, len(scripts)))
+    rounds, torchfix = [], 0
+    for number in range(args.rounds):
+        shutil.rmtree(folder / ".loaderlint_cache", ignore_errors=True)
+        before, cold, warm = cost(RUFF, folder), cost(CHECK, folder), cost(CHECK, folder)
+        new = folder / "unrelated_script.py"
+        new.write_text("import torch\n\nprint(torch.zeros(3))\n")
+        added = cost(CHECK, folder)
+        new.unlink()
+        rounds.append((median([before, cost(RUFF, folder)]), cold, warm, added))
+        if args.torchfix:
+            torchfix += torchfix_cpu(args.torchfix, sample[number :: args.rounds], scratch)
+    ruff, cold, warm, added = map(median, zip(*rounds, strict=True))
+    print(f"{len(sources):,} files, {lines:,} lines of code, {os.cpu_count()} cores")
+    print(f"Ruff: {ruff.cpu:.2f} s CPU, {ruff.wall:.2f} s wall")
+    print(f"cold: {cold.cpu:.1f} s CPU ({cold.cpu / ruff.cpu:.1f}x Ruff), {cold.wall:.1f} s wall,")
+    print(f"      {lines / cold.cpu:,.0f} lines per CPU second, {cold.peak_mib:.0f} MiB a process")
+    if torchfix:
+        rate = lines_in(sample) / torchfix
+        print(f"      {lines / cold.cpu / rate:.1f}x TorchFix, which reads {rate:,.0f}", end=" ")
+        print(f"of {lines_in(sample):,} lines per CPU second")
+    print(f"warm: {warm.wall:.2f} s wall ({warm.wall / ruff.wall:.2f}x Ruff)")
+    print(f"one unrelated file added: {added.wall:.2f} s wall", end=" ")
+    print(f"({added.wall / cold.wall:.1%} of a cold run)")
 
-    for title, small, large in (("files", (100, 1), (1000, 1)), ("lines", (1, 50), (1, 500))):
-        few, many = in_turn(rounds, project(*small), project(*large))
-        print(f"ten times the {title}: {many.cpu / few.cpu:.1f}x the CPU ({many.cpu:.1f} s)")
+
+def torchfix_cpu(command, paths, scratch):
+    """Less its start-up, which would weigh too much on a small sample."""
+    part, empty = (Path(tempfile.mkdtemp(dir=scratch)) for _ in range(2))
+    (empty / "empty.py").write_text("import torch\n")
+    for number, path in enumerate(paths):
+        shutil.copy(path, part / f"{number}_{path.name}")
+    return cost([command, "."], part).cpu - cost([command, "."], empty).cpu
+
+
+def commits(folder, args, scratch):
+    """Edit one pipeline file and check it alone in its repository, as pre-commit does."""
+    scripts = (path for path in sources_in(folder) if path.suffix == ".py")
+    pipeline = [p for p in scripts if any(w in code_of(p) for w in ("DataLoader(", "Dataset):"))]
+    ratios, imports = [], []
+    for path in random.Random(0).sample(pipeline, min(args.commits, len(pipeline))):
+        root = folder.joinpath(*path.parent.relative_to(folder).parts[:1])
+        cost([*CHECK, path], root)
+        with open(path, "ab") as file:
+            file.write(b"\n# edited\n")
+        own = cost([*CHECK, path], root).wall
+        imports.append(cost(IMPORT_LIBCST, root).wall)
+        ratios.append(own / imports[-1])
+    print(
+        f"one edited pipeline file, of {len(ratios)}: median {statistics.median(ratios):.2f}x",
+        end=" ",
+    )
+    print(f"`import libcst` ({statistics.median(imports):.2f} s), worst {max(ratios):.1f}x")
+
+
+def growth(folder, args, scratch):
+    """Generated projects of one size and ten times that."""
+    for title, (size, files_for) in SHAPES.items():
+        roots = [Path(tempfile.mkdtemp(dir=scratch)) for _ in range(2)]
+        for root, count in zip(roots, (size, 10 * size), strict=True):
+            for name, text in files_for(count).items():
+                (root / name).parent.mkdir(exist_ok=True)
+                (root / name).write_text(text)
+        rounds = [[cost(UNCACHED, root) for root in roots] for _ in range(args.rounds)]
+        few, many = map(median, zip(*rounds, strict=True))
+        print(f"{size:,} to {10 * size:,} {title}: {many.cpu / few.cpu:.1f}x the CPU", end=" ")
+        print(f"({few.cpu:.1f} s to {many.cpu:.1f} s)")
+
+
+def memory(folder, args, scratch):
+    """Copies of the folder, as one project."""
+    lines = lines_in(sources_in(folder))
+    copies = -(-args.lines // lines)
+    for number in range(copies):
+        copy_sources(folder, scratch / "large" / f"copy_{number}")
+    cold = cost(CHECK, scratch / "large")
+    print(f"{copies * lines:,} lines: {cold.peak_mib:.0f} MiB a process, {cold.cpu:.0f} s CPU")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--torchfix", help="the path of the torchfix command")
-    parser.add_argument("--preflight", help="the path of the torch-preflight command")
-    parser.add_argument("--sample", type=int, default=200, help="files for the peers")
-    parser.add_argument("--commits", type=int, default=40, help="files of each kind to edit")
-    parser.add_argument("--select", default="ALL", help="the rules to run")
+    parser.add_argument("--sample", type=int, default=30, help="files for TorchFix")
+    parser.add_argument("--commits", type=int, default=40, help="files to edit")
+    parser.add_argument("--lines", type=int, default=3_000_000, help="for measuring memory")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=["folder", "commits", "scaling"])
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     args = parser.parse_args()
-    CHECK.extend(["--select", args.select])
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "copy")
-        shutil.copytree(args.folder, folder, ignore=shutil.ignore_patterns(".*"))
-        time.sleep(2)
-        files = [Path(path) for path in walk(str(folder))]
-        scripts = [path for path in files if path.suffix == ".py"]
-        if args.only in (None, "folder"):
-            whole_folder(folder, files, args.rounds)
-            sample = random.Random(0).sample(scripts, min(args.sample, len(scripts)))
-            for command in ([args.torchfix], [args.preflight, "check"]):
-                if command[0]:
-                    peer(command, folder, files, sample, args.rounds, scratch)
-        if args.only in (None, "commits"):
-            random.Random(0).shuffle(scripts)
-            other = [
-                p
-                for p in scripts
-                if not has_pipeline_words(code_of(p)) and "oader" not in code_of(p)
-            ][: args.commits]
-            pipeline = [
-                p for p in scripts if any(w in code_of(p) for w in ("DataLoader(", "Dataset):"))
-            ][: args.commits]
-
-            def repository(path):
-                return (
-                    folder / path.relative_to(folder).parts[0] if path.parent != folder else folder
-                )
-
-            for root in set(map(repository, other)):
-                cost(CHECK, root)  # Listing the rules for the first time imports LibCST too.
-            parsed = [path for path in other if imports_libcst(path, repository(path))]
-            unparsed = [path for path in other if path not in parsed]
-            commits("no pipeline words, LibCST not imported", unparsed, repository, "click", 2.5)
-            commits("no pipeline words, LibCST imported", parsed, repository, "click", 2.5)
-            commits("one pipeline file", pipeline, repository, "libcst", 1.5)
-            large = large_repository(folder, scripts, scratch)
-            moved = [large / "0" / path.relative_to(folder) for path in pipeline]
-            commits("the same among 10,000 files", moved, lambda path: large, "libcst", 2)
-        if args.only in (None, "scaling"):
-            scaling(scratch, args.rounds)
+        # Every command starts from bytecode, also in an editable install.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = os.path.join(scratch, "bytecode")
+        folder = copy_sources(args.folder.resolve(), Path(scratch, "copy"))
+        cost([SCRIPTS / "loaderlint", "rule"], folder)
+        for part in (corpus, commits, growth, memory):
+            if part.__name__ in args.only:
+                part(folder, args, Path(scratch))
 
 
 if __name__ == "__main__":
