@@ -16,7 +16,7 @@ UNCACHEABLE: Query = ("uncacheable",)
 """Recorded for a result that depends on more than can be listed."""
 
 # Past this many, depending on all that imports join to them is cheaper than listing the files.
-_MOST_FILES = 100
+MOST_LISTED_FILES = 100
 
 
 class Inputs:
@@ -55,7 +55,7 @@ class Inputs:
     def dependents(self, path: str) -> Sequence[str]:
         """A file, then those that import it, directly or not: nearest first."""
         found = self.graph.dependents(path)
-        self._asked.add(("dependents" if len(found) <= _MOST_FILES else "component", path))
+        self._asked.add(("dependents" if len(found) <= MOST_LISTED_FILES else "component", path))
         return found
 
     def dataset_dependents(self, path: str) -> list[str]:
@@ -102,7 +102,7 @@ class Inputs:
         finally:
             self._asked = outer
             local = [query for query in asked if query[0] in ("file", "dependents", "component")]
-            if len(local) > _MOST_FILES:
+            if len(local) > MOST_LISTED_FILES:
                 asked.difference_update(local)
                 asked.update(("component", self.graph.component(q[1])[0]) for q in local)
             self.depend_on(asked)

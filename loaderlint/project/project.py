@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from loaderlint.project.import_graph import ImportGraph
 from loaderlint.project.index import Listing, digest_of, entry_for
-from loaderlint.project.inputs import Inputs, Query
+from loaderlint.project.inputs import MOST_LISTED_FILES, Inputs, Query
 from loaderlint.source.document import Document
 from loaderlint.source.errors import UnreadableError
 from loaderlint.source.module import Module
@@ -63,7 +63,16 @@ class Project:
         """
         if module.holds(word):
             yield module
-        for path in self.index.dependents(module.path)[1:]:
+        paths = self.index.dependents(module.path)[1:]
+        if word and len(paths) > MOST_LISTED_FILES:
+            # They are recorded as a whole, so those that are held need only be searched.
+            held = self._modules.get
+            paths = [
+                p
+                for p in paths
+                if not (m := held(p)) or word in m.document.text or p in self._unsaved
+            ]
+        for path in paths:
             if (found := self.module(path)) and word in found.document.text:
                 yield found
 

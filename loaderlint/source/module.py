@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
 
     from loaderlint.source.tree import Tree
 
+_MANY_BLOCKS = 100
 _START = attrgetter("start")
 _MEMBER = re.compile(r"\.\w+")
 _STAR_IMPORT = re.compile(r"import[\s\\]*\*")
@@ -137,16 +137,23 @@ class Module:
         found = _MARIMO_APP.search(self.document.masked) if is_likely else None
         return found[1] if found and found[1] in self.definitions else ""
 
-    def block_at(self, start: int) -> Block | None:
-        at = bisect_left(self.statements, start, key=_START)
-        return self.statements[at] if at < len(self.statements) else None
-
     def blocks_with(self, word: str) -> list[Block]:
         """Those of the `statements` that hold this name."""
         if word not in self._by_word:
-            blocks = self.statements if self.holds(word) else ()
+            blocks = self.statements if self.holds(word) else []
+            # Searching every block for each of many names would take quadratic time.
+            if len(blocks) > _MANY_BLOCKS and word.isascii() and word.isidentifier():
+                blocks = self._word_index.get(word, [])
             self._by_word[word] = [b for b in blocks if word in b.text and b.has(word)]
         return self._by_word[word]
+
+    @cached_property
+    def _word_index(self) -> dict[str, list[Block]]:
+        found = defaultdict(list)
+        for block in self.statements:
+            for word in block.words:
+                found[word].append(block)
+        return found
 
     def has_code(self, pattern: re.Pattern[str]) -> bool:
         """Whether a match starts in code, rather than in a comment or a string."""
@@ -200,7 +207,7 @@ class Module:
         self.trees = {}
         for block in vars(self).pop("blocks", ()):
             block.drop_members()
-        for derived in ("definitions", "statements", "plain_statements"):
+        for derived in ("definitions", "statements", "plain_statements", "_word_index"):
             vars(self).pop(derived, None)
         self._by_word, self._by_gate = {}, {}
         self.global_bindings = {}

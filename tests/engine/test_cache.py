@@ -91,7 +91,8 @@ def findings(cli, *args):
 @pytest.fixture(params=["files are listed", "whole components stand for them"])
 def _either_record(request, monkeypatch):
     if request.param != "files are listed":
-        monkeypatch.setattr("loaderlint.project.inputs._MOST_FILES", 1)
+        for module in ("inputs", "project"):
+            monkeypatch.setattr(f"loaderlint.project.{module}.MOST_LISTED_FILES", 1)
 
 
 @pytest.mark.usefixtures("_either_record")

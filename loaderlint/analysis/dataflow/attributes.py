@@ -42,7 +42,7 @@ class Attributes:
         family = [each for base in bases for each in (base, *classes.subclasses(base))]
         found: list[cst.CSTNode] = [use for each in family for use in classes.accesses(each, name)]
         for module in modules:
-            for use, on in _uses(module, name) if module.holds(name) else ():
+            for use, on in self._uses_in(module, name) if module.holds(name) else ():
                 if any(each.owner in family for each in self._values.of(on)) or (
                     not surely and self._may_be_one(on, cls, name)
                 ):
@@ -63,6 +63,10 @@ class Attributes:
         setter = re.compile(rf"""setattr\w*\(.*['"]{name}['"]""")
         texts = (each.document.text for each in self._chains.programs_with(cls))
         return is_set(cls, "any name") or any(map(setter.search, texts))
+
+    def _uses_in(self, module: Module, name: str) -> list[tuple[cst.CSTNode, cst.CSTNode]]:
+        key = ("attribute uses", module, name)
+        return self._values.project.remember(key, lambda: list(_uses(module, name)))
 
     def _may_be_one(self, node: cst.CSTNode, cls: cst.ClassDef, name: str) -> bool:
         classes = self._classes

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from contextlib import closing
 
 import libcst as cst
 
@@ -51,7 +52,7 @@ class FileWrites:
         read = self._spellings(path, frame)
         owner = start if type(start) is cst.ClassDef else syntax.enclosing_class(start)
         for module in self._chains.programs_with(owner or start):
-            for call in _calls_in(module):
+            for call in self._writers_in(module):
                 is_temporary = syntax.last_name(call) in _TEMPORARY
                 if self._may_change(call, reader, read) and not _is_preparation(call):
                     # What is temporary goes at the end of its `with`, or at any time.
@@ -61,6 +62,23 @@ class FileWrites:
                     if type(block) is cst.Module or self._chains.may_follow(block, start):
                         return call
         return None
+
+    def _writers_in(self, module: Module) -> list[cst.Call]:
+        """The calls that may change any file. Every dataset of a project asks for the same."""
+
+        def find() -> list[cst.Call]:
+            with closing(self._values.fresh()) as values:
+                own = FileWrites(values, self._chains, self._files)
+                return list(filter(own._may_write, _calls_in(module)))
+
+        return self._values.project.remember(
+            ("file writers", module, self._values.vocabulary), find
+        )
+
+    def _may_write(self, call: cst.Call) -> bool:
+        name = self._values.library_name(call)
+        is_indirect = name in ("os.chdir", *_COMMANDS) or syntax.last_name(call) in _TEMPORARY
+        return is_indirect or self._writer(call, name).writes is not None
 
     def _may_change(self, call: cst.Call, reader: Model, read: list[str]) -> bool:
         name = self._values.library_name(call)

@@ -31,7 +31,7 @@ _LOADER_NAME = re.compile(
 )
 _MOST_LOADER_BLOCKS = 24
 _PREPARES = re.compile(r"\.prepare\(|prepare_data_loader\(")
-_REBUILDERS = re.compile(r"accelerat|ray(?:\.train| import train)")
+_REBUILDERS = ("accelerat", "ray.train", "ray import train")
 _MOST_PROGRAMS = 20
 
 
@@ -122,7 +122,7 @@ class Loaders:
     def is_rebuilt(self, loader: Value) -> bool:
         """Whether Accelerate or Ray Train may make another loader from the parts of this one."""
         return any(
-            _REBUILDERS.search(module.document.text) and _PREPARES.search(module.document.masked)
+            any(map(module.holds, _REBUILDERS)) and _PREPARES.search(module.document.masked)
             for module in self._neighbours(loader)
         )
 
