@@ -9,13 +9,14 @@ from loaderlint.runtime.notebook_source import runnable_text
 from loaderlint.source.document import Document
 from support import write
 from support.programs import notebook
+from support.repositories import commit
 
 TRAINING = notebook(
     "md:# Training",
     "!pip install -q no-such-package \\\n   another\n%matplotlib inline\nimport torch",
     "%%time\nfrom torch.utils.data import DataLoader\nsize = int(open('size.txt').read())",
     "loader = DataLoader(range(size), batch_size=4)\ntorch.ones?",
-    "%%time\nfor step in range(30):\n    batch = next(iter(loader))\n    !true",
+    "%%time\nfor step in range(30):\n    batch = next(iter(loader))\n    %pwd",
 )
 
 
@@ -95,10 +96,21 @@ def test_a_fix_is_measured_and_written_into_its_cells(workdir, judge):
     assert [(each["cell"], each["location"]["row"]) for each in fix["loaders"]] == [(4, 1)]
     before, after = json.loads(TRAINING), json.loads((workdir / "nb/train.ipynb").read_bytes())
     last = "".join(after["cells"][-1]["source"])
-    assert last.startswith("%%time\n") and last.endswith("!true") and "iter(loader)" not in last
+    assert last.startswith("%%time\n") and last.endswith("%pwd") and "iter(loader)" not in last
     for cell in (*before["cells"], *after["cells"]):
         del cell["source"]
     assert after == before
+
+
+def test_an_edited_notebook_is_compared_with_its_revision(workdir, report, waits):
+    commit(workdir, {"nb/train.ipynb": TRAINING, "nb/size.txt": "40"})
+    write(workdir, {"nb/train.ipynb": TRAINING.replace(b"range(size)", b"range(1, size + 1)")})
+    waits(lambda text, batches: 1.0)
+
+    status, data = report("validate", "--against", "HEAD", "nb/train.ipynb")
+
+    assert (status, data["change"]["data"]) == (1, "different")
+    assert data["change"]["first_difference"]["loader"] == "nb/train.ipynb:cell 4:1"
 
 
 @pytest.mark.parametrize("program", [["train.py"], ["train.ipynb"], ["--", "python", "train.py"]])

@@ -24,11 +24,15 @@ def programs(workdir):
     shutil.copytree(PROGRAMS, workdir, dirs_exist_ok=True)
 
 
-def assert_observed_as_marked(data, name):
-    lines = enumerate((PROGRAMS / name).read_text().splitlines(), 1)
-    wanted = {(row, m[1]): m[2] or "" for row, line in lines if (m := WANT.search(line))}
+def assert_observed_as_marked(data, *names):
+    wanted = {
+        (name, row, mark[1]): mark[2] or ""
+        for name in names
+        for row, line in enumerate((PROGRAMS / name).read_text().splitlines(), 1)
+        if (mark := WANT.search(line))
+    }
     found = {
-        (loader["location"]["row"], each["code"]): each["evidence"]
+        (loader["filename"], loader["location"]["row"], each["code"]): each["evidence"]
         for loader in data["loaders"]
         for each in loader["observed"]
     }
@@ -36,14 +40,14 @@ def assert_observed_as_marked(data, name):
     assert {key: found[key] for key in found if wanted[key] not in found[key]} == {}
 
 
-@pytest.mark.parametrize("name", ["in_process.py", "in_workers.py"])
-def test_faults_are_seen_and_the_run_is_unchanged(programs, report, capfd, name):
-    alone = subprocess.run([sys.executable, name], capture_output=True, text=True, check=True)
+def test_faults_are_seen_and_the_run_is_unchanged(programs, report, capfd):
+    command = (sys.executable, "-c", "import in_process, in_workers")
+    alone = subprocess.run(command, capture_output=True, text=True, check=True)
 
-    status, data = report("profile", name)
+    status, data = report("profile", "--", *command)
 
     assert (status, capfd.readouterr().err) == (0, alone.stderr + alone.stdout)
-    assert_observed_as_marked(data, name)
+    assert_observed_as_marked(data, "in_process.py", "in_workers.py")
 
 
 def test_ranks_by_hand_and_under_frameworks(programs, report):

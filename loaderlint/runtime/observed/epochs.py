@@ -32,3 +32,8 @@ def epochs(loader: Observed, source: Source) -> list[Pass]:
     long = (each for each in loader.passes if len(each.fingerprints) > 1)
     training = [each for each in long if may_train(loader, each, source)]
     return [each for each in training if each.optimizer == training[0].optimizer]
+
+
+def begin_with_same_indices(passes: Sequence[Pass]) -> bool:
+    batches = zip(*(each.indices for each in passes), strict=False)
+    return all(len(set(each)) == 1 for each in batches)

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from loaderlint.engine.finding import Severity
+from loaderlint.runtime.agreement import Agreement
 from loaderlint.runtime.observed.epochs import epochs, may_train
-from loaderlint.runtime.observed.fault import Agreement, Fault
+from loaderlint.runtime.observed.fault import Fault
 from loaderlint.runtime.observed.records import Fetches, Observed
 from loaderlint.runtime.observed.source import Source
 

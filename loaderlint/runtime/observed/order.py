@@ -4,8 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from loaderlint.engine.finding import Severity
-from loaderlint.runtime.observed.epochs import drawn_at, epochs, surely_train
-from loaderlint.runtime.observed.fault import Agreement, Fault, begin_with_same_indices
+from loaderlint.runtime.agreement import Agreement
+from loaderlint.runtime.observed.epochs import (
+    begin_with_same_indices,
+    drawn_at,
+    epochs,
+    surely_train,
+)
+from loaderlint.runtime.observed.fault import Fault
 from loaderlint.runtime.observed.records import Observed, Pass
 from loaderlint.runtime.observed.source import Source
 from loaderlint.runtime.recording import Place

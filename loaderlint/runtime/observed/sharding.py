@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from loaderlint.engine.finding import Severity
-from loaderlint.runtime.observed.epochs import drawn_at, may_train
-from loaderlint.runtime.observed.fault import Agreement, Fault, begin_with_same_indices
+from loaderlint.runtime.agreement import Agreement
+from loaderlint.runtime.observed.epochs import begin_with_same_indices, drawn_at, may_train
+from loaderlint.runtime.observed.fault import Fault
 from loaderlint.runtime.observed.generators import repeated_among
 from loaderlint.runtime.observed.records import Fetches, Observed, Pass
 from loaderlint.runtime.observed.source import Source

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from loaderlint.runtime.agreement import Agreement
 from loaderlint.runtime.probe.digests import Field
 from loaderlint.runtime.probe.plan import FIRST, SHORT
 from loaderlint.runtime.recording import Recording
@@ -127,13 +128,7 @@ def streamed(recording: Recording, visit: Visit) -> Streamed:
 
 def replayed_fields(visit: Visit, workers: Streamed) -> set[str]:
     """Those in which two workers each give the whole stream, not a share that looks alike."""
-    rows = list(zip(visit.alone, *workers[:2], strict=False)) if workers[1:] else []
-    return {
-        path
-        for path in (rows[0][0] if rows else ())
-        if all(len({sample.get(path) for sample in row}) == 1 for row in rows)
-        and len({row[0].get(path) for row in rows}) > 1
-    }
+    return set(Agreement.of([visit.alone, *workers[:2]]).equal) if workers[1:] else set()
 
 
 def is_replayed(visit: Visit, workers: Streamed) -> bool:

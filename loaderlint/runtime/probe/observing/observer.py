@@ -19,7 +19,7 @@ from .fetches import FetchWatch, hook_worker_info
 from .passes import RECORDED_PASSES, Pass, Role
 
 _MOST_ROLES = 128
-_WATCHED_PASSES = 4
+_WATCHED_PASSES = _COMPARED_WORKERS = 4
 _MOST_PARAMETERS = 32
 
 
@@ -150,13 +150,15 @@ class Observer:
             self._fetchers += 1
             ordinal = (current.ordinal if current else 1) + self._fetchers - 1
             write: Callable[..., None] = partial(self._write, loader=None)
-            compares = self._fetchers == 1
+            compares = self._fetchers == 1 and worker.id < _COMPARED_WORKERS
+            describes = ordinal == 1 and not worker.id
         elif current and id(fetcher.dataset) == current.dataset_id:
             ordinal, write, compares = current.ordinal, current.role.write, False
+            describes = ordinal == 1
         else:
             return
         if ordinal <= _WATCHED_PASSES:
-            fetcher.fetch = FetchWatch(fetcher, write, describes=ordinal == 1, compares=compares)
+            fetcher.fetch = FetchWatch(fetcher, write, describes=describes, compares=compares)
 
     def _hook_steps(self) -> None:
         if self._is_hooked:

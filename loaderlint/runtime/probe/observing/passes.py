@@ -54,12 +54,13 @@ class Pass:
         self.drawn_at: frames.Stack = ()
         self._wanted = _FIRST_BATCHES if self._is_detailed else int(self.ordinal <= RECORDED_PASSES)
         self._details: dict[str, Any] = {"indices": [], "fingerprints": []}
-        self._samples: list[str] = []
+        self._samples: list[int | str] = []
 
     def note_indices(self, indices: Any, worker_pids: list[int]) -> None:
         batch = indices if type(indices) is list else [indices]
         self._details["indices"].append(digests.of_indices(batch))
-        self._samples += map(values.fingerprint, batch[:_FIRST_SAMPLES])
+        first = batch[: _FIRST_SAMPLES - len(self._samples)]
+        self._samples += (each if type(each) is int else values.fingerprint(each) for each in first)
         self._details.update(distinct=len(set(self._samples)), workers=worker_pids)
         is_short = len(self._samples) < _FIRST_SAMPLES
         self.wants_indices = is_short or len(self._details["indices"]) < _FIRST_BATCHES
