@@ -31,8 +31,8 @@ class Analyses:
         self.values = values
         self.loaders = Loaders(values)
         self.datasets = Datasets(values, self.loaders)
-        self.handlers = Handlers(values)
         self.chains = CallChains(values)
+        self.handlers = Handlers(values, self.chains)
         self.files = DataFiles(values)
         self.reach = Reach(values, self.datasets)
         self.loops = Loops(values, self.loaders)

@@ -55,16 +55,18 @@ class Context:
         self.loaders = analyses.loaders
         self.datasets = analyses.datasets
         self.handlers = analyses.handlers
+        """Who may catch an error."""
         self.chains = analyses.chains
         self.files = analyses.files
         self.reach = analyses.reach
         self.loops = analyses.loops
         self.draws = analyses.draws
         self.dataflow = analyses.dataflow
+        """Where a value goes, and which definitions reach an expression."""
         self.randomness = analyses.randomness
         self.file_writes = analyses.file_writes
         self.aliasing = analyses.aliasing
-        self.overlap = analyses.aliasing.overlaps
+        """Which expressions share a value's memory, and what may write to it."""
         self.batches = analyses.batches
         self.batching = analyses.batching
         self.passes = analyses.passes
@@ -141,7 +143,7 @@ class Context:
         # Most checks would load it for nothing.
         from loaderlint.transforms.vectorizer import vectorize
 
-        return vectorize(loop, sites, self.values, self.overlap, self.handlers)
+        return vectorize(loop, sites, self.values, self.aliasing.overlaps, self.handlers)
 
     def finding(
         self,

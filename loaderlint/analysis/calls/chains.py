@@ -1,4 +1,4 @@
-"""The chains of calls that lead to a node: what may run after what, and what catches its errors."""
+"""The chains of calls that lead to a node: who mentions what, and what may run after what."""
 
 from __future__ import annotations
 
@@ -22,10 +22,11 @@ _MOST_STEPS = 400
 _MOST_FILES = 300
 _MOST_SEARCHED = 20
 _CONSTRUCTORS = ("__init__", "__post_init__")
-_INTERRUPTS = ("KeyboardInterrupt", "SystemExit", "ImportError", "ModuleNotFoundError")
 
 
 class CallChains:
+    """Unlike `Calls`, it takes in every call that may be meant, and functions handed over."""
+
     def __init__(self, values: Inference) -> None:
         self._values = values
         self._project = values.project
@@ -46,16 +47,6 @@ class CallChains:
         if lates is None or earlies is None:
             return True
         return any(self._follows(late, early, since) for late in lates for early in earlies)
-
-    def handler_of(self, node: cst.CSTNode) -> cst.CSTNode | None:
-        """A `try` or `with suppress(...)` that may catch its errors, also in a caller."""
-        for chain in self._chains([node], None) or [(node,)]:
-            for link in reversed(chain):
-                if link is not node and type(link) is not cst.Call:
-                    break
-                if handler := _handler_around(link):
-                    return handler
-        return None
 
     def mentions(self, definition: cst.CSTNode) -> list[cst.CSTNode]:
         """The calls of a function or class, and the places that hand it over."""
@@ -187,16 +178,3 @@ def _is_inspected(node: cst.CSTNode) -> bool:
     if user and (type(user) is cst.ClassDef or syntax.last_name(user) in ("super", "isinstance")):
         return True
     return type(above) in (cst.Attribute, cst.Annotation)
-
-
-def _handler_around(node: cst.CSTNode) -> cst.CSTNode | None:
-    for child, above in syntax.lineage(node):
-        if isinstance(above, (cst.Try, cst.TryStar)) and child is above.body:
-            if any(
-                not h.type or syntax.last_name(h.type) not in _INTERRUPTS for h in above.handlers
-            ):
-                return above
-        elif type(above) is cst.With and child is above.body:
-            if any(syntax.last_name(each.item) in ("suppress", "raises") for each in above.items):
-                return above
-    return None

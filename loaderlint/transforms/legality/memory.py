@@ -4,7 +4,7 @@ import libcst as cst
 
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.aliasing.overlap import Overlap, Overlaps
-from loaderlint.analysis.calls.handlers import Handlers
+from loaderlint.analysis.calls.handlers import Handlers, Search
 from loaderlint.transforms.legality.assumptions import Assumptions
 from loaderlint.transforms.legality.dependences import inputs
 from loaderlint.transforms.loop_form.nodes import LoopForm, Outer, walk
@@ -47,7 +47,8 @@ def check_handlers(
 ) -> None:
     """The rewrite raises before it stores, so a handler would find the array in another state."""
     is_shared = not all(overlaps.is_private(each.array.node, form.loop) for each in form.stored)
-    if handler := handlers.catching(form.loop, sites, far=is_shared):
+    search = Search.REMOTE if is_shared else Search.POSSIBLE
+    if handler := handlers.catching(form.loop, sites, search=search, only_indexing=True):
         owner = syntax.enclosing_function(handler)
         where = f" in `{syntax.function_name(owner)}`" if owner else ""
         raise Withheld(f"an error in the loop may be caught{where}, after some passes have run")

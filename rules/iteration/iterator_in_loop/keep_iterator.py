@@ -153,7 +153,7 @@ def _outermost_steady_loop(
         if not _exists_before(draw.iterable, loop) or _is_rebound_in(ctx, loop, draw.iterable):
             break
         # A generator that has raised is finished, whereas the steps may go on.
-        handlers = filter(None, map(ctx.chains.handler_of, draw.takes))
+        handlers = filter(None, map(ctx.handlers.catching, draw.takes))
         if any(syntax.contains(loop, each) for each in handlers):
             break
         if is_changed_in(ctx, loop, draw.iterable, loaders):

@@ -30,7 +30,7 @@ def skip_listing(ctx: Context, listing: Listing, loaders: Values) -> Fix:
     if loader is None:
         raise Withheld(f"{syntax.quote(iterable)} is an iterator, not the loader itself")
     require(
-        not ctx.chains.handler_of(listing.node),
+        not ctx.handlers.catching(listing.node),
         "an error in loading any of the batches is caught",
     )
     _require_plain_elements(listing)

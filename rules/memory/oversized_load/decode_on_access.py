@@ -64,7 +64,7 @@ def decode_on_access(ctx: Context, cls: cst.ClassDef, load: Preload, at: cst.CST
     subscripts = [above for each in accesses if type(above := syntax.parent(each)) is cst.Subscript]
     for place in (at, *subscripts):
         reason = "errors are caught around it, and those of a bad file would be raised elsewhere"
-        require(not ctx.chains.handler_of(place), reason)
+        require(not ctx.handlers.catching(place), reason)
     for read in sample_reads(ctx, cls, name):
         forbid(next(ctx.aliasing.writes(read, is_nested=True), None), "changes the stored data")
     require_no_lasting_write(ctx, cls, [name], accesses)

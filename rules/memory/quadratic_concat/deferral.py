@@ -25,7 +25,7 @@ def require_deferrable(ctx: Context, growth: Growth) -> None:
     exits = [*syntax.walk_own(loop, cst.Return), *syntax.walk_own(loop, cst.Yield)]
     forbid(next(iter(exits), None), "leaves the loop before the pieces would be joined")
     is_in_try = any(isinstance(a, (cst.Try, cst.TryStar)) for _, a in syntax.lineage(join))
-    is_caught = is_in_try or ctx.chains.handler_of(join)
+    is_caught = is_in_try or ctx.handlers.catching(join)
     require(not is_caught, "errors are caught around the join, which would raise them later")
     for option in join.args[2 if syntax.last_name(join) == "append" else 1 :]:
         names = syntax.walk(option, cst.Name)

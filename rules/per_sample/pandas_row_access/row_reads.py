@@ -74,7 +74,7 @@ class RowReads:
             self.cells = [self._field(use) for use in self._uses_of_row(node, index.value)]
         if self._is_by_label and self._needs_one_row:
             self._assume_unique_labels()
-        is_caught = any(ctx.chains.handler_of(each.node) for each in self.cells)
+        is_caught = any(ctx.handlers.catching(each.node) for each in self.cells)
         require(not is_caught, "its errors are caught, and an array raises others than a frame")
 
     def _assume_kind(self, kind: Kind) -> None:
