@@ -134,6 +134,12 @@ def reaching(name: cst.Name) -> list[cst.Name]:
     return visible_at(name, own) + [each for each in found if each not in own]
 
 
+def reaching_parameters(node: cst.CSTNode | None) -> list[cst.Param]:
+    """The parameters whose value a variable may still have. Empty for any other expression."""
+    targets = reaching(node) if type(node) is cst.Name else []
+    return [each for each in map(syntax.parent, targets) if type(each) is cst.Param]
+
+
 def origin_of(node: cst.CSTNode) -> cst.BaseExpression | None:
     """The one expression that a variable was given."""
     targets = reaching(node) if type(node) is cst.Name else []

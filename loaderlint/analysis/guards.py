@@ -8,6 +8,7 @@ from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.syntax import Function
 
 _KEYWORDS = ("None", "True", "False", "hasattr", "getattr", "len")
+_EXISTS = ("exists", "isfile", "is_file", "isdir", "is_dir")
 _OCCASION = re.compile(
     r"should|every|interval|freq|debug|verbose|plot|visual|(?:^|_)(?:log|vis|show|first|save|best)"
 )
@@ -20,7 +21,7 @@ def is_occasional(node: cst.CSTNode, within: cst.CSTNode | None = None) -> bool:
             break
         if type(above) is cst.ExceptHandler:
             return True
-    guards = (*syntax.conditions(node, within), *syntax.early_exits(node, within))
+    guards = syntax.path_conditions(node, within)
     return any(_is_rare(test, holds, within) for test, holds in guards) or is_lazy(node)
 
 
@@ -69,9 +70,19 @@ def _changes(variable: cst.CSTNode, within: cst.CSTNode | None) -> bool:
     )
 
 
+def is_for_missing_file(node: cst.CSTNode) -> bool:
+    """Whether the node runs only where a path does not exist: `if not exists(path)`."""
+    for test, holds in syntax.path_conditions(node):
+        if type(test) is cst.UnaryOperation:
+            test, holds = test.expression, not holds
+        if syntax.last_name(test) in _EXISTS and not holds:
+            return True
+    return False
+
+
 def is_lazy(node: cst.CSTNode) -> bool:
     """Whether the node runs only until something that it sets is there: `if self.x is None`."""
-    for test, _ in (*syntax.conditions(node), *syntax.early_exits(node)):
+    for test, _ in syntax.path_conditions(node):
         statement = syntax.parent(test)
         function = syntax.enclosing_function(test)
         if statement is None or function is None or not _asks_for_presence(test):

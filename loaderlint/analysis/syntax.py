@@ -1,7 +1,7 @@
 """Questions about a node that need no inference: where it stands, and how it is spelled."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeVar, cast
 
 import libcst as cst
@@ -131,6 +131,11 @@ def same(left: cst.CSTNode, right: cst.CSTNode) -> bool:
     return "".join(text(left).split()) == "".join(text(right).split())
 
 
+def find_same(expression: N, region: cst.CSTNode) -> list[N]:
+    """The nodes in a region that are spelled like this one."""
+    return [each for each in walk(region, type(expression)) if same(each, expression)]
+
+
 def _outline(node: cst.CSTNode) -> list[object]:
     place = place_of(node)
     below = place.tree.nodes[place.first : place.last]
@@ -171,6 +176,18 @@ def receiver(call: cst.Call) -> cst.BaseExpression | None:
     return call.func.value if type(call.func) is cst.Attribute else None
 
 
+def is_callee(node: cst.CSTNode) -> bool:
+    """Whether it is the `f` of `f(...)`."""
+    return getattr(parent(node), "func", None) is node
+
+
+def given_to(node: cst.CSTNode) -> cst.Call | None:
+    """The call of which the node is an argument."""
+    above = parent(node)
+    call = parent(above) if type(above) is cst.Arg else None
+    return call if type(call) is cst.Call else None
+
+
 def positional(call: cst.Call) -> list[cst.BaseExpression]:
     """The positional arguments, up to any `*args`."""
     found = []
@@ -188,6 +205,11 @@ def argument(call: cst.Call, name: str, position: int | None = None) -> cst.Base
             return arg.value
     given = positional(call)
     return given[position] if position is not None and position < len(given) else None
+
+
+def subscripts_on(nodes: Iterable[cst.CSTNode]) -> list[cst.Subscript]:
+    """`a[i]` for each `a` among the nodes that is indexed."""
+    return [each for each in map(parent, nodes) if type(each) is cst.Subscript]
 
 
 def single_index(subscript: cst.Subscript) -> cst.BaseExpression | None:
@@ -297,6 +319,11 @@ def early_exits(node: cst.CSTNode, within: cst.CSTNode | None = None) -> list[Co
                 if type(earlier) is cst.If and not earlier.orelse and exit_of(earlier.body):
                     found.append(Condition(earlier.test, False))
     return found
+
+
+def path_conditions(node: cst.CSTNode, within: cst.CSTNode | None = None) -> list[Condition]:
+    """Every test on the way to the node: its `conditions`, then its `early_exits`."""
+    return [*conditions(node, within), *early_exits(node, within)]
 
 
 def exit_of(suite: cst.CSTNode) -> cst.CSTNode | None:

@@ -152,10 +152,18 @@ class Context:
         *,
         severity: Severity = Severity.WARNING,
         help: str = "",
+        remedy: str = "",
         related: Iterable[tuple[cst.CSTNode | None, str]] = (),
         fix: Fix | Withheld | None = None,
     ) -> Finding:
-        """`help` is the remedy. Related places may be in any file; a None is passed over."""
+        """Make a finding. Related places may be in any file; a None is passed over.
+
+        `help` says what to do, as a sentence. `remedy` says it as a clause, which becomes the help,
+        and also ends the message where there is no fix.
+        """
+        if remedy:
+            help = help or f"{remedy[0].upper()}{remedy[1:]}."
+            message += "" if isinstance(fix, Fix) else f"; {remedy}"
         if isinstance(at, Span):
             where = statement = at
         elif self.is_here(at):

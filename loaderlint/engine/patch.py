@@ -57,6 +57,11 @@ class Patch:
         start, end = old if isinstance(old, Span) else syntax.span(old)
         self._edits.append(Edit(start, end, text))
 
+    def wrap(self, node: cst.CSTNode, before: str, after: str) -> None:
+        """Put text around an expression, whose own parts may still be edited."""
+        start, end = syntax.span(node)
+        self._edits += (Edit(at, at, text) for at, text in ((start, before), (end, after)) if text)
+
     def replace_statement(self, statement: cst.CSTNode, code: str) -> None:
         """Replace a whole statement, compound or not. Its comments move above the new code."""
         start, end = self._lines(statement)

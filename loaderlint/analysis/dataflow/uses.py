@@ -93,9 +93,7 @@ class Use(NamedTuple):
     @property
     def given_to(self) -> cst.Call | None:
         """The call that it is an argument of, also within a container."""
-        above = syntax.parent(self.node)
-        call = syntax.parent(above) if type(above) is cst.Arg else None
-        return call if type(call) is cst.Call else None
+        return syntax.given_to(self.node)
 
 
 def reads_of(target: cst.CSTNode) -> list[cst.Name]:

@@ -10,7 +10,7 @@ from contextlib import closing
 import libcst as cst
 
 from loaderlint import models
-from loaderlint.analysis import syntax
+from loaderlint.analysis import guards, syntax
 from loaderlint.analysis.calls.chains import CallChains
 from loaderlint.analysis.files import naming
 from loaderlint.analysis.files.data_files import UNKNOWN_PART, DataFiles
@@ -33,7 +33,6 @@ _OUTPUTS = re.compile(
     r"(?:log|ckpt|checkpoint|model|net|weight|result|metric|pred\w*|plot|fig\w*|best|snapshot"
     r"|submission|report|config|exp|experiment|vis\w*|state|stat|score|loss|history)(?:e?s)?"
 )
-_EXISTS = ("exists", "isfile", "is_file", "isdir", "is_dir")
 
 
 class FileWrites:
@@ -183,9 +182,4 @@ def _is_preparation(call: cst.Call) -> bool:
     function = syntax.enclosing_function(call)
     if function and syntax.function_name(function) == "prepare_data":
         return True
-    for test, holds in (*syntax.conditions(call), *syntax.early_exits(call)):
-        if type(test) is cst.UnaryOperation:
-            test, holds = test.expression, not holds
-        if syntax.last_name(test) in _EXISTS and not holds:
-            return True
-    return False
+    return guards.is_for_missing_file(call)
