@@ -1,12 +1,13 @@
 """How often `validate` is wrong. Exits 1 if a target is missed.
 
-python benchmarks/validate_accuracy.py [false-gains] [real-gains] [examples]
+python benchmarks/validate_accuracy.py [error-rates] [examples]
 """
 
 import argparse
 import json
 import math
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -20,16 +21,17 @@ from loaderlint.runtime.hardware import Hardware
 from loaderlint.runtime.launcher import Launcher
 from loaderlint.runtime.probe.plan import Plan
 from loaderlint.runtime.program import parse_program
-from loaderlint.runtime.ratios import Change
+from loaderlint.runtime.ratios import MOST_PAIRS, Change
 from loaderlint.runtime.recording import Recording
-from loaderlint.runtime.timing import Duel
+from loaderlint.runtime.timing import Duel, Timing
 from loaderlint.runtime.trials import Trials
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 
+RECORDED_RUNS, SHUFFLES = 160, 3000
+
 Results = Iterator[tuple[str, bool]]
 
-# Each sample costs {passes} passes of the same work, so 3 against 2 is a real 1.5x.
 WORKLOAD = """
 import torch
 from torch.utils.data import DataLoader, Dataset
@@ -39,9 +41,7 @@ class Signals(Dataset):
         return 32 * 40
 
     def __getitem__(self, index):
-        for _ in range({passes}):
-            total = sum(step * index % 7 for step in range(2000))
-        return total
+        return sum(step * index % 7 for step in range(4000))
 
 torch.set_num_threads(1)
 weights = torch.randn(128, 128)
@@ -50,39 +50,48 @@ for batch in DataLoader(Signals(), batch_size=32):
 """
 
 
-def duels(folder: Path, before: int, after: int, count: int) -> list[Duel]:
-    """Each is timed and decided by the code that `validate` uses for a fix."""
+def recorded_runs(folder: Path) -> list[tuple[Timing, float]]:
+    """The timing of each run of one program, as `validate` makes it, and how long the run took."""
     path = folder / "workload.py"
-    path.write_text(WORKLOAD.format(passes=before))
+    path.write_text(WORKLOAD)
     with Launcher(parse_program([str(path)])) as launcher:
         trials = Trials(launcher, math.inf, lambda message: None)
-        batches = trials.first_run(None).drawn
-        patched = {str(path.resolve()): WORKLOAD.format(passes=after)}
-        plans = {"before": Plan(batches), "after": Plan(batches, sources=patched)}
-        results = [Duel() for _ in range(count)]
-        for duel in results:
-            failed = trials.time(plans, {("before", "after"): duel})
-            assert not failed, failed
-    return results
+        plan = Plan(trials.first_run(None).drawn, own_time=True)
+        recordings = (trials.run(plan) for _ in range(RECORDED_RUNS))
+        return [(Timing.of(each), each.seconds) for each in recordings]
 
 
-def tally(results: list[Duel]) -> str:
-    counts = Counter(duel.change.value for duel in results)
-    ratio = statistics.median(duel.wait.median for duel in results if duel.wait)
-    pairs = statistics.fmean(len(duel.pairs) for duel in results)
-    return f"{dict(counts)}, median {ratio:.2f}x, {pairs:.1f} pairs a trial"
+def replayed(runs: list[tuple[Timing, float]], gain: float) -> Duel:
+    """Decide as `validate` does, taking each next run from these. The first version is slowed."""
+    duel, spent = Duel(), 0.0
+    while len(duel.pairs) < MOST_PAIRS and duel.wants_more(spent):
+        pair = runs[2 * len(duel.pairs) :][:2]
+        (before, _), (after, _) = pair[::-1] if len(duel.pairs) % 2 else pair
+        added = before.wait * (gain - 1)
+        duel.pairs.append(
+            (before._replace(wait=before.wait + added, loop=before.loop + added), after)
+        )
+        spent += sum(seconds for _, seconds in pair)
+    return duel
 
 
-def false_gains(folder: Path) -> Results:
-    results = duels(folder, 2, 2, 50)
-    wrong = sum(duel.change is Change.FASTER for duel in results)
-    yield f"identical code called faster in {wrong} of 50 trials: {tally(results)}", wrong <= 1
-
-
-def real_gains(folder: Path) -> Results:
-    results = duels(folder, 3, 2, 20)
-    found = sum(duel.change is Change.FASTER for duel in results)
-    yield f"a real 1.5x found in {found} of 20 trials: {tally(results)}", found >= 18
+def error_rates(folder: Path) -> Results:
+    """Thousands of real trials would take hours, so they are replayed from one recording."""
+    runs = recorded_runs(folder)
+    waits = [math.log(timing.wait) for timing, _ in runs]
+    yield f"{len(runs)} runs recorded, whose waits vary by {statistics.stdev(waits):.0%}", True
+    generator = random.Random(0)
+    orders = {
+        "in their own order": [(runs * 2)[start:] for start in range(len(runs))],
+        "shuffled": [generator.sample(runs, 2 * MOST_PAIRS) for _ in range(SHUFFLES)],
+    }
+    for order, trials in orders.items():
+        for gain in (1.0, 1.5):
+            counts = Counter(replayed(each, gain).change for each in trials)
+            share = counts[Change.FASTER] / len(trials)
+            tally = ", ".join(f"{count} {change.value}" for change, count in counts.most_common())
+            text = f"{gain}x is called faster in {share:.2%} of trials {order}: {tally}"
+            yield text, share < 0.01 if gain == 1 else share > 0.9
 
 
 def loaderlint(command: str, *program: str | Path) -> dict:
@@ -91,10 +100,11 @@ def loaderlint(command: str, *program: str | Path) -> dict:
 
 
 def examples(_: Path) -> Results:
+    times = []
     for path in sorted(EXAMPLES.glob("*.py")):
         began = time.monotonic()
         report = loaderlint("validate", path)
-        seconds = time.monotonic() - began
+        times.append(time.monotonic() - began)
         fixes, combined = report["fixes"], report["combined"]
         figures = "; ".join(
             f"{each.get('code', 'together')} {each['verdict']}, {each['data']},"
@@ -103,11 +113,12 @@ def examples(_: Path) -> Results:
             for each in filter(None, (*fixes, combined))
         )
         is_confirmed = bool(fixes) and all(each["recommended"] for each in fixes)
-        yield f"{path.name} in {seconds:.0f} s: {figures}", is_confirmed and seconds < 60
+        yield f"{path.name} in {times[-1]:.0f} s: {figures}", is_confirmed
+    yield f"the median is {statistics.median(times):.1f} s", statistics.median(times) <= 15
 
 
 PARTS: dict[str, Callable[[Path], Results]] = {
-    part.__name__.replace("_", "-"): part for part in (false_gains, real_gains, examples)
+    part.__name__.replace("_", "-"): part for part in (error_rates, examples)
 }
 
 

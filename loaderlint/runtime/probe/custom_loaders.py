@@ -100,13 +100,17 @@ class _Hooks:
             return self._on_trial(definition, loader, start())
 
     def _on_trial(self, definition: Any, loader: CustomLoader, items: Any) -> Iterator[Any]:
+        began = self.recorder.now()
         with self.recorder.nested():
             first = next(items, _NOTHING)
-        if first is not _NOTHING:
-            self._gives_batches[definition] = digests.size_of(first) > 0
-            resumed = _resumed(first, items)
-            is_loader = self._gives_batches[definition]
-            yield from self.observe(loader, lambda _: resumed) if is_loader else resumed
+        if first is _NOTHING:
+            return
+        items = resumed = _resumed(first, items)
+        self._gives_batches[definition] = digests.size_of(first) > 0
+        if self._gives_batches[definition]:
+            items = self.observe(loader, lambda _: resumed)
+            self.recorder.backdate(began)
+        yield from items
 
 
 def _adapter_of(loader: Any) -> CustomLoader:

@@ -49,7 +49,7 @@ class Recorder:
             os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
-        self._now = OwnTime().now if self.plan.own_time else perf_counter
+        self.now = OwnTime().now if self.plan.own_time else perf_counter
         self._numbers: dict[Hashable, int] = {}
         self._roles = roles.Roles()
         self._drawn: Counter[int] = Counter()
@@ -130,7 +130,7 @@ class Recorder:
         self.thread.waiting_for = number
         if plan.lines:
             self._start_sampling(number, kind)
-        start = self._now()
+        start = self.now()
         try:
             value = produce()
             if plan.device and kind == BATCH:
@@ -138,11 +138,11 @@ class Recorder:
             if plan.is_trial or plan.device:
                 devices.synchronize()
         except StopIteration:
-            self._waits.append((number, END, start - self._began, self._now() - self._began, 0))
+            self._waits.append((number, END, start - self._began, self.now() - self._began, 0))
             self._construction.end_pass()
             raise
         finally:
-            end = self._now()
+            end = self.now()
             self.sampler.stop()
             self._is_waiting = False
             self.thread.waiting_for = None
@@ -169,6 +169,11 @@ class Recorder:
         if self._drawn[number] in _COPIED_BATCHES and not self.plan.device:
             if seconds := devices.copy_seconds(batch):
                 self.journal.write("copied", loader=number, seconds=seconds)
+
+    def backdate(self, start: float) -> None:
+        """The latest wait began earlier than it was seen to."""
+        number, kind, _, end, detail = self._waits[-1]
+        self._waits[-1] = number, kind, start - self._began, end, detail
 
     def _count(self, number: int, batch: Any, now: float) -> None:
         self._batches += 1

@@ -27,7 +27,7 @@ _WORTH_PRELOADING = (
     *("torch._dynamo", "numpy.random", "torchvision", "pandas", "scipy", "sklearn"),
     *("lightning", "pytorch_lightning"),
 )
-_READ_ON_FIRST_USE = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+_READ_ON_FIRST_USE = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "PYTORCH_NVML_BASED_CUDA_CHECK")
 
 
 def start() -> None:

@@ -9,6 +9,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 from types import FrameType
 from typing import Any
 
@@ -48,7 +49,7 @@ class Guide:
         self._tour = tour
         self._journal = journal
         self._visits: dict[str, _Visit] = {}
-        self._roles: dict[frames.Stack, str] = {}
+        self._roles: dict[tuple[frames.Stack, str], str] = {}
         self._counts: Counter[str] = Counter()
         self._store = ValueStore(tour.values)
         self._passes = 0
@@ -61,20 +62,22 @@ class Guide:
         is_custom = isinstance(loader, CustomLoader)
         stack = loader.stack if is_custom else frames.users_stack(builder)
         is_copy = not frames.is_users(builder.f_code.co_filename)
+        # Transformers builds its training and evaluation loaders below one line of the user's.
+        route = "" if is_custom else _library_calls(builder)
         for visit in reversed(self._visits.values()):
-            is_alike = is_copy or visit.role == self._roles.get(stack)
+            is_alike = is_copy or visit.role == self._roles.get((stack, route))
             if is_alike and visit.dataset() is loader.dataset:
                 break
         else:
-            visit = self._add(loader, stack)
+            visit = self._add(loader, stack, route)
         vars(loader)[_KEY] = visit.key
         return visit
 
-    def _add(self, loader: Any, stack: frames.Stack) -> _Visit:
-        if stack not in self._roles:
+    def _add(self, loader: Any, stack: frames.Stack, route: str) -> _Visit:
+        if (stack, route) not in self._roles:
             calls = "<".join(f"{os.path.basename(path)}:{name}" for path, _, name in stack)
-            self._roles[stack] = self._numbered(calls)
-        role = self._roles[stack]
+            self._roles[stack, route] = self._numbered(calls)
+        role = self._roles[stack, route]
         key = self._numbered(role)
         visit = self._visits[key] = _Visit(key, role, loader, self._write)
         PROGRESS.built += 1
@@ -193,6 +196,13 @@ class Guide:
                 self.begin(loader, iter).follow()
         except Exception as error:
             visit.write("failed", error=readings.message(error))
+
+
+def _library_calls(builder: FrameType) -> str:
+    """The functions between the user's code and a loader that a library builds."""
+    codes = (frame.f_code for frame in frames.outwards(builder))
+    inner = takewhile(lambda code: not frames.is_users(code.co_filename), codes)
+    return "<".join(code.co_name for code in inner)
 
 
 def key_of(loader: Any) -> str:
