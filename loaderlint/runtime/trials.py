@@ -99,9 +99,12 @@ class Trials:
         require_probe(recording)
         return recording
 
-    def introduce(self, plan: Plan, observe: running.Observer | None = None) -> Recording:
-        """A version's first run. It is not forked, so that it shows whether the others can be."""
-        self.launcher.pause_forking()
+    def introduce(
+        self, plan: Plan, observe: running.Observer | None = None, *, is_fresh: bool = True
+    ) -> Recording:
+        """A version's first run. Only a fresh one shows whether the others can be forked."""
+        if is_fresh:
+            self.launcher.pause_forking()
         recording = self.run(
             plan, observe=observe or (lambda *_: False), least_patience=_FIRST_IDLE_SECONDS
         )

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from dataclasses import replace
 
 from loaderlint.engine.errors import UsageError
@@ -37,6 +38,7 @@ from loaderlint.source.errors import UnreadableError
 # Nothing is known of a rewrite, so it gets more time for whole epochs than a fix: and more again
 # where only a whole epoch can show that it holds the same samples.
 _THOROUGHNESS, _LAST_THOROUGHNESS = 3, 20
+_ENVIRONMENT = re.compile("environ|putenv|dotenv")
 _NO_LOADER = (
     "drew no batch that could be observed. Batches are seen when they come from a DataLoader, or"
     " from a class or generator function with `loader` or `batches` in its name"
@@ -149,7 +151,7 @@ class Change:
         # As far as the revision went, so that it shows the same loops.
         is_whole = survey.recording.ending is Ending.FINISHED
         plan = Plan(batches=survey.recording.drawn + is_whole, digests=True)
-        plain = self._trials.introduce(self._after.running(plan))
+        plain = self._trials.introduce(self._after.running(plan), is_fresh=self._sets_variables())
         if not (plain.is_complete and plain.drawn):
             _rule_failed(measurement, plain)
             return measurement
@@ -170,6 +172,11 @@ class Change:
             validation.timed_batches = survey.timed
             self._time(measurement, survey.timed, tried)
         return measurement
+
+    def _sets_variables(self) -> bool:
+        """Whether the new code may configure torch before importing it, which a fork would miss."""
+        texts = Outline(self._revision.paths, self._after).texts.values()
+        return any(map(_ENVIRONMENT.search, texts))
 
     def _comparison(
         self, before: Recording, after: Recording, thoroughness: int
