@@ -81,6 +81,8 @@ class Duel:
     footprints: list[tuple[Footprint, Footprint]] = field(default_factory=list)
     decides: bool = True
     """False where the fix is recommended, or not, whatever the times say."""
+    memory_decides: bool = True
+    """A fix that saves memory is recommended without a clear time. A gate needs that time."""
 
     def add(self, before: Recording, after: Recording) -> None:
         self.pairs.append((Timing.of(before), Timing.of(after)))
@@ -96,7 +98,7 @@ class Duel:
         if spent < _CHEAP_SECONDS:
             # Three pairs can settle a verdict, but give a wide interval.
             return is_unclear or count < _FEW_PAIRS
-        if not (is_unclear and self.decides) or self.is_leaner:
+        if not (is_unclear and self.decides) or (self.memory_decides and self.is_leaner):
             return False
         if spent < _DEAR_SECONDS:
             return True

@@ -113,7 +113,7 @@ def test_loaders_are_matched_by_their_role(rewrites):
             rows = Rows(length)
             return DataLoader(TensorDataset(rows.x / 3, rows.y), 64, **options)
 
-        val, train = make(300), make(4000, shuffle=True)
+        val, train = (make(length, shuffle=length > 300) for length in (300, 4000))
         """)
 
     moved = measure("class Rows", "\n\nclass Rows", LOADERS, factory, "Rows", "Table")

@@ -10,6 +10,7 @@ from loaderlint.project.discovery import display_path
 from loaderlint.runtime.hardware import Hardware
 from loaderlint.runtime.probe.plan import Plan
 from loaderlint.runtime.recording import Ending, Recording
+from loaderlint.runtime.timing import Duel
 from loaderlint.runtime.trials import ProgramError, Trials, failure
 from loaderlint.runtime.validation import leaks
 from loaderlint.runtime.validation.batches import Comparer, Data
@@ -227,7 +228,7 @@ class Change:
             counts[1] = max(1, round(batches * was / now)) if was and now else batches
         versions = self._before, self._after
         plans = {v: v.running(Plan(batches=n)) for v, n in zip(versions, counts, strict=True)}
-        measurement.duel.decides = bool(measurement.data)
+        measurement.duel = Duel(decides=bool(measurement.data), memory_decides=False)
         failed = self._trials.time(plans, {versions: measurement.duel})
         if self._before in failed:
             raise ProgramError(failed[self._before], f"as it is in {self._revision.name}")

@@ -1,7 +1,7 @@
 """Pairs each loader of one tour with the loader that has its role in another."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -29,18 +29,28 @@ def by_use(before: Tour, after: Tour) -> list[Match]:
 
     Loaders that the same calls build, as for each epoch, are merged into one.
     """
-    old, new = (_by_role(each.itinerary.passes) for each in (before, after))
+    old, new = (_by_role(each.itinerary) for each in (before, after))
     matches = _pass_by_pass(before.itinerary, after.itinerary) if len(old) != len(new) else []
     matches = matches or _aligned(list(map(_merged, old)), list(map(_merged, new)), before, after)
     return matches + list(_undrawn(before.itinerary, after.itinerary))
 
 
-def _by_role(passes: _Passes) -> list[_Passes]:
-    """In the order in which they were first drawn from."""
-    roles = defaultdict(list)
-    for visit, each in passes:
-        roles[visit.role].append((visit, each))
-    return list(roles.values())
+def _roles(itinerary: Itinerary) -> dict[str, Hashable]:
+    """By each visit's key. Loaders that one line builds at once, as in a dict, have a role each."""
+    built: Counter[tuple[str, int]] = Counter()
+    roles: dict[str, Hashable] = {}
+    for key, visit in itinerary.visits.items():
+        built[visit.role, visit.built_after] += 1
+        roles[key] = visit.role, built[visit.role, visit.built_after]
+    return roles
+
+
+def _by_role(itinerary: Itinerary) -> list[_Passes]:
+    """In the order of first use. A line that builds loaders of two lengths serves two roles."""
+    roles, groups = _roles(itinerary), defaultdict(list)
+    for visit, each in itinerary.passes:
+        groups[roles[visit.key], visit.passes[0].planned_length].append((visit, each))
+    return list(groups.values())
 
 
 def _merged(passes: _Passes) -> Visit:
@@ -62,11 +72,17 @@ def _merged(passes: _Passes) -> Visit:
 
 def _pass_by_pass(before: Itinerary, after: Itinerary) -> list[Match]:
     """For when one loader does the work of two. Nothing unless the passes plainly correspond."""
-    groups: dict[tuple[str, str], tuple[_Passes, _Passes]] = defaultdict(lambda: ([], []))
+    groups: dict[tuple[int, int], tuple[_Passes, _Passes]] = defaultdict(lambda: ([], []))
     if [each.handed for _, each in before.passes] != [each.handed for _, each in after.passes]:
         return []
+    numbers = {
+        each: number
+        for itinerary in (before, after)
+        for number, passes in enumerate(_by_role(itinerary))
+        for _, each in passes
+    }
     for one, other in zip(before.passes, after.passes, strict=True):
-        old, new = groups[one[0].role, other[0].role]
+        old, new = groups[numbers[one[1]], numbers[other[1]]]
         old.append(one)
         new.append(other)
     matches = [(_merged(old), _merged(new)) for old, new in groups.values()]
@@ -113,13 +129,17 @@ def _first_batch(visit: Visit) -> list[str]:
 
 def _undrawn(before: Itinerary, after: Itinerary) -> Iterator[Match]:
     """Loaders that were only read directly go by their length, their calls and their order."""
-    old, new = (
-        [v for v in each.visits.values() if v.is_first_of_role and not each.passes_of(v.role)]
-        for each in (before, after)
-    )
+    old, new = _never_drawn(before), _never_drawn(after)
     for visit in old:
         likeness = [(_length(each) == _length(visit), each.role == visit.role) for each in new]
         yield visit, new.pop(likeness.index(max(likeness))) if new else None
+
+
+def _never_drawn(itinerary: Itinerary) -> list[Visit]:
+    roles = _roles(itinerary)
+    drawn = {roles[visit.key] for visit, _ in itinerary.passes}
+    firsts = {roles[key]: visit for key, visit in reversed(itinerary.visits.items())}
+    return [visit for role, visit in reversed(firsts.items()) if role not in drawn]
 
 
 def _length(visit: Visit) -> int | None:

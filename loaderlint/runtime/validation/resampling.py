@@ -117,7 +117,7 @@ class Resampling:
             differs = [bool(each and each.data is Data.DIFFERENT) for each in found]
             if any(differs):
                 first = differs.index(True)
-                return not all(differs[first:]) or 1 < first == len(differs) - 1
+                return not all(differs[first:]) or 0 < first == len(differs) - 1
         return False
 
     @cached_property
