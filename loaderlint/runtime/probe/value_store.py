@@ -23,10 +23,14 @@ class ValueStore:
         self._room = _MOST_BYTES
 
     def keep(self, name: str, data: Any) -> None:
-        if len(data) <= min(self._room, LARGEST_ARRAY):
-            # A full disk is no failure of the program's.
-            with contextlib.suppress(OSError), open(os.path.join(self._folder, name), "xb") as file:
+        path = os.path.join(self._folder, name)
+        if len(data) > min(self._room, LARGEST_ARRAY) or os.path.exists(path):
+            return
+        # A run may be killed at any moment, and a full disk is no failure of the program's.
+        with contextlib.suppress(OSError):
+            with open(f"{path}.{os.getpid()}", "wb") as file:
                 self._room -= file.write(data)
+            os.replace(file.name, path)
 
     def keep_pooled(self, digest: str, tensor: Any) -> None:
         """Every element counts toward one mean, so a wrong one still shows."""

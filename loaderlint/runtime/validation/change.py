@@ -169,10 +169,19 @@ class Change:
         validation.take_in(comparison.reference.recording, comparison.notes)
         if measurement.data or comparison.self_difference:
             validation.is_deterministic = not comparison.self_difference
+        if measurement.data is Data.IDENTICAL and not self._has_loaded_change(tried):
+            self._notes.append(
+                "The program imported none of the changed files. Does it use an installed copy?"
+            )
         if not measurement.ruling:
             validation.timed_batches = survey.timed
             self._time(measurement, survey.timed, tried)
         return measurement
+
+    def _has_loaded_change(self, tried: Tried) -> bool:
+        """Or may have, as a file that is not Python is read unseen."""
+        loaded = set(map(os.path.realpath, tried.reference.recording.files | tried.after.files))
+        return any(path in loaded or not path.endswith(".py") for path in self._revision.paths)
 
     def _sets_variables(self) -> bool:
         """Whether the new code may configure torch before importing it, which a fork would miss."""

@@ -280,8 +280,8 @@ class Comparison:
             touched = {v.key for reach in subject.reaches for v in reach.touched(visits)}
             if is_rewrite := self._comparer.is_rewrite:
                 matches = matching.by_use(
-                    matching.Tour(old.itinerary, self._tours.route.outline.line_at),
-                    matching.Tour(new.itinerary, subject.route.outline.line_at),
+                    matching.VersionTour(old.itinerary, self._tours.route.outline.line_at),
+                    matching.VersionTour(new.itinerary, subject.route.outline.line_at),
                 )
             else:
                 matches = matching.by_key(visits, new.itinerary)

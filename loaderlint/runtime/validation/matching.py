@@ -12,7 +12,7 @@ Match = tuple[Visit | None, Visit | None]
 _Passes = list[tuple[Visit, Pass]]
 
 
-class Tour(NamedTuple):
+class VersionTour(NamedTuple):
     """One process's tour, and a way to read the lines of the version that made it."""
 
     itinerary: Itinerary
@@ -24,7 +24,7 @@ def by_key(before: Sequence[Visit], after: Itinerary) -> list[Match]:
     return [(visit, after.visits.get(visit.key)) for visit in before]
 
 
-def by_use(before: Tour, after: Tour) -> list[Match]:
+def by_use(before: VersionTour, after: VersionTour) -> list[Match]:
     """A rewrite may rename, move and rebuild loaders, but the program uses them as it did.
 
     Loaders that the same calls build, as for each epoch, are merged into one.
@@ -91,7 +91,9 @@ def _pass_by_pass(before: Itinerary, after: Itinerary) -> list[Match]:
     return list(matches)
 
 
-def _aligned(old: list[Visit], new: list[Visit], before: Tour, after: Tour) -> list[Match]:
+def _aligned(
+    old: list[Visit], new: list[Visit], before: VersionTour, after: VersionTour
+) -> list[Match]:
     """The pairing that keeps the order of first use, and makes the pairs most alike."""
 
     def likeness(one: Visit, other: Visit) -> int:
