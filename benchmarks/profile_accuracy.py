@@ -8,7 +8,6 @@ Each program keeps its own clock, which is the truth that `profile` is held to.
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -166,6 +165,10 @@ class Rows(Dataset):
     def __getitem__(self, index):
         return self.transform(index)
 
+def processor():
+    from resource import RUSAGE_CHILDREN, RUSAGE_SELF, getrusage
+    return sum(sum(getrusage(who)[:2]) for who in (RUSAGE_SELF, RUSAGE_CHILDREN))
+
 name, other = sys.argv[1:]
 if name == "plain":
     theirs, mine = open(other, "wb", 0), open(name, "rb", 0)
@@ -174,12 +177,12 @@ else:
     theirs.write(b".")
 loader = DataLoader(Rows(), batch_size=8, num_workers={workers})
 turns = []
-for turn in range(40):
+for turn in range(30):
     mine.read(1)
-    start = perf_counter()
+    start, used = perf_counter(), processor()
     for batch in loader:
         sum(range({step}))
-    turns.append(perf_counter() - start)
+    turns.append((perf_counter() - start, processor() - used))
     theirs.write(b".")
 if name == "plain":
     mine.read(1)
@@ -234,7 +237,7 @@ def overhead(folder: Path) -> Results:
     """Loading takes as long as the step. The whole run counts, with its first, denser samples."""
     for name in ("plain", "profiled"):
         os.mkfifo(folder / name)
-    for passes, batches, workers in ((20_000, 10, 0), (2_000, 100, 0), (20_000, 20, 1)):
+    for passes, batches, workers in ((30_000, 25, 0), (3_000, 100, 0), (30_000, 25, 1)):
         parts = {"load": passes, "step": 8 * passes, "batches": batches, "workers": workers}
         (folder / "train.py").write_text(PRELUDE + LOCKSTEP.format(**parts))
         # Linux may share the cores out by session, and a profiled program has one of its own.
@@ -243,11 +246,10 @@ def overhead(folder: Path) -> Results:
             words = [*_PROFILE, "train.py", "profiled", "plain"]
             subprocess.run(words, cwd=folder, stdout=subprocess.DEVNULL, check=True)
         old, new = (json.loads((folder / f"{e}.json").read_text()) for e in ("plain", "profiled"))
-        added = sum(new) / sum(old) - 1
-        median = statistics.median(b / a - 1 for a, b in zip(old, new, strict=True))
-        step = statistics.median(old) / batches * 1000
+        (wall, used), (new_wall, new_used) = (map(sum, zip(*e, strict=True)) for e in (old, new))
+        added, step = new_wall / wall - 1, wall / len(old) / batches * 1000
         text = f"profile adds {added:.1%} to a {step:.1f} ms step with {workers} workers"
-        yield f"{text} (median of 40 turns: {median:.1%})", added < 0.05
+        yield f"{text}, and {new_used / used - 1:.1%} of processor time", added < 0.05
 
 
 PARTS: dict[str, Callable[[Path], Results]] = {

@@ -51,6 +51,11 @@ class Scale:
         return -BELL
 
 
+class Terse:
+    def __call__(_, x):
+        return [ring()]
+
+
 class Jitter(torch.nn.Module):
     def forward(self, x):
         return -BELL
@@ -98,6 +103,7 @@ def stages_seen(dataset, **options):
     [
         (Blur(), "transform", "Blur"),
         (Scale(), "transform", "Scale"),
+        (Terse(), "transform", "Terse"),
         (Compose(Blur(rings=False), Compose(Scale())), "transform", "Scale"),
         (Compose(Blur(rings=False), Blur()), "transform", "Blur #2"),
         (torch.nn.Sequential(torch.nn.Identity(), Jitter()), "transform", "Jitter"),

@@ -91,4 +91,6 @@ def variable(frame: FrameType, name: str) -> Any:
 def instance_of(frame: FrameType) -> Any:
     """The object whose method this is, or None."""
     code = frame.f_code
-    return variable(frame, "self") if code.co_argcount and code.co_varnames[0] == "self" else None
+    first = code.co_varnames[0] if code.co_argcount else ""
+    is_method = first == "self" or (first and code.co_name in ("__call__", "__getitem__"))
+    return variable(frame, first) if is_method else None

@@ -23,7 +23,7 @@ from .plan import BATCH, END, START, Plan
 from .sampling import StackSampler
 from .tour import Guide
 
-_FLUSH_INTERVAL = 0.2
+_FLUSH_INTERVAL, _PROFILE_FLUSH_INTERVAL = 0.2, 0.5
 _COPIED_BATCHES = (4, 16, 64, 256, 1024)
 _PROBE = -1
 
@@ -162,7 +162,7 @@ class Recorder:
             self._construction.drop_recent()
         # All of the time that starts workers is start-up, and a fork needs no timer in it.
         if kind == BATCH or not self._has_workers.get(number):
-            self.sampler.start(number, always=not self._drawn[number])
+            self.sampler.start(number)
 
     def _time_copy(self, number: int, batch: Any) -> None:
         self._drawn[number] += 1
@@ -185,7 +185,8 @@ class Recorder:
                 self.journal.write("stack", stack=stack)
         is_power_of_two = self._batches & (self._batches - 1) == 0
         is_followed = self.plan.watches or self.guide
-        if is_followed or is_power_of_two or now - self._flushed > _FLUSH_INTERVAL:
+        interval = _PROFILE_FLUSH_INTERVAL if self.plan.lines else _FLUSH_INTERVAL
+        if is_followed or is_power_of_two or now - self._flushed > interval:
             self._flushed = now
             self._flush()
         if self._batches == self.plan.batches:

@@ -30,8 +30,9 @@ _LEAST_DELAY = 0.00003
 _SWITCH_INTERVAL = 0.00005
 # As samples mount up they are taken further apart.
 _SAMPLES_PER_THINNING = 200
-# Setting a timer is dear in a virtual machine, so of many short waits only some are sampled.
-_SHORT_WAIT, _WAITS_PER_THINNING = 0.001, 200
+# Setting a timer is dear in a virtual machine. One that is due after so many usual waits is set
+# only now and then, and its samples count for the others.
+_USUAL_WAITS, _WAITS_TO_LEARN = 3, 20
 _THINNEST = 8
 _FLUSH_STEP = 0.01
 # The program's own stream of random numbers must not move.
@@ -65,20 +66,20 @@ class StackSampler:
         self._fetches, self._fetch_start = 0, (0.0, 0.0)
         self._flushes = self._next_flush = 0.0
 
-    def start(self, loader: int | None, *, always: bool = False) -> None:
-        """`always` is for a wait that is unlike the others, such as a loader's first."""
+    def start(self, loader: int | None) -> None:
         if threading.current_thread() is not threading.main_thread():
             return
         taken, started = self._taken[loader], self._started[loader]
         self._started[loader] += 1
-        is_short = not always and self._spent[loader] < started * _SHORT_WAIT
-        self._weight = min(1 + started // _WAITS_PER_THINNING, _THINNEST) if is_short else 1
+        interval = _INTERVAL * min(1 + taken // _SAMPLES_PER_THINNING, _THINNEST)
+        if loader is not None and taken < _SAMPLES_PER_THINNING:
+            interval = min(interval, _FIRST_INTERVAL * _GROWTH**taken)
+        delay = _RANDOM.random() * interval
+        is_far = started > _WAITS_TO_LEARN and delay > _USUAL_WAITS * self._spent[loader] / started
+        self._weight = _THINNEST if is_far else 1
         if _RANDOM.random() * self._weight < 1:
             self._loader = loader
-            interval = _INTERVAL * min(1 + taken // _SAMPLES_PER_THINNING, _THINNEST / self._weight)
-            if loader is not None and taken < _SAMPLES_PER_THINNING:
-                interval = min(interval, _FIRST_INTERVAL * _GROWTH**taken)
-            self._timer.start(interval)
+            self._timer.start(interval, delay)
 
     def stop(self) -> None:
         self._timer.stop()
@@ -132,10 +133,10 @@ class _SignalTimer:
         self._interval = _INTERVAL
         self._interval_start = self._due = 0.0
 
-    def start(self, interval: float) -> None:
+    def start(self, interval: float, delay: float) -> None:
         if self._is_installed or self._install():
             self._interval, self._interval_start = interval, perf_counter()
-            self._due = self._interval_start + _RANDOM.random() * interval
+            self._due = self._interval_start + delay
             self._is_running = True
             self._arm()
 
@@ -188,7 +189,7 @@ class _ThreadTimer:
         self._is_running = False
         self._usual_switch_interval = 0.0
 
-    def start(self, interval: float) -> None:
+    def start(self, interval: float, delay: float) -> None:
         # A fork leaves the thread behind.
         if not (self._thread and self._thread.is_alive()):
             self._thread = threading.Thread(target=self._watch, name="loaderlint", daemon=True)
