@@ -8,9 +8,8 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from loaderlint.engine.errors import UsageError
+from loaderlint.engine.errors import UsageError, require_version
 from loaderlint.engine.finding import Finding
-from loaderlint.engine.versions import require_version
 from loaderlint.project.discovery import display_path
 from loaderlint.project.index import digest_of
 from loaderlint.source.blocks import Block, outline
@@ -27,6 +26,8 @@ _LAYOUT = re.compile(r"""\bu(?=["'])|[\s\\"'(),;]""")
 
 
 class Entry(NamedTuple):
+    """One accepted finding."""
+
     code: str
     scope: str
     """The top-level function or class, and the method."""
@@ -60,6 +61,7 @@ class Baseline:
 
     @cached_property
     def digest(self) -> str:
+        """Changes whenever the entries do."""
         return digest_of(json.dumps([self._folder, self._files]).encode())
 
     @cached_property

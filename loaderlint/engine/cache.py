@@ -43,7 +43,7 @@ class ResultCache:
 
     def row(self, asked: set[Query], settings_key: str, findings: list[Finding]) -> str | None:
         """A result as it is kept, if it can be. Edits are left out, and worked out afresh."""
-        if UNCACHEABLE in asked or self._project.has_moved_on:
+        if UNCACHEABLE in asked or self._project.is_index_stale:
             return None
         queries = sorted(asked)
         kept = [f._replace(fix=f.fix._replace(edits=())) if f.fix else f for f in findings]

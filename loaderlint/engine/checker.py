@@ -31,6 +31,7 @@ def check_module(
     catalogue: Catalogue,
     rules: Sequence[RuleInfo],
 ) -> FileResult:
+    """One file's findings, less those that are suppressed or in the baseline."""
     starts = _starting_blocks(project, module, settings, rules)
     if not starts:
         return FileResult([], [])
@@ -87,6 +88,7 @@ def check_module(
 def unreadable_file(
     path: str, cause: str, settings: Settings, rules: Sequence[RuleInfo]
 ) -> FileResult:
+    """LL001 for a whole file, if that rule is on."""
     message = f"This file was not checked: {cause}"
     place = Location.top_of(path)
     findings = [

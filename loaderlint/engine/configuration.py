@@ -6,11 +6,10 @@ from collections.abc import Collection
 from typing import Any
 
 from loaderlint.engine.baseline import Baseline
-from loaderlint.engine.errors import UsageError, suggestion
+from loaderlint.engine.errors import UsageError, require_version, suggestion
 from loaderlint.engine.finding import Severity
 from loaderlint.engine.globs import Globs
 from loaderlint.engine.settings import FileIgnores, Selection, Settings
-from loaderlint.engine.versions import require_version
 from loaderlint.project.discovery import display_path
 from loaderlint.project.project import Vocabulary
 from loaderlint.source.decoding import decode_settings

@@ -40,3 +40,14 @@ def collecting_failure(path: str, errors: list[str]) -> Iterator[None]:
         raise
     except BaseException as error:  # A panic in native code is no Exception.
         errors.append(f"{display_path(path)}: internal error: {cause_of(error)}")
+
+
+def require_version(found: object, known: int, origin: str, kind: str) -> None:
+    """Refuse settings or a baseline of a version that this loaderlint does not read."""
+    if type(found) is not int:
+        raise UsageError(f"{origin}: `version` must be a number such as {known}, not {found!r}")
+    if found != known:
+        raise UsageError(
+            f"{origin}: `version` is {found}, but this loaderlint reads {kind} of version {known}."
+            + (" A newer loaderlint may read it." if found > known else "")
+        )

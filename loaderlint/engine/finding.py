@@ -11,6 +11,8 @@ _EXCERPT_WIDTH = 400
 
 
 class Severity(StrEnum):
+    """How much a finding matters, from least to most."""
+
     NOTE = "note"
     """It depends on sizes or a platform that the source does not show."""
     WARNING = "warning"
@@ -19,11 +21,14 @@ class Severity(StrEnum):
     """The program trains on wrong data, or crashes."""
 
     def reaches(self, threshold: "Severity") -> bool:
+        """Whether it is at least as severe as the threshold."""
         levels = list(Severity)
         return levels.index(self) >= levels.index(threshold)
 
 
 class Location(NamedTuple):
+    """A stretch of a file, with enough of its text to show it."""
+
     path: str
     span: Span
     start: Position
@@ -33,6 +38,7 @@ class Location(NamedTuple):
 
     @classmethod
     def of(cls, document: Document, span: Span) -> "Location":
+        """The location of a span of the document's text."""
         whole = document.text[document.line_start(span.start) : document.line_end(span.end)]
         lines = tuple(line[:_EXCERPT_WIDTH] for line in whole.split("\n")[:_EXCERPT_LINES])
         start, end = document.position(span.start), document.position(span.end)
@@ -40,10 +46,13 @@ class Location(NamedTuple):
 
     @classmethod
     def top_of(cls, path: str) -> "Location":
+        """The start of a file that could not be read."""
         return cls(path, Span(0, 0), Position(1, 1), Position(1, 1), ())
 
 
 class Related(NamedTuple):
+    """Another place that explains a finding."""
+
     message: str
     location: Location
 
@@ -65,6 +74,7 @@ class Fix(NamedTuple):
 
     @property
     def applicability(self) -> str:
+        """`safe`, `unsafe` or `measured`."""
         return "measured" if self.is_measured else "safe" if self.is_safe else "unsafe"
 
     def is_allowed(self, *, unsafe: bool) -> bool:
@@ -73,6 +83,8 @@ class Fix(NamedTuple):
 
 
 class Finding(NamedTuple):
+    """One fault. Build it with `ctx.finding()`."""
+
     code: str
     name: str
     severity: Severity
@@ -88,10 +100,13 @@ class Finding(NamedTuple):
 
     @property
     def sort_key(self) -> tuple[str, int, str, str]:
+        """The order of a report."""
         return self.location.path, self.location.span.start, self.code, self.message
 
 
 class FileResult(NamedTuple):
+    """What checking one file gave."""
+
     findings: list[Finding]
     errors: list[str]
     """Failures of loaderlint itself, such as a rule that crashed. They make the run exit 2."""

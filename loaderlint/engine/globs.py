@@ -24,6 +24,7 @@ class Globs:
         self._patterns = tuple(pattern.replace("\\", "/").strip() for pattern in patterns)
 
     def matches(self, path: str) -> bool:
+        """Whether a pattern names this very file or folder."""
         if not self._patterns:
             return False
         return bool(self._paths.match(path) or self._names.match(os.path.basename(path)))

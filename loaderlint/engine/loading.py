@@ -55,18 +55,22 @@ def load_rule(code: str, origin: str) -> Rule:
 
 
 def origin_of(rule: Rule) -> str:
+    """`module:Class`, which `load_rule` takes."""
     return f"{type(rule).__module__}:{type(rule).__qualname__}"
 
 
 def built_in_rules() -> list[Rule]:
+    """Every rule but those of plugins."""
     return [r for r in load_rules().values() if r.__module__.startswith(f"{BUILT_IN_PACKAGE}.")]
 
 
 def defining_file(rule: Rule) -> str:
+    """The path of the rule's source."""
     return getattr(sys.modules[type(rule).__module__], "__file__", None) or ""
 
 
 def explanation(rule: Rule) -> str:
+    """The rule's page, in Markdown."""
     return inspect.cleandoc(type(rule).__doc__ or "")
 
 

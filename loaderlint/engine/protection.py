@@ -26,6 +26,7 @@ def without_intruding_fixes(
     suppressions: Suppressions,
     baselined: Sequence[Finding],
 ) -> list[Finding]:
+    """The findings, with each fix withheld that would touch what the user has accepted."""
     if not any(finding.fix for finding in findings):
         return findings
     regions = list(_regions(document, suppressions, baselined))

@@ -30,11 +30,14 @@ class FileIgnores:
     selection: Selection
 
     def applies_to(self, path: str) -> bool:
+        """Whether its rules are off for this file."""
         return self.files.covers(path) != self.is_negated
 
 
 @dataclass(frozen=True)
 class Settings:
+    """A settings file and the command line together. `docs/configuration.md` has the fields."""
+
     selections: tuple[Selection, ...] = ()
     """Applied in turn; a later one wins."""
     per_file_ignores: tuple[FileIgnores, ...] = ()

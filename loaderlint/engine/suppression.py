@@ -30,6 +30,8 @@ _ENTRY = re.compile(r"""[^\s,"']+""")
 
 
 class Suppression(NamedTuple):
+    """One `# loaderlint: ignore` or `# noqa` comment."""
+
     span: Span
     listed: Span | None
     """Its list of rules. None if it has no list, and so silences them all."""
@@ -40,6 +42,8 @@ class Suppression(NamedTuple):
 
 
 class Unused(NamedTuple):
+    """A suppression, or a part of its list, that hides nothing."""
+
     span: Span
     entries: tuple[str, ...]
     """Those that hide nothing. Empty for a comment with no list."""
@@ -51,6 +55,7 @@ class Unused(NamedTuple):
 
 
 def may_have_suppressions(document: Document) -> bool:
+    """A quick test of the text, which also counts what stands in strings."""
     text = document.text
     if not _LIKELY.search(text):
         return False
@@ -58,6 +63,8 @@ def may_have_suppressions(document: Document) -> bool:
 
 
 class Suppressions:
+    """One file's suppression comments, and which of them have hidden something."""
+
     def __init__(self, document: Document) -> None:
         self._document = document
         self._used: set[tuple[Span, str]] = set()
@@ -69,6 +76,7 @@ class Suppressions:
         return list(scan(self._document))
 
     def hides(self, finding: Finding) -> bool:
+        """Whether a comment covers the finding. That comment then counts as used."""
         start = self._document.line_start(finding.statement.start)
         end = self._document.line_end(finding.statement.end)
         hidden = False
@@ -173,6 +181,7 @@ def named_rules(document: Document) -> Iterator[tuple[Span, str]]:
 
 
 def scan(document: Document) -> Iterator[Suppression]:
+    """Every suppression in a document's comments."""
     text = document.text
     for comment in document.comments if _LIKELY.search(text) else ():
         for found in _OURS.finditer(text, *comment):

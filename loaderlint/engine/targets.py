@@ -9,6 +9,8 @@ from loaderlint.project import discovery
 
 
 class Targets(NamedTuple):
+    """What the named paths turned out to be."""
+
     files: list[str]
     unreadable: dict[str, str]
     """Paths that may hold code but cannot be looked into, each with the cause."""
@@ -16,6 +18,7 @@ class Targets(NamedTuple):
 
 
 def find_targets(session: Session, paths: Iterable[str]) -> Targets:
+    """Walk the folders, with each one's own exclusions."""
     files: dict[str, str] = {}
     targets = Targets([], {}, [])
     for given in paths:

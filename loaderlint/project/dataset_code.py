@@ -32,7 +32,7 @@ _MOST_BASES = 6
 
 
 class DatasetCode:
-    """A *source* is a file that defines datasets, or hands over transforms or collate functions."""
+    """Follows names from each *source*: a file with datasets, transforms or collate functions."""
 
     def __init__(self, project: Project, vocabulary: Vocabulary) -> None:
         self._project = project

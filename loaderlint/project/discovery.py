@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
 from loaderlint.project.git import WorkTree, is_source, is_work_tree
-from loaderlint.project.patterns import Patterns
+from loaderlint.project.gitignore import Patterns
 
 SKIPPED_FOLDERS = frozenset(
     {
@@ -37,14 +37,17 @@ def ancestors(folder: str) -> Iterator[str]:
 
 
 def is_within(path: str, folder: str) -> bool:
+    """Whether it is the folder, or below it."""
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
 def is_marked_as_root(folder: str) -> bool:
+    """Whether the folder has a `.git` or a `pyproject.toml`."""
     return any(os.path.exists(os.path.join(folder, mark)) for mark in (".git", "pyproject.toml"))
 
 
 def work_tree_of(folder: str) -> WorkTree | None:
+    """The nearest git checkout at or above a folder."""
     return next((WorkTree(above) for above in ancestors(folder) if is_work_tree(above)), None)
 
 

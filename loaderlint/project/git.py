@@ -16,15 +16,17 @@ _TIMEOUT_SECONDS = 60
 
 
 def is_source(name: str) -> bool:
+    """Whether it names a script or a notebook."""
     return name.lower().endswith((".py", ".ipynb"))
 
 
 def is_work_tree(folder: str) -> bool:
+    """Whether the folder is the top of a checkout."""
     return os.path.exists(os.path.join(folder, ".git"))
 
 
 class WorkTree:
-    """Git is run at most once, and only if there is a question."""
+    """What one checkout tracks. Git is run at most once, and only if there is a question."""
 
     def __init__(self, top: str) -> None:
         self.top = top

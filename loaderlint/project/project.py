@@ -38,7 +38,7 @@ class Project:
         """The trees of the last unsaved documents: the next edit leaves most blocks as they are."""
         self._remembered: dict[Hashable, tuple[Any, set[Query]]] = {}
         self.characters_held = 0
-        self.has_moved_on = False
+        self.is_index_stale = False
         """A file changed between being indexed and being read, so nothing may be cached."""
 
     @cached_property
@@ -144,8 +144,8 @@ class Project:
         try:
             document = Document.read(path)
         except UnreadableError:
-            self.has_moved_on = True
+            self.is_index_stale = True
             return None
-        self.has_moved_on |= self.index.graph.entries[path].digest != digest_of(document.data)
+        self.is_index_stale |= self.index.graph.entries[path].digest != digest_of(document.data)
         self.characters_held += len(document.text)
         return Module(document.for_reading())

@@ -34,6 +34,7 @@ _CHOICE = re.compile(r"try\b|if\b(?!.*__name__)")
 
 
 def declared_global(masked: str) -> set[str]:
+    """The names in `global` statements."""
     return words_of(" ".join(_GLOBAL.findall(masked)))
 
 
@@ -59,6 +60,8 @@ class _Terms(dict[str, bool]):
 
 
 class Module:
+    """A file's blocks, imports and definitions, and the trees of the blocks parsed so far."""
+
     nodes_held = 0
     """In the trees of all modules."""
     by_root: ClassVar[dict[int, Module]] = {}
@@ -87,6 +90,7 @@ class Module:
 
     @cached_property
     def blocks(self) -> list[Block]:
+        """Every top-level statement."""
         return outline(self.document)
 
     @cached_property
@@ -128,6 +132,7 @@ class Module:
 
     @cached_property
     def declared_global(self) -> set[str]:
+        """The names in `global` statements."""
         return declared_global(self.document.masked)
 
     @cached_property
@@ -175,6 +180,7 @@ class Module:
         return self._by_gate[key]
 
     def parse(self, block: Block) -> Tree:
+        """The block's tree, which is kept until `release`."""
         if block not in self.trees:
             from loaderlint.source.tree import Tree
 

@@ -1,6 +1,7 @@
 """Path patterns in the syntax of `.gitignore`.
 
-pathspec is slow over a whole tree, and differs from Git where a pattern is negated.
+Git itself may be missing, or refuse a checkout that another user owns, as in many containers.
+pathspec differs from git where a pattern is negated.
 """
 
 import os
