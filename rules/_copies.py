@@ -39,7 +39,7 @@ def are_other_members(one: cst.CSTNode, another: cst.CSTNode) -> bool:
 def _narrower(node: cst.CSTNode) -> list[cst.CSTNode]:
     """What takes a part or a member of it, or the reads of the one variable that holds it."""
     above = syntax.parent(node)
-    if type(above) is cst.Attribute and getattr(syntax.parent(above), "func", None) is not above:
+    if type(above) is cst.Attribute and not syntax.is_callee(above):
         return [above]
     if type(above) is cst.Subscript and not syntax.is_target(above):
         return [above]

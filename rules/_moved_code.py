@@ -22,11 +22,12 @@ def free_locals(*nodes: cst.CSTNode) -> list[cst.Name]:
 
 
 def variables(node: cst.CSTNode) -> list[cst.Name]:
+    """The names that the node reads."""
     return [name for name in syntax.walk(node, cst.Name) if not syntax.is_target(name)]
 
 
 def require_no_local_import(nodes: Iterable[cst.CSTNode], function: cst.CSTNode) -> None:
-    """Code that moves out of a function cannot use what that function imports for itself."""
+    """Withhold the fix if code that is to leave a function uses what that function imports."""
     statements = (*syntax.walk(function, cst.Import), *syntax.walk(function, cst.ImportFrom))
     imported = {word for each in statements for word in re.findall(r"\w+", syntax.text(each))}
     for name in (each for node in nodes for each in variables(node)):
@@ -43,7 +44,7 @@ class Inputs(NamedTuple):
 
 
 def inputs(ctx: Context, parts: list[cst.CSTNode], path: cst.CSTNode | None = None) -> Inputs:
-    """Everything but libraries and constants is passed in, and `path` as a whole."""
+    """The parameters for moved code: all but libraries and constants, and `path` as a whole."""
     local = free_locals(*parts)
     found = [path] if path else []
     for name in (each for part in parts for each in variables(part)):
@@ -75,10 +76,10 @@ def _is_constant(ctx: Context, name: cst.Name) -> bool:
 
 
 def _selected(ctx: Context, name: cst.Name, parts: list[cst.CSTNode]) -> cst.CSTNode:
-    """`self.options["path"]` for its `self`."""
+    """The longest attribute or item on a name: `self.options["path"]` for its `self`."""
     node: cst.CSTNode = name
     while isinstance(above := syntax.parent(node), (cst.Attribute, cst.Subscript)):
-        if above in parts or getattr(syntax.parent(above), "func", None) is above:
+        if above in parts or syntax.is_callee(above):
             break
         node = above
     is_plain = not ctx.classes.is_self(node) and not getattr(above, "star", "")
@@ -100,9 +101,11 @@ def rewritten(patch: Patch, node: cst.CSTNode, replacements: Mapping[cst.CSTNode
 
 
 def add_methods(patch: Patch, after: cst.CSTNode, *methods: str) -> None:
+    """Insert methods below another, with a blank line before each."""
     patch.insert_after(after, "")
     patch.insert_after(after, "\n\n".join(methods))
 
 
 def function(header: str, statements: Iterable[str]) -> str:
+    """The code of a compound statement, such as a `def` or an `if`."""
     return f"{header}:\n" + indent("\n".join(statements), "    ")

@@ -4,26 +4,26 @@ import re
 
 import libcst as cst
 
-from loaderlint import Context, Kind, bindings, reads_of, require, syntax
+from loaderlint import Context, Kind, attempt, bindings, reads_of, require, syntax
 
 _MANY = (Kind.LIST, Kind.TUPLE, Kind.RANGE, Kind.SERIES, Kind.FRAME)
 _UNBATCHED = re.compile(r"\bbatch_size\s*=\s*None[^()]*sampler|sampler[^\n]*batch_size\s*=\s*None")
 _DEEPEST = 6
 
 
-def is_one_position(ctx: Context, index: cst.CSTNode, depth: int = 0) -> bool:
-    """True if the source shows an integer. Withholds the fix if it shows several."""
+def is_scalar_index(ctx: Context, index: cst.CSTNode, depth: int = 0) -> bool:
+    """Whether the source shows one integer. Withholds the fix if it shows several."""
     found = ctx.value(index)
     if found.surely(Kind.INT) or depth > _DEEPEST:
         return depth <= _DEEPEST
     match index:
         # `if torch.is_tensor(index): index = index.tolist()` gives a number.
         case cst.Call(cst.Attribute(cst.Name() as whole, cst.Name("tolist" | "item")), []):
-            return is_one_position(ctx, whole, depth + 1)
+            return is_scalar_index(ctx, whole, depth + 1)
         case cst.BinaryOperation(left=left, right=right):
-            return is_one_position(ctx, left, depth + 1) & is_one_position(ctx, right, depth + 1)
+            return is_scalar_index(ctx, left, depth + 1) & is_scalar_index(ctx, right, depth + 1)
         case cst.Name() if targets := bindings.reaching(index):
-            if False not in [_is_given_one(ctx, each, depth + 1) for each in targets]:
+            if False not in [_is_bound_to_scalar(ctx, each, depth + 1) for each in targets]:
                 return True
     is_many = found.may_be(*_MANY) and not (type(index) is cst.Name and found.may_be(Kind.UNKNOWN))
     is_many |= bool(ctx.arrays.layout(index).rank) or syntax.last_name(index) == "slice"
@@ -31,19 +31,26 @@ def is_one_position(ctx: Context, index: cst.CSTNode, depth: int = 0) -> bool:
     return False
 
 
-def _is_given_one(ctx: Context, target: cst.Name, depth: int) -> bool:
+def takes_rows(ctx: Context, subscript: cst.Subscript) -> bool:
+    """Whether it is indexed as an array is, rather than by a key that may be a name."""
+    index = syntax.single_index(subscript)
+    return index is None or attempt(is_scalar_index, ctx, index) is not False
+
+
+def _is_bound_to_scalar(ctx: Context, target: cst.Name, depth: int) -> bool:
     if value := syntax.assigned_value(target):
-        return is_one_position(ctx, value, depth)
+        return is_scalar_index(ctx, value, depth)
     function, cls = syntax.enclosing_function(target), syntax.enclosing_class(target)
     if not (function and cls) or syntax.function_name(function) != "__getitem__":
         return False
-    if type(syntax.parent(target)) is not cst.Param:
+    if type(syntax.parent(target)) is not cst.Param or not _is_indexed_by_integers(ctx, cls):
         return False
-    tested = (syntax.parent(syntax.parent(use) or use) or use for use in reads_of(target))
-    return _is_indexed_by_integers(ctx, cls) and "isinstance" not in map(syntax.last_name, tested)
+    calls = filter(None, map(syntax.given_to, reads_of(target)))
+    return "isinstance" not in map(syntax.last_name, calls)
 
 
 def _is_indexed_by_integers(ctx: Context, cls: cst.ClassDef) -> bool:
+    """Whether each index is one integer. Withholds the fix where a program passes many."""
     many = f"`{cls.name.value}` is indexed with several rows at once"
     for loader in ctx.workers.loaders_over(cls):
         is_unbatched = ctx.loaders.argument(loader, "batch_size").surely(Kind.NONE)

@@ -24,14 +24,14 @@ def place_in(ctx: Context, cls: cst.ClassDef, stack: list[Use]) -> cst.CSTNode |
     return None
 
 
-def sample_reads(ctx: Context, cls: cst.ClassDef, name: str) -> Iterator[Use]:
-    """Each `self.name` in the code that runs per sample."""
+def sample_reads(ctx: Context, cls: cst.ClassDef, *names: str) -> Iterator[Use]:
+    """Each use of these attributes of `self` in the code that runs per sample."""
     for route in ctx.reach.sampling(cls):
         owner = syntax.enclosing_class(route.function)
         if route.dataset and owner in ctx.classes.lineage(route.dataset):
-            yield from (
-                Use(e, route) for e in ctx.dataflow.attributes.in_function(route.function, name)
-            )
+            for name in names:
+                for use in ctx.dataflow.attributes.in_function(route.function, name):
+                    yield Use(use, route)
 
 
 def is_dropped(store: Store) -> bool:

@@ -1,18 +1,16 @@
 """The fix that turns `np.load` or `torch.load` into a memory map."""
 
-from typing import NamedTuple
-
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, Patch, Withheld, require, syntax
+from loaderlint import Context, Fix, Kind, Patch, Store, Withheld, require, syntax
 
 from ... import _moved_code
 from ..._reasons import forbid
 from ..._stored_data import sample_reads
 from . import mappable, read_only
-from .lasting_writes import require_no_lasting_write
 from .preloads import Preload
 
+_COPIED = "spawned workers would each be sent a copy of the map"
 _MAPPED_FILE = '''
 class _MappedFile:
     """A memory map that a spawned worker opens again, instead of being sent the data."""
@@ -35,36 +33,30 @@ class _MappedFile:
 '''
 
 
-class _Mapped(NamedTuple):
-    call: cst.Call
-    path: cst.CSTNode
-    replaced: cst.CSTNode
-    """The call, or its conversion to a tensor."""
-
-
-def map_file(ctx: Context, cls: cst.ClassDef, load: Preload) -> Fix:
-    call, path = load.start.node, load.source
+def map_file(ctx: Context, load: Preload) -> Fix:
+    """Map the file, if the data stays a view of it that nothing writes to."""
+    cls, call, path = load.cls, load.read.node, load.source
     if type(call) is not cst.Call or not path or load.reader not in ("numpy.load", "torch.load"):
         raise Withheld("only what `np.load` or `torch.load` reads can be mapped")
     require(ctx.is_here(call), "the file is read in another module")
     require(not any(arg.star for arg in call.args), "the load's arguments are not all shown")
     conditions = mappable.path_conditions(ctx, path)
     mappable.require_few_mappings(ctx, load)
-    views = ctx.aliasing.views(load.start)
-    stays_mapped = {each.place for each in load.kept} <= {each.place for each in views.stores}
+    views = ctx.aliasing.views(load.read)
+    stays_mapped = {each.place for each in load.stores} <= {each.place for each in views.stores}
     require(stays_mapped, "the constructor converts the data, which reads all of it")
-    forbid(next(filter(_is_gathered, views.nodes), None), "copies the rows that it picks")
-    forbid(next(ctx.aliasing.writes(load.start), None), "changes the data in place")
-    writer = ctx.file_writes.after(call, load.model, path, load.start.frame)
+    forbid(filter(_is_gathered, views.nodes), "copies the rows that it picks")
+    forbid(ctx.aliasing.writes(load.read), "changes the data in place")
+    writer = ctx.file_writes.after(call, load.model, path, load.read.frame)
     forbid(writer, "may change the file while it is mapped")
 
     names = dict.fromkeys(each.name for each in views.stores if each.name)
     uses = [use for name in names for use in ctx.dataflow.attributes.of(cls, name)]
     reads = [each for each in uses if not syntax.is_target(each)]
-    for read in (each for name in names for each in sample_reads(ctx, cls, name)):
-        forbid(next(ctx.aliasing.writes(read), None), "changes the data in place")
     stores = [each for each in uses if syntax.is_target(each)]
-    forbid(next(filter(ctx.aliasing.is_write, stores), None), "changes the data in place")
+    for read in sample_reads(ctx, cls, *names):
+        forbid(ctx.aliasing.writes(read), "changes the data in place")
+    forbid(filter(ctx.aliasing.is_write, stores), "changes the data in place")
     patch = ctx.patch()
     replaced: cst.CSTNode = call
     if load.reader == "torch.load":
@@ -72,13 +64,12 @@ def map_file(ctx: Context, cls: cst.ClassDef, load: Preload) -> Fix:
         message = "Memory-map the file, copy-on-write"
     else:
         # What names an `.npy` file is a path.
-        conditions = (
-            mappable.numpy_conditions(ctx, call, load, path, [*views.nodes, *reads]) or conditions
-        )
+        of_numpy = mappable.numpy_conditions(ctx, call, load, path, [*views.nodes, *reads])
+        conditions = of_numpy or conditions
         for name in names:
             is_set = ctx.dataflow.attributes.may_be_set_unseen(cls, name)
             require(not is_set, f"other code may set `{name}` to something that is no array")
-        require_no_lasting_write(ctx, cls, names, uses)
+        read_only.require_no_lasting_write(ctx, cls, names, uses)
         if conversion := read_only.conversion_of(ctx, call, stores):
             replaced, is_copied = conversion, True
             conditions += read_only.convert_samples(ctx, patch, reads)
@@ -88,7 +79,8 @@ def map_file(ctx: Context, cls: cst.ClassDef, load: Preload) -> Fix:
         if is_copied:
             message += ", and copy each sample out of it, so that a change to one no longer lasts"
     if _may_be_pickled(ctx, cls):
-        _reopen_in_workers(ctx, patch, load, _Mapped(call, path, replaced), reads)
+        value = _delegable_value(ctx, call, views.stores, reads)
+        _reopen_in_workers(ctx, patch, value, call, path, replaced)
     else:
         patch.replace(replaced, _mapping(ctx, patch, call, path, {}))
     return patch.fix(message, safe=False, only_if=conditions)
@@ -118,41 +110,45 @@ def _mapping(
 
 
 def _may_be_pickled(ctx: Context, cls: cst.ClassDef) -> bool:
-    """False where every loader is seen, and either has no workers or forks them."""
+    """Whether a loader is not seen, or has workers that may not be forked."""
     loaders = ctx.workers.loaders_over(cls)
-    return (
-        not loaders
-        or ctx.workers.may_be_loaded_unseen(cls)
-        or any(
-            ctx.workers.of_loader(each) is not False
-            and (
-                not each.node
-                or ctx.spawning.start_method(each, ctx.settings.start_method) != "fork"
-            )
-            for each in loaders
-        )
+    if not loaders or ctx.workers.may_be_loaded_unseen(cls):
+        return True
+    return any(
+        not each.node or ctx.spawning.start_method(each, ctx.settings.start_method) != "fork"
+        for each in loaders
+        if ctx.workers.of_loader(each) is not False
     )
+
+
+def _delegable_value(
+    ctx: Context, call: cst.Call, stores: list[Store], reads: list[cst.CSTNode]
+) -> cst.CSTNode:
+    """What the one attribute is assigned, if `_MappedFile` can stand in for it at every read."""
+    value = syntax.assigned_value(stores[0].place) if len(stores) == 1 else None
+    if value is None or not syntax.contains(value, call) or len(syntax.targets_of(value)) > 1:
+        raise Withheld(f"{_COPIED}, as it is not simply stored in one attribute")
+    for use in reads:
+        is_member = type(syntax.parent(use)) in (cst.Subscript, cst.Attribute)
+        if not (read_only.is_given_to_len(use) or (is_member and not ctx.aliasing.is_write(use))):
+            forbid(use, f"needs the data itself, and {_COPIED}")
+    return value
 
 
 def _reopen_in_workers(
-    ctx: Context, patch: Patch, load: Preload, mapped: _Mapped, reads: list[cst.CSTNode]
+    ctx: Context,
+    patch: Patch,
+    value: cst.CSTNode,
+    call: cst.Call,
+    path: cst.CSTNode,
+    replaced: cst.CSTNode,
 ) -> None:
-    """Keep the map in an object that is pickled as its path."""
-    call, path, replaced = mapped
-    copied = "spawned workers would each be sent a copy of the map"
-    places = [each.place for each in ctx.aliasing.views(load.start).stores]
-    value = syntax.assigned_value(places[0]) if len(places) == 1 else None
-    if value is None or not syntax.contains(value, call) or len(syntax.targets_of(value)) > 1:
-        raise Withheld(f"{copied}, as it is not simply stored in one attribute")
-    forbid(
-        next((e for e in reads if not _is_delegated(ctx, e)), None),
-        f"needs the data itself, and {copied}",
-    )
+    """Keep the map in an object that is pickled as its path. `replaced` holds the call."""
     _moved_code.require_no_local_import([value], syntax.scope_of(call))
     inputs = _moved_code.inputs(ctx, [value], path)
     for each in inputs.renamed:
         is_plain = each is path or not ctx.value(each).may_be(Kind.LIST, Kind.DICT, Kind.ARRAY)
-        require(is_plain, f"{copied}, or {syntax.quote(each)}, which may have changed by then")
+        require(is_plain, f"{_COPIED}, or {syntax.quote(each)}, which may have changed by then")
     outer = {e: name for e, name in inputs.renamed.items() if not syntax.contains(call, e)}
     mapping = _mapping(ctx, patch, call, path, inputs.renamed)
     names = list(inputs.arguments)
@@ -165,13 +161,8 @@ def _reopen_in_workers(
     patch.replace(value, f"{name}({', '.join(inputs.arguments.values())})")
 
 
-def _is_delegated(ctx: Context, use: cst.CSTNode) -> bool:
-    """Whether it is indexed, measured or asked for a member, which a stand-in can pass on."""
-    is_member = type(syntax.parent(use)) in (cst.Subscript, cst.Attribute)
-    return read_only.is_measured(use) or (is_member and not ctx.aliasing.is_write(use))
-
-
 def _is_gathered(view: cst.CSTNode) -> bool:
+    """Whether it stores rows that an index array may pick, which copies them."""
     index = syntax.single_index(view) if type(view) is cst.Subscript else None
     if index is None or type(index) in (cst.SimpleString, cst.Integer):
         return False

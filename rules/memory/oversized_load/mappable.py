@@ -2,9 +2,9 @@
 
 import libcst as cst
 
-from loaderlint import Context, Kind, attempt, bindings, require, syntax
+from loaderlint import Context, Kind, bindings, require, syntax
 
-from ..._sample_index import is_one_position
+from ..._sample_index import takes_rows
 from .preloads import Preload
 
 _ZIP, _PICKLE = b"PK", b"\x80"
@@ -14,7 +14,7 @@ _OF_ARRAYS = frozenset({"shape", "dtype", "reshape", "transpose", "T"})
 
 
 def path_conditions(ctx: Context, path: cst.CSTNode) -> list[str]:
-    """Open files and buffers cannot be mapped."""
+    """What must hold for it to be a path, as open files and buffers cannot be mapped."""
     found = ctx.value(path)
     targets = bindings.reaching(path) if type(path) is cst.Name else []
     is_open = any(type(syntax.parent(each)) is cst.AsName for each in targets)
@@ -26,8 +26,8 @@ def path_conditions(ctx: Context, path: cst.CSTNode) -> list[str]:
 
 
 def require_few_mappings(ctx: Context, load: Preload) -> None:
-    """A helper's other callers may not want a mapping, and each mapping holds a descriptor."""
-    *helpers, constructor = (step.route.function for step in load.steps if step.route)
+    """Withhold the fix in a helper with other callers, or where it would map many files."""
+    *helpers, constructor = (step.route.function for step in load.read.stack if step.route)
     for each in helpers:
         is_shared = not syntax.owner_class(each) and len(ctx.calls.callers(each)) > 1
         require(not is_shared, f"`{syntax.function_name(each)}` has other callers")
@@ -41,16 +41,17 @@ def require_few_mappings(ctx: Context, load: Preload) -> None:
 
 
 def torch_conditions(ctx: Context, call: cst.Call, load: Preload) -> list[str]:
+    """What must hold for `torch.load` to map its file."""
     require(ctx.project_allows("torch", "2.1"), "the project pins a torch that lacks `mmap=True`")
     device = syntax.argument(call, "map_location", 1)
     require(not device or "cpu" in syntax.text(device), "the data is loaded onto another device")
     is_legacy = any(each.starts_with(_PICKLE) for each in load.files)
     is_legacy |= "_use_new_zipfile_serialization" in ctx.document.masked
     require(not is_legacy, "torch cannot map a file in its legacy format")
-    if (size := max((each.size or 0 for each in load.files), default=0)) > _LARGE:
+    if load.size > _LARGE:
         import psutil
 
-        fits = size < psutil.virtual_memory().total
+        fits = load.size < psutil.virtual_memory().total
         require(fits, "torch cannot map a file that is larger than memory, as NumPy can")
     is_zip = all(each.starts_with(_ZIP) for each in load.files)
     return ["torch is 2.1 or later", *([] if is_zip else ["the file is in its zip format"])]
@@ -59,11 +60,11 @@ def torch_conditions(ctx: Context, call: cst.Call, load: Preload) -> list[str]:
 def numpy_conditions(
     ctx: Context, call: cst.Call, load: Preload, path: cst.CSTNode, uses: list[cst.CSTNode]
 ) -> list[str]:
+    """What must hold for `np.load` to map its file."""
     pickled = syntax.argument(call, "allow_pickle", 2)
     require(not pickled or ctx.value(pickled).truth is False, "pickled objects cannot be mapped")
     require(len(syntax.positional(call)) < 2, "the load is given a mode by position")
-    subscripts = [above for use in uses if type(above := syntax.parent(use)) is cst.Subscript]
-    indices = [syntax.single_index(each) for each in subscripts]
+    indices = map(syntax.single_index, syntax.subscripts_on(uses))
     if {each.suffix for each in load.files} == {".npy"}:
         if not any(each.starts_with(_ZIP) for each in load.files):
             return []
@@ -71,15 +72,10 @@ def numpy_conditions(
     is_archive |= any(each and ctx.value(each).may_be(Kind.STRING) for each in indices)
     require(not is_archive, "an `.npz` archive cannot be mapped")
     # What works only on an array shows that it is one, if the load itself is used that way.
-    for above in (syntax.parent(use) for use in uses if _is_result(ctx, use, call)):
+    for use in (use for use in uses if any(each.node is call for each in ctx.value(use))):
+        above = syntax.parent(use)
         if type(above) is cst.Attribute and above.attr.value in _OF_ARRAYS:
             return []
-        if type(above) is cst.Subscript:
-            index = syntax.single_index(above)
-            if index is None or attempt(is_one_position, ctx, index) is not False:
-                return []
+        if type(above) is cst.Subscript and takes_rows(ctx, above):
+            return []
     return [f"{syntax.quote(path)} names an `.npy` file"]
-
-
-def _is_result(ctx: Context, use: cst.CSTNode, call: cst.Call) -> bool:
-    return any(each.node is call for each in ctx.value(use))

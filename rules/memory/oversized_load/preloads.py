@@ -1,9 +1,7 @@
-"""What a dataset's constructor reads whole, and keeps."""
-
-from __future__ import annotations
+"""Finds preloads: what a dataset's constructor reads whole, and keeps."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import libcst as cst
@@ -14,6 +12,8 @@ from loaderlint import (
     Content,
     Context,
     DataFile,
+    Extent,
+    Flow,
     Kind,
     Model,
     Route,
@@ -28,208 +28,230 @@ from loaderlint import (
 )
 
 from ..._stored_data import is_dropped, sample_reads
-from .bulk_flow import follow_bulk
 
 _FOLDER_LOADER = "torchvision.datasets.folder.default_loader"
 _STREAMING = models.member_names(lambda each: each.reads and each.reads.content in MEDIA)
-_MAY_READ_CORPUS = re.compile(r"corp|tokeni[sz]|\.encode\(")
+_CORPUS_WORDS = re.compile(r"corp|tokeni[sz]|\.encode\(")
 _SHORT_LIST = 16
-_CHOICES_OF_DATA = naming.words_in("train training test val valid eval split")
+_SPLITS = naming.words_in("train training test val valid eval split")
+_REDUCING = models.words(lambda each: each.operation in ("measure", "reduce"))
+_SUMMARY = re.compile(
+    r"int|float|bool|str|type|print|range|set|isinstance|format|mode|info|attrs|header|affine"
+    r"|columns|index|keys|name|filename|item|(?:nan|arg)\w*(?:min|max|var|median|tile)|n?unique"
+    r"|Counter|getbbox|getextrema|_?getexif|boundingRect|verify|close|save\w*|\w*write\w*|dump|fit"
+    r"|partial_fit|\w*(?:hist|hash|count|duration)\w*|md5|sha\d+|\w+_like"
+    r"|Get(?:Size|Spacing|Origin|Direction|Width|Height|Depth)"
+)
+_JOINING = models.words(lambda each: each.operation == "join")
 
 
 class Preload(NamedTuple):
     """A read in a dataset's constructor whose result the dataset keeps."""
 
+    cls: cst.ClassDef
+    read: Use
     content: Content
     reader: str
     """`numpy.load`, or `.read` for a method. Empty for an array of a store."""
     model: Model
     """That of the reader, or of the call that opened the store."""
     source: cst.CSTNode | None
-    steps: list[Use]
-    """The read, then each call that leads to it from the constructor."""
-    loops: list[cst.CSTNode]
+    """The path, open file or stored array."""
+    loops: Sequence[cst.CSTNode] = ()
     """The long loops that repeat it, or calls that map it over files; innermost first."""
-    holders: list[cst.CSTNode]
+    uses: Sequence[cst.CSTNode] = ()
     """Every expression that holds what was read, or something made from it."""
-    kept: list[Store]
+    stores: Sequence[Store] = ()
     """Where it ends up. If samples are taken from some of these places, only those."""
-    files: list[DataFile]
+    files: Sequence[DataFile] = ()
 
     @property
     def stored_array(self) -> str:
         """What it is called if it is an array of a store, such as `HDF5 table`."""
         return self.model.opens.noun if self.model.opens and not self.reader else ""
 
-    def is_in(self, file_format: str) -> bool:
-        return file_format in self.model.formats.split()
+    @property
+    def attributes(self) -> list[str]:
+        """The names of the attributes that keep it."""
+        return list(dict.fromkeys(each.name for each in self.stores))
 
     @property
-    def start(self) -> Use:
-        return self.steps[0]
+    def size(self) -> int:
+        """The bytes in the largest of its files that was found on disk, else 0."""
+        return max((each.size or 0 for each in self.files), default=0)
 
-    @property
-    def loop(self) -> cst.CSTNode | None:
-        return self.loops[0] if self.loops else None
-
-    @property
-    def steps_from_loop(self) -> list[Use]:
-        """Less the steps within a helper that the loop calls for each file."""
-        inside = (self.loop and syntax.contains(self.loop, step.node) for step in self.steps)
-        return self.steps[next((n for n, is_inside in enumerate(inside) if is_inside), 0) :]
+    def has_format(self, name: str) -> bool:
+        return name in self.model.formats.split()
 
 
-class _Candidate(NamedTuple):
-    content: Content
-    reader: str
-    model: Model
-    source: cst.CSTNode | None
-    node: cst.CSTNode
+def find_preloads(ctx: Context, cls: cst.ClassDef) -> Iterator[Preload]:
+    """What the dataset's constructor reads and keeps, unless it has been asked to."""
+    own_bases = (base.name.value for base in ctx.classes.lineage(cls)[1:])
+    if any("InMemory" in base for base in (*own_bases, *ctx.classes.library_bases(cls))):
+        return
+    for route in ctx.reach.construction(cls):
+        for read in _reads(ctx, cls, route):
+            load = _follow_to_stores(ctx, read)
+            if load and not _is_optional(ctx, load) and not _is_unread_archive(ctx, load):
+                yield load
 
 
-class Preloads:
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
+def follow_data(ctx: Context, start: Use) -> Flow:
+    """The uses of loaded data, and of all that is made from it but shapes and statistics."""
 
-    def of(self, cls: cst.ClassDef) -> Iterator[Preload]:
-        """What the dataset's constructor reads and keeps, unless it has been asked to."""
-        classes = self._ctx.classes
-        own_bases = (base.name.value for base in classes.lineage(cls)[1:])
-        if any("InMemory" in base for base in (*own_bases, *classes.library_bases(cls))):
-            return
-        for route in self._ctx.reach.construction(cls):
-            for candidate in self._candidates(route):
-                found = self._preload(cls, candidate, route)
-                if found and not self._is_optional(found) and not self._is_unread(cls, found):
-                    yield found
-
-    def _candidates(self, route: Route) -> Iterator[_Candidate]:
-        values, function = self._ctx.values, route.function
-        calls = syntax.walk_own(function, cst.Call)
-        yield from filter(None, (self._called(call, route) for call in calls))
-        if _MAY_READ_CORPUS.search(place_of(function).tree.block.text):
-            kinds: tuple[type[cst.For | cst.CompFor], ...] = (cst.For, cst.CompFor)
-            lines = models.member(Kind.FILE, "readlines")
-            for loop in syntax.walk_own(function, *kinds):
-                if values.of(loop.iter, route.frame).seems(Kind.FILE):
-                    yield _Candidate(Content.TEXT, ".__iter__", lines, loop.iter, loop.iter)
-        named = (e for name in reads.ARRAY_READERS for e in syntax.attributes_named(function, name))
-        members = sorted(named, key=syntax.order)
-        for node in (
-            *calls,
-            *syntax.walk_own(function, cst.Subscript),
-            *members,
-        ):
-            if whole := reads.whole_array(node, route.frame, values):
-                yield _Candidate(Content.ARRAY, "", whole.store, whole.array, node)
-
-    def _called(self, call: cst.Call, route: Route) -> _Candidate | None:
-        values, name, on = self._ctx.values, syntax.last_name(call), syntax.receiver(call)
-        first = syntax.argument(call, "", 0)
-        model = models.function(reader := values.library_name(call))
-        if model.defers:
-            return _Candidate(model.defers.content, reader, model, first, call)
-        if syntax.dotted(call.func) == "self.loader" and self._is_folder_of_images(route):
-            model = models.function(_FOLDER_LOADER)
-            return _Candidate(Content.IMAGE, _FOLDER_LOADER, model, first, call)
-        if read := reads.mapped_reader(call, values) or reads.read_by(call, route.frame, values):
-            is_repeated = read.is_media and bool(Use(call, route).loops)
-            is_data = read.content is not Content.MODEL and (read.is_whole or is_repeated)
-            found = _Candidate(read.content, read.name, read.model, read.source, call)
-            return found if is_data else None
-        if name == "frombuffer" and syntax.enclosing_loops(call):
-            return _Candidate(Content.ARRAY, "numpy.frombuffer", model, first, call)
-        for each in values.of(on, route.frame) if on and name in _STREAMING else ():
-            model = each.member(name)
-            if model.reads and model.reads.content in MEDIA and syntax.enclosing_loops(call):
-                path = syntax.argument(each.call, "", 0) if each.call else None
-                return _Candidate(model.reads.content, f"{each.name}.{name}", model, path, call)
-        return None
-
-    def _is_folder_of_images(self, route: Route) -> bool:
-        bases = self._ctx.classes.library_bases(route.dataset) if route.dataset else ()
-        return any(base.endswith((".ImageFolder", ".DatasetFolder")) for base in bases)
-
-    def _preload(self, cls: cst.ClassDef, candidate: _Candidate, route: Route) -> Preload | None:
-        content, reader, model, source, node = candidate
-        is_mapped, position = (
-            syntax.last_name(node) in MAPS,
-            model.reads.position if model.reads else None,
-        )
-        keys = () if is_mapped or position is None else (position,)
-        start = Use(node, route, keys, is_collected=is_mapped)
-        steps, loops = Use(node, route).stack, start.loops
-        flow = follow_bulk(self._ctx, start)
-        kept = flow.stores
-        if model.defers:
-            asked = (each for each in flow.uses if reads.asks_for_data(each.node, model.defers))
-            kept = [k for each in asked for k in follow_bulk(self._ctx, each).stores]
-        kept = [k for k in kept if (k.is_collected or not loops) and not is_dropped(k)]
-        if not kept:
+    def transfer(use: Use, result: cst.CSTNode) -> Use | None:
+        if _is_summary(result):
             return None
-        sampled = [each for each in kept if any(sample_reads(self._ctx, cls, each.name))]
-        sampled = sampled if self._ctx.reach.sampling(cls) else kept
-        main = [k for k in sampled if not naming.mention(naming.words_in(k.name), naming.SIDE_DATA)]
-        # A capture's innermost loop goes over the frames of one file.
-        is_capture = bool(model.reads and model.reads.is_partial and content in MEDIA)
-        long = [loop for loop in loops[is_capture:] if not self._is_short(loop)]
-        files = self._ctx.files.named_by(source, route.frame, cls) if source else []
-        kept = main or sampled or kept
-        return Preload(content, reader, model, source, steps, long, flow.nodes, kept, files)
+        is_collected = use.is_collected or (_extends_itself(result) and use.is_repeated_with(start))
+        return use.derived(result)._replace(is_collected=is_collected)
 
-    def _is_unread(self, cls: cst.ClassDef, load: Preload) -> bool:
-        """Nothing is read from an archive, such as an `.npz`, until a member is asked for."""
-        is_used = any(type(each) in (cst.Subscript, cst.Call) for each in load.holders[1:])
-        suffix = load.model.reads.archive if load.model.reads else ""
-        if not suffix or is_used:
-            return False
-        uses = (use for k in load.kept for use in sample_reads(self._ctx, cls, k.name))
-        return any(each.suffix == suffix for each in load.files) or any(
-            self._ctx.values.of(key, use.frame).seems(Kind.STRING)
-            for use in uses
-            if not load.loops
-            and type(above := syntax.parent(use.node)) is cst.Subscript
-            and (key := syntax.single_index(above))
-        )
-
-    def _is_short(self, loop: cst.CSTNode) -> bool:
-        header = syntax.loop_header(loop) if isinstance(loop, syntax.LOOPS) else None
-        if header is None or getattr(header, "inner_for_in", None):
-            return False
-        passes = self._ctx.containers.longest(self._ctx.values.of(header.iter))
-        match header.iter:
-            case cst.Subscript(slice=[cst.SubscriptElement(cst.Slice(upper=cst.Integer() as end))]):
-                passes = end.evaluated_value
-        return passes is not None and 0 < passes <= _SHORT_LIST
-
-    def _is_optional(self, load: Preload) -> bool:
-        """Whether it runs only behind a flag that asks for preloading, or is off by default."""
-        if not all(self._ctx.values.can_run(s.node, s.frame) for s in load.steps):
-            return True
-        places = [*(step.node for step in load.steps), load.kept[0].place]
-        return any(
-            naming.mention(naming.words(test), naming.PRELOADING)
-            or (holds and (_is_off(test) or _finds_cache(test)))
-            for place in places
-            for test, holds in (*syntax.conditions(place), *syntax.early_exits(place))
-        )
+    return ctx.dataflow.follow([start], transfer, Extent.DATASET)
 
 
-def _is_off(flag: cst.CSTNode) -> bool:
-    if not syntax.dotted(flag) or naming.words(flag) & _CHOICES_OF_DATA:
-        return False
-    names = (each for each in naming.origins(flag, 1) if type(each) is cst.Name)
-    params = (syntax.parent(target) for name in names for target in bindings.reaching(name))
-    return any(
-        type(each) is cst.Param and each.default and syntax.dotted(each.default) == "False"
-        for each in params
+def _reads(ctx: Context, cls: cst.ClassDef, route: Route) -> Iterator[Preload]:
+    """The reads in one function, whether or not they are kept."""
+    function = route.function
+    calls = syntax.walk_own(function, cst.Call)
+    yield from filter(None, (_read_by_call(ctx, cls, call, route) for call in calls))
+    # Any other loop over a file's lines mostly builds an index.
+    if _CORPUS_WORDS.search(place_of(function).tree.block.text):
+        kinds: tuple[type[cst.For | cst.CompFor], ...] = (cst.For, cst.CompFor)
+        lines = models.member(Kind.FILE, "readlines")
+        for file in (loop.iter for loop in syntax.walk_own(function, *kinds)):
+            if ctx.value(file, route.frame).seems(Kind.FILE):
+                yield Preload(cls, Use(file, route), Content.TEXT, ".__iter__", lines, file)
+    for node in (*calls, *syntax.walk_own(function, cst.Subscript, cst.Attribute)):
+        if whole := reads.whole_array(node, route.frame, ctx.values):
+            yield Preload(cls, Use(node, route), Content.ARRAY, "", whole.store, whole.array)
+
+
+def _read_by_call(ctx: Context, cls: cst.ClassDef, call: cst.Call, route: Route) -> Preload | None:
+    use, first = Use(call, route), syntax.argument(call, "", 0)
+    name, on = syntax.last_name(call), syntax.receiver(call)
+    model = models.function(reader := ctx.library_name(call))
+    if model.defers:
+        return Preload(cls, use, model.defers.content, reader, model, first)
+    if syntax.dotted(call.func) == "self.loader" and _is_image_folder(ctx, cls):
+        model = models.function(_FOLDER_LOADER)
+        return Preload(cls, use, Content.IMAGE, _FOLDER_LOADER, model, first)
+    if read := reads.mapped_reader(call, ctx.values) or ctx.files.read_by(call, route.frame):
+        if read.content is Content.MODEL or not (read.is_whole or (read.is_media and use.loops)):
+            return None
+        return Preload(cls, use, read.content, read.name, read.model, read.source)
+    if not syntax.enclosing_loops(call):
+        return None
+    if name == "frombuffer":
+        return Preload(cls, use, Content.ARRAY, "numpy.frombuffer", model, first)
+    for stream in ctx.value(on, route.frame) if on and name in _STREAMING else ():
+        model = stream.member(name)
+        if model.reads and model.reads.content in MEDIA:
+            path = syntax.argument(stream.call, "", 0) if stream.call else None
+            return Preload(cls, use, model.reads.content, f"{stream.name}.{name}", model, path)
+    return None
+
+
+def _is_image_folder(ctx: Context, cls: cst.ClassDef) -> bool:
+    bases = ctx.classes.library_bases(cls)
+    return any(base.endswith((".ImageFolder", ".DatasetFolder")) for base in bases)
+
+
+def _follow_to_stores(ctx: Context, load: Preload) -> Preload | None:
+    """The read with its loops, uses, stores and files. None if the dataset does not keep it."""
+    cls, read, model = load.cls, load.read, load.model
+    if syntax.last_name(read.node) in MAPS:
+        read = read._replace(is_collected=True)
+    elif model.reads and model.reads.position is not None:
+        read = read.inside(read.node, model.reads.position)
+    flow = follow_data(ctx, read)
+    stores = flow.stores
+    if model.defers:
+        asked = (use for use in flow.uses if reads.asks_for_data(use.node, model.defers))
+        stores = [each for use in asked for each in follow_data(ctx, use).stores]
+    stores = [e for e in stores if (e.is_collected or not read.loops) and not is_dropped(e)]
+    if not stores:
+        return None
+    sampled = [e for e in stores if _is_sampled(ctx, cls, e.name)]
+    main = [e for e in sampled if not naming.mention(naming.words_in(e.name), naming.SIDE_DATA)]
+    # A capture's innermost loop goes over the frames of one file.
+    is_capture = bool(model.reads and model.reads.is_partial and load.content in MEDIA)
+    return load._replace(
+        loops=[loop for loop in read.loops[is_capture:] if not _is_short(ctx, loop)],
+        uses=flow.nodes,
+        stores=main or sampled or stores,
+        files=ctx.files.named_by(load.source, read.frame, cls) if load.source else [],
     )
 
 
+def _is_sampled(ctx: Context, cls: cst.ClassDef, name: str) -> bool:
+    return not ctx.reach.sampling(cls) or any(sample_reads(ctx, cls, name))
+
+
+def _is_unread_archive(ctx: Context, load: Preload) -> bool:
+    """Whether it only opens an archive, such as an `.npz`, whose members the samples read."""
+    suffix = load.model.reads.archive if load.model.reads else ""
+    if not suffix or any(type(each) in (cst.Subscript, cst.Call) for each in load.uses[1:]):
+        return False
+    return any(each.suffix == suffix for each in load.files) or any(
+        ctx.value(key, use.frame).seems(Kind.STRING)
+        for use in sample_reads(ctx, load.cls, *load.attributes)
+        for subscript in syntax.subscripts_on([use.node])
+        if not load.loops and (key := syntax.single_index(subscript))
+    )
+
+
+def _is_short(ctx: Context, loop: cst.CSTNode) -> bool:
+    if not isinstance(loop, syntax.LOOPS):
+        return False
+    match syntax.loop_header(loop):
+        case cst.CompFor(inner_for_in=cst.CompFor()):
+            return False
+        case header if header and type(header.iter) is cst.Subscript:
+            if type(end := getattr(header.iter.slice[0].slice, "upper", None)) is cst.Integer:
+                return 0 < end.evaluated_value <= _SHORT_LIST
+    return 0 < (ctx.loops.passes(loop) or 0) <= _SHORT_LIST
+
+
+def _is_optional(ctx: Context, load: Preload) -> bool:
+    """Whether it runs only behind a flag that asks for preloading, or is off by default."""
+    stack = load.read.stack
+    return not all(ctx.values.can_run(step.node, step.frame) for step in stack) or any(
+        naming.mention(naming.words(test), naming.PRELOADING)
+        or (holds and (_is_off_by_default(test) or _finds_cache(test)))
+        for place in (*(step.node for step in stack), load.stores[0].place)
+        for test, holds in syntax.path_conditions(place)
+    )
+
+
+def _is_off_by_default(flag: cst.CSTNode) -> bool:
+    if not syntax.dotted(flag) or naming.words(flag) & _SPLITS:
+        return False
+    params = (each for e in naming.origins(flag, 1) for each in bindings.reaching_parameters(e))
+    return any(each.default and syntax.dotted(each.default) == "False" for each in params)
+
+
 def _finds_cache(test: cst.CSTNode) -> bool:
-    """`if exists(path): load it`, with an `else` that computes the same thing and saves it."""
+    """Whether it is `if exists(path)`, with an `else` that computes the data and saves it."""
     if syntax.last_name(test) not in ("exists", "isfile", "is_file"):
         return False
     otherwise = getattr(syntax.parent(test), "orelse", None)
     calls = syntax.walk(otherwise, cst.Call) if otherwise else []
     return any(syntax.last_name(call).startswith(("save", "dump")) for call in calls)
+
+
+def _extends_itself(join: cst.CSTNode) -> bool:
+    """Whether it is spelled like `rows = np.concatenate([rows, more])`."""
+    grown = filter(syntax.dotted, syntax.targets_of(join))
+    return syntax.last_name(join) in _JOINING and any(syntax.find_same(e, join) for e in grown)
+
+
+def _is_summary(result: cst.CSTNode) -> bool:
+    """Whether an operation gives a shape, a statistic or a single element."""
+    name = syntax.last_name(result)
+    match result:
+        case cst.Subscript(slice=parts):
+            indices = [getattr(part.slice, "value", None) for part in parts]
+            return len(indices) > 1 and all(type(each) is cst.Integer for each in indices)
+        # `wave.mean(0)` makes a recording mono.
+        case cst.Call(cst.Attribute(on), [_, *_]) if name == "mean":
+            return not re.search("wav|audio|signal", syntax.last_name(on))
+    return name in _REDUCING or bool(_SUMMARY.fullmatch(name))

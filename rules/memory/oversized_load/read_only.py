@@ -1,31 +1,43 @@
-"""Keeps the samples of a read-only map writable, as torch crashes on writing to one."""
+"""Keeps preloaded data from being written to, once it is a read-only map or decoded anew."""
+
+from collections.abc import Iterable, Iterator, Sequence
 
 import libcst as cst
 
-from loaderlint import Context, Kind, Patch, Span, syntax
+from loaderlint import Context, Kind, Patch, syntax
 
 from ..._copies import parts_to_copy
 from ..._reasons import forbid
-from ..._sample_index import is_one_position
+from ..._sample_index import is_scalar_index
+from ..._stored_data import sample_reads
 
 _NOT_WRITABLE = "needs an array that can be written to"
+_DISPLAYING = ("matplotlib.", "PIL.")
+
+
+def require_no_lasting_write(
+    ctx: Context, cls: cst.ClassDef, names: Iterable[str], uses: Sequence[cst.CSTNode]
+) -> None:
+    """Withhold the fix for a write outside the samples' code, which a copy would lose."""
+    sampling = {read.node for read in sample_reads(ctx, cls, *names)}
+    stored = _assigned(filter(syntax.is_target, uses))
+    for part in syntax.subscripts_on(use for use in uses if use not in sampling):
+        escapes = () if syntax.is_target(part) else ctx.aliasing.escapes(part, ignored=stored)
+        forbid((e for e in escapes if _may_write(ctx, e)), "may change the stored data in place")
 
 
 def copy_samples(
     ctx: Context, patch: Patch, load: cst.Call, reads: list[cst.CSTNode], stores: list[cst.CSTNode]
 ) -> bool:
-    """Copy each part that other code may write to. False if there is none."""
-    aliasing = ctx.aliasing
-    stored = [value for each in stores if (value := syntax.assigned_value(each))]
-    forbid(next(aliasing.escapes(load, ignored=stored), None), _NOT_WRITABLE)
-    other = next((each for each in stores if not _stores_array(ctx, each)), None)
-    forbid(other, "may store something that is no array")
+    """Copy each part that other code may write to, as torch would crash. False if there is none."""
+    stored = _assigned(stores)
+    forbid(ctx.aliasing.escapes(load, ignored=stored), _NOT_WRITABLE)
+    forbid((e for e in stores if not _stores_array(ctx, e)), "may store something that is no array")
     parts = {part: use for use in reads for part in parts_to_copy(ctx, use, ignored=stored)}
     for part, use in parts.items():
-        if type(part) is not cst.Subscript or not _is_ours(ctx, use):
-            forbid(next(aliasing.escapes(part, ignored=stored), part), _NOT_WRITABLE)
-        end = syntax.span(part).end
-        patch.replace(Span(end, end), '.copy("K")')
+        if type(part) is not cst.Subscript or not _is_editable(ctx, use):
+            forbid(next(ctx.aliasing.escapes(part, ignored=stored), part), _NOT_WRITABLE)
+        patch.wrap(part, "", '.copy("K")')
     return bool(parts)
 
 
@@ -37,28 +49,41 @@ def conversion_of(ctx: Context, load: cst.Call, stores: list[cst.CSTNode]) -> cs
     return None
 
 
-def convert_samples(ctx: Context, patch: Patch, reads: list[cst.CSTNode]) -> list[str]:
-    """A tensor cannot be read-only, so each sample becomes one in place of the whole."""
-    conditions = []
+def convert_samples(ctx: Context, patch: Patch, reads: list[cst.CSTNode]) -> Iterator[str]:
+    """Make each sample a tensor, as the whole cannot be a read-only one. Yields what must hold."""
     for use in reads:
         above = syntax.parent(use)
-        if type(above) is cst.Subscript and _is_ours(ctx, use):
-            parts = [each.slice for each in above.slice]
-            for index in (each.value for each in parts if type(each) is cst.Index):
-                if not is_one_position(ctx, index):
-                    conditions.append(f"{syntax.quote(index)} is an integer")
-            start, end = syntax.span(above)
-            patch.replace(Span(start, start), f"{patch.library('torch', use)}.as_tensor(")
-            patch.replace(Span(end, end), '.copy("K"))')
-        elif not is_measured(use):
+        if type(above) is cst.Subscript and _is_editable(ctx, use):
+            for index in (each.slice for each in above.slice):
+                if type(index) is cst.Index and not is_scalar_index(ctx, index.value):
+                    yield f"{syntax.quote(index.value)} is an integer"
+            patch.wrap(above, f"{patch.library('torch', use)}.as_tensor(", '.copy("K"))')
+        elif not is_given_to_len(use):
             forbid(use, "needs a tensor, which cannot be read-only")
-    return conditions
 
 
-def is_measured(use: cst.CSTNode) -> bool:
+def is_given_to_len(use: cst.CSTNode) -> bool:
+    call = syntax.given_to(use)
+    return call is not None and syntax.dotted(call.func) == "len"
+
+
+def _assigned(targets: Iterable[cst.CSTNode]) -> list[cst.CSTNode]:
+    return [value for value in map(syntax.assigned_value, targets) if value]
+
+
+def _may_write(ctx: Context, use: cst.CSTNode) -> bool:
+    """Whether an escaping use does more than return or display the data."""
     above = syntax.parent(use)
-    call = syntax.parent(above) if type(above) is cst.Arg else None
-    return type(call) is cst.Call and syntax.dotted(call.func) == "len"
+    if ctx.aliasing.is_write(use):
+        return True
+    if call := syntax.given_to(use):
+        name = ctx.library_name(call)
+        return (
+            _may_write(ctx, call) if name.startswith("torch.") else not name.startswith(_DISPLAYING)
+        )
+    if type(above) is cst.Element and (holder := syntax.parent(above)):
+        return _may_write(ctx, holder)
+    return type(above) not in (cst.Return, cst.Yield)
 
 
 def _stores_array(ctx: Context, store: cst.CSTNode) -> bool:
@@ -67,7 +92,7 @@ def _stores_array(ctx: Context, store: cst.CSTNode) -> bool:
     return is_mapped or ctx.value(value or store).surely(Kind.ARRAY, Kind.NONE)
 
 
-def _is_ours(ctx: Context, use: cst.CSTNode) -> bool:
-    """Whether it can be edited: it is in this file, and no unknown object's attribute."""
+def _is_editable(ctx: Context, use: cst.CSTNode) -> bool:
+    """Whether it is in this file, and no unknown object's attribute."""
     is_sure = type(use) is cst.Attribute and all(e.instance_of for e in ctx.value(use.value))
     return is_sure and ctx.is_here(use)

@@ -26,7 +26,7 @@ _MAY_DIFFER = "may give something else when it runs again for each sample"
 def require_repeatable(
     ctx: Context, cls: cst.ClassDef, parts: list[cst.CSTNode], path: cst.CSTNode
 ) -> None:
-    """The path itself is worked out once, as before."""
+    """Withhold the fix unless all but the path, which is worked out once, is deterministic."""
     helpers = [route.function for part in parts for route in ctx.reach.from_region(part)]
     inputs = [e for e in _moved_code.free_locals(*parts) if not syntax.contains(path, e)]
     for code in (*parts, *helpers):
@@ -36,14 +36,14 @@ def require_repeatable(
                 require(is_pure, f"{syntax.quote(call)} {_MAY_DIFFER}")
         for attribute in syntax.walk(code, cst.Attribute):
             if ctx.classes.self_attribute(attribute) and not syntax.contains(path, attribute):
-                _require_steady_attribute(ctx, cls, attribute, parts[-1])
+                _require_unchanged_attribute(ctx, cls, attribute, parts[-1])
         for name in syntax.walk(code, cst.Name):
             is_global = type(bindings.defining_scope(name)) is cst.Module
             if (is_global or name in inputs) and not syntax.contains(path, name):
-                _require_steady_variable(ctx, name, [*helpers, *parts], is_global=is_global)
+                _require_unchanged_variable(ctx, name, [*helpers, *parts], is_global=is_global)
 
 
-def _require_steady_attribute(
+def _require_unchanged_attribute(
     ctx: Context, cls: cst.ClassDef, attribute: cst.Attribute, at: cst.CSTNode
 ) -> None:
     name = attribute.attr.value
@@ -53,24 +53,22 @@ def _require_steady_attribute(
         return
     uses = ctx.dataflow.attributes.of(cls, name)
     changes = [each for each in uses if syntax.is_target(each) or ctx.aliasing.is_write(each)]
-    function = syntax.enclosing_function(at)
     for each in changes:
-        is_before = syntax.enclosing_function(each) is function and not (
-            syntax.order(each) > syntax.order(at) or syntax.enclosing_loops(each)
-        )
-        is_only = len(changes) == 1 and syntax.enclosing_function(each) is not function
-        is_only &= syntax.enclosing_function(each) in ctx.aliasing.changes.only_in_construction(cls)
-        forbid(None if is_before or is_only else each, "changes what the decoding depends on")
+        function = syntax.enclosing_function(each)
+        if function is syntax.enclosing_function(at):
+            is_before = syntax.order(each) <= syntax.order(at) and not syntax.enclosing_loops(each)
+        else:
+            building = ctx.aliasing.changes.only_in_construction(cls)
+            is_before = len(changes) == 1 and function in building
+        forbid(None if is_before else each, "changes what the decoding depends on")
     if not ctx.value(attribute).seems(*_CONSTANTS):
-        forbid(
-            ctx.aliasing.changes.after_construction(cls, name), "may change what the decoding uses"
-        )
-    require(
-        not ctx.dataflow.attributes.may_be_set_unseen(cls, name), f"other code may set `{name}`"
-    )
+        change = ctx.aliasing.changes.after_construction(cls, name)
+        forbid(change, "may change what the decoding uses")
+    is_set = ctx.dataflow.attributes.may_be_set_unseen(cls, name)
+    require(not is_set, f"other code may set `{name}`")
 
 
-def _require_steady_variable(
+def _require_unchanged_variable(
     ctx: Context, name: cst.Name, code: list[cst.CSTNode], *, is_global: bool
 ) -> None:
     found, at = ctx.value(name), code[-1]
@@ -82,7 +80,7 @@ def _require_steady_variable(
     if is_global:
         targets = bindings.bindings_in(bindings.defining_scope(name), name.value)
         later = (each for each in targets if ctx.chains.may_follow(each, at))
-        forbid(next(later, None), "changes what the decoding depends on")
+        forbid(later, "changes what the decoding depends on")
     for target in targets if not found.surely(*_CONSTANTS) else ():
         changes = ctx.aliasing.changes.of(*reads_of(target))
         for each in (each for each in changes if ctx.chains.may_follow(each, at, target)):
@@ -102,16 +100,17 @@ def _is_deterministic(ctx: Context, call: cst.Call, inputs: list[cst.Name]) -> b
         return ctx.value(call.func).surely(Kind.FUNCTION)
     if _IMPURE.search(syntax.last_name(call)) or ctx.value(on).may_be(Kind.RNG):
         return False
-    return not _is_given(ctx, syntax.root_name(on), inputs) or ctx.value(on).seems(*_CONSTANTS)
+    return not _is_outside_object(ctx, syntax.root_name(on), inputs) or ctx.value(on).seems(
+        *_CONSTANTS
+    )
 
 
-def _is_given(ctx: Context, root: cst.Name | None, inputs: list[cst.Name]) -> bool:
+def _is_outside_object(ctx: Context, root: cst.Name | None, inputs: list[cst.Name]) -> bool:
     """Whether it is an object from outside the decoding, whose methods may do anything."""
     if root is None or ctx.value(root).surely(*_CODE):
         return False
     is_global = type(bindings.defining_scope(root)) is cst.Module
     if is_global or root in inputs or ctx.classes.is_self(root):
         return True
-    is_parameter = any(type(syntax.parent(each)) is cst.Param for each in bindings.reaching(root))
-    found = ctx.value(root)
-    return is_parameter and not found.seems(Kind.ARRAY, Kind.TENSOR, Kind.IMAGE, *_CONSTANTS)
+    is_data = ctx.value(root).seems(Kind.ARRAY, Kind.TENSOR, Kind.IMAGE, *_CONSTANTS)
+    return bool(bindings.reaching_parameters(root)) and not is_data

@@ -1,15 +1,17 @@
+"""LL301: a dataset's constructor reads the bulk of the data into memory."""
+
 import os
 from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Content, Context, Finding, Rule, Severity, Withheld, attempt, naming, syntax
+from loaderlint import Content, Context, Finding, Rule, Severity, attempt, naming, syntax
 
 from ..._stored_data import place_in
-from .bulk import Bulk, Weight
 from .decode_on_access import decode_on_access
 from .map_file import map_file
-from .preloads import Preload, Preloads
+from .preloads import Preload, find_preloads
+from .sizes import Size, estimate_size
 
 
 class OversizedLoad(Rule):
@@ -106,83 +108,75 @@ class OversizedLoad(Rule):
     def check(self, ctx: Context) -> Iterator[Finding]:
         reported: set[cst.CSTNode] = set()
         for cls in ctx.dataset_classes():
-            for load in Preloads(ctx).of(cls):
-                at = place_in(ctx, cls, load.steps_from_loop)
-                if (
-                    at is not None
-                    and at not in reported
-                    and (severity := _severity(ctx, cls, load))
-                ):
+            for load in find_preloads(ctx, cls):
+                at = _place(ctx, load)
+                if at and at not in reported and (severity := _severity(ctx, load)):
                     reported.add(at)
-                    yield _finding(ctx, cls, load, at, severity)
+                    yield _finding(ctx, load, at, severity)
 
 
-def _severity(ctx: Context, cls: cst.ClassDef, load: Preload) -> Severity | None:
-    weight = Bulk(ctx).weight(cls, load)
-    if _largest(load) > ctx.settings.max_load_size:
+def _place(ctx: Context, load: Preload) -> cst.CSTNode | None:
+    """Where to report it. A helper that a loop calls for each file is reported at the call."""
+    stack = load.read.stack
+    in_loop = (e for e in stack if load.loops and syntax.contains(load.loops[0], e.node))
+    return place_in(ctx, load.cls, next(in_loop, load.read).stack)
+
+
+def _severity(ctx: Context, load: Preload) -> Severity | None:
+    size = estimate_size(ctx, load)
+    if load.size > ctx.settings.max_load_size:
         # The size of an archive says nothing of the labels within it.
         is_member = load.stored_array or any(each.suffix == ".npz" for each in load.files)
-        return None if is_member and weight is Weight.SLIGHT else Severity.WARNING
-    is_known_small = any(each.size is not None for each in load.files) and not load.loop
-    if is_known_small or weight is Weight.SLIGHT:
+        return None if is_member and size is Size.SMALL else Severity.WARNING
+    is_known_small = any(each.size is not None for each in load.files) and not load.loops
+    if is_known_small or size is Size.SMALL:
         return None
-    is_meant = naming.mention(naming.words(cls.name), naming.PRELOADING)
-    return Severity.WARNING if weight is Weight.CERTAIN and not is_meant else Severity.NOTE
+    is_meant = naming.mention(naming.words(load.cls.name), naming.PRELOADING)
+    return Severity.WARNING if size is Size.LARGE and not is_meant else Severity.NOTE
 
 
-def _largest(load: Preload) -> int:
-    return max((each.size or 0 for each in load.files), default=0)
-
-
-def _finding(
-    ctx: Context, cls: cst.ClassDef, load: Preload, at: cst.CSTNode, severity: Severity
-) -> Finding:
-    kept = load.kept[0]
-    holder = f"`self.{kept.name}`" if kept.name else f"`{cls.name.value}`"
-    if (size := _largest(load)) > ctx.settings.max_load_size:
-        name = os.path.basename(next(each.path for each in load.files if each.size == size))
-        what = f"`{name}` ({size / 2**20:,.0f} MiB)"
-        what = f"a whole table of {what}" if load.stored_array else f"all of {what}"
-    elif load.loop:
-        noun = {Content.IMAGE: "image", Content.AUDIO: "recording", Content.VIDEO: "video"}
-        is_array = load.stored_array or load.reader == "numpy.frombuffer"
-        what = f"every {noun.get(load.content, 'array' if is_array else 'file')}"
-    elif load.source and load.stored_array:
-        what = f"the whole {load.stored_array} {syntax.quote(load.source)}"
-    else:
-        noun = {Content.VIDEO: "video", Content.TEXT: "corpus"}
-        what = f"the whole {noun.get(load.content, 'file')}"
+def _finding(ctx: Context, load: Preload, at: cst.CSTNode, severity: Severity) -> Finding:
+    name, store, _ = load.stores[0]
+    holder = f"`self.{name}`" if name else f"`{load.cls.name.value}`"
     cost = "it must fit in memory, once for each rank, and training waits until it is read"
     if severity is Severity.NOTE:
         cost = "if that is large, it costs memory on each rank and delays the start"
-    fix = (
-        attempt(decode_on_access, ctx, cls, load, at)
-        if load.loop
-        else attempt(map_file, ctx, cls, load)
-    )
-    remedy = _remedy(load)
+    is_apart = syntax.statement_of(store) is not syntax.statement_of(at)
     return ctx.finding(
         at,
-        f"The constructor loads {what} into {holder}: {cost}"
-        + (f"; {remedy}" if isinstance(fix, Withheld) else ""),
+        f"The constructor loads {_describe(ctx, load)} into {holder}: {cost}",
         severity=severity,
-        help=f"{remedy[0].upper()}{remedy[1:]}.",
+        remedy=_remedy(load),
         related=[
-            (load.start.node, "read here"),
-            (load.loop, "repeated here"),
-            (
-                None if syntax.statement_of(kept.place) is syntax.statement_of(at) else kept.place,
-                "kept here",
-            ),
+            (load.read.node, "read here"),
+            (load.loops[0] if load.loops else None, "repeated here"),
+            (store if is_apart else None, "kept here"),
         ],
-        fix=fix,
+        fix=attempt(decode_on_access, ctx, load, at)
+        if load.loops
+        else attempt(map_file, ctx, load),
     )
+
+
+def _describe(ctx: Context, load: Preload) -> str:
+    if load.size > ctx.settings.max_load_size:
+        name = os.path.basename(next(each.path for each in load.files if each.size == load.size))
+        part = "a whole table" if load.stored_array else "all"
+        return f"{part} of `{name}` ({load.size / 2**20:,.0f} MiB)"
+    if load.loops:
+        noun = {Content.IMAGE: "image", Content.AUDIO: "recording", Content.VIDEO: "video"}
+        is_array = load.stored_array or load.reader == "numpy.frombuffer"
+        return f"every {noun.get(load.content, 'array' if is_array else 'file')}"
+    if load.source and load.stored_array:
+        return f"the whole {load.stored_array} {syntax.quote(load.source)}"
+    noun = {Content.VIDEO: "video", Content.TEXT: "corpus"}
+    return f"the whole {noun.get(load.content, 'file')}"
 
 
 def _remedy(load: Preload) -> str:
     if load.stored_array:
         return "open the file in each worker and read one row for each sample"
-    if load.loop and load.reader != "numpy.frombuffer":
+    if load.loops and load.reader != "numpy.frombuffer":
         return "keep the paths and read each file in `__getitem__`, at some cost to every epoch"
     if load.content in (Content.VIDEO, Content.AUDIO):
         return "decode only the frames that a sample needs"

@@ -6,13 +6,14 @@ from loaderlint import Context, bindings, require, syntax
 
 from ..._reasons import forbid
 from . import first_pass
-from .growth import Growth, spelled_like
+from .growth import Growth
 
 _BY_NAME = ("locals", "globals", "eval", "exec")
 _OPTIONS = ("dim", "axis", "ignore_index", "sort", "join", "copy", "dtype", "format")
 
 
 def require_deferrable(ctx: Context, growth: Growth) -> None:
+    """Withhold the fix unless one join after the loop can do the work of all."""
     join, quoted = growth.join, syntax.quote(growth.target)
     require(growth.loops, "the pieces are added by a hook, not by a loop")
     require(ctx.library_name(join), "it uses `append`, whose rules are not those of `concat`")
@@ -23,7 +24,7 @@ def require_deferrable(ctx: Context, growth: Growth) -> None:
     loop = growth.loops[-1]
     require(not loop.orelse, "the loop has an `else`")
     exits = [*syntax.walk_own(loop, cst.Return), *syntax.walk_own(loop, cst.Yield)]
-    forbid(next(iter(exits), None), "leaves the loop before the pieces would be joined")
+    forbid(exits, "leaves the loop before the pieces would be joined")
     is_in_try = any(isinstance(a, (cst.Try, cst.TryStar)) for _, a in syntax.lineage(join))
     is_caught = is_in_try or ctx.handlers.catching(join)
     require(not is_caught, "errors are caught around the join, which would raise them later")
@@ -34,9 +35,9 @@ def require_deferrable(ctx: Context, growth: Growth) -> None:
         is_steady = is_known and not varies and not syntax.walk(option, cst.Call)
         require(is_steady, f"{syntax.quote(option.value)} may mean something else in one join")
     handled = [growth.parts[0], growth.target, *growth.starts, *first_pass.emptiness_tests(growth)]
-    for use in spelled_like(growth.target, loop):
-        if not any(syntax.contains(each, use) for each in handled):
-            forbid(use, f"needs {quoted} while it grows")
+    uses = syntax.find_same(growth.target, loop)
+    others = (use for use in uses if not any(syntax.contains(each, use) for each in handled))
+    forbid(others, f"needs {quoted} while it grows")
     forbid(_indirect_use(ctx, growth), f"may look at {quoted} while it grows")
 
 
@@ -74,6 +75,7 @@ def _is_elsewhere(ctx: Context, use: cst.CSTNode, target: cst.CSTNode) -> bool:
 
 
 def _is_other_member(ctx: Context, member: cst.CSTNode, step: cst.CSTNode) -> bool:
+    """Whether it is another key or attribute than `step`, and no method that uses that."""
     if type(member) is cst.Subscript and type(step) is cst.Subscript:
         keys = [syntax.single_index(each) for each in (member, step)]
         constants = {ctx.value(each).constant if each else None for each in keys}
@@ -86,4 +88,4 @@ def _is_other_member(ctx: Context, member: cst.CSTNode, step: cst.CSTNode) -> bo
         return not methods or not any(
             syntax.attributes_named(each, syntax.last_name(step)) for each in (*methods, *reached)
         )
-    return getattr(syntax.parent(member), "func", None) is not member
+    return not syntax.is_callee(member)

@@ -1,5 +1,7 @@
 """The fix that collects an array's pieces in a list, and joins them after the loop."""
 
+from collections.abc import Sequence
+
 import libcst as cst
 
 from loaderlint import Context, Fix, Kind, Patch, Span, Withheld, bindings, require, syntax
@@ -7,7 +9,7 @@ from loaderlint import Context, Fix, Kind, Patch, Span, Withheld, bindings, requ
 from ... import _moved_code
 from . import first_pass
 from .deferral import require_deferrable
-from .growth import Growth, spelled_like
+from .growth import Growth
 from .piece_dtypes import dtype_key
 
 _COMPUTED = (cst.Name, cst.BinaryOperation, cst.Subscript)
@@ -15,7 +17,7 @@ _PRIMARIES = (cst.Name, cst.Attribute, cst.Subscript, cst.Call)
 
 
 def join_once(ctx: Context, growth: Growth, *, over_batches: bool) -> Fix:
-    """The array keeps its first value through the loop, and is joined to the list after it."""
+    """Keep the array at its first value through the loop, and join the list to it afterwards."""
     require_deferrable(ctx, growth)
     patch = ctx.patch()
     loop, target, piece = growth.loops[-1], syntax.text(growth.target), growth.parts[1]
@@ -80,11 +82,11 @@ def _first_values(growth: Growth, choice: cst.CSTNode | None) -> list[cst.CSTNod
         found.append(choice.orelse if growth.join is choice.body else choice.body)
     elif choice is not None:
         raise Withheld("the result of the join is converted at each pass")
-    uses: list[cst.CSTNode] = [
-        *spelled_like(growth.target, syntax.enclosing_function(loop) or loop)
-    ]
+    uses: Sequence[cst.CSTNode]
     if type(growth.target) is cst.Name:
-        uses = [*bindings.occurrences(growth.target)]
+        uses = bindings.occurrences(growth.target)
+    else:
+        uses = syntax.find_same(growth.target, syntax.enclosing_function(loop) or loop)
     outside = [each for each in uses if syntax.is_target(each) and not syntax.contains(loop, each)]
     before = bindings.visible_at(loop, outside)
     if type(growth.target) is not cst.Name and not bindings.is_always_bound(loop, before):
@@ -101,6 +103,7 @@ def _first_values(growth: Growth, choice: cst.CSTNode | None) -> list[cst.CSTNod
 
 
 def _copy(ctx: Context, patch: Patch, growth: Growth, part: cst.BaseExpression) -> str:
+    """The code for a copy of one part, in the library of the join."""
     package, text = ctx.library_name(growth.join).partition(".")[0], syntax.text(part)
     primary = text if type(part) in _PRIMARIES or part.lpar else f"({text})"
     if package == "torch":
@@ -109,16 +112,16 @@ def _copy(ctx: Context, patch: Patch, growth: Growth, part: cst.BaseExpression) 
         is_lent = any(syntax.argument(each, "copy") for each in syntax.walk(part, cst.Call))
         require(not is_lent, f"{syntax.quote(part)} shares memory, which pandas may go on sharing")
         # pandas passes over a piece that is None.
-        is_frame = ctx.value(part).surely(Kind.FRAME, Kind.SERIES)
-        return (
-            f"{primary}.copy()" if is_frame else f"{patch.library('copy.deepcopy', part)}({text})"
-        )
+        if ctx.value(part).surely(Kind.FRAME, Kind.SERIES):
+            return f"{primary}.copy()"
+        return f"{patch.library('copy.deepcopy', part)}({text})"
     if not ctx.value(part).surely(Kind.ARRAY, Kind.NONE):
         primary = f"{patch.library('numpy', part, alias='np')}.asanyarray({text})"
     return f'{primary}.copy("K")'
 
 
 def _joined(ctx: Context, patch: Patch, growth: Growth, parts: str, *, over_batches: bool) -> str:
+    """The statement that follows the loop."""
     join, target, loop = growth.join, syntax.text(growth.target), growth.loops[-1]
     key = dtype_key(ctx, patch, growth, over_batches=over_batches)
     run = patch.fresh_name(parts.replace("_parts", "_run"), near=loop) if key else parts
@@ -133,10 +136,7 @@ def _joined(ctx: Context, patch: Patch, growth: Growth, parts: str, *, over_batc
     if not key:
         return _moved_code.function(f"if {parts}", [f"{target} = {call}"])
     runs = f"{patch.library('itertools.groupby', loop)}({parts}, lambda part: {key})"
-    is_free = "_" not in (each.value for each in _moved_code.variables(_outermost(loop)))
+    scope = syntax.enclosing_function(loop) or [loop, *syntax.ancestors(loop)][-2]
+    is_free = "_" not in (each.value for each in _moved_code.variables(scope))
     unused = "_" if is_free else patch.fresh_name("dtype", near=loop)
     return _moved_code.function(f"for {unused}, {run} in {runs}", [f"{target} = {call}"])
-
-
-def _outermost(loop: cst.CSTNode) -> cst.CSTNode:
-    return syntax.enclosing_function(loop) or [loop, *syntax.ancestors(loop)][-2]

@@ -21,10 +21,8 @@ def dtype_key(ctx: Context, patch: Patch, growth: Growth, *, over_batches: bool)
     piece, package = growth.parts[1], ctx.library_name(growth.join).partition(".")[0]
     found = ctx.value(piece)
     if package == "pandas":
-        if ctx.value(syntax.argument(growth.join, "axis") or growth.join).constant in (
-            1,
-            "columns",
-        ):
+        axis = syntax.argument(growth.join, "axis")
+        if axis and ctx.value(axis).constant in (1, "columns"):
             return ""
         pandas = patch.library("pandas", piece, alias="pd")
         frame = "part" if found.surely(Kind.FRAME) else f"{pandas}.DataFrame(part)"

@@ -1,10 +1,12 @@
+"""LL302: an array is joined to itself at every pass."""
+
 from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Kind, Rule, Severity, Withheld, attempt, models, syntax
+from loaderlint import Context, Finding, Kind, Rule, Severity, attempt, models, syntax
 
-from .growth import Growths
+from .growth import find_growth, find_repeater
 from .join_once import join_once
 
 _HOOKS = {hook for each in models.libraries().values() for hook in each.step_hooks.split()}
@@ -89,29 +91,25 @@ class QuadraticConcat(Rule):
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         for statement in dict.fromkeys([*ctx.nodes(cst.Assign), *_beside_frames(ctx)]):
-            growth = Growths(ctx).by(statement)
-            driver = growth and Growths(ctx).driver(growth)
-            if not (growth and driver):
+            growth = find_growth(ctx, statement)
+            if not (growth and (found := find_repeater(ctx, growth))):
                 continue
-            cause, unit = driver
-            fix = attempt(join_once, ctx, growth, over_batches=unit == "batch")
-            remedy = "collect the pieces in a list and join them once"
+            repeater, unit = found
             # One sample's boxes or words may be a handful.
-            may_be_few = unit == "pass" and _is_over_items(ctx, cause)
+            may_be_few = unit == "pass" and _is_over_items(ctx, repeater)
             yield ctx.finding(
                 growth.join,
                 f"All of {syntax.quote(growth.target)} is copied for every {unit}, so the time"
-                " grows with the square of their number"
-                + (f"; {remedy}" if isinstance(fix, Withheld) else ""),
+                " grows with the square of their number",
                 severity=Severity.NOTE if may_be_few else Severity.WARNING,
-                help=f"{remedy.capitalize()}.",
-                related=[(cause, "repeated here")],
-                fix=fix,
+                remedy="collect the pieces in a list and join them once",
+                related=[(repeater, "repeated here")],
+                fix=attempt(join_once, ctx, growth, over_batches=unit == "batch"),
             )
 
 
 def _beside_frames(ctx: Context) -> list[cst.Assign]:
-    """A frame's `append` is spelled like a list's, so it is sought only where pandas is used."""
+    """The assignments near an `append`, which may be a frame's only where pandas is used."""
     module = ctx.project.module(ctx.document.path)
     blocks = module.gated(["*append"]) if module and module.gated(["pandas"]) else []
     return [each for block in blocks if module for each in module.parse(block).all(cst.Assign)]
@@ -119,9 +117,5 @@ def _beside_frames(ctx: Context) -> list[cst.Assign]:
 
 def _is_over_items(ctx: Context, loop: cst.CSTNode) -> bool:
     """Whether a per-sample loop runs over a collection, rather than counting."""
-    if (
-        not isinstance(loop, cst.For)
-        or syntax.enclosing_function(loop) not in ctx.sample_functions()
-    ):
-        return False
-    return not ctx.value(loop.iter).may_be(Kind.RANGE)
+    is_per_sample = syntax.enclosing_function(loop) in ctx.sample_functions()
+    return is_per_sample and type(loop) is cst.For and not ctx.value(loop.iter).may_be(Kind.RANGE)

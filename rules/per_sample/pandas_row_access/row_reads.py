@@ -8,7 +8,7 @@ import libcst as cst
 from loaderlint import Context, Kind, Withheld, attempt, bindings, require, syntax
 
 from ..._reasons import forbid
-from ..._sample_index import is_one_position
+from ..._sample_index import is_scalar_index
 from . import frame_facts
 from .frame_lookups import Lookup
 
@@ -117,7 +117,7 @@ class RowReads:
         quoted = syntax.quote(index)
         is_mask = syntax.walk(index, cst.Slice, cst.Comparison, cst.Lambda)
         require(not is_mask, f"{quoted} may pick several rows")
-        if not is_one_position(self._ctx, index):
+        if not is_scalar_index(self._ctx, index):
             self.conditions.append(f"{quoted} is one {'label' if self._is_by_label else 'integer'}")
         # Another look-up, or the row that it took, may be rewritten along with this one.
         reads = syntax.walk(index, cst.Subscript, cst.Attribute)
@@ -179,7 +179,7 @@ class RowReads:
         key = getattr(column, "value", node)
         if self._is_by_label:
             return self._column(node, self._key(key))
-        if attempt(is_one_position, self._ctx, key) is not True:
+        if attempt(is_scalar_index, self._ctx, key) is not True:
             require(
                 self._ctx.value(key).seems(Kind.INT), f"{syntax.quote(key)} may be several columns"
             )

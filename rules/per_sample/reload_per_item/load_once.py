@@ -19,7 +19,7 @@ from loaderlint import (
 
 from ... import _moved_code
 from ..._reasons import forbid
-from ..._sample_index import is_one_position
+from ..._sample_index import is_scalar_index
 from . import sharing
 from .reloads import Reload
 
@@ -161,4 +161,4 @@ def _file_conditions(
 
 
 def _is_number(ctx: Context, index: cst.CSTNode) -> bool:
-    return attempt(is_one_position, ctx, index) is not False
+    return attempt(is_scalar_index, ctx, index) is not False
