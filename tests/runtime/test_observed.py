@@ -118,12 +118,30 @@ FACTORY = """
     told = DataLoader(stream.shuffle(seed=1, buffer_size=8), 8)
     told.is_told = True
     train(told)
+    from transformers.tokenization_utils_base import PreTrainedTokenizerBase
+    for texts in DataLoader(["a b", "a b c d"] * 4, 4):
+        PreTrainedTokenizerBase()(texts, max_length=30)
+    drain = lambda loader: [list(loader) for _ in range(2)]
+    val_loader = DataLoader(stream.shuffle(seed=1, buffer_size=8), 8)
+    drain(val_loader)
+"""
+TOKENIZER = """
+    import torch
+
+    class PreTrainedTokenizerBase:
+        def __call__(self, texts, max_length):
+            mask = torch.arange(max_length) < torch.tensor([[len(t.split())] for t in texts])
+            return {"input_ids": mask * 7, "attention_mask": mask.long()}
 """
 
 
 def test_findings_are_merged_silenced_and_typed(workdir, report):
     settings = '[tool.loaderlint]\nignore = ["LL409"]\nper-file-ignores = {"train.py" = ["LL104"]}'
     write(workdir, {"parts.py": DATASETS, "train.py": FACTORY, "pyproject.toml": settings})
+    write(
+        workdir,
+        {"transformers/__init__.py": "", "transformers/tokenization_utils_base.py": TOKENIZER},
+    )
 
     _, data = report("profile", "train.py")
 
@@ -134,6 +152,7 @@ def test_findings_are_merged_silenced_and_typed(workdir, report):
         ("frozen-order", "train.py", 16, True),
         ("missing-set-epoch", "train.py", 25, True),
         ("mutated-sample", "parts.py", 14, True),
+        ("pad-to-max-length", "train.py", 30, True),
     ]
     assert "The run showed LL415 frozen-order at train.py:16:1: 2 epochs" in data["verdict"]
     seen = next(each["data"] for each in data["loaders"] if each["location"]["row"] == 14)

@@ -13,18 +13,27 @@ def drawn_at(current: Pass) -> Place:
 
 def may_train(loader: Observed, current: Pass, source: Source) -> bool:
     """In a program that steps no optimizer of torch's, any pass may that is not plainly a test."""
-    if not current.has_grad or source.names_evaluation(drawn_at(current)):
+    place = drawn_at(current)
+    if not current.has_grad:
         return False
     if loader.process.has_stepped:
-        return current.steps > 0
-    return not source.turns_off_gradients(drawn_at(current))
+        return current.steps > 0 and source.named_purpose([place]) != "evaluation"
+    is_test = source.named_purpose(_lines(loader, current)) == "evaluation"
+    return not (is_test or source.turns_off_gradients(place))
 
 
 def surely_train(loader: Observed, passes: Sequence[Pass], source: Source) -> bool:
     if loader.process.has_stepped:
         return all(each.steps > 1 for each in passes)
-    places = set(map(drawn_at, passes))
-    return len(places) == 1 and source.shows_training(*places)
+    first = passes[0]
+    is_named = source.named_purpose(_lines(loader, first)) == "training"
+    is_one_loop = all(each.drawn_at == first.drawn_at for each in passes)
+    return is_one_loop and (is_named or source.calls_backward(drawn_at(first)))
+
+
+def _lines(loader: Observed, current: Pass) -> list[Place]:
+    """Those that draw the batches, innermost first, and then those that built the loader."""
+    return [*(Place(*frame[:2]) for frame in current.drawn_at), *loader.built_at]
 
 
 def epochs(loader: Observed, source: Source) -> list[Pass]:

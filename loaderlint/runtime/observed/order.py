@@ -74,10 +74,11 @@ def _repeated_order(loader: Observed, passes: Sequence[Pass], source: Source) ->
             shuffler = "dataset" if loader.facts["is_stream"] else "sampler"
             remedy = f"Call `set_epoch(epoch)` on the {shuffler} before each pass."
             yield Fault("LL401", Severity.ERROR, loader, loader.place, evidence, remedy)
-    elif order != "other" and same_data and surely_train(loader, passes, source):
+    elif same_data and surely_train(loader, passes, source):
         if unseen := _unseen_tail(loader, passes):
-            yield Fault("LL101", Severity.ERROR, loader, first.starter, unseen, _KEEP_ITERATOR)
-        elif not source.carries_state(drawn_at(first)):
+            severity = Severity.WARNING if loader.facts["is_stream"] else Severity.ERROR
+            yield Fault("LL101", severity, loader, first.starter, unseen, _KEEP_ITERATOR)
+        elif order != "other" and not source.carries_state(drawn_at(first)):
             remedy = "Pass `shuffle=True`."
             if order == "random":
                 evidence += ", although the loader shuffles"
@@ -90,9 +91,15 @@ def _unseen_tail(loader: Observed, passes: Sequence[Pass]) -> str:
     batches, drawn = _batches_per_pass(loader), passes[0].batches
     # The last epoch may have been cut short by the end of the run.
     whole = passes[: max(2, len(passes) - 1)]
+    if any(each.batches != drawn or each.is_ended for each in whole):
+        return ""
+    same = f"{len(whole)} epochs drew the same first {drawn:,}"
     if batches and drawn < 0.9 * batches and loader.facts["order"] == "sequential":
-        if all(each.batches == drawn and not each.is_ended for each in whole):
-            return f"{len(whole)} epochs drew the same first {drawn:,} of {batches:,} batches"
+        return f"{same} of {batches:,} batches"
+    # With a length, a stream's epoch is most likely counted by that.
+    if loader.facts["is_stream"] and not loader.facts["is_sized"]:
+        if Agreement.of([each.fingerprints for each in passes]).is_whole:
+            return f"{same} batches of a stream, and never reached its end"
     return ""
 
 

@@ -117,6 +117,8 @@ class Observed:
     own_fetches: Fetches = field(default_factory=Fetches)
     batch: Event | None = None
     padding: list[Padding] = field(default_factory=list)
+    step_padding: list[Padding] = field(default_factory=list)
+    """Of what was tokenized after a batch had been drawn."""
 
     @property
     def place(self) -> Place:
@@ -181,6 +183,8 @@ def _take(loader: Observed, event: Event, workers: dict[int, Fetches]) -> None:
             loader.batch = event["batch"]
         case "padding":
             loader.padding.append(Padding(**_fields(event, Padding._fields)))
+        case "step padding":
+            loader.step_padding.append(Padding(**_fields(event, Padding._fields)))
         case _:
             loader.own_fetches.take(event)
 

@@ -66,7 +66,7 @@ def _holds_array(dataset: Event) -> bool:
 
 
 def needless_padding(loader: Observed) -> Iterator[Fault]:
-    batches = loader.padding
+    batches = loader.padding or loader.step_padding
     widths = {each.width for each in batches}
     # A compiled model would be compiled again for each width.
     if len(batches) < 2 or len(widths) > 1 or _CLIP_WIDTH in widths or loader.process.is_compiled:
@@ -83,5 +83,5 @@ def needless_padding(loader: Observed) -> Iterator[Fault]:
             f"{percent(1 - real / width)} of the tokens are padding: every batch is {width:,} wide,"
             f" and its longest text has {longest:,.0f} tokens on average"
         )
-        remedy = "Pad each batch to its longest text, in the collate function."
+        remedy = 'Pad each batch to its longest text: `padding="longest"`, or `pad_sequence`.'
         yield Fault("LL208", Severity.NOTE, loader, loader.place, evidence, remedy)

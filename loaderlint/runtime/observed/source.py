@@ -3,10 +3,13 @@
 import ast
 import re
 from collections.abc import Iterable
+from typing import Literal
 
 from loaderlint.runtime.recording import Place
 from loaderlint.runtime.validation.outline import Outline, Statement, last_name, stores
 from loaderlint.runtime.validation.version import Version
+
+Purpose = Literal["training", "evaluation"]
 
 _EVALUATION = re.compile(r"(?<![a-z])(eval|val(?![a-z])|valid|test|dev(?![a-z])|predict|infer)")
 _STATE = re.compile(r"hidden|state|mem|carry|cache|^h[\dx]?$")
@@ -36,12 +39,20 @@ class Source:
             self._outlines[place.path] = Outline([place.path], Version())
         return self._outlines[place.path].at(*place)
 
-    def names_evaluation(self, drawn_at: Place) -> bool:
-        return self._named_purpose(drawn_at) == "evaluation"
+    def named_purpose(self, places: Iterable[Place]) -> Purpose | None:
+        """By the first of these lines that says so in its names, or else in its function's."""
+        for statement in filter(None, map(self.statement, places)):
+            for names in (
+                statement.mentions,
+                [statement.function.name] if statement.function else (),
+            ):
+                text = " ".join(names).lower()
+                if "train" in text or _EVALUATION.search(text):
+                    return "training" if "train" in text else "evaluation"
+        return None
 
-    def shows_training(self, drawn_at: Place) -> bool:
-        calls_backward = any("backward" in each.mentions for each in self._loop(drawn_at))
-        return calls_backward or self._named_purpose(drawn_at) == "training"
+    def calls_backward(self, drawn_at: Place) -> bool:
+        return any("backward" in each.mentions for each in self._loop(drawn_at))
 
     def is_epoch_loop(self, drawn_at: Place) -> bool:
         """Whether a `for` loop uses the batches itself, rather than passing them on."""
@@ -86,16 +97,6 @@ class Source:
             statement = self.statement(Place(path, row))
             followed[statement] = followed.get(statement, 0) + calls
         return all(each and _only_indexes(each, calls) for each, calls in followed.items())
-
-    def _named_purpose(self, drawn_at: Place) -> str:
-        """By the names on the line that draws the batches, or else by its function's."""
-        statement = self.statement(drawn_at)
-        function = statement and statement.function
-        for names in (statement.mentions if statement else (), [function.name] if function else ()):
-            text = " ".join(names).lower()
-            if "train" in text or _EVALUATION.search(text):
-                return "training" if "train" in text else "evaluation"
-        return ""
 
     def _loop(self, place: Place) -> list[Statement]:
         """The statements of the innermost loop there."""

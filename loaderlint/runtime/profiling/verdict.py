@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from loaderlint.engine.finding import Severity
 from loaderlint.report.terminal import place
 from loaderlint.runtime.probe.plan import BATCH
 from loaderlint.runtime.profiling.intervals import length_of
@@ -140,7 +141,8 @@ def _observed_lines(profile: Profile, remedies: Sequence[Remedy]) -> Iterator[st
     """A fault that costs no waiting may still cost the step, or the result."""
     named = {remedy.finding.code for remedy in remedies if remedy.finding}
     for finding, seconds, _, seen in profile.costs:
-        if seen and not seconds and finding.code not in named:
+        is_wrong = any(each.severity is Severity.ERROR for each in seen)
+        if seen and (is_wrong or not seconds) and finding.code not in named:
             named.add(finding.code)
             where = f"{finding.code} {finding.name} at {place(finding.location)}"
             yield f"The run showed {where}: {seen[0].evidence}."

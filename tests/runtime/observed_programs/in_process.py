@@ -47,7 +47,9 @@ def previews_and_refills():
 
 def short_epochs():
     unshuffled = DataLoader(Made(size=64), 4)  # LL101: the same first 5 of 16 batches
-    for loader in (unshuffled, DataLoader(Made(size=64), 4, shuffle=True)):
+    stream = DataLoader(Stream(lambda _: range(64)), 4)  # LL101: first 5 batches of a stream
+    resumed = DataLoader(Stream(lambda self: self.rows, rows=iter(range(64))), 4)
+    for loader in (unshuffled, stream, resumed, DataLoader(Made(size=64), 4, shuffle=True)):
         model = Model()
         for _ in range(3):
             for _, batch in zip(range(5), loader, strict=False):

@@ -24,6 +24,7 @@ def describe(loader: Any) -> dict[str, Any]:
         "dataset": datasets.describe(dataset),
         "is_stream": is_stream,
         "length": length,
+        "is_sized": hasattr(type(dataset), "__len__"),
         "samples": _samples_per_pass(chain, length),
         "batch_size": next((size for size in sizes if type(size) is int), None),
         "samplers": [values.type_name(each) for each in chain],

@@ -13,6 +13,7 @@ from functools import partial, wraps
 from typing import Any
 
 from .. import frames
+from ..imports import after_import
 from ..journal import Journal
 from . import loader_facts
 from .fetches import FetchWatch, hook_worker_info
@@ -73,6 +74,7 @@ class Observer:
         module._DatasetKind.create_fetcher = staticmethod(create_watched)
         module._BaseDataLoaderIter._next_index = noting_index
         hook_worker_info(module._utils.worker.WorkerInfo)
+        after_import("transformers.tokenization_utils_base", self._hook_tokenizers)
 
     def starting(self, number: int, loader: Any, start: Callable[[], Any]) -> Callable[[], Any]:
         """Begins a pass, and gives what to call for `start`. `number` is the loader's role."""
@@ -159,6 +161,20 @@ class Observer:
             return
         if ordinal <= _WATCHED_PASSES:
             fetcher.fetch = FetchWatch(fetcher, write, describes=describes, compares=compares)
+
+    def _hook_tokenizers(self, module: Any) -> None:
+        if not (base := getattr(module, "PreTrainedTokenizerBase", None)):
+            return
+        tokenize = base.__call__
+
+        @wraps(tokenize)
+        def noting_tokens(*args: Any, **options: Any) -> Any:
+            tokens = tokenize(*args, **options)
+            if self._feeding and not self._thread.drawing:
+                self._feeding[-1].role.step_padding.offer(tokens)
+            return tokens
+
+        base.__call__ = noting_tokens
 
     def _hook_steps(self) -> None:
         if self._is_hooked:

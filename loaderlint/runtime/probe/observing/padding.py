@@ -2,15 +2,37 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from . import values
 
 _LEAST_VOCABULARY = 8
+_MEASURES_PER_THINNING = 8
 
 
-def measure(batch: Any) -> dict[str, int] | None:
+class Meter:
+    """Measures ever fewer of the batches, each for those up to the next, until one is not text."""
+
+    def __init__(self, write: Callable[..., None]) -> None:
+        self._write = write
+        self._measures = 0
+        self._until_next = 1
+
+    def offer(self, batch: Any) -> None:
+        self._until_next -= 1
+        if self._until_next:
+            return
+        with contextlib.suppress(Exception):
+            if found := _measure(batch):
+                self._until_next = 1 << self._measures // _MEASURES_PER_THINNING
+                self._measures += 1
+                self._write(weight=self._until_next, **found)
+
+
+def _measure(batch: Any) -> dict[str, int] | None:
     """None if the batch holds no padded text."""
     tensors = {path: e for path, e in values.fields(batch).items() if values.is_tensor(e)}
     ids = {path: each for path, each in tensors.items() if _may_be_ids(each)}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from .. import digests, frames
@@ -15,7 +16,6 @@ _DETAILED_PASSES = 8
 _FIRST_BATCHES = 4
 # Enough for two equal orders to be no coincidence, however small the batches.
 _FIRST_SAMPLES = 16
-_MEASURES_PER_THINNING = 8
 
 
 class Role:
@@ -24,20 +24,10 @@ class Role:
     def __init__(self, write: Callable[..., None]) -> None:
         self.write = write
         self.passes = 0
-        self.batches = 0
-        self.next_measured = 1
-        self._measures = 0
-
-    def measure(self, batch: Any) -> None:
-        """Ever fewer batches are measured, and each stands for those up to the next."""
-        self.next_measured = -1
-        if self.batches == 1:
-            self.write("batch", batch=values.describe_fields(batch))
-        if found := padding.measure(batch):
-            weight = 1 << self._measures // _MEASURES_PER_THINNING
-            self._measures += 1
-            self.next_measured = self.batches + weight
-            self.write("padding", weight=weight, **found)
+        self.has_drawn = False
+        self.batch_padding = padding.Meter(partial(write, "padding"))
+        self.step_padding = padding.Meter(partial(write, "step padding"))
+        """Of what the step tokenizes, where the loader gives it texts."""
 
 
 class Pass:
@@ -66,10 +56,9 @@ class Pass:
         self.wants_indices = is_short or len(self._details["indices"]) < _FIRST_BATCHES
 
     def note_batch(self, batch: Any) -> None:
-        role = self.role
         self.batches += 1
-        role.batches += 1
-        if self.batches <= self._wanted or role.batches == role.next_measured:
+        self.role.batch_padding.offer(batch)
+        if self.batches <= self._wanted:
             with contextlib.suppress(Exception):
                 self._inspect(batch)
 
@@ -79,8 +68,9 @@ class Pass:
             self._details["has_grad"] = sys.modules["torch"].is_grad_enabled()
         if self._is_detailed and self.batches <= self._wanted:
             self._details["fingerprints"].append(values.fingerprints(batch))
-        if self.role.batches == self.role.next_measured:
-            self.role.measure(batch)
+        if not self.role.has_drawn:
+            self.role.has_drawn = True
+            self.role.write("batch", batch=values.describe_fields(batch))
 
     def is_zipped_with(self, other: Pass) -> bool:
         is_abreast = (other.drawn_at, other.batches) == (self.drawn_at, self.batches)
