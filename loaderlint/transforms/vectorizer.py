@@ -53,7 +53,7 @@ def vectorize(
     overlaps: Overlaps,
     handlers: Handlers,
 ) -> Rewrite:
-    """`sites` are the calls that are known to lead to the loop."""
+    """The loop as array operations. `sites` are the calls that are known to lead to it."""
     dependences.check_live_variables(loop)
     rewrite = _rewritten(loop, inference, overlaps)
     memory.check_handlers(rewrite.plan.form, list(sites), overlaps, handlers)
@@ -73,6 +73,7 @@ def vectorize(
 
 
 def loop_form(loop: syntax.Loop, inference: Inference) -> LoopForm:
+    """The form of a loop that stores elements, or else of one that gathers rows."""
     require(not isinstance(loop, cst.While), "only `for` loops and comprehensions are rewritten")
     if isinstance(loop, cst.For) and any(map(syntax.is_target, syntax.walk(loop, cst.Subscript))):
         return storing_form(loop, inference)

@@ -21,7 +21,7 @@ class Condition(NamedTuple):
 
 
 class Assumptions:
-    """Any condition makes the fix measured, and any change makes it unsafe."""
+    """A rewrite's conditions, which make it measured, and its changes, which make it unsafe."""
 
     def __init__(self, form: LoopForm) -> None:
         self.form = form
@@ -62,4 +62,4 @@ class Assumptions:
         typed = {e.container for e in self.conditions if not e.text.endswith("a sequence")}
         implied = {f"{each} is a sequence" for each in typed}
         ordered = sorted(self.conditions, key=lambda each: not each.container)
-        return [each.text for each in ordered if each.text not in implied]
+        return list(dict.fromkeys(each.text for each in ordered if each.text not in implied))

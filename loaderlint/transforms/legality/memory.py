@@ -12,6 +12,7 @@ from loaderlint.transforms.withholding import Withheld, require
 
 
 def check_targets(form: LoopForm, overlaps: Overlaps) -> None:
+    """Each store is into a plain array in main memory, whose elements are distinct."""
     for array in (each.array for each in form.stored):
         node, name = array.node, array.quoted
         is_shaped = array.type.is_array and array.type.arrays.has_dimensions(node)
@@ -24,7 +25,7 @@ def check_targets(form: LoopForm, overlaps: Overlaps) -> None:
 
 
 def check_aliases(form: LoopForm, overlaps: Overlaps, assumptions: Assumptions) -> None:
-    """Comes after widening, which settles the invariants that are taken for plain numbers."""
+    """Nothing read shares memory with a target. Widening has first said which are numbers."""
     accesses, invariants = inputs(form)
     numbers = {each.number for each in assumptions.conditions}
     numbers |= {bound.quoted for each in form.inductions for bound in each.bounds}

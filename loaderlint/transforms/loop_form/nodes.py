@@ -111,7 +111,7 @@ class Expression:
 
     @cached_property
     def may_raise(self) -> bool:
-        """As `1 / len(x)`, `max(x)` and `x[0]` do when `x` is empty."""
+        """Whether it may raise, as `1 / len(x)`, `max(x)` and `x[0]` do when `x` is empty."""
         if any(each.may_raise for each in self.operands):
             return True
         if isinstance(self, Operation) and self.operator in ("/", "//", "%"):

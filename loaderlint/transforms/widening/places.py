@@ -25,7 +25,7 @@ class Place(NamedTuple):
 
 
 def place_of(access: Access, layout: Layout, plan: Plan, position: Widen) -> Place:
-    """`position` widens an index."""
+    """The access for all passes, as a view if that is exact. `position` widens an index."""
     parts, known, name = access.indices, access.array.type, access.array.quoted
     array: Code = access.array.source
     # A tensor shares its memory with that array, so a store reaches either.

@@ -13,7 +13,7 @@ from loaderlint.transforms.withholding import Withheld
 
 
 class Plan(Assumptions):
-    """Every step of the widening adds its statements and its assumptions here."""
+    """The array statements for one loop so far, with what they assume."""
 
     def __init__(self, form: LoopForm) -> None:
         super().__init__(form)

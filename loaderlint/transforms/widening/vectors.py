@@ -16,7 +16,7 @@ BYTE = Interval(0, 255)
 
 
 class Vector(NamedTuple):
-    """The passes are its leading dimensions. A loop invariant stays the value that it is."""
+    """An array with the passes as its leading dimensions, or a loop invariant as it is."""
 
     array: Code | None
     """None where the values are Python's own, and no array holds them exactly."""

@@ -1,1 +1,1 @@
-"""LL201 element-loop: the rule, with the analysis and fix that only it needs."""
+"""LL201 element-loop: the rule, with the analysis that only it needs."""

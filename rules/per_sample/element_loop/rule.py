@@ -15,8 +15,8 @@ from loaderlint import (
     syntax,
 )
 
-from .element_loops import ElementLoop, ElementLoops
-from .loop_signs import Work
+from .detection import ElementLoop, element_loop
+from .evidence import Work
 
 _EFFECTS = {
     Work.FILL: "{} is filled by a Python loop, an element or row at a time, for every sample",
@@ -133,7 +133,7 @@ class ElementLoopRule(Rule):
             if any(syntax.contains(outer, loop) for outer in reported):
                 continue
             route = routes[0]
-            found = ElementLoops(ctx).of(loop, route.frame)
+            found = element_loop(ctx, loop, route.frame)
             if found is None:
                 continue
             reported.append(loop)

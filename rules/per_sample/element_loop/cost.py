@@ -1,14 +1,13 @@
 """Whether one pass of a loop does so little that the interpreter is most of its cost."""
 
-from __future__ import annotations
-
 import re
 
 import libcst as cst
 
 from loaderlint import Context, Frame, Kind, bindings, models, syntax
 
-from .loop_passes import counter_of, is_named_like_a_picture
+from .accesses import accesses, array_and_indices, loops_around, varies
+from .trip_counts import counter_of, is_named_like_a_picture
 
 _BUILTINS = frozenset(
     """range len int float bool abs min max round sum divmod pow enumerate zip reversed list tuple
@@ -37,104 +36,69 @@ _SCALAR_LIBRARIES = ("math.", "colorsys.", "bisect.", "scipy.stats.", "scipy.spa
 _DEEPEST_HELPER = 2
 
 
-def varies(node: cst.CSTNode, region: cst.CSTNode) -> bool:
-    """Whether the expression reads a variable that the region binds."""
-    return any(
-        syntax.contains(region, target)
-        for name in syntax.walk(node, cst.Name)
-        for target in bindings.reaching(name)
-    )
+class Cost:
+    """Weighs the work of one pass through a region: a loop, or a helper that it calls."""
 
+    def __init__(self, ctx: Context, region: cst.CSTNode, frame: Frame | None) -> None:
+        self._ctx, self._region, self._frame = ctx, region, frame
 
-def indexed(access: cst.Subscript) -> tuple[cst.BaseExpression, list[cst.BaseSlice]]:
-    """`a` and `[i, j, k]` for `a[i][j, k]`."""
-    parts = [each.slice for each in access.slice]
-    if isinstance(access.value, cst.Subscript):
-        base, before = indexed(access.value)
-        return base, before + parts
-    return access.value, parts
-
-
-def element_access(
-    access: cst.Subscript, region: cst.CSTNode
-) -> tuple[cst.BaseExpression, list[cst.BaseSlice]]:
-    """Like `indexed`, but what the region never changes, such as `a[index]`, is the array."""
-    parts = [each.slice for each in access.slice]
-    if isinstance(access.value, cst.Subscript) and varies(access.value, region):
-        base, before = element_access(access.value, region)
-        return base, before + parts
-    return access.value, parts
-
-
-def accesses(region: cst.CSTNode) -> list[cst.Subscript]:
-    """The region's subscripts, with `a[i][j]` as one."""
-    found = syntax.walk_own(region, cst.Subscript)
-    inner = {each.value for each in found}
-    return [each for each in found if each not in inner]
-
-
-class LoopWork:
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
-
-    def is_light(self, region: cst.CSTNode, frame: Frame | None, depth: int = 0) -> bool:
+    def is_light(self, depth: int = 0) -> bool:
         """No I/O, transform, retry or whole-image operation. What is not known counts as heavy."""
+        region = self._region
         if syntax.walk_own(region, cst.Yield, cst.Await, cst.With):
             return False
         if not all(map(counter_of, syntax.walk_own(region, cst.While))):
             return False
         calls = [each for each in syntax.walk_own(region, cst.Call) if _repeats(each, region)]
-        return (
-            all(self._is_light_call(call, region, frame, depth) for call in calls)
-            and all(self._is_small(each, region, frame) for each in accesses(region))
-            and not self._computes_on_whole_array(region, frame)
-        )
+        if not all(self._is_light_call(call, depth) for call in calls):
+            return False
+        return all(map(self._is_small, accesses(region))) and not self._computes_on_whole_array()
 
-    def draws(self, call: cst.Call, frame: Frame | None) -> bool:
+    def draws(self, call: cst.Call) -> bool:
+        """Whether the call draws random numbers."""
         name = self._ctx.values.library_name(call)
         if name or (on := syntax.receiver(call)) is None:
             return models.function(name).draws
-        is_generator = self._ctx.values.of(on, frame).may_be(Kind.RNG)
+        is_generator = self._ctx.values.of(on, self._frame).may_be(Kind.RNG)
         is_named_so = bool(re.search("rng|rand", syntax.last_name(on)))
         return syntax.last_name(call) in _DRAWS and (is_generator or is_named_so)
 
-    def _is_light_call(
-        self, call: cst.Call, region: cst.CSTNode, frame: Frame | None, depth: int
-    ) -> bool:
+    def _is_light_call(self, call: cst.Call, depth: int) -> bool:
         name = syntax.last_name(call)
         dotted = self._ctx.values.library_name(call)
         on = syntax.receiver(call)
         if dotted in _BUILTINS or dotted.startswith(_SCALAR_LIBRARIES):
             return True
-        if self.draws(call, frame):
+        if self.draws(call):
             return name in _DRAWS
         if dotted and dotted.partition(".")[0] not in ("numpy", "torch"):
             return bool(_LOOK_UP.search(name))
-        if not dotted and (callees := self._ctx.calls.callees(call, frame)):
+        if not dotted and (callees := self._ctx.calls.callees(call, self._frame)):
             return depth < _DEEPEST_HELPER and all(
-                self.is_light(each.function, each, depth + 1) for each in callees
+                Cost(self._ctx, each.function, each).is_light(depth + 1) for each in callees
             )
         if name in _REDUCTIONS:
             operands = syntax.positional(call) if dotted else [on] if on else []
-            return any(varies(each, region) for each in operands)
+            return any(varies(each, self._region) for each in operands)
         if name in _ARITHMETIC or name in (_CONSTRUCTORS if dotted else _METHODS):
             is_own = not dotted and (on is None or self._ctx.classes.is_self(on))
             return not is_own
         return bool(_LOOK_UP.search(name))
 
-    def _is_small(self, access: cst.Subscript, region: cst.CSTNode, frame: Frame | None) -> bool:
+    def _is_small(self, access: cst.Subscript) -> bool:
         """Whether it reads or writes one element or one row."""
+        region = self._region
         if not _repeats(access, region) or not varies(access, region):
             return True
-        base, parts = element_access(access, region)
-        found = self._ctx.values.of(base, frame)
+        base, parts = array_and_indices(access, region)
+        found = self._ctx.values.of(base, self._frame)
         if found.may_be(Kind.STORE, Kind.DATASET) or any(each.instance_of for each in found):
             return False
         indices = [part.value for part in parts if isinstance(part, cst.Index)]
         if any(type(each) is cst.Ellipsis or _is_mask(each) for each in indices):
             return False
         slices = sum(type(each.slice) is cst.Slice for each in access.slice)
-        rank = self._ctx.arrays.layout(base, frame).rank
+        rank = self._ctx.arrays.layout(base, self._frame).rank
         if slices > 1 and _is_window(access, region):
             return True
         if rank is None and len(parts) == 1 and not slices:
@@ -142,41 +106,39 @@ class LoopWork:
             return syntax.last_name(syntax.parent(access) or access) not in _REDUCTIONS
         return max(slices, (rank or 0) - len(indices)) < 2
 
-    def _computes_on_whole_array(self, region: cst.CSTNode, frame: Frame | None) -> bool:
-        operands = [
-            side
-            for each in syntax.walk_own(region, cst.BinaryOperation)
-            for side in (each.left, each.right)
-        ]
+    def _computes_on_whole_array(self) -> bool:
+        region = self._region
+        operations = syntax.walk_own(region, cst.BinaryOperation)
+        operands = [side for each in operations for side in (each.left, each.right)]
         operands += (each.target for each in syntax.walk_own(region, cst.AugAssign))
         for test in syntax.walk_own(region, cst.Comparison):
             how = test.comparisons[0]
             if not isinstance(how.operator, (cst.In, cst.NotIn, cst.Is, cst.IsNot)):
                 operands += (test.left, how.comparator)
-        subscripted = {syntax.dotted(indexed(each)[0]) for each in accesses(region)}
+        subscripted = {syntax.dotted(array_and_indices(each, None)[0]) for each in accesses(region)}
         for operand in operands:
-            if _is_fixed_slice_in_test(operand, region):
+            if not _repeats(operand, region):
+                continue
+            # As `points[:, 0]` is in `points[:, 0] > low[i]`.
+            is_column = type(operand) is cst.Subscript and syntax.walk(operand, cst.Slice)
+            name = syntax.dotted(operand)
+            is_whole = (is_column and is_compared(operand)) or (name and name in subscripted)
+            if (is_whole and not varies(operand, region)) or (name and self._is_large(operand)):
                 return True
-            if (name := syntax.dotted(operand)) and _repeats(operand, region):
-                if name in subscripted and not varies(operand, region):
-                    return True
-                if self._is_large(operand, region, frame):
-                    return True
         return False
 
-    def _is_large(self, operand: cst.CSTNode, region: cst.CSTNode, frame: Frame | None) -> bool:
+    def _is_large(self, operand: cst.CSTNode) -> bool:
         arrays = self._ctx.arrays
-        layout = arrays.layout(operand, frame)
+        layout = arrays.layout(operand, self._frame)
         if layout.is_number or (layout.is_array and (layout.rank or 0) > 1):
             return layout.is_array
-        is_tested = type(syntax.parent(operand)) in (cst.Comparison, cst.ComparisonTarget)
-        is_masked = is_tested and not varies(operand, region)
+        is_masked = is_compared(operand) and not varies(operand, self._region)
         is_suspect = is_masked or (layout.rank is None and is_named_like_a_picture(operand))
-        return is_suspect and arrays.has_dimensions(operand, frame)
+        return is_suspect and arrays.has_dimensions(operand, self._frame)
 
 
 def _repeats(node: cst.CSTNode, region: cst.CSTNode) -> bool:
-    """False in the loop's own header, in its `else`, and where an error is raised or handled."""
+    """Whether each pass runs it: not in the loop's header, nor where an error is handled."""
     header = region if type(region) is cst.For else getattr(region, "for_in", None)
     if header is not None and syntax.contains(header.iter, node):
         return False
@@ -189,17 +151,14 @@ def _repeats(node: cst.CSTNode, region: cst.CSTNode) -> bool:
 
 
 def _is_window(access: cst.Subscript, region: cst.CSTNode) -> bool:
-    """A neighbourhood that a nest reduces to one number, as a filter does."""
-    loops = [each for each in syntax.enclosing_loops(access) if syntax.contains(region, each)]
+    """Whether it is a neighbourhood that a nest reduces to one number, as a filter does."""
+    loops = loops_around(access, region)
     calls = (above for _, above in syntax.lineage(access) if type(above) is cst.Call)
     return len(loops) > 1 and any(syntax.last_name(call) in _REDUCTIONS for call in calls)
 
 
-def _is_fixed_slice_in_test(operand: cst.CSTNode, region: cst.CSTNode) -> bool:
-    """As in `points[:, 0] > low[i]`."""
-    is_tested = type(syntax.parent(operand)) in (cst.Comparison, cst.ComparisonTarget)
-    is_sliced = type(operand) is cst.Subscript and bool(syntax.walk(operand, cst.Slice))
-    return is_tested and is_sliced and _repeats(operand, region) and not varies(operand, region)
+def is_compared(node: cst.CSTNode) -> bool:
+    return type(syntax.parent(node)) in (cst.Comparison, cst.ComparisonTarget)
 
 
 def _is_mask(index: cst.CSTNode, depth: int = 0) -> bool:

@@ -1,7 +1,5 @@
 """The signs that a loop works on single elements: stores, arithmetic, gathers and draws."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
@@ -11,18 +9,20 @@ import libcst as cst
 
 from loaderlint import Context, Frame, Kind, bindings, models, syntax
 
-from .loop_passes import LoopPasses, Passes, headers, is_named_like_a_picture, sources
-from .loop_work import LoopWork, accesses, element_access, varies
+from .accesses import array_and_indices, loops_around, varies, varying_accesses
+from .cost import Cost, is_compared
+from .trip_counts import TripCounts, Trips, headers, is_named_like_a_picture, sources
 
 _ALLOCATORS = models.words(lambda each: (each.operation, each.shape) == ("allocate", "given"))
-STACKERS = frozenset(
-    {"numpy.stack", "numpy.array", "numpy.asarray", "numpy.vstack", "torch.stack", "torch.tensor"}
-)
+_STACKERS = {"numpy.stack", "numpy.vstack", "numpy.array", "numpy.asarray"}
+_STACKERS |= {"torch.stack", "torch.tensor"}
 _VECTORS = re.compile(r"emb|vec|glove|w2v|table|codebook")
 _ORDERINGS = (cst.LessThan, cst.LessThanEqual, cst.GreaterThan, cst.GreaterThanEqual)
 
 
 class Work(Enum):
+    """What a loop does with the elements."""
+
     FILL = auto()
     PIXELS = auto()
     """`getpixel` or `putpixel`."""
@@ -35,6 +35,8 @@ class Work(Enum):
 
 
 class Sign(NamedTuple):
+    """The code `at` does this work on the elements of `subject`."""
+
     work: Work
     subject: cst.CSTNode
     at: cst.CSTNode
@@ -42,82 +44,79 @@ class Sign(NamedTuple):
     """False if it would be as natural in a loop of a few large passes."""
 
 
-class LoopSigns:
-    def __init__(self, ctx: Context, passes: LoopPasses, work: LoopWork) -> None:
-        self._ctx, self._passes, self._work = ctx, passes, work
+class Evidence:
+    """Collects the signs in one loop, and in those inside it."""
 
-    def of(self, loop: syntax.Loop, frame: Frame | None) -> Iterator[Sign]:
+    def __init__(
+        self, ctx: Context, loop: syntax.Loop, frame: Frame | None, counts: TripCounts, cost: Cost
+    ) -> None:
+        self._ctx, self._loop, self._frame = ctx, loop, frame
+        self._counts, self._cost, self._varying = counts, cost, varying_accesses(loop)
+
+    def signs(self) -> Iterator[Sign]:
+        loop = self._loop
         calls = syntax.walk_own(loop, cst.Call)
         for call in calls:
             if syntax.last_name(call) in ("getpixel", "putpixel") and varies(call, loop):
                 yield Sign(Work.PIXELS, syntax.receiver(call) or call, call, True)
-        moving = moving_accesses(loop)
-        for store in filter(syntax.is_target, moving):
-            yield from self._stores(store, loop, frame)
+        for store in filter(syntax.is_target, self._varying):
+            yield from self._stores(store)
         if not (listed := headers(loop)):
             return
         sequence = next(sources(listed[0].iter), listed[0].iter)
         for call in calls:
-            if syntax.last_name(call) in ("random", "rand", "uniform") and _is_compared(call):
-                if syntax.enclosing_loops(call)[:1] == [loop] and self._work.draws(call, frame):
-                    yield Sign(Work.DRAW, sequence, call, self._is_long(call, loop, frame))
+            if syntax.last_name(call) in ("random", "rand", "uniform") and _decides(call):
+                if syntax.enclosing_loops(call)[:1] == [loop] and self._cost.draws(call):
+                    yield Sign(Work.DRAW, sequence, call, self._is_long(call))
         stackers = self._stackers(loop)
         if stackers or syntax.walk_own(loop, cst.AugAssign):
-            for read, array in _reads(loop, moving):
-                yield from self._uses(read, array, loop, frame, stackers)
-        yield from self._scans(loop, sequence)
+            for read, array in _reads(loop, self._varying):
+                yield from self._uses(read, array, stackers)
+        yield from self._scans(sequence)
 
-    def _stores(
-        self, store: cst.Subscript, loop: syntax.Loop, frame: Frame | None
-    ) -> Iterator[Sign]:
-        array, parts = element_access(store, loop)
+    def _stores(self, store: cst.Subscript) -> Iterator[Sign]:
+        loop, frame = self._loop, self._frame
+        array, parts = array_and_indices(store, loop)
         if type(syntax.single_index(store)) in (cst.SimpleString, cst.FormattedString):
             return
         found = self._ctx.values.of(array, frame).known
         value = syntax.assigned_value(store) or getattr(syntax.parent(store), "value", store)
-        if found.may_be(Kind.DICT, Kind.FRAME) or _is_reset(array, store, loop):
+        if found.may_be(Kind.DICT, Kind.FRAME) or _is_new_each_pass(array, store, loop):
             return
         if self._ctx.arrays.seems_array(array, frame):
             # `for label in labels: target[label] = 1` is mostly a handful of passes.
-            is_scatter = not _counts(loop) and sum(varies(part, loop) for part in parts) == 1
+            is_scatter = not _has_counter(loop) and sum(varies(part, loop) for part in parts) == 1
             is_scatter &= syntax.last_name(value) != "tensor"
-            is_small = self._is_small(array, parts, frame)
-            reads = moving_accesses(loop)
-            items = [read for read, _ in _reads(loop, reads)] if _is_number(value) else []
-            is_small |= any(map(_is_used_as_number, (*reads, *items)))
-            is_long = self._is_long(store, loop, frame)
+            is_small = self._is_small(array, parts)
+            items = [read for read, _ in _reads(loop, self._varying)] if _is_number(value) else []
+            is_small |= any(map(_is_used_as_number, (*self._varying, *items)))
+            is_long = self._is_long(store)
             if is_small or is_long or not is_named_like_a_picture(array):
                 is_clear = is_long or (is_small and not is_scatter)
-                yield Sign(Work.FILL, array, store, is_clear and not _is_span(store, loop))
-        elif _depth(store, loop) > 1:
+                is_clear &= not _has_varying_slice(store, loop)
+                yield Sign(Work.FILL, array, store, is_clear)
+        elif _is_nested(store, loop):
             if (len(parts) > 1 or _is_number(value)) and _is_numeric(value):
-                yield Sign(Work.FILL, array, store, _is_number(value) or _counts(loop))
-        elif _counts(loop) and not found.seems(Kind.LIST):
+                yield Sign(Work.FILL, array, store, _is_number(value) or _has_counter(loop))
+        elif _has_counter(loop) and not found.seems(Kind.LIST):
             calls = syntax.walk(value, cst.Call) if not syntax.assigned_value(store) else []
-            is_noise = any(self._work.draws(call, frame) for call in calls)
+            is_noise = any(self._cost.draws(call) for call in calls)
             if is_noise or _is_arithmetic(value):
-                yield Sign(Work.FILL, array, store, self._is_long(store, loop, frame))
+                yield Sign(Work.FILL, array, store, self._is_long(store))
 
-    def _uses(
-        self,
-        read: cst.CSTNode,
-        array: cst.CSTNode,
-        loop: syntax.Loop,
-        frame: Frame | None,
-        stackers: set[str],
-    ) -> Iterator[Sign]:
+    def _uses(self, read: cst.CSTNode, array: cst.CSTNode, stackers: set[str]) -> Iterator[Sign]:
+        loop, frame, arrays = self._loop, self._frame, self._ctx.arrays
         is_gather = bool(stackers) and type(read) is cst.Subscript and _is_collected(read)
-        if not (is_gather or _is_computed_on(read)) or _is_reset(array, read, loop):
+        if not (is_gather or _is_computed_on(read)) or _is_new_each_pass(array, read, loop):
             return
-        arrays = self._ctx.arrays
         work = Work.GATHER if is_gather else Work.COMPUTE
-        is_long = self._is_long(read, loop, frame)
+        is_long = self._is_long(read)
         if arrays.seems_array(array, frame):
-            parts = element_access(read, loop)[1] if isinstance(read, cst.Subscript) else []
-            is_small = is_long or self._is_small(array, parts, frame)
+            parts = array_and_indices(read, loop)[1] if isinstance(read, cst.Subscript) else []
+            is_small = is_long or self._is_small(array, parts)
             is_picture = not parts and (arrays.layout(array, frame).rank or 0) > 2
             if not is_picture and (is_small or not is_named_like_a_picture(array)):
-                yield Sign(work, array, read, is_small and not _is_span(read, loop))
+                yield Sign(work, array, read, is_small and not _has_varying_slice(read, loop))
         elif is_gather:
             # `stack` shows that the items are rows, and no type is known to say otherwise.
             is_table = any(each.endswith(".stack") for each in stackers)
@@ -127,16 +126,14 @@ class LoopSigns:
                 yield Sign(work, array, read, is_long)
         elif stackers and (is_long or not is_named_like_a_picture(array)):
             # Numbers in a list or an unknown sequence, which end up in an array anyway.
-            is_nested = type(loop) is cst.ListComp and _depth(read, loop) > 1
+            is_nested = type(loop) is cst.ListComp and _is_nested(read, loop)
             if _is_arithmetic(syntax.statement_of(read)) and (is_nested or not varies(array, loop)):
                 yield Sign(work, array, read, is_long)
 
-    def _scans(self, loop: syntax.Loop, sequence: cst.CSTNode) -> Iterator[Sign]:
-        match loop:
-            case cst.ListComp(cst.Comparison() as test) | cst.GeneratorExp(
-                cst.Comparison() as test
-            ):
-                call = consumer(loop)
+    def _scans(self, sequence: cst.CSTNode) -> Iterator[Sign]:
+        match self._loop:
+            case cst.ListComp(test) | cst.GeneratorExp(test) if isinstance(test, cst.Comparison):
+                call = _consumer(self._loop)
                 is_summed = call is not None and syntax.dotted(call.func) == "sum"
                 if is_summed and _is_number(test.comparisons[0].comparator):
                     yield Sign(Work.COUNT, sequence, test, False)
@@ -146,18 +143,16 @@ class LoopSigns:
                 if is_ordered and is_stored and type(syntax.exit_of(branch.body)) is cst.Break:
                     yield Sign(Work.SEARCH, sequence, branch, False)
 
-    def _is_long(self, node: cst.CSTNode, loop: syntax.Loop, frame: Frame | None) -> bool:
-        return _depth(node, loop) > 1 or self._passes.of(loop, frame) is Passes.MANY
+    def _is_long(self, node: cst.CSTNode) -> bool:
+        return _is_nested(node, self._loop) or self._counts.of(self._loop) is Trips.MANY
 
-    def _is_small(
-        self, array: cst.CSTNode, parts: list[cst.BaseSlice], frame: Frame | None
-    ) -> bool:
+    def _is_small(self, array: cst.CSTNode, parts: list[cst.BaseSlice]) -> bool:
         """Whether one access is known to be an element or a row, not a channel or a frame."""
         if is_named_like_a_picture(array):
             parts = [part for part in parts if type(part) is cst.Index]
         elif syntax.last_name(bindings.origin_of(array) or array) in _ALLOCATORS:
             return True
-        return len(parts) > 1 or self._ctx.arrays.layout(array, frame).rank is not None
+        return len(parts) > 1 or self._ctx.arrays.layout(array, self._frame).rank is not None
 
     def _stackers(self, loop: syntax.Loop) -> set[str]:
         """The functions that make an array of the list that the loop builds."""
@@ -170,15 +165,15 @@ class LoopSigns:
             for each in lists
             for use in (bindings.occurrences(each) if type(each) is cst.Name else [each])
         )
-        calls = filter(None, map(consumer, uses))
-        return set(map(self._ctx.values.library_name, calls)) & STACKERS
+        calls = filter(None, map(_consumer, uses))
+        return set(map(self._ctx.values.library_name, calls)) & _STACKERS
 
 
 def _reads(
-    loop: syntax.Loop, moving: list[cst.Subscript]
+    loop: syntax.Loop, varying: list[cst.Subscript]
 ) -> Iterator[tuple[cst.CSTNode, cst.CSTNode]]:
     """Each read of an element, by index or as a loop variable, with what it is an element of."""
-    yield from ((e, element_access(e, loop)[0]) for e in moving if not syntax.is_target(e))
+    yield from ((e, array_and_indices(e, loop)[0]) for e in varying if not syntax.is_target(e))
     for inner in syntax.walk_own(loop, cst.For, cst.CompFor):
         assert isinstance(inner, (cst.For, cst.CompFor))
         names = syntax.walk(inner.target, cst.Name)
@@ -188,52 +183,43 @@ def _reads(
                 yield from ((use, whole) for use in uses if use is not item)
 
 
-def _depth(node: cst.CSTNode, loop: syntax.Loop) -> int:
-    return sum(syntax.contains(loop, each) for each in syntax.enclosing_loops(node))
+def _is_nested(node: cst.CSTNode, loop: syntax.Loop) -> bool:
+    return len(loops_around(node, loop)) > 1
 
 
 def _is_used_as_number(access: cst.CSTNode) -> bool:
-    """`.item()`, `int` and `if` all raise for more than one element."""
+    """Whether it is given to `.item()`, `int` or `if`, which raise for more than one element."""
     above = syntax.parent(access) or access
     if isinstance(above, cst.Comparison):
         return type(syntax.parent(above)) in (cst.If, cst.IfExp)
-    if call := consumer(access):
+    if call := _consumer(access):
         return syntax.dotted(call.func) in ("int", "float")
     return isinstance(above, cst.Attribute) and above.attr.value == "item"
 
 
-def _is_span(access: cst.CSTNode, loop: syntax.Loop) -> bool:
+def _has_varying_slice(access: cst.CSTNode, loop: syntax.Loop) -> bool:
     return any(varies(each, loop) for each in syntax.walk(access, cst.Slice))
 
 
 def _is_arithmetic(node: cst.CSTNode) -> bool:
-    """`+` alone may join strings or lists."""
+    """Whether it computes with numbers. `+` alone may join strings or lists."""
     operators = (each.operator for each in syntax.walk(node, cst.BinaryOperation))
     return _is_numeric(node) and any(type(each) is not cst.Add for each in operators)
 
 
-def consumer(node: cst.CSTNode) -> cst.Call | None:
+def _consumer(node: cst.CSTNode) -> cst.Call | None:
     arg = syntax.parent(node)
     call = syntax.parent(arg) if type(arg) is cst.Arg else None
     return call if isinstance(call, cst.Call) else None
 
 
-def moving_accesses(loop: syntax.Loop) -> list[cst.Subscript]:
-    """Those with which the passes index different places."""
-    return [
-        access
-        for access in accesses(loop)
-        if any(varies(part, loop) for part in element_access(access, loop)[1])
-    ]
-
-
-def _is_reset(array: cst.CSTNode, at: cst.CSTNode, loop: syntax.Loop) -> bool:
+def _is_new_each_pass(array: cst.CSTNode, at: cst.CSTNode, loop: syntax.Loop) -> bool:
     """Whether the array is a new one at each pass of the innermost loop."""
     around = syntax.enclosing_loops(at)
     return varies(array, around[0] if around else loop)
 
 
-def _counts(loop: syntax.Loop) -> bool:
+def _has_counter(loop: syntax.Loop) -> bool:
     """Whether the loop has a running position, as with `range` and `enumerate`."""
     names = [syntax.last_name(header.iter) for header in headers(loop)]
     counters = ("range", "enumerate", "ndindex", "product")
@@ -249,14 +235,15 @@ def _is_numeric(value: cst.CSTNode) -> bool:
     return not syntax.walk(value, cst.SimpleString, cst.FormattedString, cst.List, cst.Dict)
 
 
-def _is_compared(call: cst.Call) -> bool:
+def _decides(call: cst.Call) -> bool:
+    """Whether its result is compared, at once or through a variable."""
     names = [each for each in syntax.targets_of(call) if type(each) is cst.Name]
     uses = [call, *(use for name in names for use in bindings.occurrences(name))]
-    return any(type(syntax.parent(use)) in (cst.Comparison, cst.ComparisonTarget) for use in uses)
+    return any(map(is_compared, uses))
 
 
 def _is_collected(read: cst.CSTNode) -> bool:
-    call = consumer(read)
+    call = _consumer(read)
     is_appended = call is not None and syntax.last_name(call) == "append"
     return is_appended or type(syntax.parent(read)) is cst.ListComp
 
@@ -267,7 +254,7 @@ def _is_computed_on(read: cst.CSTNode) -> bool:
     if any(type(above) in positions for _, above in syntax.lineage(read)):
         return False
     above = syntax.parent(read)
-    if (call := consumer(read)) and syntax.last_name(call) in ("int", "float", "abs"):
+    if (call := _consumer(read)) and syntax.last_name(call) in ("int", "float", "abs"):
         above = syntax.parent(call)
     if isinstance(above, cst.BinaryOperation):
         return _is_numeric(above)

@@ -1,6 +1,4 @@
-"""What a loop runs over, and whether that is likely to be long."""
-
-from __future__ import annotations
+"""Estimates a loop's trip count, from what it runs over and from the names of things."""
 
 import re
 from collections.abc import Iterator
@@ -8,9 +6,9 @@ from enum import IntEnum, auto
 
 import libcst as cst
 
-from loaderlint import Context, Frame, Kind, bindings, models, syntax
+from loaderlint import Context, Frame, Kind, Values, bindings, models, syntax
 
-BREAK_EVEN = 8
+_BREAK_EVEN = 8
 """With fewer passes than this, a loop is as fast as the array operation."""
 _SURELY_LONG = 32
 _WRAPPERS = frozenset(
@@ -45,9 +43,11 @@ _LONG = _words(
 _PICTURE = re.compile("img|image|mask|label|frame|video|clip|volume|tensor|spec")
 
 
-class Passes(IntEnum):
-    OBJECTS = auto()
-    """Not elements at all: the entries of a dict, records, a library's objects, retries."""
+class Trips(IntEnum):
+    """How many passes a loop is likely to make."""
+
+    NOT_ELEMENTS = auto()
+    """The entries of a dict, records, a library's objects, retries."""
     FEW = auto()
     MODEST = auto()
     """Typically a dozen or two, such as keypoints."""
@@ -56,6 +56,7 @@ class Passes(IntEnum):
 
 
 def headers(loop: syntax.Loop) -> list[cst.For | cst.CompFor]:
+    """The `for` of a statement, or each of a comprehension."""
     found = [header] if (header := syntax.loop_header(loop)) else []
     while found and (inner := getattr(found[-1], "inner_for_in", None)):
         found.append(inner)
@@ -90,74 +91,79 @@ def counter_of(loop: cst.While) -> cst.Name | None:
     return None
 
 
-class LoopPasses:
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
+class TripCounts:
+    """The trip counts of the loops in one function, as it is called by way of `frame`."""
 
-    def of(self, loop: syntax.Loop, frame: Frame | None) -> Passes:
+    def __init__(self, ctx: Context, frame: Frame | None) -> None:
+        self._ctx, self._frame = ctx, frame
+
+    def _known(self, node: cst.CSTNode) -> Values:
+        return self._ctx.value(node, self._frame).known
+
+    def of(self, loop: syntax.Loop) -> Trips:
         if isinstance(loop, cst.While):
             bounds = syntax.walk(loop.test, cst.ComparisonTarget)
-            return self._up_to(bounds[0].comparator, frame) if counter_of(loop) else Passes.OBJECTS
-        return max(self.of_header(header, frame) for header in headers(loop))
+            return self._up_to(bounds[0].comparator) if counter_of(loop) else Trips.NOT_ELEMENTS
+        return max(self._of_header(header) for header in headers(loop))
 
-    def of_header(self, header: cst.For | cst.CompFor, frame: Frame | None) -> Passes:
+    def _of_header(self, header: cst.For | cst.CompFor) -> Trips:
         if _yields_records(header) or _is_retry(header):
-            return Passes.OBJECTS
-        if self._indexes_short_list(header, frame):
-            return Passes.FEW
-        length = self._ctx.containers.longest(self._ctx.values.of(header.iter, frame))
+            return Trips.NOT_ELEMENTS
+        if self._indexes_short_list(header):
+            return Trips.FEW
+        length = self._ctx.containers.longest(self._ctx.value(header.iter, self._frame))
         if length:
             return _counted(length)
-        found = [self._over(each, frame) for each in sources(header.iter)]
-        passes = _together(found)
+        found = [self._over(each) for each in sources(header.iter)]
+        trips = _shortest(found)
         named = _by_name(*syntax.walk(header.target, cst.Name))
-        return named if passes is Passes.UNKNOWN else passes
+        return named if trips is Trips.UNKNOWN else trips
 
-    def _over(self, iterable: cst.CSTNode, frame: Frame | None, depth: int = 0) -> Passes:
-        found = self._ctx.values.of(iterable, frame).known
+    def _over(self, iterable: cst.CSTNode, depth: int = 0) -> Trips:
+        found = self._known(iterable)
         if length := self._ctx.containers.longest(found):
             return _counted(length)
         if found.seems(*_OBJECTS) or any(each.instance_of for each in found):
-            return Passes.OBJECTS
+            return Trips.NOT_ELEMENTS
         if isinstance(iterable, cst.Call):
             name, given = syntax.last_name(iterable), syntax.positional(iterable)
             on = syntax.receiver(iterable)
             if name in ("range", "xrange", "trange", "arange") and given:
-                return self._between(given, frame)
+                return self._between(given)
             if name in ("items", "keys", "values", "unique", "set"):
-                return Passes.OBJECTS
+                return Trips.NOT_ELEMENTS
             if name == "getdata":
-                return Passes.MANY
+                return Trips.MANY
             if on and name in _SAME_LENGTH:
-                return self._over(on, frame, depth)
+                return self._over(on, depth)
             if name not in ("split", "ndindex", "nditer", "tokenize", "encode"):
                 if not found.may_be(Kind.ARRAY, Kind.TENSOR, Kind.LIST, Kind.STRING):
-                    return Passes.OBJECTS
+                    return Trips.NOT_ELEMENTS
         if isinstance(size := self._ctx.arrays.sizes.extent(iterable, 0), int):
             return _counted(size)
         named = _by_name(iterable)
         origin = bindings.origin_of(iterable)
-        if named is Passes.UNKNOWN and origin is not None and depth < 3:
+        if named is Trips.UNKNOWN and origin is not None and depth < 3:
             if syntax.last_name(origin) in ("unique", "set"):
-                return Passes.FEW
+                return Trips.FEW
             if isinstance(origin, cst.Call) and syntax.last_name(origin) in _CONVERSIONS:
                 origin = [*syntax.positional(origin), syntax.receiver(origin) or origin][0]
             return _by_name(origin) if type(origin) is not cst.Call else named
         return named
 
-    def _between(self, bounds: list[cst.BaseExpression], frame: Frame | None) -> Passes:
+    def _between(self, bounds: list[cst.BaseExpression]) -> Trips:
         stop = bounds[min(1, len(bounds) - 1)]
         match bounds:
             case [start, cst.BinaryOperation(left, cst.Add(), right)] if syntax.same(start, left):
                 stop = right
             case [start, cst.UnaryOperation(cst.Minus()) | cst.Integer(), cst.UnaryOperation()]:
                 stop = start
-        return self._up_to(stop, frame)
+        return self._up_to(stop)
 
-    def _up_to(self, bound: cst.BaseExpression, frame: Frame | None, depth: int = 0) -> Passes:
+    def _up_to(self, bound: cst.BaseExpression, depth: int = 0) -> Trips:
         arrays = self._ctx.arrays
         # A default or a single caller is the best sign there is of a size.
-        sizes = [each.literal for each in self._ctx.values.of(bound, frame).known]
+        sizes = [each.literal for each in self._known(bound)]
         if sizes and all(isinstance(each, int) for each in sizes):
             if largest := max(each for each in sizes if isinstance(each, int)):
                 return _counted(largest)
@@ -166,12 +172,12 @@ class LoopPasses:
             whole, axis = measured
             if isinstance(size := arrays.sizes.extent(whole, axis), int):
                 return _counted(size)
-            if named is not Passes.UNKNOWN:
+            if named is not Trips.UNKNOWN:
                 return named
-            passes = self._over(whole, frame)
+            trips = self._over(whole)
             is_side = type(bound) is not cst.Call and is_named_like_a_picture(whole)
-            return Passes.UNKNOWN if is_side and passes is Passes.MODEST else passes
-        if depth < 3 and named is Passes.UNKNOWN:
+            return Trips.UNKNOWN if is_side and trips is Trips.MODEST else trips
+        if depth < 3 and named is Trips.UNKNOWN:
             parts: list[cst.BaseExpression] = []
             if isinstance(bound, cst.BinaryOperation):
                 parts = [p for p in (bound.left, bound.right) if type(p) is not cst.Integer]
@@ -179,22 +185,22 @@ class LoopPasses:
                 parts = syntax.positional(bound)
             elif origin := bindings.origin_of(bound):
                 parts = [origin]
-            found = [self._up_to(each, frame, depth + 1) for each in parts]
+            found = [self._up_to(each, depth + 1) for each in parts]
             is_product = type(getattr(bound, "operator", None)) is cst.Multiply
-            if is_product and len(found) == 2 and min(found) > Passes.FEW:
-                return Passes.MANY
+            if is_product and len(found) == 2 and min(found) > Trips.FEW:
+                return Trips.MANY
             if found:
-                return max(found) if isinstance(bound, cst.BinaryOperation) else _together(found)
+                return max(found) if isinstance(bound, cst.BinaryOperation) else _shortest(found)
         return named
 
-    def _indexes_short_list(self, header: cst.For | cst.CompFor, frame: Frame | None) -> bool:
-        """As a loop over channels does with `mean[c]`."""
+    def _indexes_short_list(self, header: cst.For | cst.CompFor) -> bool:
+        """Whether its counter indexes a short list, as one over channels does in `mean[c]`."""
         is_counter = type(header.target) is cst.Name and syntax.last_name(header.iter) == "range"
         for access in syntax.walk(syntax.parent(header) or header, cst.Subscript):
             index = syntax.single_index(access)
             if is_counter and type(index) is cst.Name and header.target in bindings.reaching(index):
-                found = self._ctx.values.of(access.value, frame).known
-                if 0 < (self._ctx.containers.longest(found) or 0) < BREAK_EVEN:
+                found = self._known(access.value)
+                if 0 < (self._ctx.containers.longest(found) or 0) < _BREAK_EVEN:
                     return True
         return False
 
@@ -215,32 +221,32 @@ def _yields_records(header: cst.For | cst.CompFor) -> bool:
 
 
 def _is_retry(header: cst.For | cst.CompFor) -> bool:
-    """It ends on success, and its counter is not a position."""
+    """Whether it ends on success, and its counter is not a position."""
     if not isinstance(header, cst.For) or not syntax.walk_own(header, cst.Break, cst.Return):
         return False
     indices = (n.value for i in syntax.walk(header, cst.Index) for n in syntax.walk(i, cst.Name))
     return syntax.last_name(header.iter) == "range" and syntax.dotted(header.target) not in indices
 
 
-def _counted(length: int) -> Passes:
-    if length < BREAK_EVEN:
-        return Passes.FEW
-    return Passes.MANY if length >= _SURELY_LONG else Passes.MODEST
+def _counted(length: int) -> Trips:
+    if length < _BREAK_EVEN:
+        return Trips.FEW
+    return Trips.MANY if length >= _SURELY_LONG else Trips.MODEST
 
 
-def _together(found: list[Passes]) -> Passes:
-    """Sequences that are walked side by side: any one that says something speaks for all."""
-    return min((each for each in found if each is not Passes.UNKNOWN), default=Passes.UNKNOWN)
+def _shortest(found: list[Trips]) -> Trips:
+    """For sequences that are walked side by side: the least of those that are known."""
+    return min((each for each in found if each is not Trips.UNKNOWN), default=Trips.UNKNOWN)
 
 
-def _by_name(*nodes: cst.CSTNode) -> Passes:
+def _by_name(*nodes: cst.CSTNode) -> Trips:
     found = []
     for node in nodes:
         key = syntax.single_index(node) if isinstance(node, cst.Subscript) else None
         name = key.raw_value if isinstance(key, cst.SimpleString) else syntax.last_name(node)
         name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
-        patterns = ((_LONG, Passes.MANY), (_MODEST, Passes.MODEST), (_FEW, Passes.FEW))
+        patterns = ((_LONG, Trips.MANY), (_MODEST, Trips.MODEST), (_FEW, Trips.FEW))
         # The last word that says anything is what is counted: `token_keys`, `box_points`.
         words = reversed(name.split("_"))
-        found += [passes for w in words for pattern, passes in patterns if pattern.fullmatch(w)][:1]
-    return _together(found)
+        found += [trips for w in words for pattern, trips in patterns if pattern.fullmatch(w)][:1]
+    return _shortest(found)
