@@ -125,7 +125,9 @@ def _starting_blocks(
     project: Project, module: Module, settings: Settings, rules: Sequence[RuleInfo]
 ) -> dict[RuleInfo, list[Block]]:
     if os.environ.get(NO_GATES_VARIABLE):
-        return {rule: [p for b in module.blocks for p in b.members or [b]] for rule in rules}
+        whole = [part for block in module.blocks for part in block.parts]
+        # LL001's words are no shortcut: they say which unreadable code is a pipeline's.
+        return {r: module.gated(r.gate) if r.code == UNREADABLE else whole for r in rules}
     starts: dict[RuleInfo, list[Block]] = {}
     dataset_blocks = DatasetCode(project, settings.vocabulary).blocks(module)
 
