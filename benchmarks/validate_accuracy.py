@@ -99,12 +99,18 @@ def loaderlint(command: str, *program: str | Path) -> dict:
     return json.loads(subprocess.run(words, capture_output=True, check=True).stdout)
 
 
+def processor_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def examples(_: Path) -> Results:
     times = []
     for path in sorted(EXAMPLES.glob("*.py")):
-        began = time.monotonic()
+        began, used = time.monotonic(), processor_seconds()
         report = loaderlint("validate", path)
         times.append(time.monotonic() - began)
+        used = processor_seconds() - used
         fixes, combined = report["fixes"], report["combined"]
         figures = "; ".join(
             f"{each.get('code', 'together')} {each['verdict']}, {each['data']},"
@@ -113,7 +119,7 @@ def examples(_: Path) -> Results:
             for each in filter(None, (*fixes, combined))
         )
         is_confirmed = bool(fixes) and all(each["recommended"] for each in fixes)
-        yield f"{path.name} in {times[-1]:.0f} s: {figures}", is_confirmed
+        yield f"{path.name} in {times[-1]:.0f} s ({used:.0f} s of CPU): {figures}", is_confirmed
     yield f"the median is {statistics.median(times):.1f} s", statistics.median(times) <= 15
 
 

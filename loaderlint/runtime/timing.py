@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from loaderlint.runtime.probe.plan import BATCH
 from loaderlint.runtime.processes import Footprint
-from loaderlint.runtime.ratios import WORTHWHILE, Change, Ratio, ratio_of
+from loaderlint.runtime.ratios import MOST_PAIRS, WORTHWHILE, Change, Ratio, ratio_of
 from loaderlint.runtime.recording import Recording, Trace
 
 WEIGHINGS = 2
@@ -79,6 +79,8 @@ class Duel:
 
     pairs: list[tuple[Timing, Timing]] = field(default_factory=list)
     footprints: list[tuple[Footprint, Footprint]] = field(default_factory=list)
+    is_wanted: bool = True
+    """If not, it only takes the pairs that other duels bring about."""
     decides: bool = True
     """False where the fix is recommended, or not, whatever the times say."""
     memory_decides: bool = True
@@ -92,6 +94,8 @@ class Duel:
     def wants_more(self, spent: float) -> bool:
         """Whether another pair is worth its time, after this many seconds of timing."""
         wait, count = self.wait, len(self.pairs)
+        if not self.is_wanted or count >= MOST_PAIRS:
+            return False
         if not wait:
             return True
         is_unclear = self.change is Change.UNCLEAR

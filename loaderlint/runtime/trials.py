@@ -21,6 +21,8 @@ Version = TypeVar("Version", bound=Hashable)
 MOST_BATCHES = 1000
 # The first run ends at any of these: so many batches, over at least so many seconds.
 _ENOUGH = ((20, 0.75), (5, 5.0), (2, 30.0))
+# A run that is slow to start is timed for longer, as fewer such runs are then needed.
+_SHARE_OF_START, _LONGEST_FOR_START = 0.2, 4.0
 # Or when it has drawn nothing for this long. The first steps get longer, as they may compile.
 _IDLE_SECONDS, _FIRST_IDLE_SECONDS = 15.0, 120.0
 _LEAST_PATIENCE = 30.0
@@ -75,7 +77,7 @@ class Trials:
         self._deadline = time.monotonic() + timeout
         self._patience = math.inf
         self._libraries: set[str] = set()
-        self._reserve = self._tour_seconds = 0.0
+        self._reserve = self._tour_seconds = self._timing_seconds = 0.0
         self._is_one_process = True
 
     @property
@@ -166,16 +168,18 @@ class Trials:
     ) -> dict[Version, Recording]:
         """Fill the duels, a round at a time, until each is clear. Returns the runs that failed.
 
-        Every other round runs in reverse, so that a drifting machine favours neither side.
+        Every other round runs in reverse, so that a drifting machine favours neither side. Any duel
+        whose two versions run in a round gets that pair, also one that asks for none.
         """
         failed: dict[Version, Recording] = {}
-        began = time.monotonic()
+        began, earlier = time.monotonic(), self._timing_seconds
         for number in range(MOST_PAIRS):
             spent = time.monotonic() - began
+            self._timing_seconds = earlier + spent
             unclear = {
                 sides: duel
                 for sides, duel in duels.items()
-                if duel.wants_more(spent) and failed.keys().isdisjoint(sides)
+                if duel.wants_more(earlier + spent) and failed.keys().isdisjoint(sides)
             }
             # The last of the time is for running the recommended fixes together.
             left = self._deadline - time.monotonic() - spent / max(number, 1)
@@ -194,7 +198,7 @@ class Trials:
                     failed[version] = recording
                 else:
                     runs[version] = recording
-            for (before, after), duel in unclear.items():
+            for (before, after), duel in duels.items():
                 if before in runs and after in runs:
                     duel.add(runs[before], runs[after])
         return failed
@@ -216,4 +220,5 @@ def has_shown_enough(recording: Recording, quiet: float) -> bool:
     # The first step is left out, as it may be all imports and compilation.
     seconds = ends[-1] - ends[1] if ends[1:] else 0.0
     is_long = any(len(ends) >= batches and seconds >= least for batches, least in _ENOUGH)
+    is_long &= seconds >= min(_SHARE_OF_START * slowest.waits[0].start, _LONGEST_FOR_START)
     return is_long or quiet > (_IDLE_SECONDS if ends[2:] else _FIRST_IDLE_SECONDS)

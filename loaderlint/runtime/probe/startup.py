@@ -22,10 +22,10 @@ from .patching import Patcher
 from .plan import RUN_VARIABLE, SERVE_VARIABLE, Plan
 from .seeding import seed_on_import
 
-# Slow to import, and known to start no thread or device when they are.
+# Slow to import, and known to start no thread or device and to write no file when they are.
 _WORTH_PRELOADING = (
     *("torch._dynamo", "numpy.random", "torchvision", "pandas", "scipy", "sklearn"),
-    *("lightning", "pytorch_lightning"),
+    *("lightning", "pytorch_lightning", "datasets"),
 )
 _READ_ON_FIRST_USE = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "PYTORCH_NVML_BASED_CUDA_CHECK")
 
@@ -119,6 +119,9 @@ def _note_libraries(journal: Journal) -> None:
                     journal.write("configured")
 
     def note(module: Any) -> None:
+        changed = {key for key, _ in os.environ.items() ^ at_start.items()}
+        if module.__name__ == "datasets" and any(key.startswith("HF_") for key in changed):
+            return
         # The user's own module of that name must not run in the parent, which is unprotected.
         if not is_users(getattr(module, "__file__", None) or ""):
             journal.write("library", name=module.__name__)

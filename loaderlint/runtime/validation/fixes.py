@@ -95,6 +95,8 @@ class _Judge:
         """One for each patch."""
         self._candidates = [each.candidate for each in self._results]
         self._measurements = {_names([each]): each.alone for each in self._results}
+        self._duels: dict[tuple[_Names, _Names], Duel] = {}
+        """Of the other fixes without one, against all of them."""
         as_written, plain = Version(), survey.recording
         self._versions: dict[_Names, Version] = {(): as_written}
         outline = Outline(
@@ -116,7 +118,10 @@ class _Judge:
             self._compare(result.alone)
             self._require_timed_loader(result.alone)
         sound = [result for result in reached if not result.alone.ruling]
-        self._time({((), _names([result])): result.alone.duel for result in sound})
+        duels: dict[tuple[_Names, _Names], Duel] = {
+            ((), _names([result])): result.alone.duel for result in sound
+        }
+        self._time(duels | self._likely_duels(sound))
         for result in sound:
             if result.candidate.name in self._survey.spared and not result.alone.reason:
                 result.alone.reason = "it saves a whole pass, which counts for less in a longer run"
@@ -225,6 +230,15 @@ class _Judge:
             why = f"the program {failure(recording)}"
             self._measurements[names].rule(Verdict.BROKEN, why, recording.output)
 
+    def _likely_duels(self, sound: list[FixResult]) -> dict[tuple[_Names, _Names], Duel]:
+        """All the fixes together will be timed in any case, and can share the rounds of each."""
+        pool = [result for result in sound if result.alone.data and not result.lacks_evidence]
+        if len(pool) < 2 or (together := self._measurement(pool)).ruling:
+            return {}
+        if len(pool) == 2:
+            self._duels = {(_names([each]), _names(pool)): Duel(is_wanted=False) for each in pool}
+        return {((), _names(pool)): together.duel, **self._duels}
+
     def _try_among_others(self, sound: list[FixResult]) -> None:
         """A fix can hide behind another fault: leave it out of all the fixes, and compare."""
         harmless = (Verdict.NO_GAIN, Verdict.INCONCLUSIVE)
@@ -237,7 +251,9 @@ class _Judge:
         for result in doubtful:
             others = [other for other in pool if other is not result]
             if not self._measurement(others).ruling:
-                result.among_others = duels[_names(others), _names(pool)] = Duel()
+                sides = _names(others), _names(pool)
+                result.among_others = duels[sides] = self._duels.get(sides, Duel())
+                result.among_others.is_wanted = True
         self._time(duels)
 
     def _combine(self, sound: list[FixResult]) -> None:
