@@ -1,3 +1,5 @@
+"""LL208: text is padded far beyond the longest text in each batch."""
+
 from collections.abc import Iterable
 
 from loaderlint import Context, Finding, Rule

@@ -1,3 +1,5 @@
+"""LL204: the time that one sample takes is printed."""
+
 import re
 from collections.abc import Iterator
 
@@ -95,23 +97,24 @@ class TimingInGetitem(Rule):
             )
 
 
-def _behind(node: cst.CSTNode) -> list[cst.CSTNode]:
+def _with_definitions(node: cst.CSTNode) -> list[cst.CSTNode]:
     """The node, and the expressions that its variables and attributes were given beside it."""
     found, level = {node: None}, [node]
     for _ in range(_DEEPEST_VARIABLE):
-        given = dict.fromkeys(value for each in level for value in _given(each))
+        given = dict.fromkeys(value for each in level for value in _definitions(each))
         level = [value for value in given if value not in found]
         found |= given
     return list(found)
 
 
-def _given(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
-    targets: list[cst.CSTNode] = [
-        target for name in syntax.walk(node, cst.Name) for target in bindings.reaching(name)
-    ]
-    for read in syntax.walk(node, cst.Attribute):
-        alike = (e for e in syntax.attributes_named(read, read.attr.value) if syntax.same(e, read))
-        targets += filter(syntax.is_target, alike)
+def _definitions(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+    """What the variables and attributes in the node are assigned within a function."""
+    names, attributes = syntax.walk(node, cst.Name), syntax.walk(node, cst.Attribute)
+    targets: list[cst.CSTNode] = [each for name in names for each in bindings.reaching(name)]
+    for read in attributes:
+        targets += filter(
+            syntax.is_target, syntax.find_same(read, syntax.enclosing_function(read) or read)
+        )
     for target in filter(syntax.enclosing_function, targets):
         above = syntax.parent(target)
         if value := above.value if type(above) is cst.AugAssign else syntax.assigned_value(target):
@@ -119,13 +122,13 @@ def _given(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
 
 
 def _clocks_in(ctx: Context, node: cst.CSTNode) -> list[cst.Call]:
-    calls = (call for part in _behind(node) for call in syntax.walk(part, cst.Call))
+    calls = (call for part in _with_definitions(node) for call in syntax.walk(part, cst.Call))
     return [call for call in calls if _CLOCK.fullmatch(ctx.library_name(call))]
 
 
 def _elapsed_in(ctx: Context, node: cst.CSTNode) -> Iterator[cst.Call]:
     """The earlier clock read of each difference between two, or of two that are shown together."""
-    for part in _behind(node):
+    for part in _with_definitions(node):
         for each in syntax.walk(part, cst.BinaryOperation):
             if isinstance(each.operator, cst.Subtract) and _clocks_in(ctx, each.left):
                 yield from _clocks_in(ctx, each.right)
@@ -133,16 +136,16 @@ def _elapsed_in(ctx: Context, node: cst.CSTNode) -> Iterator[cst.Call]:
 
 
 def _is_exceptional(ctx: Context, call: cst.Call) -> bool:
-    """It reports a failure, a sample that took too long, or something that is loaded once."""
+    """Whether it reports a failure, a sample that took too long, or something loaded once."""
     if guards.is_lazy(call):
         return True
-    tests = (*syntax.conditions(call), *syntax.early_exits(call))
+    tests = syntax.path_conditions(call)
     is_handler = any(type(each) is cst.ExceptHandler for each in syntax.ancestors(call))
     return is_handler or any(_clocks_in(ctx, test) for test, _ in tests)
 
 
 def _is_once_a_pass(call: cst.Call, function: syntax.Function) -> bool:
-    """In a generator, only the loop that yields runs for every sample."""
+    """Whether it stands outside the loop that yields, which alone runs for every sample."""
     if not syntax.is_generator(function):
         return syntax.function_name(function) == "__iter__"
     loops = syntax.enclosing_loops(call)

@@ -7,8 +7,7 @@ as torch 2 does, so there its own sampler is asked.
 """
 
 import re
-from collections.abc import Callable, Collection
-from string import Template
+from collections.abc import Collection
 
 NAME = "BatchedLoader"
 
@@ -243,16 +242,11 @@ def machinery(features: Collection[str]) -> str:
 
 
 def features_of(code: str) -> set[str]:
+    """The features of a class that an earlier fix wrote."""
     return {feature for feature, sign in _SIGNS.items() if sign in code}
 
 
-def spelled(code: str, spelling: Callable[[str], str]) -> str:
-    template = Template(code)
-    names = sorted(template.get_identifiers())
-    return template.substitute({name: spelling(name) for name in names})
-
-
 def is_same_code(left: str, right: str) -> bool:
-    """Whatever a formatter has done to either."""
+    """Whether two texts are the same code, whatever a formatter has done to either."""
     layout = re.compile(r"""[\s"',()]""")
     return layout.sub("", left) == layout.sub("", right)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from string import Template
 from textwrap import indent
 
 import libcst as cst
@@ -27,7 +28,7 @@ def define_loader(
     require_builtins(code, call, is_helper=True)
     earlier = (pair for pair in _earlier_classes(ctx) if patch.is_in_reach(pair[0], call))
     if (found := next(earlier, None)) is None:
-        return patch.helper(template.NAME, _spelled(patch, code, call), call)
+        return patch.helper(template.NAME, _with_imports(patch, code, call), call)
     cls, gatherer = found
     _add_features(ctx, patch, cls, gatherer, features)
     _add_clauses(ctx, patch, cls, gatherer, clauses)
@@ -35,6 +36,7 @@ def define_loader(
 
 
 def _earlier_classes(ctx: Context) -> Iterator[tuple[cst.ClassDef, cst.FunctionDef]]:
+    """The classes that earlier fixes wrote, each with its `gatherer`."""
     for function in ctx.nodes(cst.FunctionDef):
         cls = syntax.owner_class(function) if function.name.value == "gatherer" else None
         if cls and ctx.classes.defines(cls, "_one_by_one"):
@@ -44,6 +46,7 @@ def _earlier_classes(ctx: Context) -> Iterator[tuple[cst.ClassDef, cst.FunctionD
 def _add_features(
     ctx: Context, patch: Patch, cls: cst.ClassDef, gatherer: cst.FunctionDef, features: set[str]
 ) -> None:
+    """Rewrite the members below `gatherer`, if they lack a feature and have not been edited."""
     region = Span(
         ctx.document.line_end(syntax.span(gatherer).end),
         max(syntax.span(member).end for member in ctx.classes.methods(cls)),
@@ -54,7 +57,9 @@ def _add_features(
         return
 
     def machinery(chosen: set[str], on: Patch) -> str:
-        return _spelled(on, template.machinery(chosen), cls).replace(template.NAME, cls.name.value)
+        return _with_imports(on, template.machinery(chosen), cls).replace(
+            template.NAME, cls.name.value
+        )
 
     require(
         template.is_same_code(written, machinery(present, ctx.patch())),
@@ -73,21 +78,24 @@ def _add_clauses(
     gatherer: cst.FunctionDef,
     clauses: Collection[str],
 ) -> None:
+    """Add the clauses that `gatherer` lacks."""
     statements = gatherer.body.body
     tests = [f"if {syntax.text(each.test)}:" for each in statements if isinstance(each, cst.If)]
 
     def is_there(clause: str) -> bool:
-        header = _spelled(ctx.patch(), clause.partition("\n")[0], cls)
+        header = _with_imports(ctx.patch(), clause.partition("\n")[0], cls)
         return any(template.is_same_code(test, header) for test in tests)
 
     if new := [clause for clause in clauses if not is_there(clause)]:
-        patch.insert_before(statements[-1], _spelled(patch, "\n".join(new), cls))
+        patch.insert_before(statements[-1], _with_imports(patch, "\n".join(new), cls))
 
 
-def _spelled(patch: Patch, code: str, at: cst.CSTNode) -> str:
-    def spelling(name: str) -> str:
-        if name in _MODULES:
-            return patch.library(_MODULES[name], at, alias=name)
-        return patch.library(f"{_ELSEWHERE.get(name, 'torch.utils.data')}.{name}", at)
-
-    return template.spelled(code, spelling)
+def _with_imports(patch: Patch, code: str, at: cst.CSTNode) -> str:
+    """The code with the file's own spelling for each `$name`, which is imported if need be."""
+    names = {
+        name: patch.library(_MODULES[name], at, alias=name)
+        if name in _MODULES
+        else patch.library(f"{_ELSEWHERE.get(name, 'torch.utils.data')}.{name}", at)
+        for name in sorted(Template(code).get_identifiers())
+    }
+    return Template(code).substitute(names)

@@ -1,13 +1,15 @@
-"""The fix for LL104."""
+"""The fix that replaces a `DataLoader` with one that gathers whole batches."""
 
 from collections.abc import Iterator, Sequence
 
-from loaderlint import Context, Fix, Kind, Withheld, attempt, require
+import libcst as cst
 
+from loaderlint import Context, Fix, Kind, Withheld, attempt, require, syntax
+
+from .array_datasets import Fetch
 from .batched_loader import SUBSET_CLAUSE
 from .define_loader import define_loader
 from .gather_clauses import clause_for
-from .rows import Fetch
 from .samples import fields_in
 
 
@@ -26,7 +28,7 @@ def gather_batches(ctx: Context, fetches: Sequence[Fetch]) -> Iterator[Fix | Wit
     if any("self.as_numbers(" in clause for clause in clauses):
         features.add("numbers")
 
-    def switch_over(fetch: Fetch) -> Fix:
+    def replace_loader(fetch: Fetch) -> Fix:
         patch = ctx.patch()
         name = define_loader(ctx, patch, dict.fromkeys(clauses), features, fetch.call)
         patch.replace(fetch.call.func, name)
@@ -36,14 +38,14 @@ def gather_batches(ctx: Context, fetches: Sequence[Fetch]) -> Iterator[Fix | Wit
         return patch.fix(message, safe=False)
 
     for fetch, obstacle in zip(fetches, obstacles, strict=True):
-        yield obstacle or attempt(switch_over, fetch)
+        yield obstacle or attempt(replace_loader, fetch)
 
 
 def _require_fixable(ctx: Context, fetch: Fetch, fetches: Sequence[Fetch]) -> None:
+    """Withhold the fix unless `BatchedLoader` can stand in for this loader."""
     loader = fetch.loader
-    require(
-        "ConcatDataset" not in fetch.wrappers, "a batch may span the parts of a `ConcatDataset`"
-    )
+    is_joined = "ConcatDataset" in fetch.wrappers
+    require(not is_joined, "a batch may span the parts of a `ConcatDataset`")
     require(all(arg.star != "*" for arg in fetch.call.args), "the arguments are passed with `*`")
     batch_samplers = ctx.loaders.argument(loader, "batch_sampler")
     require(batch_samplers.surely(Kind.NONE), "the loader has a `batch_sampler`")
@@ -53,20 +55,35 @@ def _require_fixable(ctx: Context, fetch: Fetch, fetches: Sequence[Fetch]) -> No
         if cls := table.dataset.instance_of:
             name, own = cls.name.value, clause_for(table)
             require(ctx.classes.defines(cls, "__len__"), f"`{name}` has no `__len__`")
-            require(not table.checks_rows, f"an `assert` in `{name}` would no longer see each row")
+            require(
+                not _asserts_on_rows(table.getitem),
+                f"an `assert` in `{name}` would no longer see each row",
+            )
             is_alone = all(other.test != own.test or other == own for other in clauses)
             require(is_alone, f"two datasets called `{name}` could not be told apart")
-    require(
-        not ctx.loaders.is_rebuilt(loader),
-        "Accelerate or Ray may rebuild it as an ordinary loader",
-    )
+    is_rebuilt = ctx.loaders.is_rebuilt(loader)
+    require(not is_rebuilt, "Accelerate or Ray may rebuild it as an ordinary loader")
     require(
         ctx.loaders.has_workers(loader) is False or not ctx.workers.may_adapt_dataset(loader),
         "its `worker_init_fn` may change the dataset, and would no longer run",
     )
 
 
+def _asserts_on_rows(getitem: cst.FunctionDef | None) -> bool:
+    """Whether `__getitem__` asserts something of more than its index and the dataset's size."""
+    if getitem is None:
+        return False
+    allowed = {"len", "isinstance", "int", *(p.name.value for p in syntax.parameters(getitem))}
+    return any(
+        syntax.walk(each.test, cst.Subscript)
+        or any(name.value not in allowed for name in syntax.walk(each.test, cst.Name))
+        or any(map(syntax.receiver, syntax.walk(each.test, cst.Call)))
+        for each in syntax.walk(getitem, cst.Assert)
+    )
+
+
 def _features(ctx: Context, fetch: Fetch) -> Iterator[str]:
+    """The parts of `BatchedLoader` that this loader needs."""
     loader = fetch.loader
     names = {each.short_name for each in ctx.loaders.argument(loader, "sampler")}
     fields = [field for table in fetch.tables for field in fields_in(table.outcome)]

@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 from loaderlint import Kind
 
+from .array_datasets import Table
 from .fields import Field, as_tensor, bare
-from .rows import Table
-from .samples import Entry, Group, Outcome, Switch
+from .samples import Branch, Entry, Group, Outcome
 
 _WIDEST_RETURN = 62
 _WIDEST_COLUMNS = 50
 
 
 class Clause(NamedTuple):
+    """An `if` statement of `gatherer`."""
+
     test: str
     body: str
 
@@ -23,6 +25,7 @@ class Clause(NamedTuple):
 
 
 def clause_for(table: Table) -> Clause:
+    """The clause that recognizes this dataset, and returns its gathering function."""
     if cls := table.dataset.instance_of:
         # By name, since the class may be defined further down, or never be imported here.
         return Clause(f'type(dataset).__name__ == "{cls.name.value}"', _statements(table.outcome))
@@ -35,9 +38,10 @@ def clause_for(table: Table) -> Clause:
 
 
 def _statements(outcome: Outcome) -> str:
+    """The code that returns a gathering function in each mode, or None where there is none."""
     if outcome is None:
         return "return None"
-    if isinstance(outcome, Switch):
+    if isinstance(outcome, Branch):
         then, otherwise = _statements(outcome.then), _statements(outcome.otherwise)
         return then if then == otherwise else f"{Clause(outcome.code, then)}\n{otherwise}"
     gathered = [(field, loops) for field, loops in _fields(outcome, "") if field.many]
@@ -46,14 +50,16 @@ def _statements(outcome: Outcome) -> str:
         for field, loops in gathered
         if field.columns
     )
-    doubts = [f"any({d}{loops})" if loops else d for field, loops in gathered for d in field.doubts]
+    bailouts = [
+        f"any({d}{loops})" if loops else d for field, loops in gathered for d in field.bailouts
+    ]
     listed, lines = f"[{', '.join(columns)}]", []
     if len(listed) > _WIDEST_COLUMNS:
         listed, lines = "columns", [f"columns = {listed}"]
     if columns:
-        doubts.insert(0, f"not all(map(self.is_array, {listed}))")
+        bailouts.insert(0, f"not all(map(self.is_array, {listed}))")
     is_long = len(_batch(outcome)) > _WIDEST_RETURN and isinstance(outcome, Group)
-    guards = (str(Clause(doubt, "return None")) for doubt in dict.fromkeys(doubts))
+    guards = (str(Clause(bailout, "return None")) for bailout in dict.fromkeys(bailouts))
     return "\n".join([*lines, *guards, f"return lambda index: {_batch(outcome, spread=is_long)}"])
 
 
@@ -67,7 +73,7 @@ def _fields(sample: Field | Group, loops: str) -> Iterator[tuple[Field, str]]:
 
 
 def _batch(sample: Field | Group, *, spread: bool = False) -> str:
-    """As default collation gives it: a list for a tuple, a dict for a dict."""
+    """The code for the batch as default collation gives it: a list for a tuple, else a dict."""
     if isinstance(sample, Field):
         if sample.many:
             return bare(as_tensor(sample))

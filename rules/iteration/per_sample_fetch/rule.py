@@ -1,9 +1,11 @@
+"""LL104: a loader fetches the rows of in-memory arrays one by one."""
+
 from collections.abc import Iterator
 
-from loaderlint import Context, Finding, Fix, Kind, Rule, Severity
+from loaderlint import Context, Finding, Kind, Rule, Severity
 
+from .array_datasets import Table, find_fetch
 from .gather_batches import gather_batches
-from .rows import Rows, Table
 
 
 class PerSampleFetch(Rule):
@@ -76,13 +78,8 @@ class PerSampleFetch(Rule):
     gate = ("DataLoader", "def gatherer")
 
     def check(self, ctx: Context) -> Iterator[Finding]:
-        fetches = [
-            fetch
-            for each in ctx.built_loaders()
-            if each.call
-            and not ctx.batches.is_in_test(each.call)
-            and (fetch := Rows(ctx).fetch(each))
-        ]
+        loaders = (e for e in ctx.built_loaders() if e.call and not ctx.batches.is_in_test(e.call))
+        fetches = [fetch for loader in loaders if (fetch := find_fetch(ctx, loader))]
         for fetch, fix in zip(fetches, gather_batches(ctx, fetches), strict=True):
             table = fetch.tables[0]
             message = f"The rows of {_describe(table)} are in memory, but are fetched one by one"
@@ -94,9 +91,9 @@ class PerSampleFetch(Rule):
                 remedy = f"keep the columns as tensors and {remedy}"
             yield ctx.finding(
                 fetch.call,
-                message if isinstance(fix, Fix) else f"{message}; {remedy}",
+                message,
                 severity=Severity.NOTE,
-                help=f"{remedy.capitalize()}.",
+                remedy=remedy,
                 related=[(table.getitem, "this only indexes and casts")],
                 fix=fix,
             )
@@ -105,6 +102,5 @@ class PerSampleFetch(Rule):
 def _describe(table: Table) -> str:
     if cls := table.dataset.instance_of:
         return f"`{cls.name.value}`"
-    return {Kind.TENSOR: "a tensor", Kind.ARRAY: "an array"}.get(
-        table.dataset.kind, "a `TensorDataset`"
-    )
+    nouns = {Kind.TENSOR: "a tensor", Kind.ARRAY: "an array"}
+    return nouns.get(table.dataset.kind, "a `TensorDataset`")

@@ -61,6 +61,7 @@ def _rewrite(
     decoding: list[cst.CSTNode],
     path: cst.CSTNode,
 ) -> Patch:
+    """Store each path, with any other inputs, and wrap each access in the new method."""
     patch = ctx.patch()
     this, name = syntax.dotted(accesses[0].value), accesses[0].attr.value
     stem = name.strip("_").removesuffix("_list")

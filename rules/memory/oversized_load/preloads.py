@@ -126,6 +126,7 @@ def _reads(ctx: Context, cls: cst.ClassDef, route: Route) -> Iterator[Preload]:
 
 
 def _read_by_call(ctx: Context, cls: cst.ClassDef, call: cst.Call, route: Route) -> Preload | None:
+    """The data that a call reads whole, or frame by frame in a loop."""
     use, first = Use(call, route), syntax.argument(call, "", 0)
     name, on = syntax.last_name(call), syntax.receiver(call)
     model = models.function(reader := ctx.library_name(call))

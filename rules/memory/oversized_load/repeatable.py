@@ -46,6 +46,7 @@ def require_repeatable(
 def _require_unchanged_attribute(
     ctx: Context, cls: cst.ClassDef, attribute: cst.Attribute, at: cst.CSTNode
 ) -> None:
+    """Withhold the fix if `self.x` may change once the decoding, `at`, has first run."""
     name = attribute.attr.value
     if ctx.classes.method(cls, name):
         is_final = not ctx.values.escapes.is_overridden(cls, name)
@@ -71,6 +72,7 @@ def _require_unchanged_attribute(
 def _require_unchanged_variable(
     ctx: Context, name: cst.Name, code: list[cst.CSTNode], *, is_global: bool
 ) -> None:
+    """Withhold the fix if a variable that the decoding reads may change afterwards."""
     found, at = ctx.value(name), code[-1]
     if found.surely(*_CODE) or ctx.classes.is_self(name):
         return
@@ -90,6 +92,7 @@ def _require_unchanged_variable(
 
 
 def _is_deterministic(ctx: Context, call: cst.Call, inputs: list[cst.Name]) -> bool:
+    """Whether the call gives the same result for the same arguments, and has no effect."""
     if name := ctx.library_name(call):
         is_known = models.library(name).is_pure or name.startswith("os.path.")
         is_known |= name in _PURE_BUILTINS or bool(models.function(name).reads)

@@ -146,6 +146,7 @@ def _is_short(ctx: Context, loop: cst.For | cst.While) -> bool:
 
 
 def _is_over_batches(ctx: Context, loop: cst.For | cst.While) -> bool:
+    """Whether the loop seems to go over a loader or a dataset."""
     if isinstance(loop, cst.While):
         return False
     is_loader = any(map(ctx.loaders.seems_iterated_by, naming.origins(loop.iter)))
@@ -166,6 +167,7 @@ def _is_over_batches(ctx: Context, loop: cst.For | cst.While) -> bool:
 
 
 def _is_over_files(ctx: Context, loop: cst.For | cst.While) -> bool:
+    """Whether the loop goes over a listing, a file's lines or chunks, or reads files itself."""
     if isinstance(loop, cst.For):
         if naming.mention(naming.words(*naming.origins(loop.iter)), naming.LISTINGS):
             return True

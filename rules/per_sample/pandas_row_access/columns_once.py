@@ -8,7 +8,7 @@ from loaderlint import Context, Fix, Patch, Withheld, attempt, bindings, require
 
 from ..._reasons import forbid
 from .frame_lookups import Lookup
-from .row_reads import RowReads, Source
+from .row_reads import Arrays, RowReads
 
 _ROW_COLUMNS = '''
 def _row_columns(frame):
@@ -35,28 +35,28 @@ def columns_once(ctx: Context, lookup: Lookup, lookups: list[Lookup]) -> Fix:
         raise Withheld("the class has no `__init__` of its own")
     _require_plain_construction(ctx, cls, constructor)
 
-    def settled(reads: RowReads) -> RowReads:
+    def checked(reads: RowReads) -> RowReads:
         for attribute in reads.attributes:
-            _require_settled(ctx, cls, constructor, attribute)
+            _require_unchanged(ctx, cls, constructor, attribute)
         return reads
 
-    plans = [settled(first)]
+    plans = [checked(first)]
     for other in lookups:
         is_beside = syntax.statement_of(other.node) is syntax.statement_of(lookup.node)
         if is_beside and other is not lookup:
-            plan = attempt(lambda each: settled(RowReads(ctx, each)), other)
+            plan = attempt(lambda each: checked(RowReads(ctx, each)), other)
             if isinstance(plan, RowReads) and (first.conditions or not plan.conditions):
                 plans.append(plan)
     patch = ctx.patch()
-    names: dict[Source, str] = {}
+    names: dict[Arrays, str] = {}
     for check in dict.fromkeys(each for plan in plans for each in plan.checks):
         if check not in syntax.text(constructor):
             patch.insert_after(constructor.body.body[-1], check)
     for reads in plans:
         for cell in reads.cells:
-            if cell.source not in names:
-                names[cell.source] = _taken_out(patch, constructor, cell.source)
-            read = f"self.{names[cell.source]}{cell.selector}[{reads.position}]{cell.suffix}"
+            if cell.arrays not in names:
+                names[cell.arrays] = _attribute_for(patch, constructor, cell.arrays)
+            read = f"self.{names[cell.arrays]}{cell.selector}[{reads.position}]{cell.suffix}"
             patch.replace(cell.node, read)
         if reads.row_code:
             patch.replace(reads.lookup.node, reads.row_code)
@@ -68,9 +68,9 @@ def columns_once(ctx: Context, lookup: Lookup, lookups: list[Lookup]) -> Fix:
     return patch.fix(message, safe=False, only_if=(c for each in plans for c in each.conditions))
 
 
-def _taken_out(patch: Patch, constructor: cst.FunctionDef, source: Source) -> str:
+def _attribute_for(patch: Patch, constructor: cst.FunctionDef, arrays: Arrays) -> str:
     """The attribute that holds these arrays. The fix of another look-up may have added it."""
-    code = source.code
+    code = arrays.code
     if code.startswith("_row_columns"):
         helper = patch.helper("_row_columns", _ROW_COLUMNS, constructor)
         code = code.replace("_row_columns", helper, 1)
@@ -78,7 +78,7 @@ def _taken_out(patch: Patch, constructor: cst.FunctionDef, source: Source) -> st
         match line:
             case cst.SimpleStatementLine([cst.Assign([cst.AssignTarget(target)], value)]):
                 name = syntax.last_name(target)
-                if name.startswith(source.name) and syntax.text(value) == code:
+                if name.startswith(arrays.name) and syntax.text(value) == code:
                     return name
                 if not _ADDED.search(name):
                     break
@@ -86,7 +86,7 @@ def _taken_out(patch: Patch, constructor: cst.FunctionDef, source: Source) -> st
                 pass
             case _:
                 break
-    name = patch.fresh_name(source.name)
+    name = patch.fresh_name(arrays.name)
     patch.insert_after(constructor.body.body[-1], f"self.{name} = {code}")
     return name
 
@@ -94,7 +94,7 @@ def _taken_out(patch: Patch, constructor: cst.FunctionDef, source: Source) -> st
 def _require_plain_construction(
     ctx: Context, cls: cst.ClassDef, constructor: cst.FunctionDef
 ) -> None:
-    """Each instance runs `__init__` to its end, and takes no sample before that."""
+    """Withhold the fix unless each instance runs `__init__` to its end before any sample."""
     classes = ctx.classes
     is_plain = type(constructor.body) is cst.IndentedBlock
     is_plain &= [each.name.value for each in syntax.parameters(constructor)[:1]] == ["self"]
@@ -109,28 +109,25 @@ def _require_plain_construction(
             require(constructor in called, f"`{each.name.value}` may not run this `__init__`")
     for route in ctx.reach.construction(cls):
         for name in filter(classes.is_self, syntax.walk(route.function, cst.Name)):
-            is_own = syntax.enclosing_class(name) in classes.lineage(cls)
-            forbid(
-                name if is_own and _may_sample(name) else None, "may take a sample in `__init__`"
-            )
+            if syntax.enclosing_class(name) in classes.lineage(cls) and _may_sample(name):
+                forbid(name, "may take a sample in `__init__`")
 
 
 def _may_sample(this: cst.Name) -> bool:
-    above = syntax.parent(this)
-    if type(above) is cst.Arg:
-        return syntax.last_name(syntax.parent(above) or above) not in _NOT_SAMPLING
-    return type(above) not in (cst.Attribute, cst.Param)
+    """Whether this use of `self` may index or iterate it."""
+    if call := syntax.given_to(this):
+        return syntax.last_name(call) not in _NOT_SAMPLING
+    return type(syntax.parent(this)) not in (cst.Attribute, cst.Param)
 
 
-def _require_settled(
+def _require_unchanged(
     ctx: Context, cls: cst.ClassDef, constructor: cst.FunctionDef, attribute: cst.Attribute
 ) -> None:
-    """The attribute is always set in `__init__`, and nothing changes it afterwards."""
+    """Withhold the fix unless `__init__` always sets the attribute, and it never changes later."""
     name, quoted = attribute.attr.value, syntax.quote(attribute)
     require(syntax.dotted(attribute.value) == "self", "the method does not call its object `self`")
-    forbid(
-        ctx.aliasing.changes.after_construction(cls, name), f"may change {quoted} after `__init__`"
-    )
+    change = ctx.aliasing.changes.after_construction(cls, name)
+    forbid(change, f"may change {quoted} after `__init__`")
     is_set = ctx.dataflow.attributes.may_be_set_unseen(cls, name)
     require(not is_set, f"other code may set {quoted} after `__init__`")
     family = (cls, *ctx.classes.subclasses(cls))
@@ -143,16 +140,14 @@ def _require_settled(
     is_set = ends_with_it or bindings.is_always_bound(last, stores)
     require(is_set, f"`__init__` does not always set {quoted}")
     reached = {route.function for route in ctx.reach.from_method(cls, "__init__")}
-    require(
-        syntax.enclosing_function(attribute) not in reached, "`__init__` itself runs this look-up"
-    )
+    is_reached = syntax.enclosing_function(attribute) in reached
+    require(not is_reached, "`__init__` itself runs this look-up")
 
 
 def _allows_none(use: cst.Attribute) -> bool:
     """Whether the class itself expects that the frame may be missing."""
     value = syntax.assigned_value(use)
-    parameters = map(syntax.parent, bindings.reaching(value)) if type(value) is cst.Name else ()
-    nearby = [value, *(getattr(each, "default", None) for each in parameters)]
+    nearby = [value, *(each.default for each in bindings.reaching_parameters(value))]
     if type(test := syntax.parent(use)) is cst.Comparison:
         nearby.append(test)
     names = (name for each in nearby if each for name in syntax.walk(each, cst.Name))

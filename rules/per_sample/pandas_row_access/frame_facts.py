@@ -16,7 +16,7 @@ _NUMBERS = ("int", "uint", "float")
 
 def has_plain_columns(ctx: Context, frames: Values) -> bool:
     """Whether each column has one name of its own."""
-    for step in _steps(frames):
+    for step in _derivation(frames):
         call = step.call
         if step.name == "pandas.DataFrame" and call:
             names = syntax.argument(call, "columns", 2)
@@ -45,10 +45,8 @@ def has_unique_labels(ctx: Context, frames: Values) -> bool:
     def is_unique(step: Value) -> bool:
         call = step.call
         options = {arg.keyword.value for arg in call.args if arg.keyword} if call else set()
-        if step.name == ".reset_index" or (
-            step.name == "pandas.concat" and "ignore_index" in options
-        ):
-            return True
+        if step.name in (".reset_index", "pandas.concat"):
+            return step.name == ".reset_index" or "ignore_index" in options
         if step.name in ("pandas.read_csv", "pandas.read_table", "pandas.read_excel"):
             return "index_col" not in options
         if (
@@ -68,7 +66,7 @@ def has_unique_labels(ctx: Context, frames: Values) -> bool:
 
 def holds_numbers(ctx: Context, frames: Values) -> bool:
     """Whether it is made from one array of numbers, so that all its columns have that dtype."""
-    for step in _steps(frames):
+    for step in _derivation(frames):
         if step.name == "pandas.DataFrame" and step.call and step.call.args:
             layout = ctx.arrays.layout(step.call.args[0].value, step.frame)
             is_array = layout.kind is Kind.ARRAY and layout.is_proven
@@ -80,11 +78,11 @@ def holds_numbers(ctx: Context, frames: Values) -> bool:
 
 
 def _writes(ctx: Context, frames: Values) -> Iterator[cst.CSTNode]:
-    for step in _steps(frames):
+    for step in _derivation(frames):
         yield from ctx.aliasing.changes.of(step.node) if step.node else ()
 
 
-def _steps(frames: Values) -> Iterator[Value]:
+def _derivation(frames: Values) -> Iterator[Value]:
     """Each frame, and those that it was derived from."""
     for frame in frames:
         step: Value | None = frame

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Kind, Withheld, attempt, bindings, require, syntax
+from loaderlint import Context, Kind, Use, Withheld, attempt, bindings, require, syntax
 
 from ..._reasons import forbid
 from ..._sample_index import is_scalar_index
@@ -21,22 +21,25 @@ _OF_SERIES = ("values", "to_numpy", "iloc", "loc", "index", "to_list", "array", 
 _AS_SERIES = "the row is used as a `Series`"
 
 
-class Source(NamedTuple):
+class Arrays(NamedTuple):
+    """An attribute that `__init__` is to make from the frame."""
+
     name: str
     code: str
-    """Makes the arrays, in `__init__`."""
 
 
 class Cell(NamedTuple):
-    """`node` has the value of `source` + `selector` + `[position]` + `suffix`."""
+    """A read to replace: `node` is the same as `arrays` + `selector` + `[position]` + `suffix`."""
 
     node: cst.CSTNode
-    source: Source
+    arrays: Arrays
     selector: str = ""
     suffix: str = ""
 
 
 class RowReads:
+    """Plans the array reads that replace one look-up. Raises `Withheld` if there are none."""
+
     def __init__(self, ctx: Context, lookup: Lookup) -> None:
         node = lookup.node
         if lookup.is_scan or not isinstance(node, cst.Subscript):
@@ -71,7 +74,7 @@ class RowReads:
         elif columns:
             self.cells = [self._cell(node, columns[0])]
         else:
-            self.cells = [self._field(use) for use in self._uses_of_row(node, index.value)]
+            self.cells = [self._row_use(use) for use in self._uses_of_row(node, index.value)]
         if self._is_by_label and self._needs_one_row:
             self._assume_unique_labels()
         is_caught = any(ctx.handlers.catching(each.node) for each in self.cells)
@@ -104,7 +107,7 @@ class RowReads:
         return table, column
 
     def _is_frame(self, attribute: cst.Attribute) -> bool:
-        """`self.a["b"].iloc` may be a frame in a dict, and `self.a.b.iloc` one in an object."""
+        """Whether it is a frame itself, rather than a dict or an object that holds one."""
         if found := self._ctx.value(attribute).known:
             return found.surely(Kind.FRAME)
         cls = syntax.enclosing_class(attribute)
@@ -114,6 +117,7 @@ class RowReads:
         return is_named_so or not members.isdisjoint(("iloc", "loc", "columns"))
 
     def _position(self, index: cst.BaseExpression) -> str:
+        """The code for the row's position."""
         quoted = syntax.quote(index)
         is_mask = syntax.walk(index, cst.Slice, cst.Comparison, cst.Lambda)
         require(not is_mask, f"{quoted} may pick several rows")
@@ -129,15 +133,12 @@ class RowReads:
         return f"{self._text}.index.get_loc({text})" if self._is_by_label else text
 
     def _uses_of_row(self, node: cst.Subscript, index: cst.BaseExpression) -> list[cst.CSTNode]:
+        """The look-up itself, or the reads of the variable that it is assigned to."""
         targets = syntax.targets_of(node)
         if not targets:
             return [node]
         row = targets[0]
-        if (
-            not isinstance(row, cst.Name)
-            or targets[1:]
-            or type(syntax.parent(node)) is cst.NamedExpr
-        ):
+        if type(row) is not cst.Name or targets[1:] or type(syntax.parent(node)) is cst.NamedExpr:
             raise Withheld(_AS_SERIES)
         uses = [each for each in bindings.occurrences(row) if each is not row]
         is_local = type(bindings.defining_scope(row)) is cst.FunctionDef
@@ -152,38 +153,38 @@ class RowReads:
         self.position = row.value if self.row_code else self.position
         return list(uses)
 
-    def _field(self, row: cst.CSTNode) -> Cell:
+    def _row_use(self, row: cst.CSTNode) -> Cell:
         """A read of the whole row, whose values pandas gave one dtype."""
-        if whole := self._as_array(row):
+        if whole := _as_array(row):
             self._needs_one_row = self.row is not None
-            return self._block(whole, "")
+            return self._as_matrix(whole, "")
         use = syntax.parent(row)
         if not isinstance(use, (cst.Subscript, cst.Attribute)) or syntax.is_target(use):
             raise Withheld(_AS_SERIES)
         require(type(syntax.parent(use)) is not cst.Del, _AS_SERIES)
         if isinstance(use, cst.Attribute):
             key = self._attribute_key(use)
-        elif (whole := self._as_array(use)) and self._is_many(part := use.slice[0].slice):
+        elif (whole := _as_array(use)) and self._is_several_columns(part := use.slice[0].slice):
             selection = self._selection(part, by_label=type(part) is cst.Index)
-            return self._block(whole, selection, f"{self._text}.iloc[:1].to_numpy().dtype")
+            return self._as_matrix(whole, selection, f"{self._text}.iloc[:1].to_numpy().dtype")
         else:
             key = self._key(syntax.single_index(use))
         self._assume_plain_columns()
         return self._value(use, f"{self._name}_fields", f"_row_columns({self._text})", f"[{key}]")
 
     def _cell(self, node: cst.Subscript, column: cst.BaseSlice) -> Cell:
-        if self._is_many(column):
-            if (whole := self._as_array(node)) is None:
+        """A read of `frame.iloc[row, column]` or `frame.loc[row, column]`."""
+        if self._is_several_columns(column):
+            if (whole := _as_array(node)) is None:
                 raise Withheld(_AS_SERIES)
-            return self._block(whole, self._selection(column, by_label=self._is_by_label))
+            return self._as_matrix(whole, self._selection(column, by_label=self._is_by_label))
         key = getattr(column, "value", node)
         if self._is_by_label:
             return self._column(node, self._key(key))
         if attempt(is_scalar_index, self._ctx, key) is not True:
-            require(
-                self._ctx.value(key).seems(Kind.INT), f"{syntax.quote(key)} may be several columns"
-            )
-            self.conditions.append(f"{syntax.quote(key)} is one integer")
+            quoted = syntax.quote(key)
+            require(self._ctx.value(key).seems(Kind.INT), f"{quoted} may be several columns")
+            self.conditions.append(f"{quoted} is one integer")
         calls = [syntax.walk(each, cst.Call) for each in node.slice]
         require(not all(calls), "its row and its column would be evaluated out of turn")
         code = f"[column.array for _, column in {self._text}.items()]"
@@ -199,28 +200,28 @@ class RowReads:
         use = syntax.parent(node)
         is_series = type(use) is cst.Attribute and use.attr.value in _OF_SERIES
         require(not is_series, f"{syntax.quote(node)} is used as a `Series`")
-        return Cell(node, Source(name, code), selector)
+        return Cell(node, Arrays(name, code), selector)
 
     def _assume_plain_columns(self) -> None:
-        if self._found.surely(Kind.FRAME) and not frame_facts.has_plain_columns(
-            self._ctx, self._found
-        ):
+        found = self._found
+        if found.surely(Kind.FRAME) and not frame_facts.has_plain_columns(self._ctx, found):
             self.conditions.append(f"each column of `{self._text}` has one name of its own")
 
-    def _block(self, node: cst.CSTNode, selection: str, dtype: str = "") -> Cell:
+    def _as_matrix(self, node: cst.CSTNode, selection: str, dtype: str = "") -> Cell:
         """Several columns as one array. A sample gets a copy, which it may change."""
         ctx = self._ctx
         if selection:
-            is_always = not syntax.conditions(node) and not syntax.early_exits(node)
+            is_always = not syntax.path_conditions(node)
             require(is_always, "its columns are not always read, and so may be missing")
         if not frame_facts.holds_numbers(ctx, self._found):
             self.conditions.append(f"the columns read from `{self._text}` are NumPy numbers")
-        forbid(next(iter(ctx.aliasing.changes.of(node)), None), "may write through to the frame")
+        forbid(ctx.aliasing.changes.of(node), "may write through to the frame")
         code = f"{self._text}{selection}.to_numpy({dtype})"
         suffix = '.copy("K")' if self._is_by_label else ".copy()"
-        return Cell(node, Source(f"{self._name}_rows", code), suffix=suffix)
+        return Cell(node, Arrays(f"{self._name}_rows", code), suffix=suffix)
 
     def _selection(self, columns: cst.BaseSlice, *, by_label: bool) -> str:
+        """The code that selects these columns from the frame, in `__init__`."""
         for name in syntax.walk(columns, cst.Name):
             above = syntax.parent(name)
             if not isinstance(above, cst.Attribute) or not self._ctx.classes.self_attribute(above):
@@ -231,7 +232,7 @@ class RowReads:
             by_label = True
         return f".{'loc' if by_label else 'iloc'}[:, {syntax.text(columns).strip()}]"
 
-    def _is_many(self, columns: cst.BaseSlice) -> bool:
+    def _is_several_columns(self, columns: cst.BaseSlice) -> bool:
         if not isinstance(columns, cst.Index):
             return True
         found = self._ctx.value(columns.value)
@@ -240,31 +241,21 @@ class RowReads:
             self.conditions.append(f"{syntax.quote(columns.value)} lists columns")
         return is_many
 
-    def _as_array(self, series: cst.CSTNode) -> cst.CSTNode | None:
-        """`series.values` or `series.to_numpy()`."""
-        use = syntax.parent(series)
-        call = syntax.parent(use) if use else None
-        if isinstance(use, cst.Attribute) and use.attr.value == "values":
-            return None if getattr(call, "func", None) is use else use
-        is_converted = isinstance(use, cst.Attribute) and use.attr.value == "to_numpy"
-        return call if is_converted and isinstance(call, cst.Call) and not call.args else None
-
     def _key(self, key: cst.CSTNode | None) -> str:
+        """The code for a key that names one column."""
         if key is None:
             raise Withheld(_AS_SERIES)
-        found = self._ctx.value(key)
+        found, quoted = self._ctx.value(key), syntax.quote(key)
         is_name = syntax.dotted(key) and not found.known and not _is_plural(key)
-        require(found.seems(Kind.STRING) or is_name, f"{syntax.quote(key)} may not name one column")
-        require(
-            not syntax.walk(key, cst.Call), f"{syntax.quote(key)} would be evaluated out of turn"
-        )
+        require(found.seems(Kind.STRING) or is_name, f"{quoted} may not name one column")
+        require(not syntax.walk(key, cst.Call), f"{quoted} would be evaluated out of turn")
         if not found.surely(Kind.STRING):
-            self.conditions.append(f"{syntax.quote(key)} names one column")
+            self.conditions.append(f"{quoted} names one column")
         return syntax.text(key)
 
     def _attribute_key(self, use: cst.Attribute) -> str:
-        is_called = getattr(syntax.parent(use), "func", None) is use
-        require(use.attr.value not in _SERIES_ATTRIBUTES and not is_called, _AS_SERIES)
+        """The key `"a"` for `row.a`, in quotes that an f-string around it allows."""
+        require(use.attr.value not in _SERIES_ATTRIBUTES and not syntax.is_callee(use), _AS_SERIES)
         strings = [e for e in syntax.ancestors(use) if isinstance(e, cst.FormattedString)]
         quote = "'" if strings and strings[0].end == '"' else '"'
         return f"{quote}{use.attr.value}{quote}"
@@ -277,25 +268,30 @@ def _can_be_inlined(node: cst.CSTNode, index: cst.CSTNode, uses: list[cst.Name])
     if type(index) is not cst.Name or type(block) is not cst.IndentedBlock:
         return False
     later = [each for each in block.body if syntax.order(each) > syntax.order(line)]
-    first, function = uses[0], syntax.enclosing_function(node)
-    is_prompt = (
-        bool(later)
-        and type(later[0]) is cst.SimpleStatementLine
-        and syntax.contains(later[0], first)
-        and all(
-            syntax.order_after(c) > syntax.order(first) for c in syntax.walk(later[0], cst.Call)
-        )
-        and not syntax.walk(later[0], cst.IfExp, cst.BooleanOperation, *syntax.COMPREHENSIONS)
-    )
+    if not later or type(later[0]) is not cst.SimpleStatementLine:
+        return False
+    following, first, function = later[0], uses[0], syntax.enclosing_function(node)
     names = (each for part in later for each in syntax.walk(part, cst.Name))
     return (
-        is_prompt
+        syntax.contains(following, first)
+        and all(
+            syntax.order_after(c) > syntax.order(first) for c in syntax.walk(following, cst.Call)
+        )
+        and not syntax.walk(following, cst.IfExp, cst.BooleanOperation, *syntax.COMPREHENSIONS)
         and len(syntax.walk(line, cst.Name)) == 3
         and all(
             syntax.contains(block, e) and syntax.enclosing_function(e) is function for e in uses
         )
         and not any(each.value == index.value and syntax.is_target(each) for each in names)
     )
+
+
+def _as_array(series: cst.CSTNode) -> cst.CSTNode | None:
+    """`series.values` or `series.to_numpy()`, if that is how it is used."""
+    use = Use(series)
+    if call := use.method_call:
+        return call if syntax.last_name(call) == "to_numpy" and not call.args else None
+    return use.attribute if use.attribute and use.attribute.attr.value == "values" else None
 
 
 def _is_plural(node: cst.CSTNode) -> bool:

@@ -1,12 +1,14 @@
+"""LL203: a pandas frame is indexed or searched for every sample."""
+
 from collections import defaultdict
 from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Route, Rule, Severity, Withheld, attempt, guards, syntax
+from loaderlint import Context, Finding, Route, Rule, Severity, attempt, guards, syntax
 
 from .columns_once import columns_once
-from .frame_lookups import FrameLookups, Lookup
+from .frame_lookups import Lookup, find_lookup, is_beside_reading
 
 _MOST_BESIDE_READING = 3
 
@@ -88,17 +90,17 @@ class PandasRowAccess(Rule):
     def check(self, ctx: Context) -> Iterator[Finding]:
         by_function: dict[Route, list[Lookup]] = defaultdict(list)
         for node, routes in ctx.sample_nodes(cst.Subscript, cst.Call):
-            lookup = FrameLookups(ctx).of(node, routes[0].frame)
+            lookup = find_lookup(ctx, node, routes[0].frame)
             if lookup and not guards.is_occasional(node):
                 by_function[routes[0]].append(lookup)
         for route, lookups in by_function.items():
-            is_beside_reading = FrameLookups(ctx).is_beside_reading(route)
+            reads_file = is_beside_reading(ctx, route)
             calls = syntax.walk_own(route.function, cst.Call)
-            is_doubtful = is_beside_reading or any("token" in syntax.dotted(c.func) for c in calls)
+            is_doubtful = reads_file or any("token" in syntax.dotted(c.func) for c in calls)
             statements: set[cst.CSTNode] = set()
             for lookup in lookups:
                 is_costly = lookup.is_scan or bool(syntax.enclosing_loops(lookup.node))
-                is_negligible = is_beside_reading and not lookup.is_scan
+                is_negligible = reads_file and not lookup.is_scan
                 if is_negligible and (statements or len(lookups) <= _MOST_BESIDE_READING):
                     continue
                 if (statement := syntax.statement_of(lookup.node)) not in statements:
@@ -115,11 +117,6 @@ def _finding(ctx: Context, lookup: Lookup, lookups: list[Lookup], is_certain: bo
     else:
         effect = f"{name} is indexed through pandas, not as an array, for every sample"
         remedy = "take the columns out once in `__init__`, with `to_numpy()`"
+    severity = Severity.WARNING if is_certain else Severity.NOTE
     fix = attempt(columns_once, ctx, lookup, lookups)
-    return ctx.finding(
-        lookup.node,
-        f"{effect}; {remedy}" if isinstance(fix, Withheld) else effect,
-        severity=Severity.WARNING if is_certain else Severity.NOTE,
-        help=f"{remedy[0].upper()}{remedy[1:]}.",
-        fix=fix,
-    )
+    return ctx.finding(lookup.node, effect, severity=severity, remedy=remedy, fix=fix)

@@ -2,26 +2,13 @@
 
 import libcst as cst
 
-from loaderlint import (
-    Context,
-    Fix,
-    Kind,
-    Patch,
-    Route,
-    Span,
-    Use,
-    attempt,
-    bindings,
-    reads_of,
-    require,
-    syntax,
-)
+from loaderlint import Context, Fix, Kind, Patch, Route, Span, Use, reads_of, require, syntax
 
 from ... import _moved_code
 from ..._reasons import forbid
-from ..._sample_index import is_scalar_index
-from . import sharing
+from ..._sample_index import takes_rows
 from .reloads import Reload
+from .sharing import plan_sharing
 
 _HASHABLE = (Kind.STRING, Kind.PATH, Kind.INT, Kind.FLOAT, Kind.BOOL, Kind.NONE, Kind.LIBRARY)
 _UNHASHABLE = (Kind.LIST, Kind.DICT, Kind.SET, Kind.ARRAY, Kind.TENSOR, Kind.FRAME, Kind.SERIES)
@@ -31,15 +18,16 @@ _MOST_KEPT = 8
 
 
 def load_once(ctx: Context, reload: Reload, route: Route) -> Fix:
+    """Replace the load with a call of an `lru_cache` function, and copy what is handed on."""
     require(reload.is_cacheable, "it is a stream, or one of many large things")
     load = _with_parsing(reload.node)
     opening = _opening(load)
     parts: list[cst.CSTNode] = [*opening.items, load] if opening else [load]
     _moved_code.require_no_local_import(parts, route.function)
     inputs = _moved_code.inputs(ctx, parts)
-    conditions = [*_key_conditions(ctx, list(inputs.renamed), route)]
-    conditions += _file_conditions(ctx, reload, load, parts, route)
-    shared = sharing.of(ctx, reload, Use(load, route))
+    conditions = _key_conditions(ctx, list(inputs.renamed), route)
+    conditions += _file_conditions(ctx, load, parts, route)
+    shared = plan_sharing(ctx, reload, Use(load, route))
 
     patch = ctx.patch()
     body = f"return {_moved_code.rewritten(patch, load, inputs.renamed)}"
@@ -82,7 +70,7 @@ def _apply(patch: Patch, edits: dict[Span, str], opening: cst.With | None) -> No
 
 
 def _with_parsing(load: cst.CSTNode) -> cst.CSTNode:
-    """`json.loads(file.read())` for `file.read()`: the parsing costs more than the reading."""
+    """The load with the call that parses it, which costs more: `json.loads(file.read())`."""
     call = syntax.parent(syntax.parent(load) or load)
     is_image = syntax.last_name(load) == "open"
     parsers = (*_PARSERS, "array") if is_image else _PARSERS
@@ -99,20 +87,13 @@ def _opening(load: cst.CSTNode) -> cst.With | None:
     opening = syntax.parent(block) if block else None
     if type(opening) is not cst.With or type(line) is not cst.SimpleStatementLine:
         return None
-    names = [item.asname.name for item in opening.items if item.asname]
-    uses = [
-        use
-        for name in names
-        if type(name) is cst.Name
-        for use in bindings.occurrences(name)
-        if use is not name and not syntax.is_target(use) and name in bindings.reaching(use)
-    ]
+    uses = [use for item in opening.items if item.asname for use in reads_of(item.asname.name)]
     is_alone = len(opening.body.body) == len(line.body) == 1
     return opening if is_alone and uses and all(syntax.contains(load, u) for u in uses) else None
 
 
 def _key_conditions(ctx: Context, keys: list[cst.CSTNode], route: Route) -> list[str]:
-    """A cache needs arguments that hash by value. Whatever names a file does."""
+    """What must hold for the arguments to hash by value, as whatever names a file does."""
     conditions = []
     for key in keys:
         found, quoted = ctx.value(key, route.frame), syntax.quote(key)
@@ -132,9 +113,9 @@ def _key_conditions(ctx: Context, keys: list[cst.CSTNode], route: Route) -> list
 
 
 def _file_conditions(
-    ctx: Context, reload: Reload, load: cst.CSTNode, parts: list[cst.CSTNode], route: Route
+    ctx: Context, load: cst.CSTNode, parts: list[cst.CSTNode], route: Route
 ) -> list[str]:
-    """The file must stay as it is, and the result must not go on reading from it."""
+    """What must hold for the file to stay as it is, and for the result not to go on reading it."""
     calls = [call for part in parts for call in syntax.walk(part, cst.Call)]
     reads = [read for call in calls if (read := ctx.files.read_by(call, route.frame))]
     start = route.dataset or route.start.site or load
@@ -151,14 +132,8 @@ def _file_conditions(
         return []
     files = ctx.files.named_by(read.source, route.frame, load)
     uses = [load, *(use for each in syntax.targets_of(load) for use in reads_of(each))]
-    subscripts = [above for use in uses if type(above := syntax.parent(use)) is cst.Subscript]
-    indices = map(syntax.single_index, subscripts)
     is_array = any(type(syntax.parent(use)) is cst.BinaryOperation for use in uses)
-    is_array |= any(each is None or _is_number(ctx, each) for each in indices)
+    is_array |= any(takes_rows(ctx, each) for each in syntax.subscripts_on(uses))
     if is_array or {each.suffix for each in files} == {".npy"}:
         return []
     return [f"{syntax.quote(read.source)} is an `.npy` file"]
-
-
-def _is_number(ctx: Context, index: cst.CSTNode) -> bool:
-    return attempt(is_scalar_index, ctx, index) is not False

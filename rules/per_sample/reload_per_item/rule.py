@@ -1,22 +1,13 @@
+"""LL202: the same file, tokenizer, model or resampler is loaded for every sample."""
+
 from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import (
-    Context,
-    Finding,
-    Fix,
-    Route,
-    Rule,
-    Severity,
-    Withheld,
-    attempt,
-    require,
-    syntax,
-)
+from loaderlint import Context, Finding, Fix, Route, Rule, Severity, attempt, require, syntax
 
 from .load_once import load_once
-from .reloads import Reload, Reloads
+from .reloads import Reload, find_reload
 
 
 class ReloadPerItem(Rule):
@@ -93,8 +84,7 @@ class ReloadPerItem(Rule):
     def check(self, ctx: Context) -> Iterator[Finding]:
         kinds: tuple[type[cst.Call | cst.Subscript], ...] = (cst.Call, cst.Subscript)
         for node, routes in dict([*ctx.collate_nodes(*kinds), *ctx.sample_nodes(*kinds)]).items():
-            reloads = [Reloads(ctx).by(node, route) for route in routes]
-            found = [(each, route) for each, route in zip(reloads, routes, strict=True) if each]
+            found = [(each, route) for route in routes if (each := find_reload(ctx, node, route))]
             if not found:
                 continue
             reload, route = found[0]
@@ -102,24 +92,22 @@ class ReloadPerItem(Rule):
             verb = "builds a new" if reload.noun == "resampler" else "loads the whole"
             if reload.noun in ("model", "tokenizer"):
                 verb = "loads the"
-            fix = attempt(_fix, ctx, found, len(routes))
             remedy = "do it once, in `__init__` or on first use"
             if reload.noun == "archive member" and not reload.is_cacheable:
                 remedy = "save each member as an `.npy` file, and memory-map those"
             yield ctx.finding(
                 node,
                 f"{syntax.quote(node)} {verb} {reload.noun} for every {unit}"
-                + ("" if reload.is_certain else " that needs it")
-                + (f"; {remedy}" if isinstance(fix, Withheld) else ""),
+                + ("" if reload.is_certain else " that needs it"),
                 severity=Severity.WARNING if reload.is_certain else Severity.NOTE,
-                help=f"{remedy[0].upper()}{remedy[1:]}.",
+                remedy=remedy,
                 related=[(route.site, "reached through this call")],
-                fix=fix,
+                fix=attempt(_fix, ctx, found, len(routes)),
             )
 
 
 def _fix(ctx: Context, found: list[tuple[Reload, Route]], routes: int) -> Fix:
-    """The fix must suit every dataset that runs this code."""
+    """The fix, if it suits every dataset that runs this code."""
     require(len(found) == routes, "another dataset loads something else here for each sample")
     fixes = [load_once(ctx, reload, route) for reload, route in found]
     return max(fixes, key=lambda fix: fix.is_measured)

@@ -4,17 +4,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import (
-    Content,
-    Context,
-    Kind,
-    Use,
-    bindings,
-    models,
-    reads_of,
-    require,
-    syntax,
-)
+from loaderlint import Content, Context, Kind, Use, Withheld, bindings, models, reads_of, syntax
 
 from ..._copies import are_other_members, parts_to_copy
 from ..._reasons import forbid
@@ -22,13 +12,15 @@ from .reloads import Reload
 
 _MOST_ALIASES = 4
 _CHAINING = ("eval", "to", "cuda", "cpu", "half", "float")
-_ASKING = (
+_READ_ONLY = (
     *("encode", "decode", "tokenize", "convert", "batch", "pad", "apply_chat", "predict", "detect"),
     *("get_", "generate", "forward", "extract", "embed", "run", "pipe", "Encode"),
 )
 
 
 class Sharing(NamedTuple):
+    """What the fix copies, and what it rests on."""
+
     copied: list[cst.CSTNode]
     are_tensors: bool = False
     """`deepcopy` would copy the whole storage of which a tensor is a part."""
@@ -37,53 +29,39 @@ class Sharing(NamedTuple):
     """Building it draws from torch's generator."""
 
 
-def of(ctx: Context, reload: Reload, load: Use) -> Sharing:
-    node = reload.node
-    read = ctx.files.read_by(node, load.frame) if type(node) is cst.Call else None
+def plan_sharing(ctx: Context, reload: Reload, load: Use) -> Sharing:
+    """The copies that let samples share what was loaded. Withholds the fix if none will do."""
+    node, name = load.node, syntax.last_name(load.node)
+    read = ctx.files.read_by(reload.node, load.frame) if type(reload.node) is cst.Call else None
     model = read.model if read else models.UNMODELLED
     is_torch = bool(model.reads and model.reads.gives_torch)
-    is_frame = model.returns is Kind.FRAME
     if reload.noun in ("model", "tokenizer", "resampler"):
-        forbid(
-            _other_than_asked(ctx, load.node),
-            f"may change the {reload.noun}, which would be shared",
-        )
+        forbid(_changing_use(ctx, node), f"may change the {reload.noun}, which would be shared")
         return Sharing([], draws=reload.noun == "model" and is_torch)
 
-    is_text = read is not None and read.content is Content.TEXT and read.name.startswith(".")
-    is_parsed = syntax.last_name(load.node) in ("loads", "safe_load")
-    is_parsed |= read is not None and read.content is Content.OBJECT
-    is_pickled = any(
-        syntax.argument(call, "allow_pickle") for call in syntax.walk(load.node, cst.Call)
-    )
+    is_parsed = name in ("loads", "safe_load") or bool(read and read.content is Content.OBJECT)
+    is_text = read and read.content is Content.TEXT and read.name.startswith(".") and not is_parsed
+    is_pickled = any(syntax.argument(call, "allow_pickle") for call in syntax.walk(node, cst.Call))
     is_nested = is_parsed or is_pickled or bool(model.reads and model.reads.is_nested)
-    has_objects = is_frame and is_nested
-    forbid(
-        next(ctx.aliasing.writes(load, is_nested=is_nested), None), "changes what would be cached"
-    )
-    if (
-        is_text
-        and not is_parsed
-        and syntax.last_name(load.node).endswith(("read", "text", "bytes"))
-    ):
-        return Sharing([])
-    parts = parts_to_copy(ctx, load.node, is_nested=is_nested)
-    if is_text and not is_parsed:
-        # A line is a string, and a slice is a new list.
-        return Sharing([each for each in parts if each is load.node])
+    forbid(ctx.aliasing.writes(load, is_nested=is_nested), "changes what would be cached")
+    parts = parts_to_copy(ctx, node, is_nested=is_nested)
+    if is_text:
+        # A text and a line are strings, and a slice of lines is a new list.
+        is_string = name.endswith(("read", "text", "bytes"))
+        return Sharing([node] if node in parts and not is_string else [])
     if any(_is_read_again(ctx, each, is_nested=is_nested) for each in parts):
-        parts = [load.node]
+        parts = [node]
+    is_frame = model.returns is Kind.FRAME
     for part in parts:
-        is_whole = type(part) is not cst.Subscript or part is load.node
-        require(
-            not (is_frame and is_whole),
-            "the frame is handed on, and a copy would store its columns otherwise",
-        )
-        require(
-            not (has_objects or (is_parsed and is_whole)),
-            f"{syntax.quote(part)} is handed on, and a copy of it would cost as much as the load",
-        )
-    if not is_torch or not parts or load.node in parts:
+        is_whole = type(part) is not cst.Subscript or part is node
+        if is_frame and is_whole:
+            raise Withheld("the frame is handed on, and a copy would store its columns otherwise")
+        if (is_frame and is_nested) or (is_parsed and is_whole):
+            quoted = syntax.quote(part)
+            raise Withheld(
+                f"{quoted} is handed on, and a copy of it would cost as much as the load"
+            )
+    if not is_torch or not parts or node in parts:
         return Sharing(parts)
     return Sharing(parts, True, tuple(f"{syntax.quote(each)} is a tensor" for each in parts))
 
@@ -100,21 +78,21 @@ def _is_read_again(ctx: Context, part: cst.CSTNode, *, is_nested: bool) -> bool:
     return not all(are_other_members(each, root) for each in later)
 
 
-def _other_than_asked(ctx: Context, node: cst.CSTNode, aliases: int = 0) -> cst.CSTNode | None:
+def _changing_use(ctx: Context, node: cst.CSTNode, aliases: int = 0) -> cst.CSTNode | None:
     """A use of a model or tokenizer that does more than call it, or read from it."""
     above = syntax.parent(node)
-    if getattr(above, "func", None) is node or type(above) is cst.Expr:
+    if syntax.is_callee(node) or type(above) is cst.Expr:
         return None
     if type(above) is cst.Attribute and not ctx.aliasing.is_write(node):
-        call, name = syntax.parent(above), above.attr.value
-        if type(call) is not cst.Call or call.func is not above:
+        call, name = Use(node).method_call, above.attr.value
+        if call is None:
             return None if name.endswith(("_id", "_token", "_size", "_length")) else node
         if name in _CHAINING and not syntax.conditions(call):
-            return _other_than_asked(ctx, call, aliases)
-        return None if name.startswith(_ASKING) else node
+            return _changing_use(ctx, call, aliases)
+        return None if name.startswith(_READ_ONLY) else node
     match syntax.targets_of(node):
         case [cst.Name() as target] if type(bindings.defining_scope(target)) is not cst.Module:
             later = (use for use in reads_of(target) if not syntax.contains(node, use))
-            found = (_other_than_asked(ctx, use, aliases + 1) for use in later)
+            found = (_changing_use(ctx, use, aliases + 1) for use in later)
             return next(filter(None, found), None) if aliases < _MOST_ALIASES else node
     return node

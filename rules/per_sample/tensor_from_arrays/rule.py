@@ -1,12 +1,14 @@
+"""LL205: a tensor is built from a list of NumPy arrays."""
+
 import re
 from collections.abc import Iterator
 from itertools import chain
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Rule, Withheld, attempt, syntax
+from loaderlint import Context, Finding, Kind, Rule, attempt, syntax
 
-from .array_lists import ArrayLists
+from .array_lists import list_items
 from .stack_first import stack_first
 
 _CONSTRUCTOR = re.compile(r"tensor|as_tensor|asarray|(?:[A-Z][a-z]+)?Tensor")
@@ -84,15 +86,14 @@ class TensorFromArrays(Rule):
             listed = syntax.argument(call, "data", 0)
             if listed is None or ctx.library_name(call).rpartition(".")[0] != "torch":
                 continue
-            if ArrayLists(ctx).rows(listed, routes[0]):
+            items = list_items(ctx, listed, routes[0])
+            if items.seems(Kind.ARRAY) and all(map(ctx.values.layouts.has_dimensions, items.known)):
                 reported.add(call)
-                fix = attempt(stack_first, ctx, call, listed, routes)
-                remedy = "; join them with `np.array` first, and name the dtype"
                 yield ctx.finding(
                     call,
                     f"{syntax.quote(listed)} is a list of NumPy arrays, which "
-                    f"{syntax.quote(call.func)} converts one number at a time"
-                    + (remedy if isinstance(fix, Withheld) else ""),
+                    f"{syntax.quote(call.func)} converts one number at a time",
                     help="Join the arrays with `np.array` or `np.stack` first.",
-                    fix=fix,
+                    remedy="join them with `np.array` first, and name the dtype",
+                    fix=attempt(stack_first, ctx, call, listed, routes),
                 )

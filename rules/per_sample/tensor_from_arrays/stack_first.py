@@ -4,7 +4,7 @@ import libcst as cst
 
 from loaderlint import Context, Fix, Kind, Route, Value, models, require, syntax
 
-from .array_lists import ArrayLists
+from .array_lists import is_from_batch, list_items
 
 _STACKED = '''
 def _stacked(arrays, dtype=None):
@@ -21,8 +21,9 @@ _UNKNOWN = "?"
 
 
 def stack_first(ctx: Context, call: cst.Call, listed: cst.CSTNode, routes: list[Route]) -> Fix:
-    lists, target = ArrayLists(ctx), _target_dtype(ctx, call)
-    rows = lists.rows(listed, routes[0])
+    """Wrap the list in `np.array` or, where its items are not proven alike, in a helper."""
+    items, target = list_items(ctx, listed, routes[0]), _target_dtype(ctx, call)
+    rows = [ctx.arrays.layout_of(each) for each in items if each.kind is not Kind.NONE]
     dtypes = {each.dtype for each in rows}
     require(len(dtypes - {""}) < 2, "the arrays have different dtypes, which NumPy joins otherwise")
     is_proven = len(routes) == 1 and all(each.is_proven for each in rows)
@@ -43,15 +44,12 @@ def stack_first(ctx: Context, call: cst.Call, listed: cst.CSTNode, routes: list[
     # torch converts each number through a double, which can round a large integer otherwise.
     through = ", float" if target.startswith("float") and source in ("", "int64") else ""
     is_plain = source in (*_INTEGERS, *_FLOATS, "bool") and target != _UNKNOWN
-    is_filled = lists.is_from_batch(listed, routes[0]) or _is_display(listed)
-    is_sized = all(map(_has_elements, lists.items(listed, routes[0])))
-    if is_plain and is_filled and is_sized:
-        patch.replace(listed, f"{numpy}.array({text}{through})")
-    elif is_plain and type(listed) is cst.Name:
+    is_filled = is_from_batch(listed, routes[0]) or _is_filled_display(listed)
+    is_sized = all(map(_has_elements, items))
+    if is_plain and ((is_filled and is_sized) or type(listed) is cst.Name):
         tests = [*([] if is_filled else [text]), *([] if is_sized else [f"{text}[0].size"])]
-        patch.replace(
-            listed, f"{numpy}.array({text}{through}) if {' and '.join(tests)} else {text}"
-        )
+        otherwise = f" if {' and '.join(tests)} else {text}" if tests else ""
+        patch.replace(listed, f"{numpy}.array({text}{through}){otherwise}")
     else:
         helper = patch.helper("_stacked", _STACKED.format(np=numpy), call)
         patch.replace(listed, f"{helper}({text}{through})")
@@ -75,7 +73,7 @@ def _target_dtype(ctx: Context, call: cst.Call) -> str:
     return names.pop() if is_known and len(names) == 1 else _UNKNOWN
 
 
-def _is_display(listed: cst.CSTNode) -> bool:
+def _is_filled_display(listed: cst.CSTNode) -> bool:
     elements = listed.elements if isinstance(listed, (cst.List, cst.Tuple)) else ()
     return any(type(each) is cst.Element for each in elements)
 
