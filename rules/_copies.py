@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import libcst as cst
 
-from loaderlint import Context, bindings, reads_of, syntax
+from loaderlint import Context, bindings, syntax
 
 _DEEPEST = 12
 
@@ -45,6 +45,6 @@ def _narrower(node: cst.CSTNode) -> list[cst.CSTNode]:
         return [above]
     match syntax.targets_of(node):
         case [cst.Name() as target] if type(above) is not cst.NamedExpr:
-            reads = reads_of(target)
+            reads = bindings.reads_of(target)
             return list(reads) if all(len(bindings.reaching(e)) == 1 for e in reads) else []
     return []

@@ -4,7 +4,7 @@ import re
 
 import libcst as cst
 
-from loaderlint import Context, Kind, attempt, bindings, reads_of, require, syntax
+from loaderlint import Context, Kind, attempt, bindings, require, syntax
 
 _MANY = (Kind.LIST, Kind.TUPLE, Kind.RANGE, Kind.SERIES, Kind.FRAME)
 _UNBATCHED = re.compile(r"\bbatch_size\s*=\s*None[^()]*sampler|sampler[^\n]*batch_size\s*=\s*None")
@@ -45,14 +45,14 @@ def _is_bound_to_scalar(ctx: Context, target: cst.Name, depth: int) -> bool:
         return False
     if type(syntax.parent(target)) is not cst.Param or not _is_indexed_by_integers(ctx, cls):
         return False
-    calls = filter(None, map(syntax.given_to, reads_of(target)))
+    calls = filter(None, map(syntax.given_to, bindings.reads_of(target)))
     return "isinstance" not in map(syntax.last_name, calls)
 
 
 def _is_indexed_by_integers(ctx: Context, cls: cst.ClassDef) -> bool:
     """Whether each index is one integer. Withholds the fix where a program passes many."""
     many = f"`{cls.name.value}` is indexed with several rows at once"
-    for loader in ctx.workers.loaders_over(cls):
+    for loader in ctx.loaders.over(cls):
         is_unbatched = ctx.loaders.argument(loader, "batch_size").surely(Kind.NONE)
         require(not is_unbatched or ctx.loaders.argument(loader, "sampler").surely(Kind.NONE), many)
     for index in map(syntax.single_index, _subscripts_of(ctx, cls)):

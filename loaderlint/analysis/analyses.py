@@ -1,26 +1,19 @@
 """The shared analyses, each given the few that it builds on."""
 
 from loaderlint.analysis.aliasing.aliasing import Aliasing
-from loaderlint.analysis.batches.batches import Batches
 from loaderlint.analysis.batches.batching import Batching
-from loaderlint.analysis.batches.draws import Draws
-from loaderlint.analysis.batches.listings import Listings
 from loaderlint.analysis.batches.passes import Passes
-from loaderlint.analysis.batches.splits import Splits
 from loaderlint.analysis.calls.chains import CallChains
 from loaderlint.analysis.calls.handlers import Handlers
 from loaderlint.analysis.dataflow.dataflow import Dataflow
 from loaderlint.analysis.dataflow.randomness import Randomness
 from loaderlint.analysis.files.data_files import DataFiles
 from loaderlint.analysis.files.file_writes import FileWrites
+from loaderlint.analysis.frequency.loops import Loops
 from loaderlint.analysis.frequency.reach import Reach
-from loaderlint.analysis.frequency.repetition import Loops
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.pipeline.datasets import Datasets
 from loaderlint.analysis.pipeline.loaders import Loaders
-from loaderlint.analysis.workers.samplers import Samplers
-from loaderlint.analysis.workers.sharding import Sharding
-from loaderlint.analysis.workers.spawning import Spawning
 from loaderlint.analysis.workers.workers import Workers
 
 
@@ -40,13 +33,8 @@ class Analyses:
         self.randomness = Randomness(values, self.dataflow)
         self.file_writes = FileWrites(values, self.chains, self.files)
         self.aliasing = Aliasing(values, self.dataflow, self.chains, self.reach)
-        self.batches = Batches(values, self.loaders)
         self.batching = Batching(values, self.loaders, self.dataflow)
-        self.draws = Draws(values)
-        self.passes = Passes(values, self.loops, self.dataflow)
-        self.listings = Listings(values, self.batches, self.batching)
-        self.splits = Splits(values, self.loaders, self.loops)
-        self.workers = Workers(values, self.loaders, self.datasets, self.reach, self.dataflow)
-        self.sharding = Sharding(values, self.loaders, self.reach, self.dataflow)
-        self.samplers = Samplers(values, self.loaders, self.dataflow)
-        self.spawning = Spawning(values, self.loaders, self.passes)
+        self.passes = Passes(values, self.loaders, self.loops, self.chains, self.dataflow)
+        self.workers = Workers(
+            values, self.loaders, self.datasets, self.reach, self.chains, self.dataflow
+        )

@@ -140,6 +140,12 @@ def reaching_parameters(node: cst.CSTNode | None) -> list[cst.Param]:
     return [each for each in map(syntax.parent, targets) if type(each) is cst.Param]
 
 
+def reads_of(target: cst.CSTNode) -> list[cst.Name]:
+    """The uses of a variable that may see this assignment, `x += 1` included."""
+    uses = occurrences(target) if type(target) is cst.Name else []
+    return [use for use in uses if syntax.is_read(use) and target in reaching(use)]
+
+
 def origin_of(node: cst.CSTNode) -> cst.BaseExpression | None:
     """The one expression that a variable was given."""
     targets = reaching(node) if type(node) is cst.Name else []

@@ -1,4 +1,4 @@
-"""Conditions that make code run only once, or only now and then."""
+"""When code runs: only once, only now and then, only in tests, or without gradients."""
 
 import re
 
@@ -9,9 +9,43 @@ from loaderlint.analysis.syntax import Function
 
 _KEYWORDS = ("None", "True", "False", "hasattr", "getattr", "len")
 _EXISTS = ("exists", "isfile", "is_file", "isdir", "is_dir")
+_NO_GRADIENTS = frozenset({"no_grad", "inference_mode"})
+_TEST_FILE = re.compile(r"[/\\](?:tests|test_utils)[/\\](?:.*[/\\])?test_\w+\.py$")
 _OCCASION = re.compile(
     r"should|every|interval|freq|debug|verbose|plot|visual|(?:^|_)(?:log|vis|show|first|save|best)"
 )
+
+
+def is_in_test(node: cst.CSTNode) -> bool:
+    """Whether the node is in a unit test, where small loaders are misused on purpose."""
+    module = syntax.module_of(node)
+    if not {"pytest", "unittest"}.isdisjoint(module.imports) or _TEST_FILE.search(module.path):
+        return True
+    function = syntax.enclosing_function(node)
+    if function is None or not syntax.function_name(function).startswith("test_"):
+        return False
+    calls = map(syntax.last_name, syntax.walk(function, cst.Call))
+    is_asserting = any(name.startswith("assert") for name in calls)
+    return is_asserting or bool(syntax.walk(function, cst.Assert))
+
+
+def is_without_gradients(node: cst.CSTNode) -> bool:
+    """Whether `no_grad` or `inference_mode` is around the node, or decorates its function."""
+    names = []
+    for _, above in syntax.lineage(node):
+        if type(above) is cst.With:
+            names += [syntax.last_name(each.item) for each in above.items]
+        elif type(above) is cst.FunctionDef:
+            names += syntax.decorators(above)
+    return not _NO_GRADIENTS.isdisjoint(names)
+
+
+def exists_before(loop: cst.CSTNode, read: cst.CSTNode) -> bool:
+    """Whether a read in the loop would work above it too, with none of the loop's conditions."""
+    if not (syntax.conditions(read, loop) or syntax.early_exits(read, loop)):
+        return True
+    # A condition may be what keeps a missing variable from being touched.
+    return type(read) is cst.Name and bindings.is_always_bound(loop, bindings.reaching(read))
 
 
 def is_occasional(node: cst.CSTNode, within: cst.CSTNode | None = None) -> bool:

@@ -18,6 +18,8 @@ Loop = cst.For | cst.While | Comprehension
 FUNCTIONS = (cst.FunctionDef, cst.Lambda)
 COMPREHENSIONS = (cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp)
 LOOPS = (cst.For, cst.While, *COMPREHENSIONS)
+MAPS = frozenset({"map", "imap", "imap_unordered", "starmap", "submit", "delayed", "apply"})
+"""Calls that run a function for many inputs, and collect its results."""
 _SUITES = frozenset({cst.IndentedBlock, cst.Module, cst.ClassDef})
 _UNPACKING = frozenset({cst.Element, cst.StarredElement, cst.Tuple, cst.List})
 _BINDING_FIELDS: dict[type, str] = {
@@ -111,6 +113,11 @@ def text(node: cst.CSTNode) -> str:
     """The node as the user wrote it."""
     start, end = span(node)
     return module_of(node).document.text[start:end]
+
+
+def block_text(node: cst.CSTNode) -> str:
+    """The method or top-level statement that holds the node, for a quick search of its words."""
+    return place_of(node).tree.block.text
 
 
 def quote(node: cst.CSTNode, limit: int = 48) -> str:
@@ -348,6 +355,11 @@ def is_target(node: cst.CSTNode) -> bool:
         node, above = above, place_of(above).parent
     field = _BINDING_FIELDS.get(type(above))
     return field is not None and getattr(above, field) is node
+
+
+def is_read(node: cst.CSTNode) -> bool:
+    """Whether its value is used, as in `x += 1`, rather than only replaced."""
+    return not is_target(node) or type(parent(node)) is cst.AugAssign
 
 
 def assigned_value(target: cst.CSTNode) -> cst.BaseExpression | None:

@@ -47,35 +47,45 @@ class Context:
         self.unused_suppressions = unused_suppressions
 
         self.values = values = analyses.values
+        """What an expression may be."""
         self.project = values.project
+        """The project's files, and their imports."""
         self.classes = values.classes
+        """Bases, methods and attributes."""
         self.calls = values.calls
+        """Who calls a function, and what a call enters."""
         self.containers = values.containers
+        """The elements and lengths of lists, dicts and ranges."""
         self.arrays = values.arrays
-        self.loaders = analyses.loaders
-        self.datasets = analyses.datasets
-        self.handlers = analyses.handlers
-        """Who may catch an error."""
-        self.chains = analyses.chains
-        self.files = analyses.files
-        self.reach = analyses.reach
-        self.loops = analyses.loops
-        self.draws = analyses.draws
+        """Shapes and dtypes."""
         self.dataflow = analyses.dataflow
         """Where a value goes, and which definitions reach an expression."""
-        self.randomness = analyses.randomness
-        self.file_writes = analyses.file_writes
         self.aliasing = analyses.aliasing
         """Which expressions share a value's memory, and what may write to it."""
-        self.batches = analyses.batches
+        self.randomness = analyses.randomness
+        """Whether an expression is random, and whether a seed changes."""
+        self.chains = analyses.chains
+        """The calls that lead to a node, and what may run after what."""
+        self.handlers = analyses.handlers
+        """Who may catch an error."""
+        self.files = analyses.files
+        """Which data files a call reads."""
+        self.file_writes = analyses.file_writes
+        """Which files the program may write."""
+        self.loaders = analyses.loaders
+        """How each loader is configured."""
+        self.datasets = analyses.datasets
+        """Which classes are datasets."""
         self.batching = analyses.batching
+        """How a loader cuts its data into batches."""
         self.passes = analyses.passes
-        self.listings = analyses.listings
-        self.splits = analyses.splits
+        """Where a loader is iterated, and what for."""
         self.workers = analyses.workers
-        self.sharding = analyses.sharding
-        self.samplers = analyses.samplers
-        self.spawning = analyses.spawning
+        """What runs in workers, how many there are, and how they start."""
+        self.loops = analyses.loops
+        """Whether a node runs per step or per epoch."""
+        self.reach = analyses.reach
+        """What runs per sample or per batch."""
 
     def nodes(self, *types: type[N]) -> Iterator[N]:
         """The nodes of exactly these types in the blocks that pass the rule's gate."""

@@ -1,6 +1,6 @@
 """Hugging Face Accelerate."""
 
-from loaderlint.models.schema import Library, Model, Type
+from loaderlint.models.schema import Library, Model, Rebuilds, Type
 from loaderlint.models.torch import PIPELINE
 
 _ACCELERATOR = Type(
@@ -11,4 +11,5 @@ ACCELERATE = Library(
     {"**set_seed": Model(seeds="all"), **PIPELINE},
     types=(_ACCELERATOR,),
     epoch_setters="accelerate",
+    rebuilds=Rebuilds(("accelerat",), (".prepare(", "prepare_data_loader(")),
 )

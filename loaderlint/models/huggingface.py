@@ -10,6 +10,7 @@ TRANSFORMERS = Library(
     {"pipeline": _LOADS, "**set_seed": Model(seeds="all")},
     types=(_PRETRAINED,),
     epoch_setters="transformers.**Trainer",
+    trainers="transformers.**Trainer",
     step_hooks="training_step prediction_step compute_loss on_step_begin on_step_end",
     epoch_hooks="on_epoch_begin on_epoch_end",
     loader_hooks="get_*_dataloader _get_*_sampler",

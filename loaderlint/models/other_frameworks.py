@@ -1,6 +1,6 @@
 """Frameworks of which only a few names matter."""
 
-from loaderlint.models.schema import Content, Kind, Library, Model, Reads
+from loaderlint.models.schema import Content, Kind, Library, Model, Reads, Rebuilds
 from loaderlint.models.torch import PIPELINE
 
 DGL = Library("dgl", PIPELINE)
@@ -21,7 +21,13 @@ KERAS = Library(
     epoch_hooks="on_epoch_begin",
 )
 TENSORFLOW = Library("tensorflow", {"keras": _IMAGES}, has_torch_datasets=False)
-RAY = Library("ray", has_torch_datasets=False, self_sharding="ray")
+RAY = Library(
+    "ray",
+    has_torch_datasets=False,
+    self_sharding="ray",
+    rebuilds=Rebuilds(("ray.train", "ray import train"), ("prepare_data_loader(",)),
+)
+PSUTIL = Library("psutil", {"cpu_count": Model(Kind.INT, counts_cores=True)})
 PADDLE, MXNET, MINDSPORE, ONEFLOW, JITTOR, MEGENGINE, CHAINER = (
     Library(name, has_torch_datasets=False)
     for name in ("paddle", "mxnet", "mindspore", "oneflow", "jittor", "megengine", "chainer")

@@ -156,6 +156,8 @@ class Model(NamedTuple):
     """What it does to the operand in place."""
     draws: bool = False
     """It draws random numbers: a method from its generator, a function from its package's."""
+    counts_cores: bool = False
+    """It gives the number of the machine's processors."""
     seeds: str = ""
     """The generator whose state it sets: a package's, `all` of those, or a method's `own`."""
     formats: str = ""
@@ -196,6 +198,15 @@ class Type(NamedTuple):
     """The methods that are called so often that no project class is searched for them."""
 
 
+class Rebuilds(NamedTuple):
+    """A library makes another loader from the parts of the one that it is given."""
+
+    signs: tuple[str, ...]
+    """Text that shows that a file uses the library, also through an object that it is handed."""
+    calls: tuple[str, ...]
+    """The text of the calls that do it."""
+
+
 class Library(NamedTuple):
     """One package. Every `Library` at the top of a file in this folder is found."""
 
@@ -222,6 +233,11 @@ class Library(NamedTuple):
     """False if a class of its that is called `...Dataset` is not one for torch's loaders."""
     epoch_setters: str = ""
     """Its modules and classes that run the epochs, and call `set_epoch` for the user."""
+    trainers: str = ""
+    """Those of its classes that call it only for a loader that they have prepared."""
+    rebuilds: Rebuilds | None = None
+    launchers: str = ""
+    """Its functions called `spawn` that run their first argument in spawned processes."""
     self_sharding: str = ""
     """Its modules and classes whose iterables divide themselves among a loader's workers."""
     sample_hooks: str = ""

@@ -84,12 +84,12 @@ TYPING = Library(
         "Generator": Kind.ITERATOR,
     },
 )
-MULTIPROCESSING = Library("multiprocessing", {"cpu_count": Model(Kind.INT)})
+MULTIPROCESSING = Library("multiprocessing", {"cpu_count": Model(Kind.INT, counts_cores=True)})
 
 OS = Library(
     "os",
     {
-        "cpu_count": Model(Kind.INT),
+        "cpu_count": Model(Kind.INT, counts_cores=True),
         "listdir": Model(Kind.LIST, yields=Kind.STRING),
         "walk scandir": Model(Kind.ITERATOR),
         "remove unlink truncate": Model(writes=Writes()),

@@ -167,6 +167,7 @@ TORCH = Library(
     },
     star_exports={"torch.utils.data": "Loader Dataset Sampler Subset _split _worker_info"},
     is_pure=True,
+    launchers="torch.multiprocessing.spawn",
     self_sharding="torch.utils.data.datapipes",
     step_hooks="forward",
 )

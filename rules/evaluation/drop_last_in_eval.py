@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Rule, Severity, syntax
+from loaderlint import Context, Finding, Rule, Severity, guards, syntax
 
 
 class DropLastInEval(Rule):
@@ -62,18 +62,13 @@ class DropLastInEval(Rule):
     gate = ("*Loader drop_last", "*Loader batch_sampler", "*Loader ***")
 
     def check(self, ctx: Context) -> Iterator[Finding]:
-        batching, splits = ctx.batching, ctx.splits
         for call in ctx.nodes(cst.Call):
-            if (built := ctx.loaders.built_by(call)) is None or not batching.may_drop_last(built):
+            if (built := ctx.loaders.built_by(call)) is None:
                 continue
             variants = ctx.loaders.variants(built)
-            loader = next(
-                (v for v in variants if batching.drops_last(v) and splits.is_for_evaluation(v)),
-                None,
-            )
-            if loader is None:
-                continue
-            if ctx.batches.is_in_test((loader.frame and loader.frame.call) or call):
+            dropping = filter(ctx.batching.drops_last, variants)
+            loader = next(filter(ctx.passes.is_for_evaluation, dropping), None)
+            if loader is None or guards.is_in_test((loader.frame and loader.frame.call) or call):
                 continue
             size = ctx.loaders.argument(loader, "batch_size").constant
             lost = f"up to {size - 1} samples" if isinstance(size, int) and size > 2 else "samples"

@@ -39,7 +39,7 @@ def is_changed_in(
         return is_named or is_among(node, parts)
 
     def may_reach_parts(call: cst.Call) -> bool:
-        """Spares following every method of the model and the optimizer."""
+        """Whether the call is worth following, as the model's and optimizer's are not."""
         on = syntax.receiver(call)
         if on is None or ctx.classes.is_self(on):
             return True
@@ -48,9 +48,8 @@ def is_changed_in(
 
     calls = filter(may_reach_parts, syntax.walk_own(region, cst.Call))
     starts = (Route(frame, None) for call in calls for frame in ctx.calls.callees(call))
-    for inner in (region, *(route.function for route in ctx.reach.follow(starts))):
-        if inner is not region and _is_constructor(inner):
-            continue
+    called = (route.function for route in ctx.reach.follow(starts))
+    for inner in (region, *(each for each in called if syntax.function_name(each) != "__init__")):
         for changed, how in _changes(inner):
             if how == "set_epoch" or (syntax.dotted(changed) and is_part(changed)):
                 return True
@@ -58,10 +57,6 @@ def is_changed_in(
             if is_write and syntax.dotted(changed) and is_among(changed, stored):
                 return True
     return False
-
-
-def _is_constructor(function: cst.CSTNode) -> bool:
-    return type(function) is cst.FunctionDef and function.name.value == "__init__"
 
 
 def _data_of(ctx: Context, loader: Value) -> Iterator[Value]:
@@ -101,5 +96,6 @@ def _changes(region: cst.CSTNode) -> Iterator[tuple[cst.BaseExpression, str]]:
 
 
 def _may_mutate(method: cst.CSTNode) -> bool:
+    """Whether a method may change its object, as far as its name tells."""
     name = syntax.last_name(method)
     return not name.startswith(("__", "get", "num", "size", "decode", "inverse", "keys", "items"))

@@ -5,7 +5,7 @@ from typing import Any
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Fix, Severity, Site, Withheld, attempt, syntax
+from loaderlint import Context, Finding, Fix, Severity, Site, Withheld, attempt, guards, syntax
 
 
 def attempt_at(site: Site[Any], build: Callable[[], Fix]) -> Fix | Withheld:
@@ -28,7 +28,7 @@ def report_at(
 ) -> Iterator[Finding]:
     """Like `ctx.finding`, for a node that may be in such a helper."""
     if site.call:
-        if ctx.batches.is_in_test(site.call):
+        if guards.is_in_test(site.call):
             return
         message = f"{syntax.quote(site.call.func)} is handed a loader. {message}"
         node, related = site.call, [(node, "it happens here"), *related]

@@ -113,7 +113,7 @@ class CycleLoader(Rule):
         for call in ctx.nodes(cst.Call):
             match syntax.positional(call):
                 case [iterable] if _is_cycle(ctx, call.func):
-                    loaders = ctx.batches.whole_pass(iterable)
+                    loaders = ctx.passes.whole_pass(iterable)
                     name = syntax.quote(iterable)
                 case [function, iterable] if syntax.dotted(call.func) == "map":
                     if not _is_cycle(ctx, function):
@@ -143,6 +143,7 @@ def _is_cycle(ctx: Context, function: cst.BaseExpression) -> bool:
 
 
 def _restart(ctx: Context, call: cst.Call, loaders: Values) -> Fix:
+    """The fix: replace `cycle` with an iterator that starts a new pass whenever one ends."""
     require_builtins(_RESTARTING, call, is_helper=True)
     patch = ctx.patch()
     helper = patch.helper("EndlessBatches", _RESTARTING, call)
@@ -152,7 +153,7 @@ def _restart(ctx: Context, call: cst.Call, loaders: Values) -> Fix:
         found = ctx.containers.elements(ctx.value(given))
         name = f"each of {syntax.quote(given)}"
     else:
-        loader = ctx.batches.loader_in(given)
+        loader = ctx.passes.loader_in(given)
         if loader is None:
             raise Withheld(f"{syntax.quote(given)} is an iterator, which cannot be started again")
         patch.replace(call.func, helper)
@@ -180,7 +181,7 @@ def _restart(ctx: Context, call: cst.Call, loaders: Values) -> Fix:
 
 
 def _drop_import(ctx: Context, patch: Patch) -> None:
-    """Where the call that is being fixed is the only use of `cycle`."""
+    """Remove the import of `cycle`, if the call that is being fixed is its only use."""
     text = ctx.document.text
     found = _IMPORT.search(text)
     if found and len(re.findall(r"\bcycle\b", text)) == 2:

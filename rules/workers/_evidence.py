@@ -15,5 +15,6 @@ def severity_with(ctx: Context, use: WorkerUse, *, at_least: int = 1) -> Severit
 
 
 def loader_place(use: WorkerUse) -> tuple[cst.CSTNode | None, str]:
+    """The loader, as a finding's related place."""
     label = "loader with workers" if use.has_workers else "loader built here"
     return use.loader.call if use.loader else None, label

@@ -13,7 +13,7 @@ from loaderlint.analysis.aliasing.sources import Sources
 from loaderlint.analysis.calls.chains import CallChains
 from loaderlint.analysis.dataflow.dataflow import Dataflow
 from loaderlint.analysis.dataflow.flow import Extent
-from loaderlint.analysis.dataflow.uses import Use, reads_of
+from loaderlint.analysis.dataflow.uses import Use
 from loaderlint.analysis.frequency.reach import Reach
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind
@@ -124,7 +124,7 @@ class Changes:
         if type(source) is not cst.Name:
             return [each for each in self._attribute_uses(source) if not syntax.is_target(each)]
         if syntax.is_target(source):
-            return reads_of(source)
+            return bindings.reads_of(source)
         is_imported = source.value in syntax.module_of(source).imports
         is_data = is_imported and not self._values.library_name(source)
         return bindings.occurrences(source) if is_data and not bindings.reaching(source) else []

@@ -1,1 +1,1 @@
-"""How batches are put together, and what becomes of them."""
+"""Where is a loader iterated, and what batches does it make?"""

@@ -19,6 +19,8 @@ _STREAMED = re.compile(r"Iter|Chain|Streaming|webdataset|datapipes")
 
 
 class Batching:
+    """Reads a loader's sampler, batch size and dataset together."""
+
     def __init__(self, values: Inference, loaders: Loaders, dataflow: Dataflow) -> None:
         self._values = values
         self._classes = values.classes
@@ -52,6 +54,17 @@ class Batching:
             for each in self.samplers(loader)
         )
 
+    def has_unsized_sampler(self, loader: Value) -> bool:
+        """Whether its sampler may be of a project class that has no `__len__`."""
+        classes, defines = self.samplers(loader).classes, self._classes.defines
+        return any(defines(cls, "__iter__") and not defines(cls, "__len__") for cls in classes)
+
+    def own_iterator(self, loader: Value) -> cst.ClassDef | None:
+        """The loader's class, if that replaces torch's way of making a pass."""
+        cls, defines = loader.instance_of, self._classes.defines
+        # The subclass that LL104's fix writes has a `gatherer`, and makes torch's batches.
+        return cls if cls and defines(cls, "__iter__") and not defines(cls, "gatherer") else None
+
     def batch_samplers(self, loader: Value) -> Values:
         """What it is given that yields whole batches of indices."""
         argument = self._loaders.argument
@@ -64,19 +77,12 @@ class Batching:
             return _given(argument(loader, "batch_sampler")).known
         return _given(argument(loader, "batch_sampler"))
 
-    def may_drop_last(self, loader: Value) -> bool:
-        """A cheap first test for `drops_last`, which is false for most loaders."""
-        loaders = self._loaders
-        is_batched = not loaders.argument(loader, "batch_sampler").surely(Kind.NONE)
-        return is_batched or loaders.argument(loader, "drop_last").truth is not False
-
     def drops_last(self, loader: Value) -> bool:
         """Whether it surely leaves out a last batch that is short."""
         loaders = self._loaders
         for sampler in loaders.argument(loader, "batch_sampler"):
-            if sampler.name == "torch.utils.data.BatchSampler" and sampler.call:
-                drops = self._calls.keyword(sampler.call, "drop_last", 2, sampler.frame)
-                return drops is not None and drops.truth is True
+            if sampler.name == f"{_DATA}BatchSampler" and sampler.call:
+                return self._drops_last(sampler)
         is_single = loaders.argument(loader, "batch_size").constant == 1
         return loaders.argument(loader, "drop_last").truth is True and not is_single
 
@@ -111,10 +117,10 @@ class Batching:
         return None if rows is None else divmod(rows, size)
 
     def is_behind_progress_bar(self, node: cst.CSTNode, depth: int = 0) -> bool:
-        """Inference looks through `tqdm(loader)`, but a bar has none of a loader's attributes."""
-        aliases = self._dataflow.origins(node, None)
-        calls = [each.node for each in aliases if type(each.node) is cst.Call]
-        return any(_is_bar(call) for each in aliases for call in _branches(each.node)) or any(
+        """Whether it is a bar around a loader, which has none of the loader's attributes."""
+        aliases = [each.node for each in self._dataflow.origins(node, None)]
+        calls = [each for each in aliases if type(each) is cst.Call]
+        return any(map(_may_be_bar, aliases)) or any(
             self.is_behind_progress_bar(returned.value, depth + 1)
             for call in (calls if depth < 2 else ())
             for callee in self._calls.callees(call)
@@ -133,6 +139,7 @@ class Batching:
         return False if _STREAMED.search(dataset.name) else None
 
     def _drops_last(self, sampler: Value) -> bool:
+        """Whether it is torch's `BatchSampler`, with `drop_last`."""
         if sampler.name != f"{_DATA}BatchSampler" or sampler.call is None:
             return False
         given = self._calls.keyword(sampler.call, "drop_last", 2, sampler.frame)
@@ -143,6 +150,7 @@ class Batching:
         return lengths.pop() if len(lengths) == 1 else None
 
     def _length(self, data: Value) -> int | None:
+        """The number of rows of a dataset or array, where the call that makes it says."""
         values = self._values
         given = syntax.positional(data.call) if data.call else []
         if data.name == f"{_DATA}TensorDataset" or data.name == "torch.from_numpy":
@@ -167,11 +175,9 @@ def _is_row_count(node: cst.CSTNode) -> bool:
     return "".join(syntax.text(node).split()).endswith((".shape[0]", ".size(0)"))
 
 
-def _branches(node: cst.CSTNode) -> list[cst.CSTNode]:
-    return [node.body, node.orelse] if type(node) is cst.IfExp else [node]
-
-
-def _is_bar(node: cst.CSTNode) -> bool:
+def _may_be_bar(node: cst.CSTNode) -> bool:
+    if type(node) is cst.IfExp:
+        return _may_be_bar(node.body) or _may_be_bar(node.orelse)
     name = syntax.last_name(node)
     return type(node) is cst.Call and ("tqdm" in name or name == "track")
 

@@ -8,13 +8,15 @@ import libcst as cst
 
 from loaderlint import models
 from loaderlint.analysis import bindings, syntax
-from loaderlint.analysis.frequency.repetition import ends_at_once
+from loaderlint.analysis.frequency.loops import ends_at_once
 from loaderlint.analysis.inference.inference import Inference
 
 _STARTERS = models.words(lambda each: each.iterates in ("once", "partly"))
 
 
 class FirstDraw(NamedTuple):
+    """An iterator that is dropped after one item, or a fixed few."""
+
     iterable: cst.BaseExpression
     start: cst.Call | cst.For
     """`iter(iterable)`, or a `for` loop that ends in its first pass."""
@@ -28,6 +30,7 @@ class FirstDraw(NamedTuple):
 
     @property
     def is_inline(self) -> bool:
+        """Whether it is written as one expression, such as `next(iter(x))`."""
         return bool(self.takes) and syntax.contains(self.takes[0], self.start)
 
     @property
@@ -37,78 +40,86 @@ class FirstDraw(NamedTuple):
         return [syntax.last_name(each) for each in around if type(each) is cst.Call]
 
 
-class Draws:
-    def __init__(self, values: Inference) -> None:
-        self._values = values
-        self._classes = values.classes
+def first_draw(values: Inference, node: cst.CSTNode) -> FirstDraw | None:
+    """The draw, if this node starts an iterator that is dropped after one item or a fixed few."""
+    if isinstance(node, cst.For):
+        if ends_at_once(node) and not syntax.walk_own(node, cst.Continue) and not node.orelse:
+            return FirstDraw(_unwrapped(values, node.iter), node, ())
+        return None
+    if not isinstance(node, cst.Call) or (iterable := _started(values, node)) is None:
+        return None
+    iterable = _unwrapped(values, iterable)
+    if take := _take(values, node):
+        return FirstDraw(iterable, node, (take,))
+    takes = _takes_by_name(values, node)
+    return FirstDraw(iterable, node, takes) if takes else None
 
-    def first_draw(self, node: cst.CSTNode) -> FirstDraw | None:
-        """If this starts an iterator that is dropped after one item, or a fixed few."""
-        if isinstance(node, cst.For):
-            if ends_at_once(node) and not syntax.walk_own(node, cst.Continue) and not node.orelse:
-                return FirstDraw(self.unwrapped(node.iter), node, ())
-            return None
-        if not isinstance(node, cst.Call) or (iterable := self.started(node)) is None:
-            return None
-        iterable = self.unwrapped(iterable)
-        if take := self._take(node):
-            return FirstDraw(iterable, node, (take,))
-        takes = self._takes_by_name(node)
-        return FirstDraw(iterable, node, takes) if takes else None
 
-    def started(self, call: cst.Call) -> cst.BaseExpression | None:
-        if syntax.last_name(call) == "__iter__" and not call.args:
-            return syntax.receiver(call)
-        name = syntax.last_name(call)
-        if name not in _STARTERS or not (given := syntax.positional(call)):
-            return None
-        is_library = self._values.library_name(call).rpartition(".")[2] == name
-        return given[0] if is_library and (name != "iter" or len(given) == 1) else None
+def iterated_in(values: Inference, function: syntax.Function) -> list[cst.BaseExpression]:
+    """What the function starts a pass over, by a `for` loop or a call such as `iter`."""
+    found = [loop.iter for loop in syntax.walk_own(function, cst.For)]
+    found += filter(None, (_started(values, each) for each in syntax.walk_own(function, cst.Call)))
+    return [_unwrapped(values, each) for each in found]
 
-    def unwrapped(self, iterable: cst.BaseExpression) -> cst.BaseExpression:
-        if type(iterable) is cst.Call and (inner := self.started(iterable)):
-            return self.unwrapped(inner)
-        return iterable
 
-    def _take(self, iterator: cst.CSTNode) -> cst.Call | None:
-        above = syntax.parent(iterator)
-        call = syntax.parent(above) if above else None
-        if type(call) is not cst.Call:
-            return None
-        if type(above) is cst.Attribute and call.func is above and not call.args:
-            return call if above.attr.value in ("next", "__next__") else None
-        is_first = bool(call.args) and call.args[0] is above
-        return call if is_first and self._values.library_name(call) == "next" else None
+def _started(values: Inference, call: cst.Call) -> cst.BaseExpression | None:
+    """`x` in `iter(x)`, `x.__iter__()`, `enumerate(x)` and the like."""
+    if syntax.last_name(call) == "__iter__" and not call.args:
+        return syntax.receiver(call)
+    name = syntax.last_name(call)
+    if name not in _STARTERS or not (given := syntax.positional(call)):
+        return None
+    is_library = values.library_name(call).rpartition(".")[2] == name
+    return given[0] if is_library and (name != "iter" or len(given) == 1) else None
 
-    def _takes_by_name(self, start: cst.Call) -> tuple[cst.Call, ...]:
-        """For `it = iter(x)`: its uses, if all are `next(it)` in the same pass of the same loop."""
-        targets = syntax.targets_of(start)
-        if len(targets) == 1 and type(targets[0]) is cst.Attribute:
-            return self._takes_by_attribute(targets[0])
-        if len(targets) != 1 or type(target := targets[0]) is not cst.Name:
+
+def _unwrapped(values: Inference, iterable: cst.BaseExpression) -> cst.BaseExpression:
+    """The iterable within any number of such calls."""
+    if type(iterable) is cst.Call and (inner := _started(values, iterable)):
+        return _unwrapped(values, inner)
+    return iterable
+
+
+def _take(values: Inference, iterator: cst.CSTNode) -> cst.Call | None:
+    """The `next(iterator)` or `iterator.next()` around this expression."""
+    above = syntax.parent(iterator)
+    call = syntax.parent(above) if above else None
+    if type(call) is not cst.Call:
+        return None
+    if type(above) is cst.Attribute and call.func is above and not call.args:
+        return call if above.attr.value in ("next", "__next__") else None
+    is_first = bool(call.args) and call.args[0] is above
+    return call if is_first and values.library_name(call) == "next" else None
+
+
+def _takes_by_name(values: Inference, start: cst.Call) -> tuple[cst.Call, ...]:
+    """For `it = iter(x)`: its uses, if all are `next(it)` in the same pass of the same loop."""
+    targets = syntax.targets_of(start)
+    if len(targets) == 1 and type(targets[0]) is cst.Attribute:
+        return _takes_by_attribute(values, targets[0])
+    if len(targets) != 1 or type(target := targets[0]) is not cst.Name:
+        return ()
+    takes = []
+    for use in bindings.reads_of(target):
+        take = _take(values, use)
+        is_beside = syntax.enclosing_loops(use) == syntax.enclosing_loops(start)
+        if not (take and is_beside and syntax.scope_of(use) is syntax.scope_of(start)):
             return ()
-        takes = []
-        for use in bindings.occurrences(target):
-            reaching = [] if syntax.is_target(use) else bindings.reaching(use)
-            if target in reaching:
-                take = self._take(use)
-                is_beside = syntax.enclosing_loops(use) == syntax.enclosing_loops(start)
-                if not (take and is_beside and syntax.scope_of(use) is syntax.scope_of(start)):
-                    return ()
-                # A refill after the end of a pass is no second source of the iterator.
-                if any(each is not target and not _is_in_handler(each) for each in reaching):
-                    return ()
-                takes.append(take)
-        return tuple(takes)
+        # A refill after the end of a pass is no second source of the iterator.
+        if any(each is not target and not _is_in_handler(each) for each in bindings.reaching(use)):
+            return ()
+        takes.append(take)
+    return tuple(takes)
 
-    def _takes_by_attribute(self, target: cst.Attribute) -> tuple[cst.Call, ...]:
-        """For `self.it = iter(x)` in a loop whose other work cannot go on drawing from it."""
-        loops = syntax.enclosing_loops(target)
-        cls = syntax.enclosing_class(target)
-        named = self._classes.accesses(cls, target.attr.value) if cls and loops else []
-        uses = [each for each in named if not syntax.is_target(each)]
-        takes = [self._take(each) for each in uses if syntax.enclosing_loops(each) == loops]
-        return tuple(filter(None, takes)) if len(takes) == len(uses) and all(takes) else ()
+
+def _takes_by_attribute(values: Inference, target: cst.Attribute) -> tuple[cst.Call, ...]:
+    """For `self.it = iter(x)` in a loop whose other work cannot go on drawing from it."""
+    loops = syntax.enclosing_loops(target)
+    cls = syntax.enclosing_class(target)
+    named = values.classes.accesses(cls, target.attr.value) if cls and loops else []
+    uses = [each for each in named if not syntax.is_target(each)]
+    takes = [_take(values, each) for each in uses if syntax.enclosing_loops(each) == loops]
+    return tuple(filter(None, takes)) if len(takes) == len(uses) and all(takes) else ()
 
 
 def _is_in_handler(node: cst.CSTNode) -> bool:

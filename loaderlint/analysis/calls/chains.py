@@ -12,6 +12,7 @@ from loaderlint.analysis import syntax
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind
 from loaderlint.analysis.syntax import module_of
+from loaderlint.project.import_graph import reachable
 from loaderlint.source.module import Module
 from loaderlint.source.tree import place_of
 
@@ -21,6 +22,8 @@ Chain = tuple[cst.CSTNode, ...]
 _MOST_STEPS = 400
 _MOST_FILES = 300
 _MOST_SEARCHED = 20
+_DEEPEST_CALLER = 3
+_MOST_STACKS = 12
 _CONSTRUCTORS = ("__init__", "__post_init__")
 
 
@@ -48,6 +51,17 @@ class CallChains:
             return True
         return any(self._follows(late, early, since) for late in lates for early in earlies)
 
+    def stacks(self, node: cst.CSTNode, calls: tuple[cst.Call, ...] = ()) -> list[Chain]:
+        """A few call stacks that surely reach the node, each ending in these calls."""
+        stacks: list[Chain] = [(*calls, node)]
+        for _ in range(_DEEPEST_CALLER):
+            stacks = [each for stack in stacks for each in self._with_callers(stack)][:_MOST_STACKS]
+        return stacks
+
+    def on_stacks(self, node: cst.CSTNode, calls: tuple[cst.Call, ...] = ()) -> list[cst.CSTNode]:
+        """The node and every call in its `stacks`, nearest first."""
+        return [each for stack in self.stacks(node, calls) for each in reversed(stack)]
+
     def mentions(self, definition: cst.CSTNode) -> list[cst.CSTNode]:
         """The calls of a function or class, and the places that hand it over."""
         if definition not in self._known:
@@ -66,6 +80,17 @@ class CallChains:
         if node not in self._programs:
             self._programs[node] = self._find_programs(node)
         return self._programs[node]
+
+    def files_run_with(self, module: Module) -> Iterator[str]:
+        """The paths of the files that import this one, and of all that those import."""
+        index = self._project.index
+        importers = index.dependents(module.path)
+        return reachable(importers, lambda path: sorted(index.imported_by(path)))
+
+    def _with_callers(self, stack: Chain) -> list[Chain]:
+        function = syntax.enclosing_function(stack[0])
+        sites = self._values.calls.callers(function) if function else []
+        return [(site.call, *stack) for site in sites if site.call not in stack] or [stack]
 
     def _find_programs(self, node: cst.CSTNode) -> list[Module]:
         project, escapes = self._project, self._values.escapes

@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator
 
 import libcst as cst
 
-from loaderlint.analysis import syntax
+from loaderlint.analysis import naming, syntax
 from loaderlint.analysis.calls.chains import CallChains
-from loaderlint.analysis.files import naming
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Kind
 from loaderlint.source.module import Module

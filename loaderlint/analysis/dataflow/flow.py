@@ -16,7 +16,7 @@ import libcst as cst
 from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.calls.chains import CallChains
 from loaderlint.analysis.dataflow.attributes import Attributes
-from loaderlint.analysis.dataflow.uses import MAPS, Use, is_local, is_read, reads_of
+from loaderlint.analysis.dataflow.uses import Use, is_local
 from loaderlint.analysis.frequency.reach import Route
 from loaderlint.analysis.inference.calls import CallSite
 from loaderlint.analysis.inference.inference import Inference
@@ -160,9 +160,9 @@ class Flow:
                 yield from self._returned(use, use)
             case cst.Yield():
                 yield from self._returned(self._collected(use).inside(node, None), use)
-            case cst.Subscript() if is_read(above):
+            case cst.Subscript() if syntax.is_read(above):
                 yield from self._subscripted(use, above)
-            case cst.Attribute() if is_read(above):
+            case cst.Attribute() if syntax.is_read(above):
                 yield from self._member(use, above)
             case cst.Arg() if call := use.given_to:
                 yield from self._passed(use, above, call)
@@ -269,7 +269,7 @@ class Flow:
         cls = syntax.owner_class(function) if function else None
         if route and route.site and (route.caller or not is_confined):
             result = use._replace(node=route.site, route=route.caller)
-            is_mapped = syntax.last_name(route.site) in MAPS and not route.frame.call
+            is_mapped = syntax.last_name(route.site) in syntax.MAPS and not route.frame.call
             yield self._collected(result).inside(route.site, None) if is_mapped else result
         elif function is None or is_confined:
             self._escape(source)
@@ -313,7 +313,7 @@ class Flow:
         self.is_complete &= type(scope) not in (cst.Module, cst.ClassDef)
         if type(scope) is cst.ClassDef:
             yield from self._attribute_reads(use, scope, target.value)
-        yield from self._moved(use, reads_of(target))
+        yield from self._moved(use, bindings.reads_of(target))
 
     def _added(self, use: Use, source: Use) -> Iterator[Use]:
         """The reads of a container, `use.node`, that `source` is put in."""
@@ -364,17 +364,21 @@ class Flow:
                 self.stores.append(Store(name, attribute, use.is_collected))
                 for each in self._construction:
                     reads = self._attributes.in_function(each.function, name)
-                    yield from (use._replace(node=e, route=each) for e in reads if is_read(e))
+                    yield from (
+                        use._replace(node=e, route=each) for e in reads if syntax.is_read(e)
+                    )
             elif syntax.function_name(route.function) == "__init__":
                 yield from self._returned(use.inside(attribute, None), source)
         beside = syntax.attributes_named(attribute, name)
-        yield from self._moved(use, (e for e in beside if is_read(e) and syntax.same(e, attribute)))
+        yield from self._moved(
+            use, (e for e in beside if syntax.is_read(e) and syntax.same(e, attribute))
+        )
 
     def _attribute_reads(self, use: Use, cls: cst.ClassDef, name: str) -> Iterator[Use]:
         self.is_complete = False
         if self._extent in (Extent.PROJECT, Extent.POSSIBLE):
             uses = self._attributes.of(cls, name, surely=self._extent is Extent.PROJECT)
-            yield from self._moved(use, filter(is_read, uses))
+            yield from self._moved(use, filter(syntax.is_read, uses))
 
     def _moved(self, use: Use, nodes: Iterable[cst.CSTNode]) -> Iterator[Use]:
         """The same value at other nodes. Those in another scope may run on any route."""

@@ -1,16 +1,13 @@
 """Whether an expression is random, and whether a seed changes between epochs."""
 
-import re
-
 import libcst as cst
 
 from loaderlint import models
-from loaderlint.analysis import bindings, syntax
+from loaderlint.analysis import bindings, naming, syntax
 from loaderlint.analysis.dataflow.dataflow import Dataflow
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Frame, Kind
 
-_EPOCH = re.compile(r"epoch|^ep$", re.IGNORECASE)
 _STEADY_CALLS = frozenset({"int", "abs", "hash", "uint32", "get_rank", "rank", "get_worker_info"})
 _OPTION_PARSERS = frozenset({"parse_args", "parse_known_args", "ArgumentParser"})
 _DRAWING_METHODS = models.words(lambda each: each.draws)
@@ -51,7 +48,7 @@ class Randomness:
                     return True
             if (
                 name == "dataset"
-                or mentions_epoch(part)
+                or naming.mentions_epoch(part)
                 or (type(part) is cst.Name and _is_counter(part))
             ):
                 return True
@@ -63,9 +60,3 @@ class Randomness:
 def _is_counter(name: cst.Name) -> bool:
     parents = (syntax.parent(target) for target in bindings.reaching(name))
     return any(type(each) in (cst.For, cst.AugAssign) for each in parents)
-
-
-def mentions_epoch(node: cst.CSTNode) -> bool:
-    """Whether a name in it speaks of epochs."""
-    names = [*syntax.walk(node, cst.Name), *syntax.walk(node, cst.Attribute)]
-    return any(_EPOCH.search(syntax.last_name(each)) for each in names)

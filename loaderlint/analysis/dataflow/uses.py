@@ -10,9 +10,6 @@ from loaderlint.analysis import bindings, syntax
 from loaderlint.analysis.frequency.reach import Route
 from loaderlint.analysis.inference.values import Frame, Value
 
-MAPS = frozenset({"map", "imap", "imap_unordered", "starmap", "submit", "delayed", "apply"})
-"""Calls that run a function for many inputs, and collect its results."""
-
 
 class Use(NamedTuple):
     """An expression that is a followed value, contains it, or is made from it."""
@@ -71,7 +68,7 @@ class Use(NamedTuple):
             loop
             for step in self.stack
             for loop in (step.node, *syntax.enclosing_loops(step.node))
-            if loop is not step.node or syntax.last_name(loop) in MAPS
+            if loop is not step.node or syntax.last_name(loop) in syntax.MAPS
         ]
 
     def is_repeated_with(self, other: Use) -> bool:
@@ -94,17 +91,6 @@ class Use(NamedTuple):
     def given_to(self) -> cst.Call | None:
         """The call that it is an argument of, also within a container."""
         return syntax.given_to(self.node)
-
-
-def reads_of(target: cst.CSTNode) -> list[cst.Name]:
-    """The uses of a variable that may see this assignment, `x += 1` included."""
-    uses = bindings.occurrences(target) if type(target) is cst.Name else []
-    return [use for use in uses if is_read(use) and target in bindings.reaching(use)]
-
-
-def is_read(node: cst.CSTNode) -> bool:
-    """Whether its value is used, as in `x += 1`, rather than only replaced."""
-    return not syntax.is_target(node) or type(syntax.parent(node)) is cst.AugAssign
 
 
 def is_local(name: cst.Name) -> bool:

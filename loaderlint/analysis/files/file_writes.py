@@ -10,9 +10,8 @@ from contextlib import closing
 import libcst as cst
 
 from loaderlint import models
-from loaderlint.analysis import guards, syntax
+from loaderlint.analysis import guards, naming, syntax
 from loaderlint.analysis.calls.chains import CallChains
-from loaderlint.analysis.files import naming
 from loaderlint.analysis.files.data_files import UNKNOWN_PART, DataFiles
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Frame, Kind

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from loaderlint import models
-from loaderlint.analysis import bindings, syntax
-from loaderlint.analysis.files import naming
+from loaderlint.analysis import bindings, naming, syntax
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.values import Frame, Kind
 from loaderlint.models.schema import Content, Defers, Model

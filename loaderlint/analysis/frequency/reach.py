@@ -44,10 +44,12 @@ class Route(NamedTuple):
 
     @property
     def function(self) -> Function:
+        """The function that it enters."""
         return self.frame.function
 
     @property
     def start(self) -> Route:
+        """The outermost call of the chain."""
         return self.caller.start if self.caller else self
 
 
@@ -57,6 +59,8 @@ class _Reached(NamedTuple):
 
 
 class Reach:
+    """Follows calls from a dataset's methods, a transform or a collate function."""
+
     def __init__(self, values: Inference, datasets: Datasets) -> None:
         self._values = values
         self._project = values.project
@@ -89,15 +93,11 @@ class Reach:
         """The constructor and what it calls, with a route for each call of a helper."""
         if cls not in self._construction:
             found = self._construction.setdefault(cls, [])
-            classes = self._classes
-            starts = (classes.method(cls, name) for name in ("__init__", "__post_init__"))
-            pending = deque(
-                Route(self._calls.frame(method, receiver=classes.instance(cls)), cls)
-                for method in filter(None, starts)
-            )
+            methods = (self._classes.method(cls, name) for name in ("__init__", "__post_init__"))
+            pending = deque(self._start(cls, each) for each in methods if each)
             while pending and len(found) < _MOST_ROUTES:
                 found.append(route := pending.popleft())
-                callers = [each.function for each in _chain(route)]
+                callers = _functions_on(route)
                 if len(callers) < _DEEPEST_HELPER:
                     steps = self.steps(route.frame)
                     pending += (
@@ -163,6 +163,7 @@ class Reach:
         return Route(self._calls.frame(method, receiver=instance), cls)
 
     def _routes_into(self, module: Module, *, per_batch: bool) -> dict[Function, list[Route]]:
+        """The routes into a file's functions, from every file that may lead there."""
         if (module, per_batch) not in self._into:
             found = defaultdict(list)
             for path in self._datasets.code.sources(module):
@@ -173,6 +174,7 @@ class Reach:
         return self._into[module, per_batch]
 
     def _reached_from(self, path: str) -> _Reached:
+        """What the datasets, transforms and collate functions of one file run."""
         # A fresh inference makes the answer the same whichever file asks first.
         key = ("reach", path, self._vocabulary)
         return self._project.remember(key, lambda: self._explore_afresh(path))
@@ -194,7 +196,7 @@ class Reach:
         handed: tuple[list[Route], list[Route]] = ([], [])
         for block in self._datasets.code.wiring_blocks(module):
             for node in module.parse(block).all(cst.Call):
-                for expression, is_collate in self._wired(node):
+                for expression, is_collate in self._callbacks(node):
                     handed[is_collate].extend(
                         Route(frame, None, expression)
                         for value in self._values.of(expression)
@@ -205,8 +207,8 @@ class Reach:
         reached.per_batch.extend(self.follow(handed[1]))
         return reached
 
-    def _wired(self, node: cst.Call) -> Iterator[tuple[cst.CSTNode, bool]]:
-        """Expressions handed over as transforms (False) or as collate functions (True)."""
+    def _callbacks(self, node: cst.Call) -> Iterator[tuple[cst.CSTNode, bool]]:
+        """Each transform (False) and collate function (True) that the call is given."""
         if syntax.last_name(node) == "Compose":
             for each in syntax.positional(node)[:1]:
                 listed = getattr(each, "elements", None)
@@ -220,14 +222,14 @@ class Reach:
                     yield arg.value, False
 
 
-def _chain(route: Route) -> list[Route]:
-    return [route, *_chain(route.caller)] if route.caller and route.site else [route]
+def _functions_on(route: Route) -> list[Function]:
+    return [route.function, *(_functions_on(route.caller) if route.caller else ())]
 
 
 def _handed_over(call: cst.Call) -> Iterator[cst.BaseExpression]:
     """Functions that the callee will call: `map(f, ...)`, `Process(target=f)`."""
     name = syntax.last_name(call)
-    if name in ("map", "imap", "imap_unordered", "starmap", "submit", "apply", "delayed"):
+    if name in syntax.MAPS:
         yield from syntax.positional(call)[:1]
     elif target := name in ("Process", "Thread") and syntax.argument(call, "target"):
         yield target

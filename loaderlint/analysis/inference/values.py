@@ -119,6 +119,11 @@ class Values(tuple[Value, ...]):
             return NOTHING if self[0].kind in _PLACEHOLDERS else self
         return Values([value for value in self if value.kind not in _PLACEHOLDERS])
 
+    @property
+    def classes(self) -> list[cst.ClassDef]:
+        """The project classes of which these are instances."""
+        return [cls for value in self if (cls := value.instance_of)]
+
     def may_be(self, *kinds: Kind) -> bool:
         """Whether any is of one of these kinds."""
         if len(self) == 1:

@@ -15,6 +15,8 @@ from loaderlint.source.module import Module
 
 
 class Datasets:
+    """Finds dataset classes, and the methods that a loader calls."""
+
     def __init__(self, values: Inference, loaders: Loaders) -> None:
         self._values = values
         self._classes = values.classes
@@ -25,6 +27,7 @@ class Datasets:
         self._defined: dict[Module, list[cst.ClassDef]] = {}
 
     def defined_in(self, module: Module) -> list[cst.ClassDef]:
+        """The dataset classes that a file defines."""
         if module not in self._defined:
             self._defined[module] = [
                 node
@@ -35,7 +38,7 @@ class Datasets:
         return self._defined[module]
 
     def is_dataset(self, cls: cst.ClassDef) -> bool:
-        """It inherits from a library's dataset, is handed to a loader, or says that it is one."""
+        """Whether it inherits from a library's dataset, is given to a loader, or is named one."""
         classes = self._classes
         kind = classes.instance(cls).kind
         if kind is not Kind.OBJECT:
@@ -71,7 +74,7 @@ class Datasets:
         )
 
     def may_have_one_sample(self, cls: cst.ClassDef) -> bool:
-        """Such a dataset is one signal that a model is fitted to, or one view to validate on."""
+        """Whether `__len__` may return 1, as for one signal to fit or one view to validate on."""
         length = self._classes.method(cls, "__len__")
         returned = (each.value for each in syntax.walk(length, cst.Return)) if length else ()
         return any(type(each) is cst.Integer and each.value == "1" for each in returned)

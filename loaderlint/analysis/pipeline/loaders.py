@@ -8,16 +8,11 @@ from itertools import islice
 
 import libcst as cst
 
+from loaderlint import models
 from loaderlint.analysis import syntax
 from loaderlint.analysis.inference.inference import Inference
 from loaderlint.analysis.inference.pipeline_objects import likely_constructions
-from loaderlint.analysis.inference.values import (
-    Frame,
-    Kind,
-    Value,
-    Values,
-    just,
-)
+from loaderlint.analysis.inference.values import Frame, Kind, Value, Values, just
 from loaderlint.analysis.syntax import module_of
 from loaderlint.project.definitions import Definition
 from loaderlint.project.loader_code import may_lead_to_loader
@@ -30,12 +25,13 @@ _LOADER_NAME = re.compile(
     r"|(?:loader|^dl)_?(?:train|val|valid|test|eval|source|target|src|tgt|(?:un)?labell?ed|\d)$"
 )
 _MOST_LOADER_BLOCKS = 24
-_PREPARES = re.compile(r"\.prepare\(|prepare_data_loader\(")
-_REBUILDERS = ("accelerat", "ray.train", "ray import train")
+_REBUILDERS = [each.rebuilds for each in models.libraries().values() if each.rebuilds]
 _MOST_PROGRAMS = 20
 
 
 class Loaders:
+    """Finds loaders, and reads their arguments."""
+
     def __init__(self, values: Inference) -> None:
         self._values = values
         self._project = values.project
@@ -44,9 +40,11 @@ class Loaders:
         self.built_by = values.objects.built_by
         self.argument = values.objects.argument
         self._classes_held: dict[Value, set[cst.ClassDef]] = {}
+        self._over: dict[cst.ClassDef, list[Value]] = {}
         self._built: dict[Module, list[Value]] = {}
 
     def built_in(self, module: Module) -> list[Value]:
+        """The loaders that a file constructs."""
         if module not in self._built:
             blocks = module.gated(("*Loader", "num_workers"))
             firsts = (first for block in blocks for first in module.parse(block).nodes[:1])
@@ -69,24 +67,27 @@ class Loaders:
 
     def over(self, cls: cst.ClassDef) -> list[Value]:
         """The loaders known to be given an instance of this class or of a subclass."""
-        return [
-            loader
-            for module in self._programs_with(module_of(cls))
-            for built in self.built_in(module)
-            if self._holds(built, cls)
-            for loader in self.variants(built)
-            if self._holds(loader, cls)
-        ]
+        if cls not in self._over:
+            self._over[cls] = [
+                loader
+                for module in self._programs_with(module_of(cls))
+                for built in self.built_in(module)
+                if self._holds(built, cls)
+                for loader in self.variants(built)
+                if self._holds(loader, cls)
+            ]
+        return list(self._over[cls])
 
     def datasets(self, loader: Value) -> Values:
         """What it reads from, looking through `Subset`, `random_split` and `ConcatDataset`."""
         return self._values.objects.unwrapped(self.argument(loader, "dataset"))
 
     def has_workers(self, loader: Value) -> bool | None:
-        """None where the source does not say, as with `num_workers=args.workers`."""
+        """Whether it has workers; None where the source does not say, as with `args.workers`."""
         return self.argument(loader, "num_workers").truth
 
     def shuffles(self, loader: Value) -> bool | None:
+        """Whether each pass has a new order; None where that is up to an unknown sampler."""
         if not self.argument(loader, "batch_sampler").surely(Kind.NONE):
             return None
         shuffle = self.argument(loader, "shuffle").truth
@@ -105,7 +106,7 @@ class Loaders:
         return Values.union(self._drawn(each, 0) for each in self._values.of(iterable, frame))
 
     def is_named_like_one(self, node: cst.CSTNode) -> bool:
-        """Weak evidence, for values that could not be followed."""
+        """Whether it is named like a loader: weak evidence, for what could not be followed."""
         if type(node) is cst.Call:
             wraps = syntax.last_name(node) in ("enumerate", "zip", "tqdm", "iter")
             return wraps and any(map(self.is_named_like_one, syntax.positional(node)))
@@ -122,8 +123,9 @@ class Loaders:
     def is_rebuilt(self, loader: Value) -> bool:
         """Whether Accelerate or Ray Train may make another loader from the parts of this one."""
         return any(
-            any(map(module.holds, _REBUILDERS)) and _PREPARES.search(module.document.masked)
+            any(map(module.holds, signs)) and any(each in module.document.masked for each in calls)
             for module in self._neighbours(loader)
+            for signs, calls in _REBUILDERS
         )
 
     def _neighbours(self, loader: Value) -> Iterator[Module]:
@@ -138,6 +140,7 @@ class Loaders:
                 yield imported
 
     def _drawn(self, value: Value, depth: int) -> Values:
+        """The loader that a value is, or those that it wraps."""
         if value.kind is Kind.LOADER:
             return just(value)
         if value.call and value.model.iterates not in ("", "changed") and depth < 4:
@@ -146,8 +149,9 @@ class Loaders:
         return Values()
 
     def _holds(self, loader: Value, cls: cst.ClassDef) -> bool:
+        """Whether the loader's dataset may be an instance of the class."""
         if loader not in self._classes_held:
-            owners = filter(None, (each.instance_of for each in self.datasets(loader)))
+            owners = self.datasets(loader).classes
             lineages = map(self._classes.lineage, owners)
             self._classes_held[loader] = {each for lineage in lineages for each in lineage}
         return cls in self._classes_held[loader]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from loaderlint.analysis import syntax
+from loaderlint.analysis.calls.chains import CallChains
 from loaderlint.analysis.dataflow.dataflow import Dataflow
 from loaderlint.analysis.dataflow.uses import Use
 from loaderlint.analysis.frequency.reach import Reach, Route
@@ -18,14 +19,16 @@ from loaderlint.analysis.inference.values import Frame, Kind, Value
 from loaderlint.analysis.pipeline.datasets import Datasets
 from loaderlint.analysis.pipeline.loaders import Loaders
 from loaderlint.analysis.syntax import module_of
+from loaderlint.analysis.workers import spawning
 
-_CORE_COUNTS = ("os.cpu_count", "multiprocessing.cpu_count", "psutil.cpu_count")
 _MANY = 64
 _NEAREST_FILES = 12
 _LIBRARY_SEEDING = re.compile(r"seed|pl_worker_init_function")
 
 
 class WorkerUse(NamedTuple):
+    """The evidence that some code runs in workers."""
+
     has_workers: bool | None
     """True if some loader gives it workers, False if every known loader has none, else None."""
     loader: Value | None
@@ -33,14 +36,19 @@ class WorkerUse(NamedTuple):
 
 
 class Workers:
+    """Ties datasets and their code to the loaders whose workers run them."""
+
     def __init__(
         self,
         values: Inference,
         loaders: Loaders,
         datasets: Datasets,
         reach: Reach,
+        chains: CallChains,
         dataflow: Dataflow,
     ) -> None:
+        self._values = values
+        self._chains = chains
         self._project = values.project
         self._classes = values.classes
         self._calls = values.calls
@@ -48,11 +56,10 @@ class Workers:
         self._datasets = datasets
         self._reach = reach
         self._dataflow = dataflow
-        self._over: dict[cst.ClassDef, list[Value]] = {}
 
     def of_dataset(self, cls: cst.ClassDef) -> WorkerUse:
         """Whether this dataset class, or a subclass, is known to run in workers."""
-        return self.among(self.loaders_over(cls))
+        return self.among(self._loaders.over(cls))
 
     def among(self, loaders: list[Value], *, at_least: int = 1) -> WorkerUse:
         """The loader with the best evidence of that many workers."""
@@ -68,7 +75,7 @@ class Workers:
         None where it does not say, or where an option that is off by default can add them.
         """
         counts = self._loaders.argument(loader, "num_workers")
-        numbers = [_MANY if each.name in _CORE_COUNTS else each.literal for each in counts]
+        numbers = [_MANY if each.model.counts_cores else each.literal for each in counts]
         known = [each for each in numbers if isinstance(each, int)]
         if len(known) == len(numbers):
             return max(known, default=0) >= at_least
@@ -79,13 +86,15 @@ class Workers:
         count = self._default_count(loader)
         return count is not None and count < at_least
 
-    def persist(self, loader: Value) -> bool | None:
-        return self._loaders.argument(loader, "persistent_workers").truth
+    def start_method(self, loader: Value | None, configured: str | None) -> str | None:
+        """`fork`, `spawn` or `forkserver`: from the source, else as configured. None if unknown."""
+        if loader is None or loader.node is None:
+            return configured
+        return spawning.start_method(self._values, self._chains, loader, configured)
 
-    def loaders_over(self, cls: cst.ClassDef) -> list[Value]:
-        if cls not in self._over:
-            self._over[cls] = self._loaders.over(cls)
-        return self._over[cls]
+    def persist(self, loader: Value) -> bool | None:
+        """Whether its workers live on between epochs; None where the source does not say."""
+        return self._loaders.argument(loader, "persistent_workers").truth
 
     def may_be_loaded_unseen(self, cls: cst.ClassDef) -> bool:
         """Whether a file that can see the class gives workers to a dataset of unknown class."""
@@ -100,7 +109,7 @@ class Workers:
     def loaders_of(self, route: Route) -> list[Value]:
         """The loaders known to run this route."""
         if route.dataset:
-            return self.loaders_over(route.dataset)
+            return self._loaders.over(route.dataset)
         site, loaders = route.start.site, self._loaders
         if site is None:
             return []
@@ -141,13 +150,9 @@ class Workers:
 
     def may_adapt_dataset(self, loader: Value) -> bool:
         """Whether a `worker_init_fn` may change each worker's copy of the dataset."""
-        routes = self.init_routes(loader)
-        if routes:
-            return any(
-                each.attr.value == "dataset" or syntax.is_target(each)
-                for route in routes
-                for each in syntax.walk(route.function, cst.Attribute)
-            )
+        if routes := self.init_routes(loader):
+            used = (each for route in routes for each in syntax.walk(route.function, cst.Attribute))
+            return any(each.attr.value == "dataset" or syntax.is_target(each) for each in used)
         given = self._loaders.argument(loader, "worker_init_fn")
         return any(e.kind is not Kind.NONE and not _LIBRARY_SEEDING.search(e.name) for e in given)
 
@@ -165,6 +170,7 @@ class Workers:
 
 
 def _option_defaults(name: str, places: tuple[cst.CSTNode, ...]) -> Iterator[int]:
+    """The numeric defaults of `--name` in the files that hold these places."""
     flag = name.replace("_", "[-_]")
     option = rf"""['"]--{flag}['"](?:(?!add_argument)[^)])*?\bdefault\s*=\s*(\d+)\s*[,)]"""
     for place in places:

@@ -28,6 +28,8 @@ class Ending(Enum):
 
 
 class Plan(NamedTuple):
+    """An ending, and what a run has to show for it to be right."""
+
     ending: Ending
     only_if: tuple[str, ...] = ()
 
@@ -147,13 +149,10 @@ def plan(ctx: Context, iterable: cst.BaseExpression, loaders: Values, *, can_wat
 
 
 def _require_countable(ctx: Context, loader: Value, name: str, refusal: str) -> None:
-    batching, classes = ctx.batching, ctx.classes
+    """Withhold the fix unless the loader's sampler says how many batches are full."""
+    batching = ctx.batching
     require(not batching.batch_samplers(loader).known, f"{name} has a batch sampler, {refusal}")
-    samplers = filter(None, (each.instance_of for each in batching.samplers(loader)))
-    has_length = all(
-        classes.defines(cls, "__len__") or not classes.defines(cls, "__iter__") for cls in samplers
-    )
-    has_length = has_length and not batching.is_sampled_once(loader)
+    has_length = not (batching.has_unsized_sampler(loader) or batching.is_sampled_once(loader))
     require(has_length, f"the sampler of {name} has no length, {refusal}")
     require(not ctx.loaders.is_rebuilt(loader), f"Accelerate or Ray may rebuild {name}, {refusal}")
     full, left_over = batching.division(loader) or (0, 0)

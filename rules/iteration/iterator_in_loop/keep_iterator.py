@@ -1,4 +1,4 @@
-"""The fix for LL101."""
+"""The fix for LL101: draw from one iterator, which restarts when it is exhausted."""
 
 import re
 
@@ -28,6 +28,7 @@ from .full_batches import Ending
 def keep_iterator(
     ctx: Context, draw: FirstDraw, repetition: Repetition, loaders: Values, *, corrects_data: bool
 ) -> Fix:
+    """Start a generator above the loop or, where no line will do, keep one for each loader."""
     name = syntax.quote(draw.iterable)
     require(isinstance(draw.start, cst.Call), "the batch is taken by a `for` loop")
     wrappers = [each for each in draw.wrappers if each not in ("iter", "__iter__")]
@@ -58,6 +59,7 @@ def keep_iterator(
 
 
 def _start_above(patch: Patch, draw: FirstDraw, loop: cst.CSTNode, ending: Ending) -> str:
+    """Draw from a generator made above the loop. Returns the fix's message."""
     require_builtins("next", draw.start)
     stem = re.sub(r"_?(?:data_?)?(?:loaders?|queue|dl)$", "", syntax.last_name(draw.iterable))
     helper = full_batches.define(patch, ending, loop, as_generator=True)
@@ -72,6 +74,7 @@ def _start_above(patch: Patch, draw: FirstDraw, loop: cst.CSTNode, ending: Endin
 
 
 def _keep_for_each_loader(patch: Patch, draw: FirstDraw, ending: Ending) -> str:
+    """Draw with the `next_batch` helper. Returns the fix's message."""
     helper = full_batches.define(patch, ending, draw.start, as_generator=False)
     for take in draw.takes:
         patch.replace(take, f"{helper}({_operand(draw.iterable)})")
@@ -81,7 +84,7 @@ def _keep_for_each_loader(patch: Patch, draw: FirstDraw, ending: Ending) -> str:
 def _require_one_steady_loader(
     ctx: Context, draw: FirstDraw, repetition: Repetition, loaders: Values
 ) -> None:
-    """What `next_batch` needs, where no line above the loop will do."""
+    """Withhold the fix unless every step draws from one unchanged loader, as `next_batch` needs."""
     name = syntax.quote(draw.iterable)
     regions = _regions(draw, repetition)
     require(
@@ -107,15 +110,11 @@ def _require_one_steady_loader(
 
 def _is_kept_by_its_pass(ctx: Context, loader: Value) -> bool:
     """Whether it is one of many whose own `__iter__` holds `self`, as torch's does not."""
-    cls, classes = loader.instance_of, ctx.classes
-    if not (cls and loader.call) or classes.defines(cls, "gatherer"):
+    if loader.call is None or not ctx.batching.own_iterator(loader):
         return False
     function = syntax.enclosing_function(loader.call)
-    places = [
-        loader.call,
-        *(site.call for site in (ctx.calls.callers(function) if function else ())),
-    ]
-    return classes.defines(cls, "__iter__") and any(map(syntax.enclosing_loops, places))
+    callers = ctx.calls.callers(function) if function else []
+    return any(map(syntax.enclosing_loops, (loader.call, *(site.call for site in callers))))
 
 
 def _operand(iterable: cst.BaseExpression) -> str:
@@ -128,15 +127,13 @@ def _drop_assignment(patch: Patch, draw: FirstDraw) -> None:
     if draw.is_inline or assignment is None:
         return
     line = syntax.parent(assignment)
-    if type(assignment) is cst.Assign and isinstance(line, cst.SimpleStatementLine):
-        if len(line.body) == 1:
-            patch.remove_statement(line)
-        elif assignment is line.body[0]:
-            patch.replace(Span(syntax.span(assignment).start, syntax.span(line.body[1]).start), "")
-        else:
-            patch.replace(draw.start, "None")
-    else:
+    is_plain = type(assignment) is cst.Assign
+    if not (is_plain and type(line) is cst.SimpleStatementLine and line.body[0] is assignment):
         patch.replace(draw.start, "None")
+    elif len(line.body) == 1:
+        patch.remove_statement(line)
+    else:
+        patch.replace(Span(syntax.span(assignment).start, syntax.span(line.body[1]).start), "")
 
 
 def _outermost_steady_loop(
@@ -150,7 +147,9 @@ def _outermost_steady_loop(
         is_statement = syntax.statement_of(loop) is loop
         if not is_statement and type(syntax.statement_of(loop)) is not cst.SimpleStatementLine:
             break
-        if not _exists_before(draw.iterable, loop) or _is_rebound_in(ctx, loop, draw.iterable):
+        if not guards.exists_before(loop, draw.iterable) or _is_rebound_in(
+            ctx, loop, draw.iterable
+        ):
             break
         # A generator that has raised is finished, whereas the steps may go on.
         handlers = filter(None, map(ctx.handlers.catching, draw.takes))
@@ -170,17 +169,8 @@ def _outermost_steady_loop(
     return None if has_no_locals or is_inside_pass else chosen
 
 
-def _exists_before(iterable: cst.BaseExpression, loop: cst.CSTNode) -> bool:
-    """A guard inside the loop may be what keeps a missing loader from being touched."""
-    if not syntax.conditions(iterable, loop) and not syntax.early_exits(iterable, loop):
-        return True
-    return type(iterable) is cst.Name and bindings.is_always_bound(
-        loop, bindings.reaching(iterable)
-    )
-
-
 def _is_rebound_in(ctx: Context, loop: cst.CSTNode, iterable: cst.BaseExpression) -> bool:
-    """By an assignment in the loop, or by another function that the loop may call."""
+    """Whether the loop, or a function that it may call, assigns a part of the iterable."""
     for name in syntax.walk(iterable, cst.Name):
         scope = bindings.defining_scope(name)
         for target in (each for each in bindings.occurrences(name) if syntax.is_target(each)):
@@ -196,7 +186,7 @@ def _is_rebound_in(ctx: Context, loop: cst.CSTNode, iterable: cst.BaseExpression
 
 
 def _is_set_by_a_method_in(ctx: Context, loop: cst.CSTNode, attribute: cst.Attribute) -> bool:
-    classes = filter(None, (each.instance_of for each in ctx.value(attribute.value)))
+    classes = ctx.value(attribute.value).classes
     stores = (store for cls in classes for store in ctx.classes.stores(cls, attribute.attr.value))
     setters = {syntax.enclosing_function(store) for store in stores if not guards.is_lazy(store)}
     if all(setter and syntax.function_name(setter) == "__init__" for setter in setters):
@@ -213,7 +203,7 @@ def _regions(draw: FirstDraw, repetition: Repetition) -> list[cst.CSTNode]:
 
 
 def _is_one_of_few(draw: FirstDraw) -> bool:
-    """An iterator kept for each of a list of loaders would keep all their workers alive."""
+    """Whether the loader is not picked from a list, whose workers would then all stay alive."""
     for loop in filter(None, map(syntax.loop_header, syntax.enclosing_loops(draw.start))):
         if any(syntax.same(name, draw.iterable) for name in syntax.walk(loop.target, cst.Name)):
             return False

@@ -4,22 +4,11 @@ from typing import Any
 
 import libcst as cst
 
-from loaderlint import (
-    Context,
-    Finding,
-    Fix,
-    Frame,
-    Rule,
-    Severity,
-    Site,
-    Withheld,
-    models,
-    syntax,
-)
+from loaderlint import Context, Finding, Fix, Frame, Rule, Severity, Site, Withheld, models, syntax
 
 from .._sites import attempt_at, report_at
 from .keep_iterator import keep_iterator
-from .restarts import Restarts
+from .restarts import rebuilt_from, repeats_first_batch, restarted_loaders
 
 _REMEDY = "keep one iterator and start another when it ends"
 
@@ -108,23 +97,20 @@ class IteratorInLoop(Rule):
     def check(self, ctx: Context) -> Iterator[Finding]:
         sites: list[Site[Any]] = [*map(Site, ctx.nodes(cst.Call)), *ctx.loader_sites(cst.For)]
         for site in sites:
-            draw = ctx.draws.first_draw(site.node)
+            draw = ctx.passes.first_draw(site.node)
             if draw is None:
                 continue
             repetition = ctx.loops.per_step(draw.start, constant=[draw.iterable])
-            inputs = None if repetition else Restarts(ctx).rebuilt_from(draw)
+            inputs = None if repetition else rebuilt_from(draw)
             if inputs:
                 repetition = ctx.loops.per_step(draw.start, constant=inputs)
-            if (
-                repetition is None
-                or (loaders := Restarts(ctx).restarted_loaders(draw, site.frame)) is None
-            ):
+            if repetition is None or not _is_on_route(repetition.calls, site.frame):
                 continue
-            if not _is_on_route(repetition.calls, site.frame):
+            if (loaders := restarted_loaders(ctx, draw, site.frame)) is None:
                 continue
             name = syntax.quote(draw.iterable)
             is_first = bool(loaders) and not inputs and "islice" not in draw.wrappers
-            is_stuck = is_first and all(map(Restarts(ctx).repeats_first_batch, loaders))
+            is_stuck = is_first and all(repeats_first_batch(ctx, each) for each in loaders)
             if is_stuck:
                 effect = "it does not shuffle, so only its first batch is ever used"
             elif any(map(ctx.loaders.has_workers, loaders)):

@@ -3,8 +3,9 @@ from functools import partial
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Fix, Purpose, Rule, syntax
+from loaderlint import Context, Finding, Fix, Rule, Value, syntax
 
+from .._listings import Purpose, is_deliberate, listing_at
 from .._sites import attempt_at, report_at
 from .skip_listing import skip_listing
 
@@ -77,15 +78,14 @@ class MaterializedLoader(Rule):
     reads = "loader code"
 
     def check(self, ctx: Context) -> Iterator[Finding]:
-        listings = ctx.listings
         for site in ctx.loader_sites(cst.Call, cst.List, cst.ListComp):
-            listing = listings.at(site.node)
+            listing = listing_at(ctx, site.node)
             if listing is None or listing.purpose is None:
                 continue
-            loaders = ctx.batches.whole_pass(listing.iterable, site.frame)
-            if loaders is None or listings.is_deliberate(listing):
+            loaders = ctx.passes.whole_pass(listing.iterable, site.frame)
+            if loaders is None or is_deliberate(listing):
                 continue
-            if listing.purpose is Purpose.COUNT and any(map(listings.lacks_length, loaders)):
+            if listing.purpose is Purpose.COUNT and any(_lacks_length(ctx, e) for e in loaders):
                 continue
             effect, remedy = _EFFECTS[listing.purpose]
             message = f"All the batches of {syntax.quote(listing.iterable)} are loaded {effect}"
@@ -99,3 +99,10 @@ class MaterializedLoader(Rule):
                 related=[(loader.call, "loader built here") for loader in loaders[:1]],
                 fix=fix,
             )
+
+
+def _lacks_length(ctx: Context, loader: Value) -> bool:
+    """Whether it is known that `len(loader)` cannot count its batches."""
+    if (cls := ctx.batching.own_iterator(loader)) and not ctx.classes.defines(cls, "__len__"):
+        return True
+    return ctx.batching.is_indexed(loader) is False or ctx.batching.has_unsized_sampler(loader)

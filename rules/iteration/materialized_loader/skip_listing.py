@@ -1,32 +1,23 @@
-"""The fix for LL103."""
+"""The fix for LL103: count, index or iterate the loader itself."""
 
 import libcst as cst
 
-from loaderlint import (
-    Context,
-    Fix,
-    Kind,
-    Listing,
-    Purpose,
-    Value,
-    Values,
-    Withheld,
-    require,
-    syntax,
-)
+from loaderlint import Context, Fix, Kind, Value, Values, Withheld, require, syntax
 
 from ..._builtins import require_builtins
 from .._interference import is_changed_in
+from .._listings import Listing, Purpose
 
 
 def skip_listing(ctx: Context, listing: Listing, loaders: Values) -> Fix:
+    """Replace the list with the loader, its `len` or its first batch."""
     iterable, use = listing.iterable, listing.use
     require(listing.purpose is not Purpose.FEW, "only the first batch can be taken directly")
     require(use or not syntax.targets_of(listing.node), "the list is kept in a variable")
-    inner = ctx.batches.wrapped(iterable)
+    inner = ctx.passes.wrapped(iterable)
     if listing.purpose is Purpose.COUNT and inner and len(inner) == 1:
         iterable = inner[0]
-    loader = ctx.batches.loader_in(iterable)
+    loader = ctx.passes.loader_in(iterable)
     if loader is None:
         raise Withheld(f"{syntax.quote(iterable)} is an iterator, not the loader itself")
     require(
@@ -61,27 +52,25 @@ def skip_listing(ctx: Context, listing: Listing, loaders: Values) -> Fix:
 
 
 def _require_plain_elements(listing: Listing) -> None:
-    """A comprehension may do more than collect the batches."""
-    for each in (
-        *syntax.walk(listing.node, cst.ListComp),
-        *syntax.walk(listing.node, cst.GeneratorExp),
-    ):
-        if each.for_in.iter is listing.iterable:
-            element = syntax.quote(each.elt)
-            acts = any(syntax.walk(each.elt, kind) for kind in (cst.Call, cst.NamedExpr))
-            require(not acts, f"{element} would no longer run")
-            is_same = listing.purpose is Purpose.COUNT or type(each.elt) is cst.Name
-            require(is_same, f"the list holds {element}, not the batch itself")
+    """Withhold the fix if a comprehension does more than collect the batches."""
+    clause = syntax.parent(listing.iterable)
+    whole = syntax.parent(clause) if type(clause) is cst.CompFor else None
+    if isinstance(whole, (cst.ListComp, cst.GeneratorExp)):
+        element = syntax.quote(whole.elt)
+        acts = syntax.walk(whole.elt, cst.Call, cst.NamedExpr)
+        require(not acts, f"{element} would no longer run")
+        is_same = listing.purpose is Purpose.COUNT or type(whole.elt) is cst.Name
+        require(is_same, f"the list holds {element}, not the batch itself")
 
 
 def _length_is_exact(ctx: Context, loader: Value, name: str) -> bool:
-    """False where a run must show it. A class's own `__len__` is often only an estimate."""
+    """Whether the source shows that `len` counts the batches. A class's own may only estimate."""
     batching = ctx.batching
     require(not batching.is_sampled_once(loader), f"the sampler of {name} has no length")
     samplers = batching.samplers(loader)
-    for cls in filter(None, (each.instance_of for each in (loader, *samplers))):
+    for cls in filter(None, (batching.own_iterator(loader), *samplers.classes)):
         require(
-            not ctx.classes.defines(cls, "__iter__") or ctx.classes.defines(cls, "gatherer"),
+            not ctx.classes.defines(cls, "__iter__"),
             f"`{cls.name.value}` may yield another number of batches than `len` of {name} says",
         )
     for dataset in ctx.loaders.datasets(loader).of(Kind.OBJECT):
@@ -93,7 +82,7 @@ def _length_is_exact(ctx: Context, loader: Value, name: str) -> bool:
 def _require_undisturbed_pass(
     ctx: Context, listing: Listing, loader: cst.BaseExpression, loaders: Values
 ) -> None:
-    """The list may be a snapshot, taken because the loop uses or changes the loader."""
+    """Withhold the fix if the loop uses or changes the loader, of which the list is a snapshot."""
     statement, name = syntax.statement_of(listing.node), syntax.quote(loader)
     others = (each for each in syntax.walk(statement, type(loader)) if each is not loader)
     require(not any(syntax.same(each, loader) for each in others), f"the loop uses {name} too")

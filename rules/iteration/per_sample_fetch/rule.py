@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from loaderlint import Context, Finding, Kind, Rule, Severity
+from loaderlint import Context, Finding, Kind, Rule, Severity, guards
 
 from .array_datasets import Table, find_fetch
 from .gather_batches import gather_batches
@@ -78,7 +78,7 @@ class PerSampleFetch(Rule):
     gate = ("DataLoader", "def gatherer")
 
     def check(self, ctx: Context) -> Iterator[Finding]:
-        loaders = (e for e in ctx.built_loaders() if e.call and not ctx.batches.is_in_test(e.call))
+        loaders = (e for e in ctx.built_loaders() if e.call and not guards.is_in_test(e.call))
         fetches = [fetch for loader in loaders if (fetch := find_fetch(ctx, loader))]
         for fetch, fix in zip(fetches, gather_batches(ctx, fetches), strict=True):
             table = fetch.tables[0]

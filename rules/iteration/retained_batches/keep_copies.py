@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, Patch, Values, bindings, reads_of, syntax
+from loaderlint import Context, Fix, Kind, Patch, Values, bindings, syntax
 
 from ..._copies import are_other_members
 from ..._reasons import forbid
@@ -14,6 +14,7 @@ _OF_TENSORS = ("numpy", "detach", "contiguous", "unsqueeze", "permute", "cpu")
 
 
 def keep_copies(ctx: Context, kept: Retained, iterable: cst.BaseExpression, loaders: Values) -> Fix:
+    """Copy each kept view or, where the step goes on to change it, the variable itself."""
     patch = ctx.patch()
     if not kept.parts:
         copy = patch.library("copy.deepcopy", iterable)
@@ -40,7 +41,7 @@ def keep_copies(ctx: Context, kept: Retained, iterable: cst.BaseExpression, load
 
 
 def _copy(patch: Patch, node: cst.CSTNode, kind: Kind, *, is_stock: bool) -> str:
-    """`is_stock`: torch collates, so that whatever is used like an array is a tensor."""
+    """The code for a copy. `is_stock` says that torch collates, and so makes arrays tensors."""
     text = syntax.text(node)
     members = {syntax.last_name(each) for each in syntax.walk(node, cst.Call)}
     if kind is Kind.ARRAY:
@@ -95,7 +96,7 @@ def _later_escape(
     others = [
         use
         for variable, target in zip(variables, targets, strict=True)
-        for use in reads_of(target)
+        for use in bindings.reads_of(target)
         if is_stock and (use is variable or are_other_members(use, variable))
     ]
     loops = syntax.enclosing_loops(kept.node)
@@ -132,13 +133,13 @@ def _can_rebind(ctx: Context, kept: Retained, variable: cst.Name, *, is_stock: b
     # A collate function may give one tensor twice, and both that are kept then see a change.
     if not is_stock and any(map(_is_added, _uses_of_other_members(target))):
         return False
-    reads = reads_of(target)
+    reads = bindings.reads_of(target)
     own = [each for each in reads if syntax.order(each) > syntax.order(line)]
     return _later_escape(ctx, kept, variable, is_stock=is_stock, ignored=own) is None
 
 
 def _uses_of_other_members(target: cst.Name) -> list[cst.Name]:
-    """Of `y`, for `x` in `x, y = batch`."""
+    """The uses of `y`, for the `x` in `x, y = batch`."""
     whole: cst.CSTNode = target
     while isinstance(above := syntax.parent(whole), (cst.Element, cst.Tuple, cst.List)):
         whole = above

@@ -1,15 +1,18 @@
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Frame, Rule, Severity, Site, Values, syntax
+from loaderlint import Context, Finding, Frame, Rule, Severity, Site, Value, Values, guards, syntax
 
+from .._listings import is_deliberate, listing_at
 from .._sites import attempt_at, report_at
 from .keep_copies import keep_copies
-from .retention import Retained, Retention
+from .retention import Retained, kept_by
 
+_SHARES_BY_NAME = re.compile(r"""['"]file_system""")
 _PINNED = "its pinned memory is never reused, so every batch has to allocate more"
 _SHARED = "each tensor from a worker holds a file descriptor, until none are left"
 
@@ -87,8 +90,8 @@ class RetainedBatches(Rule):
     def check(self, ctx: Context) -> Iterator[Finding]:
         for site in ctx.loader_sites(cst.For, cst.ListComp, cst.DictComp, cst.Call, cst.List):
             for iterable, kept in _retained(ctx, site.node, site.frame):
-                if not ctx.batches.is_in_test(iterable) and (
-                    loaders := ctx.batches.whole_pass(iterable, site.frame)
+                if not guards.is_in_test(iterable) and (
+                    loaders := ctx.passes.whole_pass(iterable, site.frame)
                 ):
                     yield from _report(ctx, site, kept, iterable, loaders)
 
@@ -97,12 +100,12 @@ def _retained(
     ctx: Context, node: cst.CSTNode, frame: Frame | None
 ) -> Iterator[tuple[cst.BaseExpression, Retained]]:
     """What a loop or listing keeps of any iterable. A list that is not needed at all is LL103."""
-    listing = ctx.listings.at(node) if isinstance(node, cst.BaseExpression) else None
-    if listing and (listing.purpose or ctx.listings.is_deliberate(listing)):
+    listing = listing_at(ctx, node) if isinstance(node, cst.BaseExpression) else None
+    if listing and (listing.purpose or is_deliberate(listing)):
         return
     if isinstance(node, (cst.For, cst.ListComp, cst.DictComp)):
         iterable = node.iter if isinstance(node, cst.For) else node.for_in.iter
-        yield from ((iterable, kept) for kept in Retention(ctx, frame).kept_by(node))
+        yield from ((iterable, kept) for kept in kept_by(ctx, node, frame))
     elif listing:
         yield listing.iterable, Retained(node, None, ())
 
@@ -111,7 +114,7 @@ def _report(
     ctx: Context, site: Site[Any], kept: Retained, iterable: cst.BaseExpression, loaders: Values
 ) -> Iterator[Finding]:
     pins = {ctx.loaders.argument(each, "pin_memory").truth for each in loaders}
-    shares = {Retention(ctx).holds_descriptors(each, kept.node) for each in loaders}
+    shares = {_holds_descriptors(ctx, each, kept.node) for each in loaders}
     if True in pins:
         is_proven = not kept.parts or any(part.is_input for part in kept.parts)
         effect = _PINNED
@@ -122,7 +125,7 @@ def _report(
         return
     what = syntax.quote(kept.parts[0].node) if len(kept.parts) == 1 else "The batch"
     where = f" in {syntax.quote(kept.container)}" if kept.container else ""
-    inner = ctx.batches.wrapped(iterable) or [iterable]
+    inner = ctx.passes.wrapped(iterable) or [iterable]
     yield from report_at(
         ctx,
         site,
@@ -133,3 +136,11 @@ def _report(
         related=[(loader.call, "loader built here") for loader in loaders[:1]],
         fix=attempt_at(site, partial(keep_copies, ctx, kept, iterable, loaders)),
     )
+
+
+def _holds_descriptors(ctx: Context, loader: Value, at: cst.CSTNode) -> bool | None:
+    """Whether each tensor that comes from the loader keeps a file open."""
+    places = filter(None, (at, loader.node))
+    if any(syntax.module_of(each).has_code(_SHARES_BY_NAME) for each in places):
+        return False
+    return ctx.loaders.has_workers(loader)

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, Patch, Use, Withheld, bindings, reads_of, require, syntax
+from loaderlint import Context, Fix, Kind, Patch, Use, Withheld, bindings, require, syntax
 
 from ... import _moved_code
 from ..._reasons import forbid
@@ -137,7 +137,7 @@ def _steps_to(element: cst.CSTNode, read: cst.Call) -> list[cst.CSTNode]:
                 case _:
                     raise Withheld(reason)
     moved = [*steps, element]
-    uses = [use for name in made for use in reads_of(name)]
+    uses = [use for name in made for use in bindings.reads_of(name)]
     require(all(set(bindings.reaching(use)) <= set(made) for use in uses), reason)
     require(all(any(syntax.contains(m, each) for m in moved) for each in (read, *uses)), reason)
     inputs = {name.value for step in steps for name in _moved_code.free_locals(step)}

@@ -111,11 +111,11 @@ def _mapping(
 
 def _may_be_pickled(ctx: Context, cls: cst.ClassDef) -> bool:
     """Whether a loader is not seen, or has workers that may not be forked."""
-    loaders = ctx.workers.loaders_over(cls)
+    loaders = ctx.loaders.over(cls)
     if not loaders or ctx.workers.may_be_loaded_unseen(cls):
         return True
     return any(
-        not each.node or ctx.spawning.start_method(each, ctx.settings.start_method) != "fork"
+        not each.node or ctx.workers.start_method(each, ctx.settings.start_method) != "fork"
         for each in loaders
         if ctx.workers.of_loader(each) is not False
     )

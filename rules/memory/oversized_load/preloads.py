@@ -7,8 +7,6 @@ from typing import NamedTuple
 import libcst as cst
 
 from loaderlint import (
-    MAPS,
-    MEDIA,
     Content,
     Context,
     DataFile,
@@ -22,7 +20,6 @@ from loaderlint import (
     bindings,
     models,
     naming,
-    place_of,
     reads,
     syntax,
 )
@@ -30,7 +27,7 @@ from loaderlint import (
 from ..._stored_data import is_dropped, sample_reads
 
 _FOLDER_LOADER = "torchvision.datasets.folder.default_loader"
-_STREAMING = models.member_names(lambda each: each.reads and each.reads.content in MEDIA)
+_STREAMING = models.member_names(lambda each: each.reads and each.reads.content in reads.MEDIA)
 _CORPUS_WORDS = re.compile(r"corp|tokeni[sz]|\.encode\(")
 _SHORT_LIST = 16
 _SPLITS = naming.words_in("train training test val valid eval split")
@@ -114,7 +111,7 @@ def _reads(ctx: Context, cls: cst.ClassDef, route: Route) -> Iterator[Preload]:
     calls = syntax.walk_own(function, cst.Call)
     yield from filter(None, (_read_by_call(ctx, cls, call, route) for call in calls))
     # Any other loop over a file's lines mostly builds an index.
-    if _CORPUS_WORDS.search(place_of(function).tree.block.text):
+    if _CORPUS_WORDS.search(syntax.block_text(function)):
         kinds: tuple[type[cst.For | cst.CompFor], ...] = (cst.For, cst.CompFor)
         lines = models.member(Kind.FILE, "readlines")
         for file in (loop.iter for loop in syntax.walk_own(function, *kinds)):
@@ -145,7 +142,7 @@ def _read_by_call(ctx: Context, cls: cst.ClassDef, call: cst.Call, route: Route)
         return Preload(cls, use, Content.ARRAY, "numpy.frombuffer", model, first)
     for stream in ctx.value(on, route.frame) if on and name in _STREAMING else ():
         model = stream.member(name)
-        if model.reads and model.reads.content in MEDIA:
+        if model.reads and model.reads.content in reads.MEDIA:
             path = syntax.argument(stream.call, "", 0) if stream.call else None
             return Preload(cls, use, model.reads.content, f"{stream.name}.{name}", model, path)
     return None
@@ -159,7 +156,7 @@ def _is_image_folder(ctx: Context, cls: cst.ClassDef) -> bool:
 def _follow_to_stores(ctx: Context, load: Preload) -> Preload | None:
     """The read with its loops, uses, stores and files. None if the dataset does not keep it."""
     cls, read, model = load.cls, load.read, load.model
-    if syntax.last_name(read.node) in MAPS:
+    if syntax.last_name(read.node) in syntax.MAPS:
         read = read._replace(is_collected=True)
     elif model.reads and model.reads.position is not None:
         read = read.inside(read.node, model.reads.position)
@@ -174,7 +171,7 @@ def _follow_to_stores(ctx: Context, load: Preload) -> Preload | None:
     sampled = [e for e in stores if _is_sampled(ctx, cls, e.name)]
     main = [e for e in sampled if not naming.mention(naming.words_in(e.name), naming.SIDE_DATA)]
     # A capture's innermost loop goes over the frames of one file.
-    is_capture = bool(model.reads and model.reads.is_partial and load.content in MEDIA)
+    is_capture = bool(model.reads and model.reads.is_partial and load.content in reads.MEDIA)
     return load._replace(
         loops=[loop for loop in read.loops[is_capture:] if not _is_short(ctx, loop)],
         uses=flow.nodes,

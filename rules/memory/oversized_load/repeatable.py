@@ -4,7 +4,7 @@ import re
 
 import libcst as cst
 
-from loaderlint import Context, Kind, bindings, models, reads_of, require, syntax
+from loaderlint import Context, Kind, bindings, models, require, syntax
 
 from ... import _moved_code
 from ..._reasons import forbid
@@ -84,7 +84,7 @@ def _require_unchanged_variable(
         later = (each for each in targets if ctx.chains.may_follow(each, at))
         forbid(later, "changes what the decoding depends on")
     for target in targets if not found.surely(*_CONSTANTS) else ():
-        changes = ctx.aliasing.changes.of(*reads_of(target))
+        changes = ctx.aliasing.changes.of(*bindings.reads_of(target))
         for each in (each for each in changes if ctx.chains.may_follow(each, at, target)):
             is_own = any(syntax.contains(part, each) for part in code)
             is_harmless = is_own and not ctx.aliasing.is_write(each)

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 import libcst as cst
 
-from loaderlint import MEDIA, Content, Context, Kind, models, naming, syntax
+from loaderlint import Content, Context, Kind, models, naming, reads, syntax
 
 from ..._stored_data import sample_reads
 from .preloads import Preload, follow_data
@@ -34,7 +34,7 @@ def estimate_size(ctx: Context, load: Preload) -> Size:
     if not _is_indexed(ctx, load):
         return Size.SMALL
     reads_files = _samples_read_files(ctx, load.cls)
-    if load.loops and load.content in MEDIA:
+    if load.loops and load.content in reads.MEDIA:
         is_doubtful = reads_files or _pools_pixels(load) or _is_over_partitions(load)
         return Size.UNKNOWN if is_doubtful else Size.LARGE
     own = _own_words(load)

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import libcst as cst
 
-from loaderlint import STEP_HOOKS, Content, Context, Kind, bindings, models, naming, syntax
+from loaderlint import Content, Context, Kind, bindings, models, naming, syntax
 
 _CONVERSIONS = {"reset_index"} | models.member_names(
     lambda e: e.operation == "convert" and e.returns is not Kind.LIST
@@ -138,7 +138,7 @@ def _is_in_hook(ctx: Context, growth: Growth) -> bool:
     is_unused = all(
         _is_measured(each) or _is_first_piece(each, growth.statement, function) for each in uses
     )
-    return is_unused and bool(STEP_HOOKS.fullmatch(syntax.function_name(function)))
+    return is_unused and ctx.loops.is_step_hook(function)
 
 
 def _is_short(ctx: Context, loop: cst.For | cst.While) -> bool:

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, Patch, Route, Span, Use, reads_of, require, syntax
+from loaderlint import Context, Fix, Kind, Patch, Route, Span, Use, bindings, require, syntax
 
 from ... import _moved_code
 from ..._reasons import forbid
@@ -87,7 +87,9 @@ def _opening(load: cst.CSTNode) -> cst.With | None:
     opening = syntax.parent(block) if block else None
     if type(opening) is not cst.With or type(line) is not cst.SimpleStatementLine:
         return None
-    uses = [use for item in opening.items if item.asname for use in reads_of(item.asname.name)]
+    uses = [
+        use for item in opening.items if item.asname for use in bindings.reads_of(item.asname.name)
+    ]
     is_alone = len(opening.body.body) == len(line.body) == 1
     return opening if is_alone and uses and all(syntax.contains(load, u) for u in uses) else None
 
@@ -131,7 +133,7 @@ def _file_conditions(
     if not (read and read.source and read.name == "numpy.load"):
         return []
     files = ctx.files.named_by(read.source, route.frame, load)
-    uses = [load, *(use for each in syntax.targets_of(load) for use in reads_of(each))]
+    uses = [load, *(use for each in syntax.targets_of(load) for use in bindings.reads_of(each))]
     is_array = any(type(syntax.parent(use)) is cst.BinaryOperation for use in uses)
     is_array |= any(takes_rows(ctx, each) for each in syntax.subscripts_on(uses))
     if is_array or {each.suffix for each in files} == {".npy"}:

@@ -4,19 +4,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import (
-    Content,
-    Context,
-    Kind,
-    Read,
-    Route,
-    Use,
-    guards,
-    naming,
-    reads,
-    reads_of,
-    syntax,
-)
+from loaderlint import Content, Context, Kind, Route, Use, bindings, guards, naming, reads, syntax
 
 from .invariance import is_invariant
 
@@ -94,7 +82,7 @@ def _by_key(ctx: Context, node: cst.Subscript, route: Route) -> Reload | None:
     return None
 
 
-def _is_scanned(read: Read, route: Route) -> bool:
+def _is_scanned(read: reads.Read, route: Route) -> bool:
     """Whether a text file is opened and gone through from its first line."""
     if read.name != "open" or read.is_for_writing or _seeks(route.function):
         return False
@@ -113,7 +101,7 @@ def _is_stream(ctx: Context, source: cst.CSTNode, route: Route) -> bool:
     )
 
 
-def _is_partly_read(ctx: Context, read: Read, route: Route) -> bool:
+def _is_partly_read(ctx: Context, read: reads.Read, route: Route) -> bool:
     """Whether only a member of an archive, or a slice of a volume on disk, is asked for."""
     if (defers := read.model.defers) and defers.sliced_through:
         return bool(syntax.attributes_named(read.call, defers.sliced_through))
@@ -144,7 +132,7 @@ def _uses(value: cst.CSTNode) -> list[cst.CSTNode]:
     item = syntax.parent(value)
     alias = item.asname if type(item) is cst.WithItem else None
     targets = [alias.name] if alias else syntax.targets_of(value)
-    return [value, *(use for target in targets for use in reads_of(target))]
+    return [value, *(use for target in targets for use in bindings.reads_of(target))]
 
 
 def _seeks(function: cst.CSTNode) -> bool:

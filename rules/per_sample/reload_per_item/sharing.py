@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Content, Context, Kind, Use, Withheld, bindings, models, reads_of, syntax
+from loaderlint import Content, Context, Kind, Use, Withheld, bindings, models, syntax
 
 from ..._copies import are_other_members, parts_to_copy
 from ..._reasons import forbid
@@ -92,7 +92,7 @@ def _changing_use(ctx: Context, node: cst.CSTNode, aliases: int = 0) -> cst.CSTN
         return None if name.startswith(_READ_ONLY) else node
     match syntax.targets_of(node):
         case [cst.Name() as target] if type(bindings.defining_scope(target)) is not cst.Module:
-            later = (use for use in reads_of(target) if not syntax.contains(node, use))
+            later = (use for use in bindings.reads_of(target) if not syntax.contains(node, use))
             found = (_changing_use(ctx, use, aliases + 1) for use in later)
             return next(filter(None, found), None) if aliases < _MOST_ALIASES else node
     return node

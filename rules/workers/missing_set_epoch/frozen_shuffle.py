@@ -7,24 +7,13 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import (
-    STOCK_SAMPLER,
-    Context,
-    Epochs,
-    Flow,
-    Kind,
-    Use,
-    Value,
-    counts_epochs,
-    mentions_epoch,
-    named_for_training,
-    syntax,
-)
+from loaderlint import Context, Epochs, Flow, Kind, Use, Value, guards, naming, syntax
 
-from .frameworks import Frameworks
+from .. import _frameworks, _samplers
+from .._samplers import MOST_PROGRAM_FILES, STOCK_SAMPLER
 
-_MOST_PROGRAM_FILES = 600
 _MOST_SETTING_BLOCKS = 8
+_PLAIN_SAMPLERS = ("RandomSampler", "SequentialSampler")
 _REORDERS = re.compile(r"shuffle|resample")
 _TRAINS = re.compile(r"train|update|step$|fit$|optim|learn")
 _LOOKS_UP = re.compile(r"""getattr\([^)]*['"]set_epoch""")
@@ -34,6 +23,8 @@ _SETS_EPOCH = re.compile(
 
 
 class FrozenShuffle(NamedTuple):
+    """A sampler that gives a loader the same order in every epoch."""
+
     sampler: Value
     loader: Value
     epochs: Epochs | None
@@ -42,171 +33,178 @@ class FrozenShuffle(NamedTuple):
     """Whether the loader is returned to code outside the project."""
 
 
-class FrozenShuffles:
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
-        self._frameworks = Frameworks(ctx)
-
-    def frozen_shuffle(self, sampler: Value) -> FrozenShuffle | None:
-        """Whether it shuffles training data, and nothing ever changes its epoch."""
-        if self._is_set_by_importer(sampler) or not self._shuffles_by_epoch(sampler):
-            return None
-        passes = self._ctx.passes
-        flow = self._ctx.samplers.flow(sampler)
-        if _sets_epoch(flow):
-            return None
-        loaders = self._ctx.samplers.loaders(flow)
-        flows = [flow, *map(passes.flow, loaders)]
-        if any(_sets_epoch(each) or self._frameworks.sets_epoch(each) for each in flows):
-            return None
-        is_complete = all(each.is_complete for each in flows)
-        for loader in loaders:
-            if self._frameworks.trainer_loader_hook(passes.flow(loader)):
-                is_told = loader.instance_of or self._may_be_set_elsewhere(
-                    sampler, is_followed=True
-                )
-                return None if is_told else FrozenShuffle(sampler, loader, None, False)
-            is_named = named_for_training(*_names_of(sampler), *_names_of(loader))
-            found = self._training(loader, is_named)
-            is_lost = not passes.flow(loader).is_complete and not passes.over(loader)
-            if is_named is None:
-                is_named = _is_handed_to_training(passes.flow(loader))
-            if not (found or (is_lost and is_named)) or self._is_reseeded(sampler, found):
-                continue
-            has_no_caller = not found and _ends_in_return(passes.flow(loader))
-            if has_no_caller and _ends_in_return(flow):
-                continue
-            if is_complete or not self._may_be_set_elsewhere(sampler, is_followed=bool(found)):
-                return FrozenShuffle(sampler, loader, found, has_no_caller)
+def frozen_shuffle(ctx: Context, sampler: Value) -> FrozenShuffle | None:
+    """The fault, if the sampler shuffles training data and nothing ever changes its epoch."""
+    if _is_set_by_importer(ctx, sampler) or not _shuffles_by_epoch(ctx, sampler):
         return None
-
-    def _training(self, loader: Value, is_named: bool | None) -> Epochs | None:
-        passes = self._ctx.passes
-        for epochs in passes.epochs(loader):
-            verdict = passes.is_for_training(epochs)
-            if verdict is None:
-                verdict = is_named
-            if verdict is None:
-                functions = filter(None, map(syntax.enclosing_function, epochs.chain))
-                names = [
-                    *map(syntax.last_name, epochs.chain),
-                    *map(syntax.function_name, functions),
-                ]
-                verdict = named_for_training(*names)
-            if verdict is None:
-                verdict = counts_epochs(epochs.loop) or _suggests_training(epochs)
-            # One function often serves both, with its backward pass behind a flag.
-            if verdict and is_named is not False and not self._data_changes(loader, epochs):
-                return epochs
+    passes = ctx.passes
+    flow = _samplers.flow(ctx, sampler)
+    if _sets_epoch(flow):
         return None
+    loaders = _samplers.loaders_given(ctx, flow)
+    flows = [flow, *map(passes.flow, loaders)]
+    if any(_sets_epoch(each) or _frameworks.sets_epoch(ctx, each) for each in flows):
+        return None
+    is_complete = all(each.is_complete for each in flows)
+    for loader in loaders:
+        if any(_frameworks.trainer_hooks(ctx, passes.flow(loader))):
+            is_told = loader.instance_of or _may_be_set_elsewhere(ctx, sampler, is_followed=True)
+            return None if is_told else FrozenShuffle(sampler, loader, None, False)
+        is_named = _first_verdict(*_names_of(sampler), *_names_of(loader))
+        found = _training_epochs(ctx, loader, is_named)
+        is_lost = not passes.flow(loader).is_complete and not passes.over(loader)
+        if is_named is None:
+            is_named = _is_handed_to_training(ctx, passes.flow(loader))
+        if not (found or (is_lost and is_named)) or _is_reseeded(ctx, sampler, found):
+            continue
+        has_no_caller = not found and _ends_in_return(passes.flow(loader))
+        if has_no_caller and _ends_in_return(flow):
+            continue
+        if is_complete or not _may_be_set_elsewhere(ctx, sampler, is_followed=bool(found)):
+            return FrozenShuffle(sampler, loader, found, has_no_caller)
+    return None
 
-    def _data_changes(self, loader: Value, epochs: Epochs) -> bool:
-        """Whether each epoch reorders the dataset itself, or has a dataset of its own."""
-        loop = epochs.loop
-        for call in syntax.walk(loop, cst.Call):
-            if (on := syntax.receiver(call)) and _REORDERS.search(syntax.last_name(call)):
-                if not self._ctx.values.of(on).may_be(Kind.LIBRARY, Kind.RNG):
-                    return True
-        dataset = syntax.argument(loader.call, "dataset", 0) if loader.call else None
-        header = syntax.loop_header(loop)
-        if dataset is None or header is None or not syntax.contains(loop, dataset):
-            return False
-        parts = self._ctx.dataflow.inputs(dataset, loader.frame)
-        return any(syntax.contains(header.iter, part) for part, _ in parts)
 
-    def _shuffles_by_epoch(self, sampler: Value) -> bool:
-        call, cls = sampler.call, sampler.instance_of
-        assert call is not None
-        calls, classes = self._ctx.calls, self._ctx.classes
-        constructor = classes.method(cls, "__init__") if cls else None
-        shuffle = calls.keyword(call, "shuffle", None if constructor else 3, sampler.frame)
-        if constructor and shuffle is None:
-            frame = calls.frame(constructor, call, sampler.frame, sampler)
-            given = [p.name for p in syntax.parameters(constructor) if p.name.value == "shuffle"]
-            passed = [syntax.argument(c, "shuffle") for c in syntax.walk(constructor, cst.Call)]
-            if found := next(filter(None, (*passed, *given)), None):
-                shuffle = self._ctx.values.of(found, frame)
-        if shuffle is not None and shuffle.truth is False:
-            return False
-        return cls is None or self._orders_by_epoch(cls)
+def _training_epochs(ctx: Context, loader: Value, is_named: bool | None) -> Epochs | None:
+    """The loop that trains on the loader, epoch after epoch, with the same data."""
+    # One function often serves both splits, with its backward pass behind a flag.
+    for epochs in ctx.passes.epochs(loader) if is_named is not False else ():
+        if _trains(ctx, epochs, is_named=bool(is_named)) and not _data_changes(ctx, loader, epochs):
+            return epochs
+    return None
 
-    def _is_reseeded(self, sampler: Value, epochs: Epochs | None) -> bool:
-        """Whether each epoch may build the sampler with another seed."""
-        assert sampler.call is not None
-        seed = syntax.argument(sampler.call, "seed", None if sampler.instance_of else 4)
-        if seed is None or (epochs and not self._ctx.passes.is_built_in(sampler, epochs.loop)):
-            return False
-        return self._ctx.randomness.seed_varies(seed, sampler.frame)
 
-    def _orders_by_epoch(self, cls: cst.ClassDef) -> bool:
-        """Whether a project's sampler takes its order from an epoch that it does not advance."""
-        classes = self._ctx.classes
-        if (method := classes.method(cls, "__iter__")) is None:
-            return True
-        attributes = syntax.walk(method, cst.Attribute)
-        epochs = [each for each in attributes if mentions_epoch(each)]
-        defers = any(each.attr.value == "__iter__" for each in attributes)
-        advances = any(syntax.is_target(e) or e.attr.value == "set_epoch" for e in epochs)
-        return (bool(epochs) or defers) and not advances
+def _trains(ctx: Context, epochs: Epochs, *, is_named: bool) -> bool:
+    """Whether the passes train: by what they do, else by their names, else by the loop."""
+    stack = epochs.stack[::-1]
+    region = syntax.enclosing_function(stack[0]) or epochs.loop
+    if type(statement := syntax.parent(stack[0])) is cst.For:
+        region = statement
+    if any(syntax.last_name(call).endswith("backward") for call in syntax.walk(region, cst.Call)):
+        return True
+    if any(map(guards.is_without_gradients, stack)):
+        return False
+    functions = filter(None, map(syntax.enclosing_function, stack))
+    names = [*map(syntax.last_name, stack), *map(syntax.function_name, functions)]
+    if (verdict := is_named or _first_verdict(*names)) is not None:
+        return verdict
+    calls = map(syntax.last_name, syntax.walk(epochs.loop, cst.Call))
+    is_endless = bool(syntax.walk(epochs.loop, cst.Yield))
+    return ctx.loops.mentions_epochs(epochs.loop) or is_endless or any(map(_TRAINS.search, calls))
 
-    def _is_set_by_importer(self, sampler: Value) -> bool:
-        """Every file that asks for it sets some loader's epoch: following it would cost much."""
-        assert sampler.node is not None
-        calls = Use.of(sampler).calls
-        home = syntax.module_of(sampler.node)
-        if calls and syntax.module_of(calls[0]) is not home:
-            if ".sampler.set_epoch(" in syntax.module_of(calls[0]).document.masked:
+
+def _first_verdict(*names: str) -> bool | None:
+    """Whether the first name that speaks of training or evaluation speaks of training."""
+    verdicts = (naming.suggests_training(each, loosely=True) for each in names)
+    return next((each for each in verdicts if each is not None), None)
+
+
+def _data_changes(ctx: Context, loader: Value, epochs: Epochs) -> bool:
+    """Whether each epoch reorders the dataset itself, or has a dataset of its own."""
+    loop = epochs.loop
+    for call in syntax.walk(loop, cst.Call):
+        if (on := syntax.receiver(call)) and _REORDERS.search(syntax.last_name(call)):
+            if not ctx.value(on).may_be(Kind.LIBRARY, Kind.RNG):
                 return True
-        outermost = calls[0] if calls else sampler.node
-        owner = syntax.enclosing_class(outermost) or syntax.enclosing_function(outermost)
-        name = syntax.last_name(getattr(owner, "name", outermost))
-        importers = islice(self._ctx.project.dependents(syntax.module_of(outermost)), 1, None)
-        texts = (each.document.masked for each in importers if each.holds("set_epoch"))
-        return any(f"{name}(" in text and ".sampler.set_epoch(" in text for text in texts)
-
-    def _may_be_set_elsewhere(self, sampler: Value, *, is_followed: bool) -> bool:
-        """Whether a `set_epoch` that cannot be tied to another sampler may mean this one."""
-        assert sampler.node is not None
-        home = syntax.module_of(sampler.node)
-        index = self._ctx.project.index
-        if not is_followed and index.has_more_files_than(_MOST_PROGRAM_FILES):
-            return True
-        paths = self._ctx.samplers.program(home) if is_followed else index.all_files()
-        listed = list(islice(paths, _MOST_PROGRAM_FILES + 1))
-        if len(listed) > _MOST_PROGRAM_FILES:
-            return True
-        modules = [home, *filter(None, map(self._ctx.project.module, listed))]
-        if not is_followed and any(map(self._frameworks.is_imported_by, modules)):
-            return True
-        setting = [m for m in dict.fromkeys(modules) if m.has_code(_SETS_EPOCH)]
-        blocks = [(m, block) for m in setting for block in m.gated(["set_epoch", "sampler epoch"])]
-        blocks = [(m, block) for m, block in blocks if _SETS_EPOCH.search(block.text)]
-        if len(blocks) > _MOST_SETTING_BLOCKS or any(m.has_code(_LOOKS_UP) for m in setting):
-            return True
-        return any(
-            self._may_be(each.value, sampler)
-            for module, block in blocks
-            for name in ("set_epoch", "epoch")
-            for each in module.parse(block).attributes.get(name, ())
-            if _is_setting(each) and not self._ctx.classes.is_self(each.value)
-        )
-
-    def _may_be(self, node: cst.CSTNode, sampler: Value) -> bool:
-        found = self._ctx.values.of(node)
-        return any(
-            each.kind is Kind.UNKNOWN
-            or each.node is sampler.node
-            or (each.kind is not Kind.NONE and each.name != STOCK_SAMPLER and not _is_plain(each))
-            for each in found
-        )
+    dataset = syntax.argument(loader.call, "dataset", 0) if loader.call else None
+    header = syntax.loop_header(loop)
+    if dataset is None or header is None or not syntax.contains(loop, dataset):
+        return False
+    parts = ctx.dataflow.inputs(dataset, loader.frame)
+    return any(syntax.contains(header.iter, part) for part, _ in parts)
 
 
-def _is_plain(value: Value) -> bool:
-    """Whether it is known to be something that does not hold another sampler."""
-    return value.kind is Kind.DATASET or value.short_name in ("RandomSampler", "SequentialSampler")
+def _shuffles_by_epoch(ctx: Context, sampler: Value) -> bool:
+    """Whether the sampler may shuffle, by an epoch that it must be told."""
+    call, cls = sampler.call, sampler.instance_of
+    assert call is not None
+    calls, classes = ctx.calls, ctx.classes
+    constructor = classes.method(cls, "__init__") if cls else None
+    shuffle = calls.keyword(call, "shuffle", None if constructor else 3, sampler.frame)
+    if constructor and shuffle is None:
+        frame = calls.frame(constructor, call, sampler.frame, sampler)
+        given = [p.name for p in syntax.parameters(constructor) if p.name.value == "shuffle"]
+        passed = [syntax.argument(c, "shuffle") for c in syntax.walk(constructor, cst.Call)]
+        if found := next(filter(None, (*passed, *given)), None):
+            shuffle = ctx.value(found, frame)
+    if shuffle is not None and shuffle.truth is False:
+        return False
+    return cls is None or _orders_by_epoch(ctx, cls)
+
+
+def _is_reseeded(ctx: Context, sampler: Value, epochs: Epochs | None) -> bool:
+    """Whether each epoch may build the sampler with another seed."""
+    assert sampler.call is not None
+    seed = syntax.argument(sampler.call, "seed", None if sampler.instance_of else 4)
+    if seed is None or (epochs and not ctx.passes.is_built_in(sampler, epochs.loop)):
+        return False
+    return ctx.randomness.seed_varies(seed, sampler.frame)
+
+
+def _orders_by_epoch(ctx: Context, cls: cst.ClassDef) -> bool:
+    """Whether a project's sampler takes its order from an epoch that it does not advance."""
+    classes = ctx.classes
+    if (method := classes.method(cls, "__iter__")) is None:
+        return True
+    attributes = syntax.walk(method, cst.Attribute)
+    epochs = [each for each in attributes if naming.mentions_epoch(each)]
+    defers = any(each.attr.value == "__iter__" for each in attributes)
+    advances = any(syntax.is_target(e) or e.attr.value == "set_epoch" for e in epochs)
+    return (bool(epochs) or defers) and not advances
+
+
+def _is_set_by_importer(ctx: Context, sampler: Value) -> bool:
+    """Whether a file that asks for it sets some loader's epoch. Following it would cost much."""
+    assert sampler.node is not None
+    calls = Use.of(sampler).calls
+    home = syntax.module_of(sampler.node)
+    if calls and syntax.module_of(calls[0]) is not home:
+        if ".sampler.set_epoch(" in syntax.module_of(calls[0]).document.masked:
+            return True
+    outermost = calls[0] if calls else sampler.node
+    owner = syntax.enclosing_class(outermost) or syntax.enclosing_function(outermost)
+    name = syntax.last_name(getattr(owner, "name", outermost))
+    importers = islice(ctx.project.dependents(syntax.module_of(outermost)), 1, None)
+    texts = (each.document.masked for each in importers if each.holds("set_epoch"))
+    return any(f"{name}(" in text and ".sampler.set_epoch(" in text for text in texts)
+
+
+def _may_be_set_elsewhere(ctx: Context, sampler: Value, *, is_followed: bool) -> bool:
+    """Whether a `set_epoch` that cannot be tied to another sampler may mean this one."""
+    assert sampler.node is not None
+    home = syntax.module_of(sampler.node)
+    index = ctx.project.index
+    if not is_followed and index.has_more_files_than(MOST_PROGRAM_FILES):
+        return True
+    paths = ctx.chains.files_run_with(home) if is_followed else index.all_files()
+    listed = list(islice(paths, MOST_PROGRAM_FILES + 1))
+    if len(listed) > MOST_PROGRAM_FILES:
+        return True
+    modules = [home, *filter(None, map(ctx.project.module, listed))]
+    if not is_followed and any(map(_frameworks.is_imported_by, modules)):
+        return True
+    setting = [m for m in dict.fromkeys(modules) if m.has_code(_SETS_EPOCH)]
+    blocks = [(m, block) for m in setting for block in m.gated(["set_epoch", "sampler epoch"])]
+    blocks = [(m, block) for m, block in blocks if _SETS_EPOCH.search(block.text)]
+    if len(blocks) > _MOST_SETTING_BLOCKS or any(m.has_code(_LOOKS_UP) for m in setting):
+        return True
+    return any(
+        any(_may_hold(value, sampler) for value in ctx.value(each.value))
+        for module, block in blocks
+        for name in ("set_epoch", "epoch")
+        for each in module.parse(block).attributes.get(name, ())
+        if _is_setting(each) and not ctx.classes.is_self(each.value)
+    )
+
+
+def _may_hold(value: Value, sampler: Value) -> bool:
+    """Whether the value may be the sampler, or a wrapper around it."""
+    is_plain = value.kind in (Kind.NONE, Kind.DATASET) or value.short_name in _PLAIN_SAMPLERS
+    return value.node is sampler.node or not (is_plain or value.name == STOCK_SAMPLER)
 
 
 def _is_setting(attribute: cst.Attribute) -> bool:
+    """Whether it assigns `epoch` or `seed`, or calls `set_epoch` with more than a constant."""
     if attribute.attr.value in ("epoch", "seed"):
         return syntax.is_target(attribute)
     call = syntax.parent(attribute)
@@ -215,6 +213,7 @@ def _is_setting(attribute: cst.Attribute) -> bool:
 
 
 def _sets_epoch(flow: Flow) -> bool:
+    """Whether some use of a sampler changes its epoch between passes."""
     settings = (use.attribute for use in flow.uses if use.attribute)
     return any(_is_setting(each) and not _is_before_epochs(each) for each in settings)
 
@@ -231,18 +230,11 @@ def _is_before_epochs(setting: cst.Attribute) -> bool:
     )
 
 
-def _suggests_training(epochs: Epochs) -> bool:
-    """Whether the loop updates something, or hands its batches on for ever."""
-    calls = syntax.walk(epochs.loop, cst.Call)
-    is_endless = bool(syntax.walk(epochs.loop, cst.Yield))
-    return is_endless or any(_TRAINS.search(syntax.last_name(call)) for call in calls)
-
-
-def _is_handed_to_training(flow: Flow) -> bool:
-    """`train(loader)` in an epoch loop."""
+def _is_handed_to_training(ctx: Context, flow: Flow) -> bool:
+    """Whether a loader goes to a call such as `train(loader)` in an epoch loop."""
     return any(
-        named_for_training(syntax.last_name(call))
-        and any(map(counts_epochs, syntax.enclosing_loops(call)))
+        naming.suggests_training(syntax.last_name(call))
+        and any(map(ctx.loops.mentions_epochs, syntax.enclosing_loops(call)))
         for call in filter(None, (use.given_to for use in flow.uses))
     )
 

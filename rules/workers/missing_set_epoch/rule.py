@@ -4,7 +4,8 @@ import libcst as cst
 
 from loaderlint import Context, Finding, Fix, Rule, Severity, attempt, syntax
 
-from .frozen_shuffle import FrozenShuffles
+from .. import _samplers
+from .frozen_shuffle import frozen_shuffle
 from .set_epoch import set_epoch
 
 
@@ -77,14 +78,9 @@ class MissingSetEpoch(Rule):
     gate = ("*Distributed *Sampler",)
 
     def check(self, ctx: Context) -> Iterator[Finding]:
-        samplers = ctx.samplers
         for call in ctx.nodes(cst.Call):
-            if (sampler := samplers.distributed(call)) is None:
-                continue
-            found = filter(
-                None, map(FrozenShuffles(ctx).frozen_shuffle, samplers.variants(sampler))
-            )
-            if (frozen := next(found, None)) is None:
+            found = (frozen_shuffle(ctx, each) for each in _samplers.built_by(ctx, call))
+            if (frozen := next(filter(None, found), None)) is None:
                 continue
             fix = attempt(set_epoch, ctx, frozen)
             remedy = "call `set_epoch(epoch)` on it before each pass"

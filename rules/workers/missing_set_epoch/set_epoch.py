@@ -3,7 +3,6 @@
 import libcst as cst
 
 from loaderlint import (
-    STOCK_SAMPLER,
     Context,
     Fix,
     Kind,
@@ -12,15 +11,18 @@ from loaderlint import (
     Values,
     Withheld,
     bindings,
+    guards,
     require,
     syntax,
 )
 
 from ..._builtins import require_builtins
+from .._samplers import STOCK_SAMPLER
 from .frozen_shuffle import FrozenShuffle
 
 
 def set_epoch(ctx: Context, frozen: FrozenShuffle) -> Fix:
+    """Insert the call at the top of the loop, or else just above the loader's first use there."""
     if frozen.epochs is None:
         raise Withheld("the loop over the epochs is not in sight")
     loop = frozen.epochs.loop
@@ -42,7 +44,8 @@ def set_epoch(ctx: Context, frozen: FrozenShuffle) -> Fix:
             syntax.contains(loop, holder) and _has_own_line(holder, loop),
             f"{syntax.quote(holder)} may not exist yet where a line could go",
         )
-        require(_is_steady(counter, loop), f"`{counter.value}` changes during the epoch")
+        is_steady = counter.value == "_" or not _is_assigned_in(loop.body, counter)
+        require(is_steady, f"`{counter.value}` changes during the epoch")
         anchor = holder
     patch = ctx.patch()
     name = counter.value
@@ -52,8 +55,6 @@ def set_epoch(ctx: Context, frozen: FrozenShuffle) -> Fix:
         name = patch.fresh_name("epoch", loop)
         patch.replace(counter, name)
     spelled, candidates = _sampler_of(ctx, holder, frozen, loop)
-    if spelled is None:
-        raise Withheld(f"the sampler is not the `sampler` of {syntax.quote(holder)} itself")
     code = _call(patch, spelled, name, candidates, frozen.sampler, loop)
     require_builtins(code.partition("(")[0] if "\n" in code else "", loop)
     patch.insert_before(anchor, code)
@@ -65,24 +66,17 @@ def _exists_throughout(
     ctx: Context, holder: cst.CSTNode, loop: cst.For, frozen: FrozenShuffle
 ) -> bool:
     """Whether the expression is this loader already when an epoch starts."""
-    is_rebound = any(
-        syntax.is_target(each) and syntax.same(each, part) and syntax.contains(loop.body, each)
-        for part in (*syntax.walk(holder, cst.Name), *syntax.walk(holder, cst.Attribute))
-        for each in syntax.walk(loop, type(part))
-    )
+    parts = syntax.walk(holder, cst.Name, cst.Attribute)
+    is_rebound = any(_is_assigned_in(loop.body, each) for each in parts)
     if is_rebound or ctx.passes.is_built_in(frozen.loader, loop):
         return False
-    if not syntax.contains(loop, holder):
-        return True
-    # A guard inside the loop may be what keeps a missing loader from being touched.
-    if not (syntax.conditions(holder, loop) or syntax.early_exits(holder, loop)):
-        return True
-    return type(holder) is cst.Name and bindings.is_always_bound(loop, bindings.reaching(holder))
+    return not syntax.contains(loop, holder) or guards.exists_before(loop, holder)
 
 
 def _call(
     patch: Patch, spelled: str, counter: str, candidates: Values, sampler: Value, loop: cst.For
 ) -> str:
+    """The code that sets the epoch, behind a check if the sampler may be another."""
     call = f"{spelled}.set_epoch({counter})"
     if all(each.node is sampler.node for each in candidates) and len(candidates) == 1:
         return call
@@ -92,13 +86,12 @@ def _call(
 
 
 def _counter(ctx: Context, loop: cst.For) -> cst.Name | None:
+    """The loop's variable that counts its passes."""
     target: cst.CSTNode = loop.target
-    if type(target) is cst.Tuple and ctx.library_name(loop.iter) == "enumerate":
+    made_by = ctx.library_name(loop.iter)
+    if type(target) is cst.Tuple and made_by == "enumerate":
         target = target.elements[0].value
-    elif (
-        not ctx.value(loop.iter).seems(Kind.RANGE)
-        and ctx.library_name(loop.iter) != "itertools.count"
-    ):
+    elif not (ctx.value(loop.iter).seems(Kind.RANGE) or made_by == "itertools.count"):
         return None
     return target if type(target) is cst.Name else None
 
@@ -128,6 +121,7 @@ def _is_loader(ctx: Context, node: cst.CSTNode) -> bool:
 
 
 def _is_comprehended(node: cst.CSTNode) -> bool:
+    """Whether it reads a variable of a comprehension."""
     scopes = map(bindings.defining_scope, syntax.walk(node, cst.Name))
     return any(type(scope) in syntax.COMPREHENSIONS for scope in scopes)
 
@@ -135,9 +129,10 @@ def _is_comprehended(node: cst.CSTNode) -> bool:
 def _is_visible(ctx: Context, node: cst.CSTNode, loop: cst.For, frozen: FrozenShuffle) -> bool:
     """Whether the `self.loader` or global that a callee iterates means the same in the loop."""
     scope = syntax.scope_of(loop)
-    if not frozen.epochs or syntax.scope_of(node) is not syntax.scope_of(frozen.epochs.chain[0]):
+    if not frozen.epochs or syntax.scope_of(node) is not syntax.scope_of(frozen.epochs.stack[-1]):
         return False
-    if syntax.conditions(node) or any(map(syntax.is_target, _namesakes(node))):
+    function = syntax.enclosing_function(node)
+    if syntax.conditions(node) or (function and _is_assigned_in(function, node)):
         return False
     if type(node) is cst.Name:
         is_global = type(bindings.defining_scope(node)) is cst.Module
@@ -152,22 +147,15 @@ def _is_visible(ctx: Context, node: cst.CSTNode, loop: cst.For, frozen: FrozenSh
     )
 
 
-def _namesakes(node: cst.CSTNode) -> list[cst.CSTNode]:
-    function = syntax.enclosing_function(node)
-    return (
-        [e for e in syntax.walk(function, type(node)) if syntax.same(e, node)] if function else []
-    )
-
-
 def _sampler_of(
     ctx: Context, holder: cst.CSTNode, frozen: FrozenShuffle, loop: cst.For
-) -> tuple[str | None, Values]:
+) -> tuple[str, Values]:
     """How to spell the sampler, and all that this may be."""
     call = frozen.loader.call
     loaders = [each if each.kind is Kind.LOADER else frozen.loader for each in ctx.value(holder)]
     candidates = Values.union(ctx.loaders.argument(each, "sampler") for each in loaders)
-    if not any(each.node is frozen.sampler.node for each in candidates):
-        return None, candidates
+    is_own = any(each.node is frozen.sampler.node for each in candidates)
+    require(is_own, f"the sampler is not the `sampler` of {syntax.quote(holder)} itself")
     given = syntax.argument(call, "sampler") if call else None
     if type(given) is cst.Name and len(loaders) == 1 and ctx.is_here(given):
         scope = syntax.scope_of(loop)
@@ -193,6 +181,6 @@ def _has_own_line(node: cst.CSTNode, loop: cst.For) -> bool:
     return statement is not loop and not is_conditional and (is_alone or is_header)
 
 
-def _is_steady(counter: cst.Name, loop: cst.For) -> bool:
-    others = (each for each in syntax.walk(loop.body, cst.Name) if each.value == counter.value)
-    return counter.value == "_" or not any(map(syntax.is_target, others))
+def _is_assigned_in(region: cst.CSTNode, node: cst.CSTNode) -> bool:
+    targets = filter(syntax.is_target, syntax.walk(region, type(node)))
+    return any(syntax.same(each, node) for each in targets)

@@ -6,7 +6,7 @@ import libcst as cst
 
 from loaderlint import Context, Fix, Kind, Route, Withheld, bindings, models, require, syntax
 
-from .views import View, Views
+from .views import View, kind_by_use
 
 _TYPES = {Kind.ARRAY: "a NumPy array", Kind.TENSOR: "a tensor"}
 _TRANSPOSES = re.compile(r"T|t|transpose|permute|(?:swap|move|roll)ax[ie]s|asfortranarray|values")
@@ -18,6 +18,7 @@ _KEY = re.compile(r"""\d+|["']\w+["']""")
 
 
 def copy_first(ctx: Context, write: cst.CSTNode, view: View, route: Route) -> Fix:
+    """Append `.copy()` or `.clone()` to the expression that takes the view."""
     origin, variable, kind = view.origin, view.variable, view.origin_kind
     if origin is None or variable is None:
         raise Withheld("there is no one assignment at which a copy would cut the sample loose")
@@ -43,7 +44,7 @@ def copy_first(ctx: Context, write: cst.CSTNode, view: View, route: Route) -> Fi
     parts = ctx.dataflow.inputs(origin, None)
     if kind is Kind.ARRAY and any(_TRANSPOSES.fullmatch(syntax.last_name(p)) for p, _ in parts):
         method = 'copy(order="K")'
-    is_proven = found.surely(kind) or Views(ctx).kind_by_use(variable, always=True) is kind
+    is_proven = found.surely(kind) or kind_by_use(ctx, variable, always=True) is kind
     patch = ctx.patch()
     patch.replace(origin, f"{syntax.text(origin)}.{method}")
     return patch.fix(

@@ -1,15 +1,14 @@
 """Changes, made in place for each sample, to the arrays that a dataset keeps."""
 
-from __future__ import annotations
-
 import re
+from itertools import filterfalse
 from typing import NamedTuple
 
 import libcst as cst
 
 from loaderlint import Context, Frame, Kind, Use, bindings, naming, syntax
 
-from .views import View, Views
+from .views import View, view_of
 
 _ACCUMULATING = frozenset(
     {"add_", "sub_", "mul_", "div_", "pow_", "neg_", "log_", "log1p_", "exp_"}
@@ -26,6 +25,8 @@ _REPEATABLE = (cst.BitOrAssign, cst.BitAndAssign, cst.ModuloAssign)
 
 
 class Write(NamedTuple):
+    """An operation that changes an array in place."""
+
     array: cst.BaseExpression
     inputs: list[cst.CSTNode]
     """What decides where and what is written."""
@@ -35,99 +36,94 @@ class Write(NamedTuple):
     """`x += 1` changes nothing in place if `x` is a scalar."""
 
 
-class Mutations:
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
+def mutated_by(ctx: Context, node: cst.CSTNode, frame: Frame) -> View | None:
+    """The stored data that the statement or call changes further each time that it runs."""
+    write = _write(node)
+    if write is None or (view := view_of(ctx, write.array, frame)) is None:
+        return None
+    if _is_under_lock(node) or not ctx.values.can_run(node, frame):
+        return None
+    tests = [test for test, _ in syntax.conditions(node)]
+    is_random = any(ctx.randomness.is_random(each, frame) for each in (*write.inputs, *tests))
+    if not (is_random or (write.accumulates and not _normalizes(ctx, write, frame))):
+        return None
+    if not view.is_part and not (write.accumulates and view.origin and view.has_axes):
+        return None
+    if not view.is_part and _is_scratch(write.array):
+        return None
+    if view.kind is Kind.UNKNOWN and not _is_numeric(ctx, node, frame):
+        return None
+    if write.may_rebind and not (view.has_axes or _has_axes(ctx, write, view, frame)):
+        if not _is_named_like_samples(write, view):
+            return None
+        view = view._replace(is_typed=False)
+    is_tally = type(write.array) not in (cst.Name, cst.Call)
+    if view.origin is None and not is_random and is_tally:
+        return None
+    return view
 
-    def at(self, node: cst.CSTNode, frame: Frame) -> View | None:
-        """The stored data that the statement or call changes further each time that it runs."""
-        write = _write(node)
-        if write is None or (view := Views(self._ctx).of(write.array, frame)) is None:
-            return None
-        if _is_under_lock(node) or not self._ctx.values.can_run(node, frame):
-            return None
-        tests = [test for test, _ in syntax.conditions(node)]
-        is_random = any(
-            self._ctx.randomness.is_random(each, frame) for each in (*write.inputs, *tests)
+
+def _normalizes(ctx: Context, write: Write, frame: Frame) -> bool:
+    """Whether it is like `x -= x.mean()`, which changes nothing the second time."""
+    root = syntax.root_name(write.array)
+    return root is not None and any(
+        type(part) is cst.Call
+        and syntax.last_name(part) != "len"
+        and any(each.value == root.value != "self" for each in syntax.walk(part, cst.Name))
+        for given in write.inputs[:1]
+        for part, _ in ctx.dataflow.inputs(given, frame)
+        if syntax.enclosing_function(part) is frame.function
+    )
+
+
+def _is_numeric(ctx: Context, node: cst.CSTNode, frame: Frame) -> bool:
+    """Whether a write to a value of unknown type rules out a string or a dict."""
+    values = ctx.values
+    if type(node) is cst.Assign and type(target := node.targets[0].target) is cst.Subscript:
+        index = syntax.single_index(target)
+        return index is None or bool(values.of(index, frame).of(*_POSITIONS))
+    if type(node) is cst.AugAssign and isinstance(node.operator, cst.AddAssign):
+        if type(node.target) is cst.Subscript and len(node.target.slice) > 1:
+            return True
+        is_scaled = any(
+            isinstance(each.operator, (cst.Multiply, cst.Divide))
+            for each in syntax.walk(node.value, cst.BinaryOperation)
         )
-        if not (is_random or (write.accumulates and not self._normalizes(write, frame))):
-            return None
-        if not view.is_part and not (write.accumulates and view.origin and view.has_axes):
-            return None
-        if not view.is_part and _is_scratch(write.array):
-            return None
-        if view.kind is Kind.UNKNOWN and not self._is_numeric(node, frame):
-            return None
-        if write.may_rebind and not (view.has_axes or self._has_axes(write, view, frame)):
-            if not _is_named_like_samples(write, view):
-                return None
-            view = view._replace(is_typed=False)
-        is_tally = type(write.array) not in (cst.Name, cst.Call)
-        if view.origin is None and not is_random and is_tally:
-            return None
-        return view
+        return is_scaled or values.of(node.value, frame).may_be(*_POSITIONS, Kind.FLOAT)
+    return True
 
-    def _normalizes(self, write: Write, frame: Frame) -> bool:
-        """`x -= x.mean()` and `x /= x.max()` change nothing the second time."""
-        root = syntax.root_name(write.array)
-        return root is not None and any(
-            type(part) is cst.Call
-            and syntax.last_name(part) != "len"
-            and any(each.value == root.value != "self" for each in syntax.walk(part, cst.Name))
-            for given in write.inputs[:1]
-            for part, _ in self._ctx.dataflow.inputs(given, frame)
-            if syntax.enclosing_function(part) is frame.function
-        )
 
-    def _is_numeric(self, node: cst.CSTNode, frame: Frame) -> bool:
-        """Whether a write to a value of unknown type rules out a string or a dict."""
-        values = self._ctx.values
-        if type(node) is cst.Assign and type(target := node.targets[0].target) is cst.Subscript:
-            index = syntax.single_index(target)
-            return index is None or bool(values.of(index, frame).of(*_POSITIONS))
-        if type(node) is cst.AugAssign and isinstance(node.operator, cst.AddAssign):
-            if type(node.target) is cst.Subscript and len(node.target.slice) > 1:
-                return True
-            is_scaled = any(
-                isinstance(each.operator, (cst.Multiply, cst.Divide))
-                for each in syntax.walk(node.value, cst.BinaryOperation)
-            )
-            return is_scaled or values.of(node.value, frame).may_be(*_POSITIONS, Kind.FLOAT)
+def _has_axes(ctx: Context, write: Write, view: View, frame: Frame) -> bool:
+    """Whether `x += ...` is known to work in place: on a tensor, or an array with an axis."""
+    if view.kind is Kind.TENSOR:
         return True
-
-    def _has_axes(self, write: Write, view: View, frame: Frame) -> bool:
-        """A tensor's element is a view too; a NumPy scalar is not."""
-        if view.kind is Kind.TENSOR:
+    stored = ctx.value(view.stored, frame).known
+    if any(_fewest_axes(each.call) > view.dropped_axes for each in stored):
+        return True
+    for name in _mentions(write.array):
+        use, above = Use(name), syntax.parent(name)
+        if type(above) is cst.Subscript:
             return True
-        stored = self._ctx.values.of(view.stored, frame).known
-        if any(_fewest_axes(each.call) > view.dropped_axes for each in stored):
+        if use.attribute and use.attribute.attr.value in _ARRAY_MEMBERS:
             return True
-        names = bindings.occurrences(write.array) if type(write.array) is cst.Name else []
-        for name in names:
-            use, above = Use(name), syntax.parent(name)
-            if type(above) is cst.Subscript:
-                return True
-            if use.attribute and use.attribute.attr.value in _ARRAY_MEMBERS:
-                return True
-            if use.given_to and _TAKES_ARRAY.fullmatch(syntax.last_name(use.given_to)):
-                return True
-        return any(
-            _makes_vector(call) for given in write.inputs for call in syntax.walk(given, cst.Call)
-        )
+        if use.given_to and _TAKES_ARRAY.fullmatch(syntax.last_name(use.given_to)):
+            return True
+    return any(
+        _makes_vector(call) for given in write.inputs for call in syntax.walk(given, cst.Call)
+    )
 
 
 def _write(node: cst.CSTNode) -> Write | None:
+    """The write that a statement or call makes, if repeating it may matter."""
     if type(node) is cst.AugAssign and not isinstance(node.operator, _REPEATABLE):
         target = node.target
-        if type(target) is cst.Name:
-            return Write(target, [node.value], accumulates=True, may_rebind=True)
         if type(target) is cst.Subscript and not _has_key(target):
             is_element = type(target.value) is cst.Attribute
             array = target if is_element else target.value
             return Write(
                 array, [node.value, *target.slice], accumulates=True, may_rebind=is_element
             )
-        if type(target) is cst.Subscript:
+        if type(target) in (cst.Name, cst.Subscript):
             return Write(target, [node.value], accumulates=True, may_rebind=True)
     if type(node) is cst.Assign and type(target := node.targets[0].target) is cst.Subscript:
         if _has_key(target):
@@ -147,27 +143,28 @@ def _write(node: cst.CSTNode) -> Write | None:
 
 
 def _is_under_lock(node: cst.CSTNode) -> bool:
-    """Who takes a lock for a change knows that it lasts."""
+    """Whether it runs under a lock, which shows that the change is meant to last."""
     blocks = (above for above in syntax.ancestors(node) if type(above) is cst.With)
     return any(naming.words(*block.items) & {"lock", "mutex"} for block in blocks)
 
 
 def _is_scratch(array: cst.CSTNode) -> bool:
     """Whether a buffer is filled afresh before it is worked on."""
-    uses = [Use(each) for each in bindings.occurrences(array)] if type(array) is cst.Name else []
-    return any(
-        (
-            use.method_call
-            and syntax.last_name(use.method_call) in ("fill", "fill_", "zero_", "copy_")
-        )
-        or syntax.assigned_value(syntax.parent(use.node) or use.node) is not None
-        for use in uses
-        if not syntax.is_target(use.node)
-    )
+    for use in filterfalse(syntax.is_target, _mentions(array)):
+        call = Use(use).method_call
+        if call and syntax.last_name(call) in ("fill", "fill_", "zero_", "copy_"):
+            return True
+        if syntax.assigned_value(syntax.parent(use) or use):
+            return True
+    return False
+
+
+def _mentions(array: cst.CSTNode) -> list[cst.Name]:
+    return bindings.occurrences(array) if type(array) is cst.Name else []
 
 
 def _is_same_place(read: cst.Subscript, written: cst.Subscript) -> bool:
-    """Also in another order, as a flip writes `boxes[:, [0, 2]]` from `boxes[:, [2, 0]]`."""
+    """Whether two subscripts pick the same elements, also as `[:, [0, 2]]` and `[:, [2, 0]]` do."""
     if syntax.walk(written, cst.List):
         return sorted(syntax.text(read)) == sorted(syntax.text(written))
     return syntax.same(read, written)
@@ -178,15 +175,12 @@ def _has_key(subscript: cst.Subscript) -> bool:
 
 
 def _is_named_like_samples(write: Write, view: View) -> bool:
-    """Labels and offsets are mostly scalars, and samples mostly are not."""
+    """Whether its names suggest samples, rather than labels or offsets, which are scalars."""
     words = naming.words(write.array, view.stored)
     is_sample = naming.mention(words, naming.LARGE_DATA) or naming.mention(words, _SAMPLES)
     is_count = type(write.inputs[0]) is cst.Integer and write.inputs[0].value == "1"
-    is_position = any(
-        type(above) in (cst.Index, cst.Slice)
-        for each in (bindings.occurrences(write.array) if type(write.array) is cst.Name else ())
-        for _, above in syntax.lineage(each)
-    )
+    around = (above for each in _mentions(write.array) for _, above in syntax.lineage(each))
+    is_position = any(type(each) in (cst.Index, cst.Slice) for each in around)
     is_other = is_count or is_position or naming.mention(words, naming.SIDE_DATA)
     return is_sample and view.dropped_axes < 2 and not is_other
 
@@ -209,6 +203,7 @@ def _fewest_axes(call: cst.Call | None) -> int:
 
 
 def _makes_vector(call: cst.Call) -> bool:
+    """Whether a random draw is asked for several numbers."""
     name, count = syntax.last_name(call), len(call.args)
     is_sized = bool(syntax.argument(call, "size")) or (name in ("normal", "uniform") and count > 2)
     return is_sized or (name in ("rand", "randn") and count > 0)

@@ -5,7 +5,7 @@ import libcst as cst
 from loaderlint import Context, Finding, Fix, Route, Rule, Severity, attempt, syntax
 
 from .copy_first import copy_first
-from .mutations import Mutations
+from .mutations import mutated_by
 from .views import View
 
 _WRITES: tuple[type[cst.CSTNode], ...] = (cst.AugAssign, cst.Assign, cst.Call)
@@ -88,7 +88,7 @@ class MutatedSample(Rule):
         reported = set()
         for node, routes in ctx.sample_nodes(*_WRITES):
             for route in routes:
-                if (view := Mutations(ctx).at(node, route.frame)) is None:
+                if (view := mutated_by(ctx, node, route.frame)) is None:
                     continue
                 if (cause := view.origin or node) not in reported:
                     reported.add(cause)

@@ -4,9 +4,22 @@ import re
 
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, Patch, Route, Value, Withheld, bindings, require, syntax
+from loaderlint import (
+    Context,
+    Fix,
+    Kind,
+    Patch,
+    Route,
+    Use,
+    Value,
+    Withheld,
+    bindings,
+    require,
+    syntax,
+)
 
 from ..._builtins import require_builtins
+from .._sharding import divider, knows_of_workers
 from .seeding import CopiedGenerator, FixedSeed
 
 _WORKER_INFO = "torch.utils.data.get_worker_info"
@@ -35,6 +48,7 @@ _SHARDS = re.compile(r"rank|world_size|replicas|shard")
 
 
 def reseed_generator(ctx: Context, call: cst.Call, copied: CopiedGenerator) -> Fix:
+    """Reseed a dataset's generator once in each worker, before its first draw."""
     maker, name = ctx.library_name(call), ctx.classes.self_attribute(copied.store)
     cls, stored = syntax.enclosing_class(copied.store), syntax.quote(copied.store)
     if cls is None or not name:
@@ -43,16 +57,15 @@ def reseed_generator(ctx: Context, call: cst.Call, copied: CopiedGenerator) -> F
         )
     require(ctx.is_here(copied.store), f"{stored} is drawn from in another file")
     _require_reseedable(ctx, call, cls, copied)
-    routes = [route for _, routes in copied.draws for route in routes]
-    for dataset in filter(None, dict.fromkeys(route.dataset for route in routes)):
+    for dataset in filter(None, dict.fromkeys(route.dataset for route in copied.routes)):
         _require_no_shared_order(ctx, dataset)
     found = ctx.value(copied.store)
-    kinds = {_maker_of(each) for each in found.known}
+    kinds = {_RESEEDINGS.get((each.source or each).name) for each in found.known}
     require(kinds <= {_RESEEDINGS[maker]}, f"{stored} may be another kind of generator")
     stores = ctx.classes.stores(cls, name)
     is_always_set = not found.may_be(Kind.NONE) and all(map(_always_runs, stores))
     patch = ctx.patch()
-    for method in dict.fromkeys(_first_method(route, cls) for route in routes):
+    for method in dict.fromkeys(_first_method(route, cls) for route in copied.routes):
         if method is None or (first := _first_statement(method)) is None:
             raise Withheld(f"no plain method of `{cls.name.value}` runs before each draw")
         this, worker = syntax.parameters(method)[0].name.value, patch.fresh_name("worker", method)
@@ -76,12 +89,8 @@ def reseed_generator(ctx: Context, call: cst.Call, copied: CopiedGenerator) -> F
     return _fix(patch, f"Give {stored} a stream of its own in each worker and epoch", only_if)
 
 
-def _maker_of(generator: Value) -> str:
-    """How it is reseeded; empty for anything but a known generator."""
-    return _RESEEDINGS.get((generator.source or generator).name, "")
-
-
 def _always_runs(store: cst.CSTNode) -> bool:
+    """Whether it stands in a constructor, behind no condition."""
     method = syntax.enclosing_function(store)
     is_in_constructor = method is not None and "_init__" in syntax.function_name(method)
     return is_in_constructor and not (syntax.conditions(store) or syntax.early_exits(store))
@@ -90,6 +99,7 @@ def _always_runs(store: cst.CSTNode) -> bool:
 def _require_reseedable(
     ctx: Context, call: cst.Call, cls: cst.ClassDef, copied: CopiedGenerator
 ) -> None:
+    """Withhold the fix if the generator cannot be reseeded, or may be meant to match another."""
     stored = syntax.quote(copied.store)
     is_closed = ctx.classes.defines(cls, "__setattr__") or any(
         bindings.bindings_in(each, "__slots__")
@@ -118,43 +128,44 @@ def _require_reseedable(
 
 def _seed_of(maker: cst.Call) -> cst.BaseExpression | None:
     """`0` in `Random(0)` and in `Generator().manual_seed(0)`."""
-    seeding = _whole(maker)
+    seeding = _with_seeding(maker)
     return seeding.args[0].value if seeding.args else None
 
 
-def _whole(maker: cst.Call) -> cst.Call:
-    method = syntax.parent(maker)
-    call = syntax.parent(method) if type(method) is cst.Attribute else None
-    return call if type(call) is cst.Call and syntax.last_name(call) == "manual_seed" else maker
+def _with_seeding(maker: cst.Call) -> cst.Call:
+    """The call, with any `.manual_seed(...)` that follows it."""
+    call = Use(maker).method_call
+    return call if call and syntax.last_name(call) == "manual_seed" else maker
 
 
 def _is_kept_apart(left: cst.Call, right: cst.Call) -> bool:
     """Whether they go into attributes of different names, which the fix would tell apart."""
     names = [
-        {t.attr.value for t in syntax.targets_of(_whole(each)) if type(t) is cst.Attribute}
+        {t.attr.value for t in syntax.targets_of(_with_seeding(each)) if type(t) is cst.Attribute}
         for each in (left, right)
     ]
     return all(names) and names[0] != names[1]
 
 
 def _require_no_shared_order(ctx: Context, cls: cst.ClassDef) -> None:
-    """Workers or ranks that divide a shuffled stream must all shuffle it alike."""
+    """Withhold the fix if workers or ranks divide a stream, and so must shuffle it alike."""
     if ctx.datasets.is_iterable(cls):
         methods = (m for each in ctx.classes.lineage(cls) for m in ctx.classes.methods(each))
-        divides = ctx.sharding.knows_of_workers(cls) or ctx.sharding.divider(cls)
+        is_divided = knows_of_workers(ctx, cls) or divider(ctx, cls)
         require(
-            not divides and not any(_SHARDS.search(syntax.text(each)) for each in methods),
+            not is_divided and not any(_SHARDS.search(syntax.text(each)) for each in methods),
             f"`{cls.name.value}` may be shuffled and then divided, which needs one seed for all",
         )
 
 
 def seed_from_worker(ctx: Context, loader: Value, seeds: list[FixedSeed]) -> Fix:
+    """Mix the worker's own seed into each seed that a `worker_init_fn` sets."""
     require(seeds, "a library's function is given the worker's number as its seed")
     init = seeds[0].route.start.function
     name = f"`{syntax.function_name(init)}`"
     require(ctx.is_here(init), f"{name} is in another file")
     require(not ctx.calls.callers(init), f"{name} is also called directly, outside any worker")
-    for cls in filter(None, (each.instance_of for each in ctx.loaders.datasets(loader))):
+    for cls in ctx.loaders.datasets(loader).classes:
         _require_no_shared_order(ctx, cls)
     patch = ctx.patch()
     entries = {seed.entry: _seed_argument(seed) for seed in seeds}
@@ -197,8 +208,7 @@ def _seed_argument(seed: FixedSeed) -> cst.BaseExpression:
         first = parameters[bool(seed.route.frame.receiver)]
         require(targets[0].value == (keyword or first).value, reason)
         for use in bindings.occurrences(targets[0]):
-            above = syntax.parent(use)
-            call = syntax.parent(above) if type(above) is cst.Arg else None
+            above, call = syntax.parent(use), Use(use).given_to
             is_seed = call is not None and _TAKES_A_SEED.fullmatch(syntax.last_name(call))
             require(is_seed or type(above) in (cst.Param, cst.FormattedStringExpression), reason)
     return entry.args[0].value

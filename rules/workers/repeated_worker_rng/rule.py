@@ -2,23 +2,12 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from loaderlint import (
-    Context,
-    Finding,
-    Fix,
-    Kind,
-    Rule,
-    Value,
-    WorkerUse,
-    attempt,
-    models,
-    named_for_training,
-    syntax,
-)
+from loaderlint import Context, Finding, Fix, Kind, Rule, Value, attempt, models, naming, syntax
 
 from .._evidence import loader_place, severity_with
+from .._sharding import knows_of_workers
 from .reseed import reseed_generator, seed_from_worker
-from .seeding import Seeding
+from .seeding import copied_generator, fixed_seeds, is_reseeded_by_monai, may_draw
 
 _MAKERS = sorted(models.function_words(lambda each: each.returns is Kind.RNG))
 _BIT_GENERATORS = ("PCG", "SFC", "MT", "Philox")
@@ -114,27 +103,18 @@ class RepeatedWorkerRng(Rule):
                     yield from self._fixed(ctx, loader, reported)
 
     def _copied(self, ctx: Context, call: cst.Call) -> Iterator[Finding]:
-        if (copied := Seeding(ctx).copied_generator(call)) is None:
+        """Report a generator of which each worker gets a copy."""
+        if (copied := copied_generator(ctx, call)) is None:
             return
-        routes = [route for _, routes in copied.draws for route in routes]
-        datasets = list(dict.fromkeys(route.dataset for route in routes if route.dataset))
+        datasets = list(dict.fromkeys(route.dataset for route in copied.routes if route.dataset))
         # Workers that split a shuffled stream must all shuffle it alike.
-        if any(map(ctx.sharding.knows_of_workers, filter(ctx.datasets.is_iterable, datasets))):
+        if any(ctx.datasets.is_iterable(c) and knows_of_workers(ctx, c) for c in datasets):
             return
-        if datasets and all(named_for_training(cls.name.value) is False for cls in datasets):
+        if {naming.suggests_training(cls.name.value, loosely=True) for cls in datasets} == {False}:
             return
-        known = [loader for route in routes for loader in ctx.workers.loaders_of(route)]
-        exposed = [
-            loader
-            for loader in known
-            if not (
-                ctx.workers.persist(loader) and ctx.workers.of_loader(loader, at_least=2) is False
-            )
-            if not ctx.workers.may_adapt_dataset(loader)
-            and not Seeding(ctx).is_reseeded_by_monai(copied.store, loader)
-            and not ctx.splits.is_for_evaluation(loader)
-        ]
-        if not known and Seeding(ctx).is_reseeded_by_monai(copied.store, None):
+        known = [loader for route in copied.routes for loader in ctx.workers.loaders_of(route)]
+        exposed = [each for each in known if not _is_harmless(ctx, copied.store, each)]
+        if not known and is_reseeded_by_monai(ctx, copied.store, None):
             return
         use = ctx.workers.among(exposed)
         if use.has_workers is False or (known and not exposed):
@@ -150,20 +130,21 @@ class RepeatedWorkerRng(Rule):
             + ("" if isinstance(fix, Fix) else f"; {remedy}"),
             severity=severity_with(ctx, use),
             help=f"{remedy.capitalize()}, or draw from a global generator.",
-            related=[(copied.draws[0][0], "drawn from for each sample"), loader_place(use)],
+            related=[(copied.first_draw, "drawn from for each sample"), loader_place(use)],
             fix=fix,
         )
 
     def _fixed(self, ctx: Context, loader: Value, reported: set[cst.CSTNode]) -> Iterator[Finding]:
-        use = WorkerUse(ctx.workers.of_loader(loader), loader)
+        """Report a `worker_init_fn` that sets the same seed in every epoch."""
+        use = ctx.workers.among([loader])
         given = loader.call and (syntax.argument(loader.call, "worker_init_fn") or loader.call)
         if use.has_workers is False or given is None:
             return
-        seeds = Seeding(ctx).fixed_seeds(loader)
+        seeds = fixed_seeds(ctx, loader)
         family = models.function(ctx.library_name(given)).seeds if syntax.dotted(given) else ""
-        if not seeds and not (family not in ("", "all") and Seeding(ctx).may_draw(loader, family)):
+        if not seeds and not (family not in ("", "all") and may_draw(ctx, loader, family)):
             return
-        if ctx.splits.is_for_evaluation(loader):
+        if ctx.passes.is_for_evaluation(loader):
             return
         alike = [each for each in seeds if not each.differs_by_worker]
         if ctx.workers.of_loader(loader, at_least=2) is False:
@@ -194,8 +175,17 @@ class RepeatedWorkerRng(Rule):
         )
 
 
+def _is_harmless(ctx: Context, generator: cst.CSTNode, loader: Value) -> bool:
+    """Whether the loader has one lasting worker, may reseed the generator, or evaluates."""
+    workers = ctx.workers
+    if workers.persist(loader) and workers.of_loader(loader, at_least=2) is False:
+        return True
+    is_reseeded = workers.may_adapt_dataset(loader) or is_reseeded_by_monai(ctx, generator, loader)
+    return is_reseeded or ctx.passes.is_for_evaluation(loader)
+
+
 def _may_have_init(call: cst.Call) -> bool:
-    """It is given one, or options that were put together beside it."""
+    """Whether it is given a `worker_init_fn`, or options that were put together beside one."""
     if syntax.argument(call, "worker_init_fn"):
         return True
     scope = syntax.enclosing_function(call) if any(a.star == "**" for a in call.args) else None
@@ -204,6 +194,7 @@ def _may_have_init(call: cst.Call) -> bool:
 
 
 def _is_maker(call: cst.Call) -> bool:
+    """Whether the call is named like one that makes a random generator."""
     name = syntax.last_name(call)
     if name != "Generator" or syntax.receiver(call):
         return name in _MAKERS

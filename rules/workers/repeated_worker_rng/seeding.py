@@ -1,7 +1,5 @@
 """Random generators that workers copy, and seeds that workers are given."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 
@@ -17,7 +15,9 @@ class CopiedGenerator(NamedTuple):
 
     store: cst.CSTNode
     """The name or attribute through which it is drawn from."""
-    draws: list[tuple[cst.Call, list[Route]]]
+    first_draw: cst.Call
+    routes: list[Route]
+    """Those that lead to any draw."""
 
 
 class FixedSeed(NamedTuple):
@@ -36,143 +36,142 @@ class FixedSeed(NamedTuple):
         return call
 
 
-class Seeding:
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
+def copied_generator(ctx: Context, call: cst.Call) -> CopiedGenerator | None:
+    """The generator that a call makes, if per-sample code draws from it and never reseeds it."""
+    member = Use(call).attribute
+    # `RandomState(0).permutation(n)` is used once.
+    is_kept = member is None or member.attr.value == "manual_seed"
+    if _model(ctx, call).returns is not Kind.RNG or not is_kept or _routes(ctx, call):
+        return None
+    uses = ctx.dataflow.follow_object(Use(call), through=["manual_seed"]).uses
+    draws = [
+        (use.node, draw, route)
+        for use in uses
+        if (draw := _draw(use))
+        for route in _routes(ctx, draw)
+        if not route.is_cached
+    ]
+    stores = [use.node for use in uses if _is_stored(use.node)]
+    if not (draws and stores) or any(_reseeds(use, call) for use in uses):
+        return None
+    if any(_is_replaced(ctx, each) for each in stores):
+        return None
+    store = next((node for node, _, _ in draws if node in stores), stores[0])
+    return CopiedGenerator(store, draws[0][1], [route for _, _, route in draws])
 
-    def copied_generator(self, call: cst.Call) -> CopiedGenerator | None:
-        """Whether this call makes a generator that per-sample code draws from and never reseeds."""
-        if self._model(call).returns is not Kind.RNG:
-            return None
-        if not _is_kept(call) or self._routes(call):
-            return None
-        flow = self._ctx.dataflow.follow_object(Use(call), through=["manual_seed"])
-        draws = [
-            (use, draw, routes)
-            for use in flow.uses
-            if (draw := _draw(use)) and (routes := self._routes(draw))
-            if (routes := [each for each in routes if not each.is_cached])
-        ]
-        stores = [use.node for use in flow.uses if _is_stored(use.node)]
-        if not draws or not stores:
-            return None
-        if any(self._reseeds(use, call) for use in flow.uses) or any(
-            map(self._is_replaced, stores)
-        ):
-            return None
-        store = next((use.node for use, _, _ in draws if _is_stored(use.node)), stores[0])
-        return CopiedGenerator(store, [(draw, routes) for _, draw, routes in draws])
 
-    def fixed_seeds(self, loader: Value) -> list[FixedSeed]:
-        """The seeds that undo torch's seeding, of generators that the dataset may use."""
-        for given in self._ctx.loaders.argument(loader, "worker_init_fn"):
-            bound = given.call.args[1:] if given.call and given.name == "functools.partial" else ()
-            if any(self._ctx.randomness.seed_varies(arg.value, given.frame) for arg in bound):
-                return []
-        last: dict[str, FixedSeed | None] = {}
-        for route in self._ctx.workers.init_routes(loader):
-            for call in syntax.walk_own(route.function, cst.Call):
-                name = self._ctx.values.library_name(call)
-                if family := models.function(name).seeds or _own_family(call, name):
-                    found = self._fixed(call, route)
-                    last[family] = found if last.get(family, True) else None
-        return [
-            seed
-            for family, seed in last.items()
-            if seed and (family == "own" or self.may_draw(loader, family))
-        ]
-
-    def may_draw(self, loader: Value, family: str) -> bool:
-        """Whether the loader's samples may depend on a library's global generator."""
-        for dataset in self._ctx.loaders.datasets(loader):
-            cls = dataset.instance_of
-            if cls is None or not self._ctx.datasets.sample_methods(cls):
-                if dataset.short_name != "TensorDataset":
-                    return True
-                continue
-            routes = self._ctx.workers.sample_routes(dataset)
-            calls = (call for each in routes for call in syntax.walk(each.function, cst.Call))
-            if family in (self._model(c).seeds for c in calls):
-                return False
-            if any(self._draws_from(each, family) for each in routes):
-                return True
-        return not self._ctx.loaders.argument(loader, "collate_fn").surely(Kind.NONE)
-
-    def _fixed(self, call: cst.Call, route: Route) -> FixedSeed | None:
-        seed = call.args[0].value if call.args else None
-        if (
-            seed is None
-            or syntax.dotted(seed) == "None"
-            or self._ctx.randomness.seed_varies(seed, route.frame)
-        ):
-            return None
-        init = route.start.function
-        parts = [part for part, _ in self._ctx.dataflow.inputs(seed, route.frame)]
-        has_id = any(
-            syntax.last_name(part) == "id"
-            or (type(part) is cst.Name and _is_parameter_of(part, init))
-            for part in parts
-        )
-        return FixedSeed(call, route, has_id)
-
-    def _draws_from(self, route: Route, family: str) -> bool:
-        for call in syntax.walk(route.function, cst.Call):
-            name = self._ctx.values.library_name(call)
-            if models.function(name).draws:
-                if family in ("all", name.partition(".")[0]):
-                    return True
-            elif name:
-                if _may_draw_unseen(name):
-                    return True
-            elif not self._ctx.calls.callees(call, route.frame):
-                # A transform that was handed in, rather than a method of some array.
-                on = syntax.receiver(call)
-                is_absent = self._ctx.values.of(call.func, route.frame).surely(Kind.NONE)
-                if (on is None or self._ctx.classes.is_self(on)) and not is_absent:
-                    return True
-        return False
-
-    def _model(self, call: cst.Call) -> Model:
-        return models.function(self._ctx.values.library_name(call))
-
-    def _routes(self, node: cst.CSTNode) -> list[Route]:
-        function, module, reach = (
-            syntax.enclosing_function(node),
-            syntax.module_of(node),
-            self._ctx.reach,
-        )
-        if function is None:
+def fixed_seeds(ctx: Context, loader: Value) -> list[FixedSeed]:
+    """The seeds that undo torch's seeding, of generators that the dataset may use."""
+    for given in ctx.loaders.argument(loader, "worker_init_fn"):
+        bound = given.call.args[1:] if given.call and given.name == "functools.partial" else ()
+        if any(ctx.randomness.seed_varies(arg.value, given.frame) for arg in bound):
             return []
-        return reach.per_sample(module).get(function) or reach.per_batch(module).get(function, [])
+    last: dict[str, FixedSeed | None] = {}
+    for route in ctx.workers.init_routes(loader):
+        for call in syntax.walk_own(route.function, cst.Call):
+            name = ctx.library_name(call)
+            if family := models.function(name).seeds or _own_family(call, name):
+                found = _fixed_seed(ctx, call, route)
+                last[family] = found if last.get(family, True) else None
+    return [
+        seed
+        for family, seed in last.items()
+        if seed and (family == "own" or may_draw(ctx, loader, family))
+    ]
 
-    def _reseeds(self, use: Use, construction: cst.Call) -> bool:
-        if use.attribute is None or use.attribute.attr.value not in _RESEEDING:
+
+def may_draw(ctx: Context, loader: Value, family: str) -> bool:
+    """Whether the loader's samples may depend on a library's global generator."""
+    for dataset in ctx.loaders.datasets(loader):
+        cls = dataset.instance_of
+        if cls is None or not ctx.datasets.sample_methods(cls):
+            if dataset.short_name != "TensorDataset":
+                return True
+            continue
+        routes = ctx.workers.sample_routes(dataset)
+        calls = (call for each in routes for call in syntax.walk(each.function, cst.Call))
+        if family in (_model(ctx, c).seeds for c in calls):
             return False
-        return syntax.scope_of(use.node) is not syntax.scope_of(construction)
-
-    def _is_replaced(self, read: cst.CSTNode) -> bool:
-        """Whether the variable or attribute is given another generator after its first."""
-        if type(read) is cst.Name:
-            return any(map(syntax.enclosing_function, bindings.reaching(read)))
-        if self._ctx.dataflow.is_reassigned(read):
+        if any(_draws_from(ctx, each, family) for each in routes):
             return True
-        name = re.escape(syntax.last_name(read))
-        outside = re.compile(rf"\.{name}(?<!\bself\.{name})(?:\s*=(?!=)|\.(?:manual_)?seed\()")
-        modules = self._ctx.project.dependents(syntax.module_of(read), syntax.last_name(read))
-        return any(module.has_code(outside) for module in modules)
+    return not ctx.loaders.argument(loader, "collate_fn").surely(Kind.NONE)
 
-    def is_reseeded_by_monai(self, store: cst.CSTNode, loader: Value | None) -> bool:
-        """MONAI's loaders reseed `self.R` of every `Randomizable`, unless told otherwise."""
-        classes, cls = self._ctx.classes, syntax.enclosing_class(store)
-        if cls is None or classes.self_attribute(store) != "R":
-            return False
-        if not any(base.startswith("monai.") for base in classes.library_bases(cls)):
-            return False
-        if loader is None:
-            return True
-        makers = classes.library_bases(own) if (own := loader.instance_of) else [loader.name]
-        has_init = loader.call is not None and syntax.argument(loader.call, "worker_init_fn")
-        return not has_init and any(name.startswith("monai.") for name in makers)
+
+def _fixed_seed(ctx: Context, call: cst.Call, route: Route) -> FixedSeed | None:
+    """The seed that a seeding call sets, if it is the same in every epoch."""
+    seed = call.args[0].value if call.args else None
+    if not seed or syntax.dotted(seed) == "None" or ctx.randomness.seed_varies(seed, route.frame):
+        return None
+    worker_id = set(syntax.parameters(route.start.function))
+    has_id = any(
+        syntax.last_name(part) == "id" or worker_id.intersection(bindings.reaching_parameters(part))
+        for part, _ in ctx.dataflow.inputs(seed, route.frame)
+    )
+    return FixedSeed(call, route, has_id)
+
+
+def _draws_from(ctx: Context, route: Route, family: str) -> bool:
+    """Whether a function may draw from the global generator of a library, or of `all`."""
+    for call in syntax.walk(route.function, cst.Call):
+        name = ctx.library_name(call)
+        if models.function(name).draws:
+            if family in ("all", name.partition(".")[0]):
+                return True
+        elif name:
+            if _may_draw_unseen(name):
+                return True
+        elif not ctx.calls.callees(call, route.frame):
+            # A transform that was handed in, rather than a method of some array.
+            on = syntax.receiver(call)
+            is_absent = ctx.value(call.func, route.frame).surely(Kind.NONE)
+            if (on is None or ctx.classes.is_self(on)) and not is_absent:
+                return True
+    return False
+
+
+def _model(ctx: Context, call: cst.Call) -> Model:
+    return models.function(ctx.library_name(call))
+
+
+def _routes(ctx: Context, node: cst.CSTNode) -> list[Route]:
+    """The routes on which the node runs per sample or, failing that, per batch."""
+    if (function := syntax.enclosing_function(node)) is None:
+        return []
+    reach, module = ctx.reach, syntax.module_of(node)
+    return reach.per_sample(module).get(function) or reach.per_batch(module).get(function, [])
+
+
+def _reseeds(use: Use, construction: cst.Call) -> bool:
+    """Whether this use sets the generator's state, outside the code that made it."""
+    if use.attribute is None or use.attribute.attr.value not in _RESEEDING:
+        return False
+    return syntax.scope_of(use.node) is not syntax.scope_of(construction)
+
+
+def _is_replaced(ctx: Context, read: cst.CSTNode) -> bool:
+    """Whether the variable or attribute is given another generator after its first."""
+    if type(read) is cst.Name:
+        return any(map(syntax.enclosing_function, bindings.reaching(read)))
+    if ctx.dataflow.is_reassigned(read):
+        return True
+    name = re.escape(syntax.last_name(read))
+    outside = re.compile(rf"\.{name}(?<!\bself\.{name})(?:\s*=(?!=)|\.(?:manual_)?seed\()")
+    modules = ctx.project.dependents(syntax.module_of(read), syntax.last_name(read))
+    return any(module.has_code(outside) for module in modules)
+
+
+def is_reseeded_by_monai(ctx: Context, store: cst.CSTNode, loader: Value | None) -> bool:
+    """Whether it is the `self.R` of a MONAI class, which MONAI's loaders reseed by default."""
+    classes, cls = ctx.classes, syntax.enclosing_class(store)
+    if cls is None or classes.self_attribute(store) != "R":
+        return False
+    if not any(base.startswith("monai.") for base in classes.library_bases(cls)):
+        return False
+    if loader is None:
+        return True
+    makers = classes.library_bases(own) if (own := loader.instance_of) else [loader.name]
+    has_init = loader.call is not None and syntax.argument(loader.call, "worker_init_fn")
+    return not has_init and any(name.startswith("monai.") for name in makers)
 
 
 def _may_draw_unseen(name: str) -> bool:
@@ -190,28 +189,18 @@ def _own_family(call: cst.Call, name: str) -> str:
     return ""
 
 
-def _is_kept(call: cst.Call) -> bool:
-    """False for `RandomState(0).permutation(n)`, which is used once."""
-    above = syntax.parent(call)
-    return type(above) is not cst.Attribute or above.attr.value == "manual_seed"
-
-
 def _is_stored(node: cst.CSTNode) -> bool:
-    if type(node) is cst.Name:
-        return type(bindings.defining_scope(node)) is cst.Module and bool(
-            syntax.enclosing_function(node)
-        )
+    """Whether it is an attribute, or a global that a function reads."""
+    if type(node) is cst.Name and syntax.enclosing_function(node):
+        return type(bindings.defining_scope(node)) is cst.Module
     return type(node) is cst.Attribute
 
 
 def _draw(use: Use) -> cst.Call | None:
+    """The call in which this use of a generator draws from it."""
     if call := use.method_call:
         name = syntax.last_name(call)
         return None if name in _RESEEDING or name.endswith(("state", "seed")) else call
     keyword = getattr(syntax.parent(use.node), "keyword", None)
     is_source = keyword is not None and keyword.value in ("generator", "random_state")
     return use.given_to if is_source else None
-
-
-def _is_parameter_of(name: cst.Name, function: syntax.Function) -> bool:
-    return any(param.name in bindings.reaching(name) for param in syntax.parameters(function))

@@ -1,13 +1,11 @@
 """Files that a dataset's constructor opens, and that its samples are read from."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Extent, Kind, Read, Route, Store, Use, syntax
+from loaderlint import Context, Extent, Kind, Route, Store, Use, reads, syntax
 
 from ..._stored_data import is_dropped, sample_reads
 
@@ -18,7 +16,7 @@ _POSITIONLESS = frozenset({"fileno", "name", "filename", "close", "closed", "wri
 class Handle(NamedTuple):
     """An open file that a dataset keeps."""
 
-    opened: Read
+    opened: reads.Read
     steps: list[Use]
     """The call that opens it, then each call that leads there from the constructor."""
     kept: list[Store]
@@ -32,87 +30,74 @@ class Handle(NamedTuple):
         return not (self.opened.model.opens and self.opened.model.opens.survives_fork)
 
 
-class Handles:
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
+def open_handles(ctx: Context, cls: cst.ClassDef) -> Iterator[Handle]:
+    """The files that the constructor leaves open, and that samples are read from."""
+    for route in ctx.reach.construction(cls):
+        for call in syntax.walk_own(route.function, cst.Call):
+            read = ctx.files.read_by(call, route.frame)
+            opens = read.model.opens if read else None
+            if read and opens and not (opens.survives_fork and opens.survives_pickle):
+                if found := _handle(ctx, cls, read, route):
+                    yield found
 
-    def of(self, cls: cst.ClassDef) -> Iterator[Handle]:
-        for route in self._ctx.reach.construction(cls):
-            for call in syntax.walk_own(route.function, cst.Call):
-                read = self._ctx.files.read_by(call, route.frame)
-                opens = read.model.opens if read else None
-                if read and opens and not (opens.survives_fork and opens.survives_pickle):
-                    if found := self._handle(cls, read, route):
-                        yield found
 
-    def start_method(self, cls: cst.ClassDef, configured: str | None) -> str | None:
-        """How the dataset's workers start: as the source says, else as the settings do."""
-        loader = self._ctx.workers.of_dataset(cls).loader
-        return (
-            self._ctx.spawning.start_method(loader, configured)
-            if loader and loader.node
-            else configured
-        )
+def _handle(ctx: Context, cls: cst.ClassDef, read: reads.Read, route: Route) -> Handle | None:
+    """Follows what a call opens to the attributes that keep it, and to their reads."""
+    if type(syntax.parent(read.call)) is cst.WithItem or read.is_for_writing:
+        return None
 
-    def _handle(self, cls: cst.ClassDef, read: Read, route: Route) -> Handle | None:
-        if type(syntax.parent(read.call)) is cst.WithItem or read.is_for_writing:
-            return None
+    is_store = read.model.returns is Kind.STORE
 
-        def transfer(use: Use, result: cst.CSTNode) -> Use | None:
-            is_wrapper = type(result) is cst.Call and syntax.last_name(result) in _WRAPPING
-            is_table = read.model.returns is Kind.STORE and self._is_table(result, route)
-            return use._replace(node=result, keys=()) if is_wrapper or is_table else None
+    def transfer(use: Use, result: cst.CSTNode) -> Use | None:
+        is_wrapper = type(result) is cst.Call and syntax.last_name(result) in _WRAPPING
+        is_table = is_store and ctx.value(result, route.frame).may_be(Kind.STORE)
+        return use._replace(node=result, keys=()) if is_wrapper or is_table else None
 
-        steps = Use(read.call, route).stack
-        flow = self._ctx.dataflow.follow(steps[:1], transfer, Extent.DATASET)
-        kept = [
-            each for each in flow.stores if each.name and not self._is_replaced(cls, each, steps)
-        ]
-        is_closed = any(
-            syntax.last_name(syntax.parent(each) or each) == "close" for each in flow.nodes
-        )
-        uses = [
-            use
-            for name in dict.fromkeys(each.name for each in kept)
-            for use in sample_reads(self._ctx, cls, name)
-            if _reads_from(use.node)
-        ]
-        if read.model.reads and not any(self._takes_member(use) for use in uses):
-            return None
-        if is_closed or not uses or _asks_for_process(self._ctx.reach.sampling(cls)):
-            return None
-        return Handle(read, steps, kept, [use.node for use in uses])
+    steps = Use(read.call, route).stack
+    flow = ctx.dataflow.follow(steps[:1], transfer, Extent.DATASET)
+    kept = [each for each in flow.stores if each.name and not _is_replaced(ctx, cls, each, steps)]
+    is_closed = any(syntax.last_name(syntax.parent(each) or each) == "close" for each in flow.nodes)
+    uses = [
+        use
+        for name in dict.fromkeys(each.name for each in kept)
+        for use in sample_reads(ctx, cls, name)
+        if _reads_from(use.node)
+    ]
+    if read.model.reads and not any(_takes_member(ctx, use) for use in uses):
+        return None
+    if is_closed or not uses or _asks_for_process(ctx.reach.sampling(cls)):
+        return None
+    return Handle(read, steps, kept, [use.node for use in uses])
 
-    def _is_table(self, node: cst.CSTNode, route: Route) -> bool:
-        return self._ctx.values.of(node, route.frame).may_be(Kind.STORE)
 
-    def _takes_member(self, use: Use) -> bool:
-        above = syntax.parent(use.node)
-        return type(above) is cst.Subscript and bool(self._ctx.files.archive_of(above, use.frame))
+def _takes_member(ctx: Context, use: Use) -> bool:
+    """Whether this use reads a member of an archive."""
+    above = syntax.parent(use.node)
+    return type(above) is cst.Subscript and bool(ctx.files.archive_of(above, use.frame))
 
-    def _is_replaced(self, cls: cst.ClassDef, kept: Store, steps: list[Use]) -> bool:
-        """Whether the constructor lets go of it, or a worker opens its own."""
-        constructing = {route.function for route in self._ctx.reach.construction(cls)}
-        sampling = {route.function for route in self._ctx.reach.sampling(cls)}
-        for store in self._ctx.classes.stores(cls, kept.name):
-            function = syntax.enclosing_function(store)
-            value = syntax.assigned_value(store)
-            if function is None or value is None or syntax.dotted(value) == "None":
-                continue
-            if store is kept.place and _is_lazy(store):
-                if any(
-                    _is_reset(each, steps) for each in self._ctx.classes.accesses(cls, kept.name)
-                ):
-                    return True
-            elif function in sampling:
-                if not _is_refill(store):
-                    return True
-            elif function not in constructing and syntax.function_name(function) != "__setstate__":
+
+def _is_replaced(ctx: Context, cls: cst.ClassDef, kept: Store, steps: list[Use]) -> bool:
+    """Whether the constructor lets go of it, or a worker opens its own."""
+    constructing = {route.function for route in ctx.reach.construction(cls)}
+    sampling = {route.function for route in ctx.reach.sampling(cls)}
+    for store in ctx.classes.stores(cls, kept.name):
+        function = syntax.enclosing_function(store)
+        value = syntax.assigned_value(store)
+        if function is None or value is None or syntax.dotted(value) == "None":
+            continue
+        if store is kept.place and _is_lazy(store):
+            if any(_is_reset(each, steps) for each in ctx.classes.accesses(cls, kept.name)):
                 return True
-        return is_dropped(kept)
+        elif function in sampling:
+            if not _is_refill(store):
+                return True
+        elif function not in constructing and syntax.function_name(function) != "__setstate__":
+            return True
+    return is_dropped(kept)
 
 
 def _reads_from(use: cst.CSTNode) -> bool:
+    """Whether this use of an open file may move its position."""
     above = syntax.parent(use)
     if syntax.is_target(use) or type(above) is cst.Comparison:
         return False
@@ -120,7 +105,7 @@ def _reads_from(use: cst.CSTNode) -> bool:
 
 
 def _asks_for_process(routes: list[Route]) -> bool:
-    """Code that compares process ids knows about forking, and opens the file again."""
+    """Whether the code compares process ids, and so knows to open the file again."""
     calls = (call for route in routes for call in syntax.walk(route.function, cst.Call))
     return any(syntax.last_name(call) in ("getpid", "current_process") for call in calls)
 
@@ -137,9 +122,8 @@ def _is_lazy(store: cst.CSTNode) -> bool:
 def _is_reset(access: cst.Attribute, steps: list[Use]) -> bool:
     """Whether it unsets a lazily opened handle, other than before the opening."""
     value = syntax.assigned_value(access)
-    if type(syntax.parent(access)) is not cst.Del and not (
-        value and syntax.dotted(value) == "None"
-    ):
+    is_none = value is not None and syntax.dotted(value) == "None"
+    if not is_none and type(syntax.parent(access)) is not cst.Del:
         return False
     function = syntax.enclosing_function(access)
     opening = next((s.node for s in steps if syntax.enclosing_function(s.node) is function), None)
@@ -147,11 +131,8 @@ def _is_reset(access: cst.Attribute, steps: list[Use]) -> bool:
 
 
 def _is_refill(store: cst.CSTNode) -> bool:
-    """Reopening at the end of the file leaves the first pass shared."""
-    closes = (
-        call
-        for call in syntax.walk(syntax.parent(syntax.statement_of(store)) or store, cst.Call)
-        if syntax.last_name(call) == "close"
-    )
+    """Whether it reopens the file at its end, which leaves the first pass shared."""
+    suite = syntax.parent(syntax.statement_of(store)) or store
+    closes = "close" in map(syntax.last_name, syntax.walk(suite, cst.Call))
     is_in_handler = any(type(each) is cst.ExceptHandler for each in syntax.ancestors(store))
-    return is_in_handler or (bool(syntax.conditions(store)) and any(closes))
+    return is_in_handler or (bool(syntax.conditions(store)) and closes)

@@ -4,7 +4,7 @@ import re
 
 import libcst as cst
 
-from loaderlint import Context, Fix, Kind, Span, Withheld, bindings, require, syntax
+from loaderlint import Context, Fix, Kind, Span, Use, Withheld, bindings, require, syntax
 
 from ... import _moved_code
 from ..._builtins import require_builtins
@@ -35,6 +35,7 @@ _REMOVES = re.compile(r"\b(?:unlink|remove|rmtree|rename|replace_file|\w*Tempora
 def open_per_process(
     ctx: Context, cls: cst.ClassDef, handle: Handle, *, corrects_data: bool
 ) -> Fix:
+    """Wrap the opening in `_PerProcess`, and make the file and its tables properties."""
     call = handle.opened.call
     method = syntax.enclosing_function(call)
     if method is None or syntax.owner_class(method) is not cls:
@@ -76,7 +77,7 @@ def open_per_process(
 
 
 def _require_reopenable(ctx: Context, cls: cst.ClassDef, handle: Handle) -> None:
-    """A second opening, at position zero, must give each sample what the first was to give."""
+    """Withhold the fix unless a second opening, at position zero, gives the same samples."""
     opened = handle.opened
     opens = opened.model.opens
     assert opens is not None
@@ -102,16 +103,15 @@ def _require_reopenable(ctx: Context, cls: cst.ClassDef, handle: Handle) -> None
             sets_up = syntax.is_target(member) or _SETTING_UP.fullmatch(member.attr.value)
             require(not sets_up, f"{syntax.quote(member)} would not reach the workers' own files")
     if opens.is_keyed:
-        is_placed = not any(_is_walked(use) for use in handle.uses)
+        is_placed = not any(_is_iterated(use) for use in handle.uses)
     else:
         is_placed = all(_follows_a_seek(use, handle.uses) for use in handle.uses)
     require(is_placed, "it is read from where it stands, so every worker would read the same")
 
 
-def _is_walked(use: cst.CSTNode) -> bool:
+def _is_iterated(use: cst.CSTNode) -> bool:
     above = syntax.parent(use) or use
-    given_to = syntax.parent(above) if type(above) is cst.Arg else None
-    return type(above) is cst.For or "next" in map(syntax.last_name, (above, given_to or above))
+    return type(above) is cst.For or syntax.last_name(Use(use).given_to or above) == "next"
 
 
 def _follows_a_seek(use: cst.CSTNode, uses: list[cst.CSTNode]) -> bool:
@@ -129,7 +129,7 @@ def _follows_a_seek(use: cst.CSTNode, uses: list[cst.CSTNode]) -> bool:
 
 
 def _require_sole_store(ctx: Context, cls: cst.ClassDef, store: cst.CSTNode) -> None:
-    """A property cannot be assigned to or deleted, and is not in the instance's `__dict__`."""
+    """Withhold the fix unless a property, which cannot be assigned or deleted, can stand in."""
     name, stored = syntax.last_name(store), syntax.quote(store)
     classes = (cls, *ctx.classes.subclasses(cls))
     accesses = {each for related in classes for each in ctx.classes.accesses(related, name)}
@@ -157,7 +157,7 @@ def _require_sole_store(ctx: Context, cls: cst.ClassDef, store: cst.CSTNode) -> 
 
 
 def _is_table_of(store: cst.CSTNode, file: cst.CSTNode) -> bool:
-    """`self.images = self.file["images"]`."""
+    """Whether the store is like `self.images = self.file["images"]`."""
     value = syntax.assigned_value(store)
     while type(value) is cst.Subscript and type(syntax.single_index(value)) is cst.SimpleString:
         value = value.value

@@ -5,7 +5,7 @@ import libcst as cst
 from loaderlint import Context, Finding, Fix, Rule, Severity, attempt
 
 from ..._stored_data import place_in
-from .handles import Handle, Handles
+from .handles import Handle, open_handles
 from .open_per_process import open_per_process
 
 
@@ -93,7 +93,7 @@ class SharedHandle(Rule):
     def check(self, ctx: Context) -> Iterator[Finding]:
         reported: set[cst.CSTNode] = set()
         for cls in ctx.dataset_classes():
-            for handle in Handles(ctx).of(cls):
+            for handle in open_handles(ctx, cls):
                 at = place_in(ctx, cls, handle.steps)
                 if at and at not in reported and (finding := _finding(ctx, cls, handle, at)):
                     reported.add(at)
@@ -102,7 +102,7 @@ class SharedHandle(Rule):
 
 def _finding(ctx: Context, cls: cst.ClassDef, handle: Handle, at: cst.CSTNode) -> Finding | None:
     has_workers, loader = ctx.workers.of_dataset(cls)
-    method = Handles(ctx).start_method(cls, ctx.settings.start_method)
+    method = ctx.workers.start_method(loader, ctx.settings.start_method)
     is_spawned = method in ("spawn", "forkserver")
     can_pickle = any(ctx.classes.defines(cls, name) for name in ("__getstate__", "__reduce__"))
     if is_spawned or not handle.has_offset:

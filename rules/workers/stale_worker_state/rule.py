@@ -5,7 +5,7 @@ import libcst as cst
 from loaderlint import Context, Finding, Route, Rule, Severity, WorkerUse, syntax
 
 from .._evidence import loader_place, severity_with
-from .worker_state import Change, WorkerState
+from .worker_state import Change, any_workers_persist, changes_between_epochs, sample_caches
 
 
 class StaleWorkerState(Rule):
@@ -92,62 +92,51 @@ class StaleWorkerState(Rule):
     gate = ("persistent_workers", "def __getitem__")
 
     def check(self, ctx: Context) -> Iterator[Finding]:
-        yield from self._unseen_changes(ctx)
+        # The gate also opens for datasets, whose files' loaders need not be worked out.
+        if "persistent_workers" in ctx.document.text:
+            yield from _unseen_changes(ctx)
         reported = set()
         for cls in ctx.dataset_classes():
-            for cache, route in WorkerState(ctx).sample_caches(cls):
+            for cache, route in sample_caches(ctx, cls):
                 is_own = syntax.enclosing_class(cache) in (cls, None)
                 if ctx.is_here(cache) and is_own and cache not in reported:
                     reported.add(cache)
-                    yield from self._lost_cache(ctx, cache, route)
+                    yield from _lost_cache(ctx, cache, route)
 
-    def _unseen_changes(self, ctx: Context) -> Iterator[Finding]:
-        if "persistent_workers" not in ctx.document.text:
-            return
-        reported = set()
-        for loader in (
-            each for built in ctx.built_loaders() for each in ctx.loaders.variants(built)
-        ):
-            use = WorkerUse(ctx.workers.of_loader(loader), loader)
-            if (
-                use.has_workers is False
-                or not WorkerState(ctx).persist_if_any(loader)
-                or not loader.call
-            ):
-                continue
-            for change in WorkerState(ctx).changes_between_epochs(loader):
-                place = change.node if ctx.is_here(change.node) else loader.call
-                if place not in reported:
-                    reported.add(place)
-                    yield ctx.finding(
-                        place,
-                        f"{syntax.quote(change.node)} changes the dataset between epochs, but"
-                        f" persistent workers keep the `{change.attribute}` that they started with",
-                        severity=_severity(ctx, change, use),
-                        help="Keep it in shared memory, or drop `persistent_workers`.",
-                        related=[
-                            (change.node, "changed here"),
-                            (change.cause, "for each epoch"),
-                            loader_place(use),
-                        ],
-                    )
 
-    def _lost_cache(self, ctx: Context, cache: cst.CSTNode, route: Route) -> Iterator[Finding]:
-        loaders = [
-            loader
-            for loader in ctx.workers.loaders_of(route)
-            if ctx.workers.persist(loader) is False
-            if any(
-                ctx.values.can_run(cache, each) for each in ctx.workers.frames_under(loader, route)
-            )
-        ]
-        use = ctx.workers.among(loaders)
-        if (
-            use.loader is None
-            or use.has_workers is False
-            or ctx.workers.is_off_by_default(use.loader)
-        ):
-            return
+def _unseen_changes(ctx: Context) -> Iterator[Finding]:
+    """Report changes to a dataset whose workers persist."""
+    reported = set()
+    for loader in (each for built in ctx.built_loaders() for each in ctx.loaders.variants(built)):
+        use = ctx.workers.among([loader])
+        if use.has_workers is False or not (loader.call and any_workers_persist(ctx, loader)):
+            continue
+        for change in changes_between_epochs(ctx, loader):
+            place = change.node if ctx.is_here(change.node) else loader.call
+            if place not in reported:
+                reported.add(place)
+                related = [(change.node, "changed here"), (change.cause, "for each epoch")]
+                yield ctx.finding(
+                    place,
+                    f"{syntax.quote(change.node)} changes the dataset between epochs, but"
+                    f" persistent workers keep the `{change.attribute}` that they started with",
+                    severity=_severity(ctx, change, use),
+                    help="Keep it in shared memory, or drop `persistent_workers`.",
+                    related=[*related, loader_place(use)],
+                )
+
+
+def _lost_cache(ctx: Context, cache: cst.CSTNode, route: Route) -> Iterator[Finding]:
+    """Report a cache that is filled in workers that do not persist."""
+    workers = ctx.workers
+    loaders = [
+        loader
+        for loader in workers.loaders_of(route)
+        if workers.persist(loader) is False
+        if any(ctx.values.can_run(cache, each) for each in workers.frames_under(loader, route))
+    ]
+    use = workers.among(loaders)
+    if use.loader and use.has_workers is not False and not workers.is_off_by_default(use.loader):
         yield ctx.finding(
             cache,
             f"{syntax.quote(cache)} is filled in {'' if use.has_workers else 'any '}workers, which"

@@ -9,6 +9,8 @@ import libcst as cst
 
 from loaderlint import Context, Frame, Kind, Route, Value, bindings, models, syntax
 
+from .._sharding import asks_for_worker, knows_of_workers, names_worker
+
 SELF_SHARDING = models.pattern(lambda each: each.self_sharding)
 _ALSO_OTHER_THINGS = {"read", "parse", "connect", "pipeline", "Dataset", "Environment"}
 _MODELLED_READERS = models.function_words(lambda e: e.opens or (e.reads and e.formats))
@@ -22,8 +24,9 @@ _IN_MEMORY = (
     *(Kind.ARRAY, Kind.TENSOR, Kind.FRAME, Kind.SERIES, Kind.STORE, Kind.NONE),
 )
 _DRAINING = frozenset({"list", "tuple", "sorted", "set", "deque", "next", "extend"})
-_OVER_FIRST = frozenset({"enumerate", "iter", "tqdm", "islice", "cycle", "reader", "DictReader"})
 _OVER_ALL = frozenset({"zip", "zip_longest", "chain"})
+_PASSING_ON = models.words(lambda each: each.iterates not in ("", "changed"))
+_OVER_FIRST = (_PASSING_ON - _OVER_ALL) | {"reader", "DictReader"}
 _OF_A_CONTAINER = frozenset({"keys", "values", "items", "split", "reversed", "count", "repeat"})
 _DEEPEST = 10
 
@@ -42,6 +45,8 @@ class Origin(IntEnum):
 
 
 class Source(NamedTuple):
+    """Something that per-sample code iterates, and where it comes from."""
+
     node: cst.CSTNode
     frame: Frame
     origin: Origin
@@ -66,6 +71,7 @@ class _Tracer:
         self._origins: dict[tuple[cst.CSTNode, Frame | None], Origin] = {}
 
     def origin(self, node: cst.CSTNode, frame: Frame | None, depth: int) -> Origin:
+        """Where an iterable comes from."""
         if depth > _DEEPEST:
             return Origin.GIVEN
         if (node, frame) not in self._origins:
@@ -128,6 +134,7 @@ class _Tracer:
         return self._unless_divided(Origin.FIXED if is_read else Origin.COMPUTED, whole, frame)
 
     def _members(self, listed: Value) -> Iterator[cst.CSTNode]:
+        """The expressions that are put in a list, when it is made and later."""
         if type(listed.node) is cst.ListComp:
             yield listed.node.elt
         for element in getattr(listed.node, "elements", ()):
@@ -158,19 +165,20 @@ class _Tracer:
         return self._unless_divided(known, call, frame)
 
     def _of_function(self, frame: Frame, depth: int) -> Origin:
-        if self._ctx.sharding.asks_for_worker(frame.function):
+        if asks_for_worker(frame.function):
             return Origin.DIVIDED
         return self._worst(_iterated(frame.function, with_returns=True), frame, depth)
 
     def _of_instance(self, value: Value, depth: int) -> Origin:
         classes, cls = self._ctx.classes, value.instance_of
         if cls and (method := classes.method(cls, "__iter__")):
-            if self._ctx.sharding.knows_of_workers(cls):
+            if knows_of_workers(self._ctx, cls):
                 return Origin.DIVIDED
             return self._of_function(classes.frame_in(method, value), depth)
         return Origin.FIXED if cls and classes.defines(cls, "__getitem__") else Origin.GIVEN
 
     def _divides_itself(self, value: Value) -> bool:
+        """Whether the value gives each worker other items by itself."""
         if value.kind is Kind.FILE:
             # Forked workers share the position of a file that was opened before them.
             return value.node is not None and (
@@ -184,8 +192,7 @@ class _Tracer:
         """The origin, unless a library that shards its streams had a part in the expression."""
         parts = self._ctx.dataflow.inputs(node, frame)
         is_divided = any(
-            SELF_SHARDING.match(self._ctx.values.library_name(part))
-            or self._ctx.sharding.names_worker(part)
+            SELF_SHARDING.match(self._ctx.values.library_name(part)) or names_worker(part)
             for part, _ in parts
             if type(part) is cst.Call
         )
@@ -193,6 +200,7 @@ class _Tracer:
 
 
 def _iterated(function: syntax.Function, *, with_returns: bool) -> Iterator[cst.CSTNode]:
+    """Everything that a function loops over or drains and, if asked, what it returns."""
     yield from (loop.iter for loop in syntax.walk(function, cst.For))
     yield from (clause.iter for clause in syntax.walk(function, cst.CompFor))
     for each in syntax.walk(function, cst.Yield):

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from loaderlint import Context, Finding, Fix, Rule, Severity, attempt, syntax
 
 from .._evidence import loader_place, severity_with
-from .streams import Streams
+from .streams import replayed
 from .stride import stride_by_worker
 
 
@@ -87,21 +87,18 @@ class UnshardedIterable(Rule):
     reads = "dataset code"
 
     def check(self, ctx: Context) -> Iterator[Finding]:
-        if "__iter__" not in ctx.document.text:
-            return
         for cls in filter(ctx.datasets.is_iterable, ctx.dataset_classes()):
             method = ctx.classes.method(cls, "__iter__")
             if method is None or syntax.owner_class(method) is not cls:
                 continue
-            loaders = ctx.workers.loaders_over(cls)
+            loaders = ctx.loaders.over(cls)
             if any(map(ctx.workers.may_adapt_dataset, loaders)):
                 continue
             use = ctx.workers.among(loaders, at_least=2)
-            if use.has_workers is False or not (
-                use.loader or ctx.workers.may_be_loaded_unseen(cls)
-            ):
+            is_loaded = use.loader or ctx.workers.may_be_loaded_unseen(cls)
+            if use.has_workers is False or not is_loaded:
                 continue
-            if (stream := Streams(ctx).replayed(cls, use.loader)) is None:
+            if (stream := replayed(ctx, cls, use.loader)) is None:
                 continue
             severity = severity_with(ctx, use, at_least=2) if stream.is_certain else Severity.NOTE
             if severity is Severity.NOTE and not (stream.is_certain or use.has_workers):

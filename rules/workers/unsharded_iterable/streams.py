@@ -8,6 +8,7 @@ import libcst as cst
 
 from loaderlint import Context, Frame, Kind, Route, Use, Value, bindings, models, syntax
 
+from .._sharding import asks_for_worker, knows_of_workers
 from .origins import READERS, SELF_SHARDING, Origin, Source, sources_in
 
 _FIXED_KINDS = (
@@ -30,132 +31,133 @@ class Stream(NamedTuple):
     """Whether every worker sees the same order, as striding needs."""
 
 
-class Streams:
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
-
-    def replayed(self, cls: cst.ClassDef, loader: Value | None) -> Stream | None:
-        """The data that every worker would go through in full."""
-        classes = self._ctx.classes
-        given = self._ctx.loaders.datasets(loader) if loader else ()
-        instances = [e for e in given if e.instance_of and cls in classes.lineage(e.instance_of)]
-        instance = instances[0] if instances else classes.instance(cls)
-        actual = instance.instance_of or cls
-        method = classes.method(actual, "__iter__")
-        if method is None or method is not classes.method(cls, "__iter__"):
-            return None
-        if self._ctx.sharding.knows_of_workers(actual):
-            return None
-        routes = self._ctx.workers.sample_routes(instance)
-        if any(self._ctx.sharding.asks_for_worker(route.function) for route in routes):
-            return None
-        draws = list(self._draws(routes))
-        if draws and any(map(_is_open_ended, routes)):
-            return None
-        iterated = sources_in(self._ctx, routes)
-        if any(each.origin is Origin.DIVIDED for each in iterated):
-            return None
-        opaque = [each.node for each in iterated if _may_be_stream(each)]
-        for route in (each for each in routes if each.caller is None):
-            for source in _sources(route.function):
-                if (is_fixed := self._is_fixed(source, route.frame, 0)) is not False:
-                    is_ordered = not draws and not any(map(self._is_unordered, iterated))
-                    if is_fixed and opaque:
-                        return Stream(opaque[0], False, is_ordered)
-                    return Stream(source, bool(is_fixed), is_ordered)
+def replayed(ctx: Context, cls: cst.ClassDef, loader: Value | None) -> Stream | None:
+    """The data that every worker would go through in full."""
+    classes = ctx.classes
+    given = ctx.loaders.datasets(loader) if loader else ()
+    instances = [e for e in given if e.instance_of and cls in classes.lineage(e.instance_of)]
+    instance = instances[0] if instances else classes.instance(cls)
+    actual = instance.instance_of or cls
+    method = classes.method(actual, "__iter__")
+    if method is None or method is not classes.method(cls, "__iter__"):
         return None
+    if knows_of_workers(ctx, actual):
+        return None
+    routes = ctx.workers.sample_routes(instance)
+    if any(asks_for_worker(route.function) for route in routes):
+        return None
+    calls = ((call, route) for route in routes for call in syntax.walk(route.function, cst.Call))
+    draws = any(ctx.randomness.is_draw(call, route.frame) for call, route in calls)
+    if draws and any(map(_is_open_ended, routes)):
+        return None
+    iterated = sources_in(ctx, routes)
+    if any(each.origin is Origin.DIVIDED for each in iterated):
+        return None
+    opaque = [each.node for each in iterated if _may_be_stream(each)]
+    for route in (each for each in routes if each.caller is None):
+        for source in _sample_sources(route.function):
+            if (is_fixed := _is_fixed(ctx, source, route.frame, 0)) is not False:
+                is_ordered = not draws and not any(_is_unordered(ctx, each) for each in iterated)
+                if is_fixed and opaque:
+                    return Stream(opaque[0], False, is_ordered)
+                return Stream(source, bool(is_fixed), is_ordered)
+    return None
 
-    def unproven_sources(self, cls: cst.ClassDef) -> list[Source]:
-        """What any instance of the class may iterate that is not known to be fixed data."""
-        routes = self._ctx.workers.sample_routes(self._ctx.classes.instance(cls))
-        sources = sources_in(self._ctx, routes)
-        return [e for e in sources if e.origin is not Origin.FIXED and not _is_side_list(e.node)]
 
-    def _draws(self, routes: list[Route]) -> Iterator[cst.Call]:
-        is_draw = self._ctx.randomness.is_draw
-        for route in routes:
-            yield from (c for c in syntax.walk(route.function, cst.Call) if is_draw(c, route.frame))
+def unproven_sources(ctx: Context, cls: cst.ClassDef) -> list[Source]:
+    """What any instance of the class may iterate that is not known to be fixed data."""
+    routes = ctx.workers.sample_routes(ctx.classes.instance(cls))
+    sources = sources_in(ctx, routes)
+    return [e for e in sources if e.origin is not Origin.FIXED and not _is_side_list(e.node)]
 
-    def _is_unordered(self, source: Source) -> bool:
-        """Spawned workers hash strings differently, and a library may shuffle unseen."""
-        if self._ctx.values.of(source.node, source.frame).may_be(Kind.SET, Kind.LOADER):
-            return syntax.last_name(Use(source.node).given_to or source.node) != "sorted"
-        calls = syntax.walk(source.frame.function, cst.Call)
-        return any(_UNORDERED.search(syntax.last_name(call)) for call in calls)
 
-    def _is_fixed(self, source: cst.CSTNode, frame: Frame | None, depth: int) -> bool | None:
-        """Whether iterating gives every worker the same things. None if that is unknown."""
-        if depth > _DEEPEST_SOURCE:
-            return False
-        if type(source) is cst.GeneratorExp or type(source) is cst.ListComp:
-            return self._is_fixed(source.for_in.iter, frame, depth + 1)
-        if type(source) is cst.Call:
-            return self._is_call_fixed(source, frame, depth)
-        found = self._ctx.values.of(source, frame).known
-        if found.may_be(Kind.RANGE):
-            return _uses_its_items(source)
-        if found.surely(*_FIXED_KINDS):
-            return not (self._holds_streams(source, frame) or self._is_produced(source, frame))
-        if found:
-            is_sequence = all(self._is_indexed(each) for each in found)
-            calls = (each for each in found if each.call and not each.instance_of)
-            return is_sequence or any(
-                self._is_fixed(e.node or source, e.frame, depth + 1) for e in calls
-            )
-        if type(source) is cst.Name:
-            for value in filter(None, map(syntax.assigned_value, bindings.reaching(source))):
-                return self._is_fixed(value, frame, depth + 1)
-        return _opens_its_items(source) or None
+def _is_unordered(ctx: Context, source: Source) -> bool:
+    """Whether its order may differ between workers, as a set's or a shuffled one's does."""
+    if ctx.value(source.node, source.frame).may_be(Kind.SET, Kind.LOADER):
+        return syntax.last_name(Use(source.node).given_to or source.node) != "sorted"
+    calls = syntax.walk(source.frame.function, cst.Call)
+    return any(_UNORDERED.search(syntax.last_name(call)) for call in calls)
 
-    def _is_call_fixed(self, call: cst.Call, frame: Frame | None, depth: int) -> bool | None:
-        name = syntax.last_name(call)
-        if callees := self._ctx.calls.callees(call, frame):
-            inner = [(s, each) for each in callees for s in _sources(each.function)]
-            answers = [self._is_fixed(source, each, depth + 1) for source, each in inner]
-            return any(answers) or (None if None in answers else False)
-        if SELF_SHARDING.match(self._ctx.values.library_name(call)):
-            return False
-        if name in ("range", "trange"):
-            return _uses_its_items(call) and not self._is_produced(call, frame)
-        if name == "iter" and len(call.args) > 1:
-            return False
-        if name in _PASSING_ON and (given := syntax.positional(call)):
-            is_applied = name in ("map", "filter") and len(given) > 1
-            return self._is_fixed(given[is_applied], frame, depth + 1)
-        if name in ("values", "items") and (on := syntax.receiver(call)):
-            return self._is_fixed(on, frame, depth + 1)
-        if self._is_produced(call, frame):
-            return False
-        found = self._ctx.values.of(call, frame)
-        return bool(READERS.fullmatch(name)) or found.seems(*_FIXED_KINDS)
 
-    def _is_produced(self, source: cst.CSTNode, frame: Frame | None) -> bool:
-        """Whether it comes from a draw or an unknown object's method, anew for each worker."""
-        dataflow, values = self._ctx.dataflow, self._ctx.values
-        for part, at in dataflow.inputs(source, frame):
-            if type(part) is cst.Call and syntax.scope_of(part) is syntax.scope_of(source):
-                name = syntax.last_name(part)
-                if self._ctx.randomness.is_draw(part, at):
-                    if "perm" not in name:
-                        return True
-                elif (on := syntax.receiver(part)) and not values.of(on, at).known:
-                    if not (READERS.fullmatch(name) or name in ("size", "split", "read")):
-                        return True
+def _is_fixed(ctx: Context, source: cst.CSTNode, frame: Frame | None, depth: int) -> bool | None:
+    """Whether iterating gives every worker the same things. None if that is unknown."""
+    if depth > _DEEPEST_SOURCE:
         return False
-
-    def _holds_streams(self, source: cst.CSTNode, frame: Frame | None) -> bool:
-        """Whether it is a list of datasets or iterators, which may divide themselves."""
-        items = self._ctx.containers.elements(self._ctx.values.of(source, frame))
-        return items.may_be(Kind.DATASET, Kind.ITERATOR, Kind.LOADER) or any(
-            SELF_SHARDING.match(each.name) for each in items
+    if type(source) is cst.GeneratorExp or type(source) is cst.ListComp:
+        return _is_fixed(ctx, source.for_in.iter, frame, depth + 1)
+    if type(source) is cst.Call:
+        return _is_call_fixed(ctx, source, frame, depth)
+    found = ctx.value(source, frame).known
+    if found.may_be(Kind.RANGE):
+        return _uses_its_items(source)
+    if found.surely(*_FIXED_KINDS):
+        return not (_holds_streams(ctx, source, frame) or _is_produced(ctx, source, frame))
+    if found:
+        is_sequence = all(_is_indexed(ctx, each) for each in found)
+        calls = (each for each in found if each.call and not each.instance_of)
+        return is_sequence or any(
+            _is_fixed(ctx, e.node or source, e.frame, depth + 1) for e in calls
         )
+    if type(source) is cst.Name:
+        for value in filter(None, map(syntax.assigned_value, bindings.reaching(source))):
+            return _is_fixed(ctx, value, frame, depth + 1)
+    return _opens_its_items(source) or None
 
-    def _is_indexed(self, value: Value) -> bool:
-        cls, defines = value.instance_of, self._ctx.classes.defines
-        return cls is not None and defines(cls, "__getitem__") and not defines(cls, "__iter__")
+
+def _is_call_fixed(ctx: Context, call: cst.Call, frame: Frame | None, depth: int) -> bool | None:
+    """`_is_fixed`, for a call."""
+    name = syntax.last_name(call)
+    if callees := ctx.calls.callees(call, frame):
+        inner = [(s, each) for each in callees for s in _sample_sources(each.function)]
+        answers = [_is_fixed(ctx, source, each, depth + 1) for source, each in inner]
+        return any(answers) or (None if None in answers else False)
+    if SELF_SHARDING.match(ctx.library_name(call)):
+        return False
+    if name in ("range", "trange"):
+        return _uses_its_items(call) and not _is_produced(ctx, call, frame)
+    if name == "iter" and len(call.args) > 1:
+        return False
+    if name in _PASSING_ON and (given := syntax.positional(call)):
+        is_applied = name in ("map", "filter") and len(given) > 1
+        return _is_fixed(ctx, given[is_applied], frame, depth + 1)
+    if name in ("values", "items") and (on := syntax.receiver(call)):
+        return _is_fixed(ctx, on, frame, depth + 1)
+    if _is_produced(ctx, call, frame):
+        return False
+    found = ctx.value(call, frame)
+    return bool(READERS.fullmatch(name)) or found.seems(*_FIXED_KINDS)
 
 
-def _sources(function: syntax.Function) -> Iterator[cst.CSTNode]:
+def _is_produced(ctx: Context, source: cst.CSTNode, frame: Frame | None) -> bool:
+    """Whether it comes from a draw or an unknown object's method, anew for each worker."""
+    dataflow, values = ctx.dataflow, ctx.values
+    for part, at in dataflow.inputs(source, frame):
+        if type(part) is cst.Call and syntax.scope_of(part) is syntax.scope_of(source):
+            name = syntax.last_name(part)
+            if ctx.randomness.is_draw(part, at):
+                if "perm" not in name:
+                    return True
+            elif (on := syntax.receiver(part)) and not values.of(on, at).known:
+                if not (READERS.fullmatch(name) or name in ("size", "split", "read")):
+                    return True
+    return False
+
+
+def _holds_streams(ctx: Context, source: cst.CSTNode, frame: Frame | None) -> bool:
+    """Whether it is a list of datasets or iterators, which may divide themselves."""
+    items = ctx.containers.elements(ctx.value(source, frame))
+    return items.may_be(Kind.DATASET, Kind.ITERATOR, Kind.LOADER) or any(
+        SELF_SHARDING.match(each.name) for each in items
+    )
+
+
+def _is_indexed(ctx: Context, value: Value) -> bool:
+    """Whether it is a project's sequence, which is iterated by `__getitem__`."""
+    cls, defines = value.instance_of, ctx.classes.defines
+    return cls is not None and defines(cls, "__getitem__") and not defines(cls, "__iter__")
+
+
+def _sample_sources(function: syntax.Function) -> Iterator[cst.CSTNode]:
     """What a generator's outermost loops go through, or what a function returns."""
     for node in syntax.walk_own(function, cst.Yield):
         loops = [each for each in syntax.enclosing_loops(node) if type(each) is cst.For]
@@ -185,6 +187,7 @@ def _cursors(function: syntax.Function) -> Iterator[cst.CSTNode]:
 
 
 def _loop_over(source: cst.CSTNode) -> cst.For | cst.CompFor | None:
+    """The loop that iterates the source, also through calls such as `enumerate`."""
     for above in syntax.ancestors(source):
         if type(above) is cst.For or type(above) is cst.CompFor:
             return above
@@ -204,7 +207,7 @@ def _item_reads(source: cst.CSTNode) -> list[cst.Name] | None:
 
 
 def _uses_its_items(source: cst.CSTNode) -> bool:
-    """False for a range that only counts how many samples to make up."""
+    """Whether a range's numbers go into the samples, rather than only count them."""
     reads = _item_reads(source)
     return reads is None or any(
         type(above) in (cst.Index, cst.Slice, cst.Yield, cst.GeneratorExp, cst.Assign)
@@ -215,7 +218,7 @@ def _uses_its_items(source: cst.CSTNode) -> bool:
 
 
 def _is_handed_to_member(node: cst.CSTNode) -> bool:
-    """`self.env.step(node)`, which may give anything."""
+    """Whether it is an argument as in `self.env.step(node)`, which may give anything."""
     call = Use(node).given_to
     on = syntax.receiver(call) if call else None
     return on is not None and syntax.dotted(on).startswith("self.")
@@ -227,6 +230,7 @@ def _up_to_statement(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
 
 
 def _opens_its_items(source: cst.CSTNode) -> bool:
+    """Whether it is indexed, or its items are opened as files."""
     return type(syntax.parent(source)) is cst.Subscript or any(
         type(above) is cst.Call and READERS.fullmatch(syntax.last_name(above).lstrip("_"))
         for read in _item_reads(source) or ()
@@ -258,11 +262,15 @@ def _is_open_ended(route: Route) -> bool:
         if outermost and type(outermost[0]) is cst.While:
             return True
         header = syntax.loop_header(outermost[0]) if outermost else None
-        if header and syntax.last_name(header.iter) == "range" and not _indexes(header.iter):
+        if (
+            header
+            and syntax.last_name(header.iter) == "range"
+            and not _items_are_indices(header.iter)
+        ):
             return True
     return syntax.function_name(function) == "__next__"
 
 
-def _indexes(source: cst.CSTNode) -> bool:
+def _items_are_indices(source: cst.CSTNode) -> bool:
     reads = _item_reads(source) or ()
     return any(type(a) in (cst.Index, cst.Slice) for read in reads for a in _up_to_statement(read))

@@ -7,8 +7,9 @@ import libcst as cst
 from loaderlint import Context, Fix, Kind, Patch, WorkerUse, bindings, require, syntax
 
 from ..._builtins import require_builtins
+from .._sharding import divider
 from .origins import Origin
-from .streams import Stream, Streams
+from .streams import Stream, unproven_sources
 
 _SHARE = '''
 def worker_share(items):
@@ -18,8 +19,6 @@ def worker_share(items):
         return iter(items)
     return {islice}(items, worker.id, None, worker.num_workers)
 '''
-_COUNTING = (cst.Break, cst.Return, cst.AugAssign, cst.Del)
-_DECLARATIONS: tuple[type[cst.CSTNode], ...] = (cst.Nonlocal, cst.Global)
 _CHANGES = re.compile(
     r"next|append\w*|extend|add|insert|update|setdefault|pop\w*|remove|read(?:line)?|seek|step|\w+_"
 )
@@ -32,7 +31,7 @@ _STATELESS = (
 def stride_by_worker(
     ctx: Context, cls: cst.ClassDef, method: cst.FunctionDef, stream: Stream, use: WorkerUse
 ) -> Fix:
-    """A share of what is already a share would lose samples, so any doubt counts."""
+    """Give each worker every n-th item. A share of a share loses samples, so any doubt counts."""
     name = cls.name.value
     require(
         stream.is_certain, f"if {syntax.quote(stream.source)} divides itself, samples would be lost"
@@ -41,9 +40,9 @@ def stride_by_worker(
     require(not ctx.classes.defines(cls, "__next__"), f"`{name}` is its own iterator")
     require(not method.decorators, "`__iter__` has a decorator")
     require(use.loader, f"`{name}` may reach its loader through a wrapper that divides it")
-    divider = ctx.sharding.divider(cls)
-    require(not divider, f"`{divider}` may divide the samples of `{name}` too")
-    unproven = Streams(ctx).unproven_sources(cls)
+    other = divider(ctx, cls)
+    require(not other, f"`{other}` may divide the samples of `{name}` too")
+    unproven = unproven_sources(ctx, cls)
     for source in unproven:
         require(
             source.origin is not Origin.DIVIDED,
@@ -76,6 +75,7 @@ def stride_by_worker(
 
 
 def _stride_results(patch: Patch, method: cst.FunctionDef, share: str) -> None:
+    """Rename `__iter__`, and add one that keeps the worker's share of its samples."""
     name, this = patch.fresh_name("_all_samples"), syntax.parameters(method)[0].name.value
     patch.replace(method.name, name)
     patch.insert_after(method, "")  # A blank line between the two methods.
@@ -98,7 +98,7 @@ def _independent_items(ctx: Context, method: cst.FunctionDef) -> cst.BaseExpress
 
 def _carries_state(ctx: Context, loop: cst.For) -> bool:
     """Whether a pass of the loop may depend on what the earlier ones did."""
-    if loop.orelse or any(syntax.walk(loop.body, kind) for kind in _COUNTING):
+    if loop.orelse or syntax.walk(loop.body, cst.Break, cst.Return, cst.AugAssign, cst.Del):
         return True
     for name in syntax.walk(loop.body, cst.Name):
         targets = [each for each in bindings.reaching(name) if syntax.enclosing_function(each)]
@@ -110,14 +110,12 @@ def _carries_state(ctx: Context, loop: cst.For) -> bool:
         if not inner and not ctx.value(name).surely(*_STATELESS):
             return True
     callees = (route.function for route in ctx.reach.from_region(loop.body))
-    return any(_changes_outer_state(each, each) for each in callees) or _changes_outer_state(
-        loop.body, loop
-    )
+    return _changes_outer_state(loop.body, loop) or any(_changes_outer_state(f, f) for f in callees)
 
 
 def _changes_outer_state(code: cst.CSTNode, region: cst.CSTNode) -> bool:
     """Whether the code writes to, or draws from, an object that was not made in the region."""
-    if any(syntax.walk(code, kind) for kind in _DECLARATIONS):
+    if syntax.walk(code, cst.Nonlocal, cst.Global):
         return True
     stores: list[cst.Attribute | cst.Subscript] = [
         *syntax.walk(code, cst.Attribute),
@@ -131,6 +129,7 @@ def _changes_outer_state(code: cst.CSTNode, region: cst.CSTNode) -> bool:
 
 
 def _is_own(container: cst.CSTNode | None, region: cst.CSTNode) -> bool:
+    """Whether it is a variable that only the region assigns."""
     targets = bindings.reaching(container) if type(container) is cst.Name else []
     return bool(targets) and all(
         syntax.contains(region, each) and type(syntax.parent(each)) is not cst.Param

@@ -1,10 +1,14 @@
+import re
 from collections.abc import Iterator
+from itertools import islice
 
 import libcst as cst
 
 from loaderlint import Context, Finding, Rule, Severity, Value, syntax
 
-from .resharding import Resharding
+from . import _frameworks, _samplers
+
+_ACCELERATE = re.compile(r"ccelerat|_get_train_sampler")
 
 
 class ShardedTwice(Rule):
@@ -68,33 +72,39 @@ class ShardedTwice(Rule):
     gate = ("*Distributed *Sampler",)
 
     def check(self, ctx: Context) -> Iterator[Finding]:
-        samplers = ctx.samplers
         for call in ctx.nodes(cst.Call):
-            if (sampler := samplers.distributed(call)) and Resharding(ctx).may_meet_accelerate(
-                sampler
-            ):
-                variants = filter(Resharding(ctx).splits, samplers.variants(sampler))
-                found = (self._finding(ctx, call, each) for each in variants)
-                if finding := next(filter(None, found), None):
-                    yield finding
+            if (samplers := _samplers.built_by(ctx, call)) and _mentions_accelerate(ctx, call):
+                found = (_finding(ctx, call, each) for each in samplers)
+                yield from islice(filter(None, found), 1)
 
-    def _finding(self, ctx: Context, call: cst.Call, sampler: Value) -> Finding | None:
-        samplers = ctx.samplers
-        flow = samplers.flow(sampler)
-        if hook := Resharding(ctx).trainer_hook(flow):
-            return _report(ctx, call, Severity.WARNING, hook, "Trainer prepares its loader")
-        for loader in samplers.loaders(flow):
-            if prepare := Resharding(ctx).accelerate_call(ctx.passes.flow(loader)):
-                own, other = _conditions(call), _conditions(prepare)
-                if any((test, not holds) in other for test, holds in own):
-                    continue
-                is_doubtful = bool(own - other) and bool(other - own)
-                severity = Severity.NOTE if is_doubtful else Severity.ERROR
-                return _report(ctx, call, severity, prepare, "prepared here")
+
+def _mentions_accelerate(ctx: Context, call: cst.Call) -> bool:
+    """Whether any file of the program does. Following the sampler costs far more."""
+    paths = islice(ctx.chains.files_run_with(syntax.module_of(call)), _samplers.MOST_PROGRAM_FILES)
+    return any(each.has_code(_ACCELERATE) for each in filter(None, map(ctx.project.module, paths)))
+
+
+def _finding(ctx: Context, call: cst.Call, sampler: Value) -> Finding | None:
+    replicas = ctx.calls.keyword(call, "num_replicas", 1, sampler.frame)
+    if replicas is not None and replicas.constant == 1:
         return None
+    flow = _samplers.flow(ctx, sampler)
+    for hook in _frameworks.trainer_hooks(ctx, flow):
+        cls = syntax.owner_class(hook)
+        if cls and not ctx.classes.defines(cls, "get_train_dataloader"):
+            return _report(ctx, call, Severity.WARNING, hook, "Trainer prepares its loader")
+    for loader in _samplers.loaders_given(ctx, flow):
+        takers = filter(None, (use.given_to for use in ctx.passes.flow(loader).uses))
+        if prepare := next((e for e in takers if _frameworks.is_accelerate_prepare(ctx, e)), None):
+            own, other = _conditions(call), _conditions(prepare)
+            if not any((test, not holds) in other for test, holds in own):
+                severity = Severity.NOTE if own - other and other - own else Severity.ERROR
+                return _report(ctx, call, severity, prepare, "prepared here")
+    return None
 
 
 def _conditions(node: cst.CSTNode) -> set[tuple[str, bool]]:
+    """The text and outcome of each test that the node is behind, less any `not`."""
     found = set()
     for test, holds in syntax.conditions(node):
         if type(test) is cst.UnaryOperation and isinstance(test.operator, cst.Not):

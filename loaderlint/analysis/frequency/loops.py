@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import libcst as cst
 
 from loaderlint import models
-from loaderlint.analysis import bindings, syntax
+from loaderlint.analysis import bindings, naming, syntax
 from loaderlint.analysis.guards import is_occasional
 from loaderlint.analysis.inference.calls import CallSite
 from loaderlint.analysis.inference.inference import Inference
@@ -17,7 +16,7 @@ from loaderlint.analysis.inference.values import Kind
 from loaderlint.analysis.pipeline.loaders import Loaders
 from loaderlint.analysis.syntax import Function, Loop
 
-STEP_HOOKS = models.pattern(lambda each: each.step_hooks)
+_STEP_HOOKS = models.pattern(lambda each: each.step_hooks)
 _FEW_PASSES = 4
 _DEEPEST_CALLER = 4
 _UPDATES = frozenset(
@@ -30,6 +29,8 @@ _PLOTS = frozenset({"imshow", "subplot", "add_subplot", "savefig", "save_image",
 
 
 class Repetition(NamedTuple):
+    """Why a node runs at every step."""
+
     cause: Loop | cst.FunctionDef
     """The step loop, or the hook that a framework calls for every step."""
     calls: tuple[cst.Call, ...] = ()
@@ -37,6 +38,8 @@ class Repetition(NamedTuple):
 
 
 class Loops:
+    """Tells step loops from epoch loops, and finds what repeats a node."""
+
     def __init__(self, values: Inference, loaders: Loaders) -> None:
         self._values = values
         self._calls = values.calls
@@ -55,42 +58,50 @@ class Loops:
         return self._containers.longest(self._values.of(header.iter)) if header else None
 
     def is_over_loader(self, loop: Loop) -> bool:
+        """Whether it iterates a loader, or something named like one."""
         header = syntax.loop_header(loop)
         return header is not None and self._loaders.seems_iterated_by(header.iter)
 
     def is_epoch_loop(self, loop: Loop) -> bool:
-        """Each pass runs through a loader, or it counts epochs and takes no step itself."""
+        """Whether each pass runs through a loader, or it counts epochs and takes no step itself."""
         if self.is_over_loader(loop) or self.updates_model(loop):
             return False
         header = syntax.loop_header(loop)
+        # Only the counter is asked, since `range(steps_per_epoch)` makes steps.
         counter = header.target if header else getattr(loop, "test", loop)
-        names = [*syntax.walk(counter, cst.Name), *syntax.walk(counter, cst.Attribute)]
-        if any(re.search(r"epoch|^ep$", syntax.last_name(each).lower()) for each in names):
-            return True
-        return self._runs_through_loader(loop, loop)
+        return naming.mentions_epoch(counter) or self._runs_through_loader(loop, loop)
+
+    def mentions_epochs(self, loop: Loop) -> bool:
+        """Whether anything in the loop's header speaks of epochs, as `range(epochs)` does."""
+        header = syntax.loop_header(loop)
+        parts = [header.target, header.iter] if header else [getattr(loop, "test", loop)]
+        return any(map(naming.mentions_epoch, parts))
+
+    def is_step_hook(self, function: Function) -> bool:
+        """Whether it is named like a method that a framework calls for every batch."""
+        return bool(_STEP_HOOKS.fullmatch(syntax.function_name(function)))
 
     def is_step_loop(self, loop: Loop) -> bool:
+        """Whether it makes many passes, each of which handles one batch or takes one step."""
         passes = self.passes(loop)
         if passes is not None and passes <= (1 if self.updates_model(loop) else _FEW_PASSES):
             return False
         if self.is_over_loader(loop) or self.updates_model(loop):
             return True
-        if any(syntax.last_name(call) in _PLOTS for call in self._own_calls(loop)):
+        if any(syntax.last_name(call) in _PLOTS for call in _own_calls(loop)):
             return False
         return self._counts(loop) and not self.is_epoch_loop(loop)
 
     def updates_model(self, region: Loop | Function) -> bool:
         """Whether its own body, not that of an inner loop, takes a gradient step."""
-        return any(syntax.last_name(call) in _UPDATES for call in self._own_calls(region))
+        return any(syntax.last_name(call) in _UPDATES for call in _own_calls(region))
 
     def varies(self, expression: cst.CSTNode, loop: Loop) -> bool:
         """Whether the expression is something new on each pass."""
         if syntax.walk(expression, cst.Call):
             return True
-        for attribute in syntax.walk(expression, cst.Attribute):
-            stores = [each for each in syntax.walk(loop, cst.Attribute) if syntax.is_target(each)]
-            if any(syntax.same(s, attribute) and not is_occasional(s, loop) for s in stores):
-                return True
+        if any(_is_stored_in(loop, each) for each in syntax.walk(expression, cst.Attribute)):
+            return True
         return any(self._name_varies(name, loop) for name in syntax.walk(expression, cst.Name))
 
     def _name_varies(self, name: cst.Name, loop: Loop) -> bool:
@@ -123,10 +134,10 @@ class Loops:
         function = syntax.enclosing_function(node)
         if function is None or is_occasional(node) or len(calls) >= _DEEPEST_CALLER:
             return None
-        parameters = self._parameters_behind(constant, function)
+        parameters = _parameters_behind(constant, function)
         if parameters is None or self._runs_through_loader(function, None):
             return None
-        if type(function) is cst.FunctionDef and STEP_HOOKS.fullmatch(function.name.value):
+        if type(function) is cst.FunctionDef and self.is_step_hook(function):
             # A hook's other arguments are new at each call.
             is_steady = set(parameters) <= {p.name.value for p in syntax.parameters(function)[:1]}
             return (
@@ -143,47 +154,19 @@ class Loops:
         return None
 
     def _passed(self, function: Function, name: str, site: CallSite) -> cst.CSTNode | None:
+        """What a call passes for a parameter, `self` included."""
         if site.receiver and syntax.parameters(function)[0].name.value == name:
             is_new = syntax.function_name(function) == "__init__"
             return site.call if is_new else syntax.receiver(site.call)
         return self._calls.argument(function, name, site)
 
-    def _parameters_behind(
-        self, expressions: Sequence[cst.CSTNode], function: Function, depth: int = 0
-    ) -> list[str] | None:
-        """The parameters that the expressions come from. None if the function makes them anew."""
-        found = []
-        stores = [each for each in syntax.walk(function, cst.Attribute) if syntax.is_target(each)]
-        for expression in expressions:
-            if depth > 4 or syntax.walk(expression, cst.Call):
-                return None
-            if any(syntax.same(s, expression) and not is_occasional(s) for s in stores):
-                return None
-            names = syntax.walk(expression, cst.Name)
-            for target in (target for name in names for target in bindings.reaching(name)):
-                if type(syntax.parent(target)) is cst.Param:
-                    found += [target.value] if syntax.scope_of(target) is function else []
-                elif syntax.contains(function, target):
-                    alias = syntax.assigned_value(target)
-                    behind = (
-                        self._parameters_behind([alias], function, depth + 1) if alias else None
-                    )
-                    if behind is None:
-                        return None
-                    found += behind
-        return found
-
     def _counts(self, loop: Loop) -> bool:
+        """Whether it is a `while` loop, or goes over numbers."""
         header = syntax.loop_header(loop)
         if header is None:
             return True
         found = self._values.of(header.iter)
         return found.may_be(Kind.RANGE) or any(each.name in _SEQUENCES for each in found)
-
-    def _own_calls(self, region: Loop | Function) -> list[cst.Call]:
-        calls = syntax.walk_own(region, cst.Call)
-        innermost = [region] if isinstance(region, syntax.LOOPS) else []
-        return [call for call in calls if syntax.enclosing_loops(call)[:1] == innermost]
 
     def _runs_through_loader(self, region: cst.CSTNode, loop: Loop | None) -> bool:
         """Whether the region makes a whole pass over a loader, itself or in a callee."""
@@ -193,14 +176,50 @@ class Loops:
                     return True
         return loop is not None and any(
             self._runs_through_loader(callee.function, None)
-            for call in self._own_calls(loop)
+            for call in _own_calls(loop)
             if not is_occasional(call, loop)
             for callee in self._calls.likely_callees(call)
         )
 
 
 def ends_at_once(loop: cst.For) -> bool:
+    """Whether the loop's body ends in `break` or `return`."""
     return type(syntax.exit_of(loop.body)) in (cst.Break, cst.Return)
+
+
+def _own_calls(region: Loop | Function) -> list[cst.Call]:
+    """The calls in the region's own body, less those in inner loops."""
+    calls = syntax.walk_own(region, cst.Call)
+    innermost = [region] if isinstance(region, syntax.LOOPS) else []
+    return [call for call in calls if syntax.enclosing_loops(call)[:1] == innermost]
+
+
+def _parameters_behind(
+    expressions: Sequence[cst.CSTNode], function: Function, depth: int = 0
+) -> list[str] | None:
+    """The parameters that the expressions come from. None if the function makes them anew."""
+    found = []
+    for expression in expressions:
+        if depth > 4 or syntax.walk(expression, cst.Call) or _is_stored_in(function, expression):
+            return None
+        names = syntax.walk(expression, cst.Name)
+        for target in (target for name in names for target in bindings.reaching(name)):
+            if type(syntax.parent(target)) is cst.Param:
+                found += [target.value] if syntax.scope_of(target) is function else []
+            elif syntax.contains(function, target):
+                alias = syntax.assigned_value(target)
+                behind = _parameters_behind([alias], function, depth + 1) if alias else None
+                if behind is None:
+                    return None
+                found += behind
+    return found
+
+
+def _is_stored_in(region: Loop | Function, attribute: cst.CSTNode) -> bool:
+    """Whether the attribute is assigned nearly every time that the region runs."""
+    loop = region if isinstance(region, syntax.LOOPS) else None
+    stores = filter(syntax.is_target, syntax.walk(region, cst.Attribute))
+    return any(syntax.same(each, attribute) and not is_occasional(each, loop) for each in stores)
 
 
 def _pool_of(member: cst.CSTNode, loop: Loop) -> cst.BaseExpression | None:

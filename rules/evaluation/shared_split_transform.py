@@ -4,17 +4,29 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Rule, Severity, syntax
+from loaderlint import Context, Finding, Kind, Rule, Severity, Value, bindings, syntax
 
-from .shared_dataset import Shared, SharedDatasets
+_SPLIT = "torch.utils.data.random_split"
+_SUBSET = "torch.utils.data.Subset"
+
+
+class _SharedDataset(NamedTuple):
+    """A split whose dataset another split has too."""
+
+    split: cst.BaseExpression
+    made_by: cst.Call
+    """The `random_split`, or the other `Subset` of the same dataset."""
+
 
 _SETTING = re.compile(r"transform|aug|tfm|^(?:set_)?(?:(?:is_)?train(?:ing)?|mode|phase)$")
 
 
 class _Change(NamedTuple):
+    """A setting that is changed through one split."""
+
     access: cst.Attribute
     value: cst.BaseExpression
-    shared: Shared
+    shared: _SharedDataset
 
 
 class SharedSplitTransform(Rule):
@@ -83,7 +95,7 @@ class SharedSplitTransform(Rule):
             for access in ctx.nodes(cst.Attribute)
             if _SETTING.search(access.attr.value)
             and (value := _given(access))
-            and (shared := SharedDatasets(ctx).shared_through(access))
+            and (shared := _shared_through(ctx, access))
         ]
         for change in changes:
             name = change.access.attr.value
@@ -118,12 +130,13 @@ def _given(access: cst.Attribute) -> cst.BaseExpression | None:
 
 
 def _are_siblings(ctx: Context, one: _Change, other: _Change) -> bool:
+    """Whether the two changes go through splits of one dataset."""
     origins = {each.node for each in ctx.value(other.shared.split)} | {other.shared.made_by}
     return one.shared.made_by in origins
 
 
 def _is_switched_between_passes(ctx: Context, changes: list[_Change]) -> bool:
-    """Set before each pass over a split, which works as long as the passes take turns."""
+    """Whether it is set before each pass, which works as long as the passes take turns."""
     first, last = changes[0].access, changes[-1].access
     if any(ctx.loops.is_epoch_loop(loop) for loop in syntax.enclosing_loops(first)):
         return True
@@ -131,5 +144,61 @@ def _is_switched_between_passes(ctx: Context, changes: list[_Change]) -> bool:
         return True
     return any(
         syntax.order(first) < syntax.order(loop) < syntax.order(last)
-        for loop in SharedDatasets(ctx).loops_beside(first)
+        for loop in _in_file(first, cst.For, "for")
+        if syntax.scope_of(loop) is syntax.scope_of(first)
     )
+
+
+def _shared_through(ctx: Context, access: cst.Attribute) -> _SharedDataset | None:
+    """The split in `split.dataset.x`, if another split that is in use has the same `dataset`."""
+    inner = bindings.origin_of(access.value) or access.value
+    if type(inner) is not cst.Attribute or inner.attr.value != "dataset":
+        return None
+    if _is_separated(ctx, split := inner.value):
+        return None
+    others = [_other_split(ctx, each) for each in ctx.value(split).known]
+    return _SharedDataset(split, others[0]) if others and others[0] and all(others) else None
+
+
+def _in_file(near: cst.CSTNode, kind: type[syntax.N], word: str) -> Iterator[syntax.N]:
+    """The nodes of a type in those blocks of a node's file that hold the word."""
+    module = syntax.module_of(near)
+    return (node for block in module.gated([word]) for node in module.parse(block).all(kind))
+
+
+def _is_separated(ctx: Context, split: cst.BaseExpression) -> bool:
+    """Whether some split in the file is deep-copied, or given a dataset of its own."""
+    stores = filter(syntax.is_target, _in_file(split, cst.Attribute, "dataset"))
+    separated = [each.value for each in stores if each.attr.value == "dataset"]
+    for call in _in_file(split, cst.Call, "deepcopy"):
+        if syntax.last_name(call) == "deepcopy" and call.args:
+            separated.append(call.args[0].value)
+            is_for_subset = "Subset" in map(syntax.last_name, syntax.ancestors(call))
+            if is_for_subset and syntax.scope_of(call) is syntax.scope_of(split):
+                return True
+    return any(each.name in (_SPLIT, _SUBSET) for node in separated for each in ctx.value(node))
+
+
+def _other_split(ctx: Context, split: Value) -> cst.Call | None:
+    """The call that makes another split of the same dataset."""
+    if (call := split.call) is None or split.kind is not Kind.DATASET:
+        return None
+    if split.name == _SPLIT:
+        targets = syntax.targets_of(call)
+        parts = getattr(targets[0], "elements", None) if targets else None
+        is_one_used = parts and sum(syntax.dotted(part.value) != "_" for part in parts) < 2
+        return None if is_one_used or type(syntax.parent(call)) is cst.Subscript else call
+    whole = syntax.argument(call, "dataset", 0) if split.name == _SUBSET else None
+    if whole is None or not syntax.dotted(whole):
+        return None
+    for other in _in_file(call, cst.Call, "Subset"):
+        if other is not call and syntax.last_name(other) == "Subset" and _run_together(call, other):
+            given = syntax.argument(other, "dataset", 0)
+            if given and syntax.same(given, whole) and ctx.value(given) == ctx.value(whole):
+                return other
+    return None
+
+
+def _run_together(one: cst.CSTNode, other: cst.CSTNode) -> bool:
+    is_same_scope = syntax.scope_of(one) is syntax.scope_of(other)
+    return is_same_scope and syntax.conditions(one) == syntax.conditions(other)

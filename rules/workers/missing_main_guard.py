@@ -1,8 +1,13 @@
+import re
 from collections.abc import Iterator
 
-from loaderlint import Context, Finding, Rule, Severity, syntax
+import libcst as cst
 
-from .import_time import ImportTimePasses
+from loaderlint import Context, Finding, Frame, Rule, Severity, Value, syntax
+
+_RUNS = re.compile(r"train|fit|run|main|eval.|test|valid|predict")
+_MAIN_GUARD = re.compile(r"if\b[^:]*\b__name__\b")
+_DEEPEST_CALL = 3
 
 
 class MissingMainGuard(Rule):
@@ -62,11 +67,11 @@ class MissingMainGuard(Rule):
     def check(self, ctx: Context) -> Iterator[Finding]:
         if ctx.document.is_notebook:
             return
-        for node, loader in ImportTimePasses(ctx).passes_at_import(ctx.document.path):
+        for node, loader in _passes_at_import(ctx):
             has_workers = ctx.workers.of_loader(loader)
             if has_workers is False or ctx.workers.is_off_by_default(loader):
                 continue
-            method = ctx.spawning.start_method(loader, ctx.settings.start_method)
+            method = ctx.workers.start_method(loader, ctx.settings.start_method)
             if method == "fork":
                 continue
             where = f"started by {method}" if method else "on macOS, Windows or Python 3.14"
@@ -79,3 +84,46 @@ class MissingMainGuard(Rule):
                 related=[(loader.call, "loader built here")],
             )
             return
+
+
+def _passes_at_import(ctx: Context) -> Iterator[tuple[cst.CSTNode, Value]]:
+    """Each loader that importing the file iterates, with the top-level iterable or call."""
+    if (module := ctx.project.module(ctx.document.path)) is None:
+        return
+    for block in module.plain_statements:
+        may_run = (block.has("for") or "(" in block.text) and not _MAIN_GUARD.match(block.text)
+        if may_run and ctx.loaders.may_be_used_by(module, block):
+            for statement in module.parse(block).statements:
+                for node, loader in _passes_in(ctx, statement, None, 0):
+                    if not any("__name__" in syntax.text(t) for t, _ in syntax.conditions(node)):
+                        yield node, loader
+
+
+def _passes_in(
+    ctx: Context, region: cst.CSTNode, frame: Frame | None, depth: int
+) -> Iterator[tuple[cst.CSTNode, Value]]:
+    """Each loader that the region iterates, with the iterable or the call that leads there."""
+    calls = syntax.walk_own(region, cst.Call)
+    iterables = [
+        *(each.iter for each in syntax.walk_own(region, cst.For)),
+        *(each.iter for each in syntax.walk_own(region, cst.CompFor)),
+        *(call for call in calls if syntax.last_name(call) == "iter"),
+    ]
+    for iterable in iterables:
+        for loader in ctx.loaders.iterated_by(iterable, frame):
+            yield iterable, loader
+    for call in calls if depth < _DEEPEST_CALL else ():
+        if not _may_lead_to_pass(call):
+            continue
+        for callee in ctx.calls.likely_callees(call, frame):
+            name = syntax.function_name(callee.function)
+            if name not in ("forward", "__init__") and not syntax.is_generator(callee.function):
+                inner = _passes_in(ctx, callee.function, callee, depth + 1)
+                yield from ((call, loader) for _, loader in inner)
+
+
+def _may_lead_to_pass(call: cst.Call) -> bool:
+    """Whether it calls a function, or a method that is named for a run."""
+    if syntax.receiver(call) is None:
+        return not syntax.last_name(call)[:1].isupper()
+    return bool(_RUNS.search(syntax.last_name(call)))

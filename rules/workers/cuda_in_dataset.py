@@ -1,11 +1,23 @@
+import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Finding, Route, Rule, Severity, WorkerUse, syntax
+from loaderlint import Context, Finding, Frame, Kind, Route, Rule, Severity, WorkerUse, syntax
 
-from .._evidence import loader_place
-from .devices import Devices
+from ._evidence import loader_place
+
+_GPU = re.compile(r"cuda\b")
+_CUDA_TENSOR = re.compile(r"torch\.cuda\.\w+Tensor")
+_SETTINGS = re.compile(r"self|args?|opts?|cfg|conf(?:ig)?|params|hparams|flags", re.IGNORECASE)
+
+
+class _Move(NamedTuple):
+    """A call that may put a tensor on a GPU."""
+
+    is_certain: bool
+    """False where the device, or whether the call runs, is a setting that cannot be read."""
 
 
 class CudaInDataset(Rule):
@@ -82,19 +94,18 @@ class CudaInDataset(Rule):
                 yield max(found, key=lambda each: list(Severity).index(each.severity))
 
     def _finding(self, ctx: Context, call: cst.Call, route: Route) -> Finding | None:
-        if Devices(ctx).move(call, route.frame) is None:
+        if _gpu_move(ctx, call, route.frame) is None:
             return None
+        loaders = ctx.workers.loaders_of(route)
         moves = {
             loader: move
-            for loader in ctx.workers.loaders_of(route)
+            for loader in loaders
             for frame in ctx.workers.frames_under(loader, route)
-            if (move := Devices(ctx).move(call, frame))
+            if (move := _gpu_move(ctx, call, frame))
         }
         certain = ctx.workers.among([loader for loader, move in moves.items() if move.is_certain])
         use = certain if certain.has_workers else ctx.workers.among(list(moves))
-        if use.has_workers is False or (use.loader is None and ctx.workers.loaders_of(route)):
-            return None
-        if route.dataset is None and use.loader is None:
+        if use.has_workers is False or (use.loader is None and (loaders or route.dataset is None)):
             return None
         severity, effect = self._effect(ctx, use, is_certain=bool(certain.has_workers))
         return ctx.finding(
@@ -108,7 +119,65 @@ class CudaInDataset(Rule):
     def _effect(self, ctx: Context, use: WorkerUse, *, is_certain: bool) -> tuple[Severity, str]:
         if not (is_certain and use.loader):
             return Severity.NOTE, "may use a GPU while loading, which fails in forked workers"
-        method = ctx.spawning.start_method(use.loader, ctx.settings.start_method)
+        method = ctx.workers.start_method(use.loader, ctx.settings.start_method)
         if method in ("spawn", "forkserver"):
             return Severity.WARNING, "gives every worker a CUDA context of its own"
         return Severity.ERROR, "uses the GPU in a worker, which fails when workers are forked"
+
+
+def _gpu_move(ctx: Context, call: cst.Call, frame: Frame | None) -> _Move | None:
+    """The move, if in this frame the call makes a tensor on a GPU or sends one there."""
+    name = syntax.last_name(call)
+    device = syntax.argument(call, "device", 0 if name == "to" else None)
+    device = device or syntax.argument(call, "map_location")
+    if name == "cuda" and syntax.receiver(call):
+        is_gpu: bool | None = True
+    elif name.endswith("Tensor") and _CUDA_TENSOR.fullmatch(ctx.library_name(call)):
+        is_gpu = True
+    elif device and (name == "to" or ctx.library_name(call).startswith("torch.")):
+        is_gpu = _is_gpu(ctx, device, frame)
+    else:
+        return None
+    if is_gpu is False or not ctx.values.can_run(call, frame):
+        return None
+    tests = [test for test, _ in syntax.conditions(call)]
+    is_optional = any(_is_switch(ctx, test, frame) for test in tests)
+    return _Move(bool(is_gpu) and not is_optional)
+
+
+def _is_gpu(ctx: Context, device: cst.CSTNode, frame: Frame | None) -> bool | None:
+    """Whether the device is a GPU on some path; None for a setting that cannot be read."""
+    answers: set[bool | None] = set()
+    for value in ctx.value(device, frame):
+        if value.name == "torch.device" and value.call and value.call.args:
+            answers.add(_is_gpu(ctx, value.call.args[0].value, value.frame))
+        elif value.kind is Kind.STRING and value.literal is not None:
+            answers.add(bool(_GPU.match(str(value.literal))))
+        elif value.kind is Kind.STRING and value.node:
+            answers.add("cuda" in syntax.text(value.node))
+        elif value.kind is Kind.INT:
+            answers.add(value.literal is not None and value.literal != -1)
+        else:
+            answers.add(None if value.kind is Kind.UNKNOWN else False)
+    if True in answers:
+        return True
+    return None if answers == {None} and _is_setting(ctx, device, frame) else False
+
+
+def _is_setting(ctx: Context, device: cst.CSTNode, frame: Frame | None) -> bool:
+    """Whether it is a configured device, rather than that of another tensor or a dtype."""
+    aliases = [node for node, _ in ctx.dataflow.origins(device, frame)]
+    follows = any(
+        type(node) is cst.Attribute
+        and node.attr.value == "device"
+        and not _SETTINGS.fullmatch(syntax.last_name(node.value))
+        for node in aliases
+    )
+    return not follows and any("device" in syntax.last_name(n).lower() for n in aliases)
+
+
+def _is_switch(ctx: Context, test: cst.CSTNode, frame: Frame | None) -> bool:
+    """Whether the test is a setting, other than whether there is a GPU."""
+    if ctx.values.decide(test, frame) is not None:
+        return False
+    return syntax.last_name(test) != "is_available"

@@ -7,6 +7,13 @@ import libcst as cst
 
 from loaderlint.analysis import syntax
 
+_EPOCH = re.compile(r"epoch|^ep$", re.IGNORECASE)
+_TRAINING = re.compile(r"\w*(?<!cons)train\w*|fit|finetun\w*")
+_EVALUATION = re.compile(
+    r"(?:vali?|valid|validation|validate|test|testing|eval|evaluate|evaluation|dev|predict)"
+    r"(?:(?:data)?(?:loader|set)|data|dl|ds)?"
+)
+_PERHAPS_EVALUATION = re.compile(r"(?:val(?!ue)|test|eval|predict|infer|query|gallery|extract)\w*")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 TEXT_NAME = re.compile(
     r"path|name|file|text|caption|sent|word|meta|info|key|prompt|question|answer|(?:^|_)u?ids?$"
@@ -58,6 +65,24 @@ def words_in(*texts: str) -> set[str]:
 def mention(found: Iterable[str], subject: re.Pattern[str]) -> bool:
     """Whether any of the words belongs to a subject, such as `SIDE_DATA`."""
     return any(map(subject.fullmatch, found))
+
+
+def mentions_epoch(node: cst.CSTNode) -> bool:
+    """Whether a name in the expression speaks of epochs."""
+    names = [*syntax.walk(node, cst.Name), *syntax.walk(node, cst.Attribute)]
+    return any(_EPOCH.search(syntax.last_name(each)) for each in names)
+
+
+def suggests_training(*names: str, loosely: bool = False) -> bool | None:
+    """True for `train_set`, False for `val_set`, None if the names say neither.
+
+    `loosely` takes `query` and `extract` for evaluation too. That is enough to stay silent.
+    """
+    found = words_in(*names)
+    if mention(found, _TRAINING):
+        return True
+    is_hinted = loosely and mention(found, _PERHAPS_EVALUATION)
+    return False if is_hinted or mention(found, _EVALUATION) else None
 
 
 def origins(node: cst.CSTNode, depth: int = 3) -> list[cst.CSTNode]:

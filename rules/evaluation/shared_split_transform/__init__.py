@@ -1,1 +1,0 @@
-"""LL502 shared-split-transform: the rule, with the analysis and fix that only it needs."""

@@ -1,0 +1,60 @@
+"""What Lightning, Accelerate and Hugging Face's Trainer do with a loader or a sampler."""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from loaderlint import Context, Flow, Module, models, syntax
+
+_LOADER_HOOKS = models.pattern(lambda each: each.loader_hooks)
+_TAKING_OVER = {"fit"} | models.member_names(lambda each: each.operation == "wrap")
+_EPOCH_SETTERS = models.pattern(lambda each: each.epoch_setters)
+_TRAINERS = models.pattern(lambda each: each.trainers)
+
+
+def sets_epoch(ctx: Context, flow: Flow) -> bool:
+    """Whether a loader, or a sampler, goes to a framework that calls `set_epoch` on it."""
+    for use in flow.uses:
+        if (call := use.given_to) and syntax.last_name(call) in _TAKING_OVER:
+            if not ctx.library_name(call).startswith("ray.") and not ctx.calls.callees(call):
+                return True
+        function = syntax.enclosing_function(use.node)
+        if function and _LOADER_HOOKS.fullmatch(syntax.function_name(function)):
+            if _library_bases(ctx, function) and not _is_trainer_hook(ctx, function):
+                return True
+    return False
+
+
+def is_imported_by(module: Module) -> bool:
+    """Whether the file imports a library that runs the epoch loop itself."""
+    statements = (each for same in module.imports.values() for each in same)
+    return any(_EPOCH_SETTERS.match(each.target.lstrip(".")) for each in statements)
+
+
+def trainer_hooks(ctx: Context, flow: Flow) -> Iterator[syntax.Function]:
+    """The methods that return a loader or a sampler to Trainer, to train on."""
+    returned = (use.node for use in flow.uses if type(syntax.parent(use.node)) is cst.Return)
+    functions = filter(None, map(syntax.enclosing_function, returned))
+    return (each for each in functions if _is_trainer_hook(ctx, each))
+
+
+def is_accelerate_prepare(ctx: Context, call: cst.Call) -> bool:
+    """Whether the call is Accelerate's `prepare` or `prepare_data_loader`."""
+    if syntax.last_name(call) not in ("prepare", "prepare_data_loader"):
+        return False
+    if ctx.library_name(call).startswith("accelerate."):
+        return True
+    on = syntax.receiver(call)
+    if on and (found := ctx.value(on).known):
+        return all(each.name.startswith("accelerate.") for each in found)
+    return on is not None and "accelerator" in syntax.last_name(on).lower()
+
+
+def _is_trainer_hook(ctx: Context, method: syntax.Function) -> bool:
+    is_hook = syntax.function_name(method) in ("get_train_dataloader", "_get_train_sampler")
+    return is_hook and any(map(_TRAINERS.fullmatch, _library_bases(ctx, method)))
+
+
+def _library_bases(ctx: Context, method: syntax.Function) -> list[str]:
+    cls = syntax.owner_class(method)
+    return ctx.classes.library_bases(cls) if cls else []

@@ -1,1 +1,0 @@
-"""LL408 unpicklable-in-worker: the rule, with the analysis and fix that only it needs."""
