@@ -67,7 +67,7 @@ def check_module(
             if info.reads == "suppressions" and not errors:
                 ran = [each.code for each in rules]
                 unused = _surely_unused(
-                    project, module, suppressions, catalogue, ran, looks_at_data
+                    project, module, settings, suppressions, catalogue, ran, looks_at_data
                 )
             unique = {(f.location.span, f.message): f for f in run(info, analyses, unused)}
             findings += (f for f in unique.values() if not suppressions.hides(f))
@@ -108,6 +108,7 @@ def _new_among(
 def _surely_unused(
     project: Project,
     module: Module,
+    settings: Settings,
     suppressions: Suppressions,
     catalogue: Catalogue,
     ran: Sequence[str],
@@ -117,7 +118,17 @@ def _surely_unused(
     from loaderlint.project.completeness import is_fully_in_sight
 
     is_in_sight = cache(lambda: is_fully_in_sight(project, module))
-    is_settled = cache(lambda code: code in ran and is_in_sight() and not looks_at_data(code))
+    is_complete = cache(lambda code: code in ran and is_in_sight() and not looks_at_data(code))
+    following = {rule.code for rule in catalogue.rules if rule.reads == "loader code"}
+
+    def is_settled(code: str, offset: int) -> bool:
+        # A comment in a general helper also hides what is reported at its calls in other files.
+        if code in following and project.index.dependents(module.path)[1:]:
+            own = loader_blocks(project, module, settings.vocabulary)
+            if not any(block.start <= offset < block.end for block in own):
+                return False
+        return is_complete(code)
+
     return list(suppressions.unused(catalogue.rules, is_settled))
 
 

@@ -16,7 +16,7 @@ from loaderlint.engine.catalogue import RuleInfo
 from loaderlint.engine.finding import Finding, Fix, Location, Related, Severity
 from loaderlint.engine.patch import Patch
 from loaderlint.engine.settings import Settings
-from loaderlint.engine.suppression import Unused
+from loaderlint.engine.suppression import Suppressions, Unused
 from loaderlint.source.blocks import Block
 from loaderlint.source.edits import Span
 from loaderlint.source.module import Module
@@ -140,6 +140,16 @@ class Context:
     def is_here(self, node: cst.CSTNode) -> bool:
         """Whether the node is in the checked file, as a finding and its fix must be."""
         return module_of(node) is self._module
+
+    def is_silenced(self, node: cst.CSTNode) -> bool:
+        """Whether a comment or the baseline hides this rule at a node, in whichever file."""
+        document, baseline = module_of(node).document, self.settings.baseline
+        place = Location.of(document, syntax.span(node))
+        finding = Finding(
+            self._rule.code, self._rule.name, Severity.NOTE, "", place, _statement_span(node)
+        )
+        is_known = baseline is not None and not baseline.new_among([finding], document)
+        return is_known or Suppressions(document).hides(finding)
 
     def project_allows(self, library: str, version: str) -> bool:
         """False if the project's own requirements pin the library below this version."""

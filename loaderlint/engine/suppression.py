@@ -109,11 +109,12 @@ class Suppressions:
                 yield Span(start, document.line_end(end)), leading
 
     def unused(
-        self, rules: Sequence[RuleInfo], is_settled: Callable[[str], bool]
+        self, rules: Sequence[RuleInfo], is_settled: Callable[[str, int], bool]
     ) -> Iterator[Unused]:
         """The comments, or parts of their lists, that hid nothing.
 
-        `is_settled` says of a rule's code that the rule has found all that it could find here.
+        `is_settled` says of a rule's code and a comment's offset that the rule has found all
+        that the comment could hide.
         """
         codes = {key.lower(): rule.code for rule in rules for key in (rule.code, rule.name)}
         known = tuple(key for rule in rules for key in (rule.code, rule.name))
@@ -125,7 +126,8 @@ class Suppressions:
                 continue
             if not each.entries:
                 if each.is_ours and (each.span, "") not in self._used:
-                    judges_all = (is_settled(rule.code) for rule in rules if rule.code != UNUSED)
+                    others = (rule.code for rule in rules if rule.code != UNUSED)
+                    judges_all = (is_settled(code, each.span.start) for code in others)
                     if each.listed or (strange == mistyped and all(judges_all)):
                         yield Unused(each.span, (), (), known, self._removal(each, ()))
                 continue
@@ -137,7 +139,7 @@ class Suppressions:
                 and (each.is_ours or entry.upper().startswith("LL"))
                 and (code := codes.get(entry.lower())) != UNUSED
                 and code not in for_runs
-                and (is_settled(code) if code else entry in unknown)
+                and (is_settled(code, each.span.start) if code else entry in unknown)
             )
             if idle:
                 yield Unused(each.span, idle, unknown, known, self._removal(each, idle))

@@ -28,7 +28,7 @@ def report_at(
 ) -> Iterator[Finding]:
     """Like `ctx.finding`, for a node that may be in such a helper."""
     if site.call:
-        if guards.is_in_test(site.call):
+        if guards.is_in_test(site.call) or ctx.is_silenced(node):
             return
         message = f"{syntax.quote(site.call.func)} is handed a loader. {message}"
         node, related = site.call, [(node, "it happens here"), *related]
