@@ -30,6 +30,6 @@ else:
         from importlib import import_module
 
         # `from loaderlint import cli` asks here first, and must not pay for the API.
-        if name.startswith("_") or name in _SUBPACKAGES:
+        if (name.startswith("_") and name != "__all__") or name in _SUBPACKAGES:
             raise AttributeError(f"module 'loaderlint' has no attribute {name!r}")
         return getattr(import_module("loaderlint.api"), name)

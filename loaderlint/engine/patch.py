@@ -40,6 +40,8 @@ class Patch:
 
         `only_if` lists what must hold that the source does not show, each as a clause such as
         "`ids` is an array". Any such condition makes the fix `measured`, and joins its message.
+        `resamples` says that it is meant to change the draw, and `corrects_data` that it mends
+        wrong data. Without them `validate` calls a fix that changes any batch `broken`.
         """
         conditions = " and ".join(dict.fromkeys(only_if))
         return Fix(

@@ -150,11 +150,21 @@ class ImportGraph:
                 break
         return [os.path.join(base, "") for base in bases if base.rstrip(os.sep) in self._folders]
 
+    def _is_subpackage(self, folder: str) -> bool:
+        folders = (folder, os.path.dirname(folder))
+        return all(os.path.join(each, "__init__.py") in self.entries for each in folders)
+
     def _nearest_ending_in(self, relative: str, folder: str) -> str | None:
         """What a script that extends `sys.path` most likely means, if one file stands out."""
         endings = (f"{os.sep}{relative}.py", f"{os.sep}{relative}{os.sep}__init__.py")
         named = self._files_by_name.get(os.path.basename(relative), ())
-        paths = [path for path in named if path.endswith(endings)]
+        paths = [
+            path
+            for path in named
+            for ending in endings
+            # `library/backends/zarr.py` is about zarr, and nobody puts its folder on the path.
+            if path.endswith(ending) and not self._is_subpackage(path.removesuffix(ending))
+        ]
         for above in ancestors(folder) if paths else ():
             prefix = os.path.join(above, "")
             if nearest := [path for path in paths if path.startswith(prefix)]:

@@ -124,3 +124,13 @@ def test_a_table_of_long_functions(key, expected):
     functions = "".join(f"def f{n}():\n{body}  return {n}\n" for n in (1, 2, 3))
     table = "table = {'a': f1, 'b': f2, 'c': f3}\n"
     assert revealed(f"{functions}{table}reveal(table[{key}]())") == expected
+
+
+def test_a_module_deep_in_a_package_does_not_shadow_a_library():
+    files = {
+        "train.py": "import zarr\nreveal(zarr.open('data.zarr'))",
+        "tools/backends/zarr.py": "def open(path):\n    return 1",
+        "tools/backends/__init__.py": "",
+    }
+    assert revealed(files) == {1}
+    assert revealed(files | {"tools/__init__.py": ""}) == {"STORE"}
