@@ -42,6 +42,13 @@ class Coverage(NamedTuple):
     def name(self) -> str:
         return at(self.place) + (f" (called from {at(self.caller)})" if self.caller else "")
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether every sample was compared."""
+        if self.is_stream:
+            return self.has_end
+        return bool(self.whole_epochs) or (self.length is not None and self.samples >= self.length)
+
     def __str__(self) -> str:
         if self.missing:
             return f"not compared, as {self.missing}"

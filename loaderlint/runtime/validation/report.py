@@ -323,9 +323,18 @@ def _change_conclusion(change: Measurement) -> str:
     return f"{same}, {_WITHOUT_SPEED[verdict]}."
 
 
+def _partial_comparison(change: Measurement) -> str:
+    """The last line is the one that gets quoted, so it must not claim more than was compared."""
+    if change.data is None or change.verdict is Verdict.BROKEN:
+        return ""
+    if all(each.is_whole for each in change.loaders):
+        return ""
+    return " Not every sample was compared: a longer --timeout compares more."
+
+
 def _conclusion(validation: Validation) -> str:
     if validation.change:
-        return _change_conclusion(validation.change)
+        return _change_conclusion(validation.change) + _partial_comparison(validation.change)
     if validation.against:
         return f"The working tree does not differ from {validation.against.name}: nothing was run."
     fixes = validation.fixes
