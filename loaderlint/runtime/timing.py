@@ -85,6 +85,8 @@ class Duel:
     """False where the fix is recommended, or not, whatever the times say."""
     memory_decides: bool = True
     """A fix that saves memory is recommended without a clear time. A gate needs that time."""
+    alternative: "Duel | None" = None
+    """Another duel that gets the fix recommended if it shows a gain."""
 
     def add(self, before: Recording, after: Recording) -> None:
         self.pairs.append((Timing.of(before), Timing.of(after)))
@@ -102,7 +104,9 @@ class Duel:
         if spent < _CHEAP_SECONDS:
             # Three pairs can settle a verdict, but give a wide interval.
             return is_unclear or count < _FEW_PAIRS
-        if not (is_unclear and self.decides) or (self.memory_decides and self.is_leaner):
+        is_settled = self.memory_decides and self.is_leaner
+        is_settled |= bool(self.alternative and self.alternative.change is Change.FASTER)
+        if is_settled or not (is_unclear and self.decides):
             return False
         if spent < _DEAR_SECONDS:
             return True

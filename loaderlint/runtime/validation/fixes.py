@@ -235,8 +235,10 @@ class _Judge:
         pool = [result for result in sound if result.alone.data and not result.lacks_evidence]
         if len(pool) < 2 or (together := self._measurement(pool)).ruling:
             return {}
-        if len(pool) == 2:
-            self._duels = {(_names([each]), _names(pool)): Duel(is_wanted=False) for each in pool}
+        # Of two fixes, each alone is also the pair without the other.
+        for result, other in zip(pool, pool[::-1], strict=True) if len(pool) == 2 else ():
+            duel = self._duels[_names([other]), _names(pool)] = Duel(is_wanted=False)
+            result.alone.duel.alternative = duel
         return {((), _names(pool)): together.duel, **self._duels}
 
     def _try_among_others(self, sound: list[FixResult]) -> None:
