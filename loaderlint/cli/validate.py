@@ -83,7 +83,7 @@ def validate(
     protection = None
     if revision and not revision.paths:
         result = Validation(program.typed, Hardware.of(Recording()), against=against_of(revision))
-        result.notes += [f"There is no change to measure against {revision.name}."]
+        result.notes += [f"There is no change to measure: the working tree is {revision.name}."]
     else:
         what = "several times, and stops each run early"
         with (

@@ -336,7 +336,7 @@ def _conclusion(validation: Validation) -> str:
     if validation.change:
         return _change_conclusion(validation.change) + _partial_comparison(validation.change)
     if validation.against:
-        return f"The working tree does not differ from {validation.against.name}: nothing was run."
+        return "Nothing was run."
     fixes = validation.fixes
     if not fixes:
         return "There is no fix to validate in the files that the program loads."
