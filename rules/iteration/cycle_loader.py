@@ -11,6 +11,7 @@ from loaderlint import (
     Patch,
     Rule,
     Span,
+    Value,
     Values,
     Withheld,
     attempt,
@@ -162,7 +163,7 @@ def _restart(ctx: Context, call: cst.Call, loaders: Values) -> Fix:
             patch.replace(given, syntax.text(loader))
         found, name = ctx.value(loader), syntax.quote(loader)
     for dataset in (each for loader in loaders for each in ctx.loaders.datasets(loader)):
-        if (cls := dataset.instance_of) and ctx.datasets.keeps_its_place(dataset):
+        if (cls := dataset.instance_of) and _keeps_its_place(ctx, dataset):
             raise Withheld(f"`{cls.name.value}` keeps its place, so a second pass may be empty")
     require(
         not any(map(ctx.batching.is_sampled_once, loaders)),
@@ -177,6 +178,21 @@ def _restart(ctx: Context, call: cst.Call, loaders: Values) -> Fix:
         only_if=[f"{name} is a loader"] if others else [],
         resamples=True,
         corrects_data=not loaders or any(ctx.loaders.shuffles(v) is not False for v in loaders),
+    )
+
+
+def _keeps_its_place(ctx: Context, dataset: Value) -> bool:
+    """Whether a stream's second pass may go on where the first ended, and so be empty."""
+    classes, cls = ctx.classes, dataset.instance_of
+    method = classes.method(cls, "__iter__") if cls else None
+    if cls is None or method is None:
+        return False
+    attributes = [e for e in syntax.walk(method, cst.Attribute) if classes.self_attribute(e)]
+    if any(map(syntax.is_target, attributes)) or syntax.attributes_named(method, "seek"):
+        return False
+    frame = classes.frame_in(method, dataset)
+    return classes.defines(cls, "__next__") or any(
+        ctx.value(each, frame).may_be(Kind.ITERATOR, Kind.FILE) for each in attributes
     )
 
 

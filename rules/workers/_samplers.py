@@ -5,8 +5,6 @@ import libcst as cst
 from loaderlint import Context, Flow, Kind, Use, Value, syntax
 
 STOCK_SAMPLER = "torch.utils.data.DistributedSampler"
-MOST_PROGRAM_FILES = 600
-"""How many files are searched for what is done with a sampler."""
 
 
 def built_by(ctx: Context, call: cst.Call) -> list[Value]:

@@ -1,4 +1,3 @@
-import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -7,8 +6,6 @@ import libcst as cst
 from loaderlint import Context, Finding, Rule, Severity, Value, syntax
 
 from . import _frameworks, _samplers
-
-_ACCELERATE = re.compile(r"ccelerat|_get_train_sampler")
 
 
 class ShardedTwice(Rule):
@@ -73,15 +70,8 @@ class ShardedTwice(Rule):
 
     def check(self, ctx: Context) -> Iterator[Finding]:
         for call in ctx.nodes(cst.Call):
-            if (samplers := _samplers.built_by(ctx, call)) and _mentions_accelerate(ctx, call):
-                found = (_finding(ctx, call, each) for each in samplers)
-                yield from islice(filter(None, found), 1)
-
-
-def _mentions_accelerate(ctx: Context, call: cst.Call) -> bool:
-    """Whether any file of the program does. Following the sampler costs far more."""
-    paths = islice(ctx.chains.files_run_with(syntax.module_of(call)), _samplers.MOST_PROGRAM_FILES)
-    return any(each.has_code(_ACCELERATE) for each in filter(None, map(ctx.project.module, paths)))
+            found = (_finding(ctx, call, each) for each in _samplers.built_by(ctx, call))
+            yield from islice(filter(None, found), 1)
 
 
 def _finding(ctx: Context, call: cst.Call, sampler: Value) -> Finding | None:

@@ -7,7 +7,7 @@ import libcst as cst
 from loaderlint import models
 from loaderlint.analysis import syntax
 from loaderlint.analysis.inference.inference import Inference
-from loaderlint.analysis.inference.values import Kind, Value
+from loaderlint.analysis.inference.values import Kind
 from loaderlint.analysis.pipeline.loaders import Loaders
 from loaderlint.analysis.syntax import module_of
 from loaderlint.project.dataset_code import DatasetCode
@@ -58,20 +58,6 @@ class Datasets:
         listed = (models.library(base).sample_hooks for base in classes.library_bases(cls))
         names += dict.fromkeys(" ".join(listed).split())
         return [found for name in names if (found := classes.method(cls, name))]
-
-    def keeps_its_place(self, dataset: Value) -> bool:
-        """Whether a stream's second pass may go on where the first ended, and so be empty."""
-        classes, cls = self._classes, dataset.instance_of
-        method = classes.method(cls, "__iter__") if cls else None
-        if cls is None or method is None:
-            return False
-        attributes = [e for e in syntax.walk(method, cst.Attribute) if classes.self_attribute(e)]
-        if any(map(syntax.is_target, attributes)) or syntax.attributes_named(method, "seek"):
-            return False
-        frame = classes.frame_in(method, dataset)
-        return classes.defines(cls, "__next__") or any(
-            self._values.of(each, frame).may_be(Kind.ITERATOR, Kind.FILE) for each in attributes
-        )
 
     def may_have_one_sample(self, cls: cst.ClassDef) -> bool:
         """Whether `__len__` may return 1, as for one signal to fit or one view to validate on."""

@@ -57,10 +57,6 @@ class Workers:
         self._reach = reach
         self._dataflow = dataflow
 
-    def of_dataset(self, cls: cst.ClassDef) -> WorkerUse:
-        """Whether this dataset class, or a subclass, is known to run in workers."""
-        return self.among(self._loaders.over(cls))
-
     def among(self, loaders: list[Value], *, at_least: int = 1) -> WorkerUse:
         """The loader with the best evidence of that many workers."""
         uses = [WorkerUse(self.of_loader(each, at_least=at_least), each) for each in loaders]

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from loaderlint import Context, Epochs, Flow, Kind, Use, Value, guards, naming, syntax
+from loaderlint import Context, Epochs, Flow, Kind, Value, guards, naming, syntax
 
 from .. import _frameworks, _samplers
-from .._samplers import MOST_PROGRAM_FILES, STOCK_SAMPLER
+from .._samplers import STOCK_SAMPLER
 
+_MOST_PROGRAM_FILES = 600
 _MOST_SETTING_BLOCKS = 8
 _PLAIN_SAMPLERS = ("RandomSampler", "SequentialSampler")
 _REORDERS = re.compile(r"shuffle|resample")
@@ -35,7 +36,7 @@ class FrozenShuffle(NamedTuple):
 
 def frozen_shuffle(ctx: Context, sampler: Value) -> FrozenShuffle | None:
     """The fault, if the sampler shuffles training data and nothing ever changes its epoch."""
-    if _is_set_by_importer(ctx, sampler) or not _shuffles_by_epoch(ctx, sampler):
+    if not _shuffles_by_epoch(ctx, sampler):
         return None
     passes = ctx.passes
     flow = _samplers.flow(ctx, sampler)
@@ -153,32 +154,16 @@ def _orders_by_epoch(ctx: Context, cls: cst.ClassDef) -> bool:
     return (bool(epochs) or defers) and not advances
 
 
-def _is_set_by_importer(ctx: Context, sampler: Value) -> bool:
-    """Whether a file that asks for it sets some loader's epoch. Following it would cost much."""
-    assert sampler.node is not None
-    calls = Use.of(sampler).calls
-    home = syntax.module_of(sampler.node)
-    if calls and syntax.module_of(calls[0]) is not home:
-        if ".sampler.set_epoch(" in syntax.module_of(calls[0]).document.masked:
-            return True
-    outermost = calls[0] if calls else sampler.node
-    owner = syntax.enclosing_class(outermost) or syntax.enclosing_function(outermost)
-    name = syntax.last_name(getattr(owner, "name", outermost))
-    importers = islice(ctx.project.dependents(syntax.module_of(outermost)), 1, None)
-    texts = (each.document.masked for each in importers if each.holds("set_epoch"))
-    return any(f"{name}(" in text and ".sampler.set_epoch(" in text for text in texts)
-
-
 def _may_be_set_elsewhere(ctx: Context, sampler: Value, *, is_followed: bool) -> bool:
     """Whether a `set_epoch` that cannot be tied to another sampler may mean this one."""
     assert sampler.node is not None
     home = syntax.module_of(sampler.node)
     index = ctx.project.index
-    if not is_followed and index.has_more_files_than(MOST_PROGRAM_FILES):
+    if not is_followed and index.has_more_files_than(_MOST_PROGRAM_FILES):
         return True
     paths = ctx.chains.files_run_with(home) if is_followed else index.all_files()
-    listed = list(islice(paths, MOST_PROGRAM_FILES + 1))
-    if len(listed) > MOST_PROGRAM_FILES:
+    listed = list(islice(paths, _MOST_PROGRAM_FILES + 1))
+    if len(listed) > _MOST_PROGRAM_FILES:
         return True
     modules = [home, *filter(None, map(ctx.project.module, listed))]
     if not is_followed and any(map(_frameworks.is_imported_by, modules)):

@@ -101,7 +101,7 @@ class SharedHandle(Rule):
 
 
 def _finding(ctx: Context, cls: cst.ClassDef, handle: Handle, at: cst.CSTNode) -> Finding | None:
-    has_workers, loader = ctx.workers.of_dataset(cls)
+    has_workers, loader = ctx.workers.among(ctx.loaders.over(cls))
     method = ctx.workers.start_method(loader, ctx.settings.start_method)
     is_spawned = method in ("spawn", "forkserver")
     can_pickle = any(ctx.classes.defines(cls, name) for name in ("__getstate__", "__reduce__"))
