@@ -118,6 +118,12 @@ def test_what_the_dataset_holds_is_named(transform, kind, name):
     assert stages_seen(wrapped) == {(kind, name)}
 
 
+def test_the_steps_of_a_librarys_compose_are_named():
+    transforms = pytest.importorskip("monai.transforms")
+    steps = transforms.Compose([transforms.Identity(), Blur()])
+    assert stages_seen(Data(steps)) == {("transform", "Blur")}
+
+
 def test_a_transform_that_nothing_holds_is_named():
     assert stages_seen(Stream()) == {("transform", "Scale")}
 

@@ -29,11 +29,12 @@ _FIRST_INTERVAL, _GROWTH = 0.0002, 1.1
 _LEAST_DELAY = 0.00003
 _SWITCH_INTERVAL = 0.00005
 # As samples mount up they are taken further apart.
-_SAMPLES_PER_THINNING = 200
+_SAMPLES_PER_THINNING = 150
 # Setting a timer is dear in a virtual machine. One that is due after so many usual waits is set
 # only now and then, and its samples count for the others.
 _USUAL_WAITS, _WAITS_TO_LEARN = 3, 20
 _THINNEST = 8
+_SAMPLES_PER_CLOCK_READING = 16
 _FLUSH_STEP = 0.01
 # The program's own stream of random numbers must not move.
 _RANDOM = random.Random()
@@ -48,6 +49,7 @@ class StackSampler:
     def __init__(self) -> None:
         self._timer = (_SignalTimer if hasattr(signal, "setitimer") else _ThreadTimer)(self._sample)
         self._taken: dict[int | None, int] = {}
+        self._slowdown = 1.0
         self.forget()
 
     def forget(self) -> None:
@@ -61,7 +63,8 @@ class StackSampler:
         self._started: dict[int | None, int] = defaultdict(int)
         self._spent: dict[int | None, float] = defaultdict(float)
         self._weight = 1
-        self._own_time: Callable[[], float] = perf_counter
+        self._clock: OwnTime | None = None
+        self._began = 0.0, 0.0
         self._first_fetch = self._fetch_seconds = self._own_seconds = 0.0
         self._fetches, self._fetch_start = 0, (0.0, 0.0)
         self._flushes = self._next_flush = 0.0
@@ -74,6 +77,7 @@ class StackSampler:
         interval = _INTERVAL * min(1 + taken // _SAMPLES_PER_THINNING, _THINNEST)
         if loader is not None and taken < _SAMPLES_PER_THINNING:
             interval = min(interval, _FIRST_INTERVAL * _GROWTH**taken)
+        interval *= self._slowdown
         delay = _RANDOM.random() * interval
         is_far = started > _WAITS_TO_LEARN and delay > _USUAL_WAITS * self._spent[loader] / started
         self._weight = _THINNEST if is_far else 1
@@ -91,8 +95,7 @@ class StackSampler:
 
     def start_fetch(self) -> None:
         """In a worker."""
-        if not self._first_fetch:
-            self._first_fetch, self._own_time = perf_counter(), OwnTime().now
+        self._first_fetch = self._first_fetch or perf_counter()
         self._fetch_start = perf_counter(), self._own_time()
         self.start(None)
 
@@ -110,9 +113,23 @@ class StackSampler:
             fetched = self._first_fetch, self._fetches, self._fetch_seconds, self._own_seconds
             journal.write("fetched", fetched=fetched)
 
+    def _own_time(self) -> float:
+        if self._clock is None:
+            self._clock = OwnTime()
+            self._began = perf_counter(), self._clock.now()
+        return self._clock.now()
+
+    def _note_slowdown(self) -> None:
+        """A process that gets a part of a core is sampled as much less often, to cost no more."""
+        own = self._own_time() - self._began[1]
+        if own > _INTERVAL:
+            self._slowdown = min(max((perf_counter() - self._began[0]) / own, 1), _THINNEST)
+
     def _sample(self, frame: FrameType | None, seconds: float) -> None:
         self._taken[self._loader] += 1
         self._spent[self._loader] += seconds * self._weight
+        if self._taken[self._loader] % _SAMPLES_PER_CLOCK_READING == 1:
+            self._note_slowdown()
         # An error here would be raised in the middle of the user's code.
         with contextlib.suppress(Exception):
             if frame:

@@ -134,7 +134,8 @@ def _remedy_lines(remedies: Sequence[Remedy], total: RankTotal) -> Iterator[str]
             f" {percent(min(1, remedy.seconds / total.data))} of the time spent on data,"
             f" and at most {times(total.gain(remedy.most_saved))} on the whole step."
         )
-        yield f"    {remedy.change}"
+        if not index or remedy.change != remedies[index - 1].change:
+            yield f"    {remedy.change}"
 
 
 def _observed_lines(profile: Profile, remedies: Sequence[Remedy]) -> Iterator[str]:
