@@ -21,7 +21,7 @@ from loaderlint.runtime.recording import Recording
 Results = Iterator[tuple[str, bool]]
 
 PRELUDE = """
-import json, sys, time
+import gc, json, sys, time
 from time import perf_counter
 import numpy as np
 import torch
@@ -108,6 +108,8 @@ def gather(samples):
     seconds = {{name: sum(each[name] for each in samples) for name in samples[0]}}
     return seconds | {{"gather": perf_counter() - start}}
 
+# A full collection of what torch has imported would fall outside every clock.
+gc.freeze()
 batches = list(DataLoader(Images(), 8, collate_fn=gather, num_workers={workers}))
 report(**{{name: sum(each[name] for each in batches) for name in batches[0]}})
 """
