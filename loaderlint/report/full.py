@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from rich.cells import cell_len
-
 from loaderlint.engine.finding import Finding, Location
 from loaderlint.report.terminal import (
     BOLD,
@@ -63,4 +61,7 @@ def _visible(line: str) -> str:
 
 
 def _width(text: str) -> int:
+    # A run without findings is spared this import.
+    from rich.cells import cell_len
+
     return cell_len(_visible(text))

@@ -68,6 +68,9 @@ class MissingMainGuard(Rule):
         if ctx.document.is_notebook:
             return
         for node, loader in _passes_at_import(ctx):
+            # Nothing shows that a loader from one of the `loader-factories` has workers.
+            if not (loader.name or loader.instance_of):
+                continue
             has_workers = ctx.workers.of_loader(loader)
             if has_workers is False or ctx.workers.is_off_by_default(loader):
                 continue
