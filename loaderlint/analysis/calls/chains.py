@@ -143,7 +143,9 @@ class CallChains:
         if syntax.enclosing_function(definition) and not is_method:
             nodes += place_of(definition).tree.names.get(name, ())
         else:
-            for module in self._project.dependents(module_of(definition), name):
+            # Many files define a method such as `__getitem__`, and few name it after a dot.
+            word = f".{name}" if is_method else name
+            for module in self._project.dependents(module_of(definition), word):
                 for spelled in (name, *module.aliases_of(name)):
                     for tree in map(module.parse, module.parts_with(spelled)):
                         nodes += tree.attributes.get(spelled, ())
