@@ -25,6 +25,8 @@ NOTED = """
 
 def call(*command, cwd=None, check=True, **variables):
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("GIT_", "PYTHONPATH"))}
+    # Compiling every dependency takes longer than all the rest.
+    environment |= {"PIP_COMPILE": "false", "PYTHONDONTWRITEBYTECODE": ""}
     done = subprocess.run(
         command, cwd=cwd, env=environment | variables, capture_output=True, text=True
     )

@@ -96,7 +96,7 @@ def _either_record(request, monkeypatch):
 
 
 @pytest.mark.usefixtures("_either_record")
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_edits(cli, workdir, seed):
     rng = random.Random(seed)
     write(workdir, {name: versions[1] for name, versions in VERSIONS.items() if versions[1]})

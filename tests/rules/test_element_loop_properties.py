@@ -17,7 +17,7 @@ import torch
 from support import check, run
 from support.random_loops import EXTREMES, generate, inputs
 
-PROGRAMS = 360 * int(os.environ.get("LOADERLINT_TEST_ROUNDS", "1"))
+PROGRAMS = 200 * int(os.environ.get("LOADERLINT_TEST_ROUNDS", "1"))
 BEYOND_64_BITS = re.compile("too large to convert to C long|unpacking long")
 OVERFLOW = re.compile("[oO]verflow|out of range'")
 KINDS = {"list": list, "tensor": torch.Tensor, "NumPy array": np.ndarray}

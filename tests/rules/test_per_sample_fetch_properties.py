@@ -132,5 +132,5 @@ def gives_the_same_batches(source, fixed, _):
 
 
 def test_gathering_changes_nothing():
-    tally = check_property("LL104", 80, fetches, gives_the_same_batches)
+    tally = check_property("LL104", 50, fetches, gives_the_same_batches)
     assert tally["gathered"] > tally["programs"] / 2

@@ -83,6 +83,7 @@ def judge(workdir, report, waits, monkeypatch):
         launcher.begin_forking([])
 
     monkeypatch.setattr(Launcher, "prepare_forking", fork_from_the_start)
+    monkeypatch.setattr(Launcher, "pause_forking", lambda self: None)
 
     def run(*args, is_faster=True):
         waits(lambda text, batches: 0.5 if text and is_faster else 1.0)

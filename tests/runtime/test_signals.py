@@ -12,8 +12,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from loaderlint.runtime import running, validation
+from loaderlint.runtime import running
 from loaderlint.runtime.signals import Relay
+from loaderlint.runtime.validation import fixes
 from support import machines, write
 
 pytestmark = pytest.mark.skipif(not machines.CAN_SIMULATE, reason="needs Linux's seccomp")
@@ -258,6 +259,6 @@ def test_ctrl_c_does_not_leave_the_fixes_half_written(workdir, cli, monkeypatch)
         return ["the last file was reached"]
 
     write(workdir, {"train.py": ""})
-    monkeypatch.setattr(validation, "apply_recommended", apply)
+    monkeypatch.setattr(fixes, "apply_recommended", apply)
 
     assert "the last file was reached" in cli("validate", "--apply", "train.py").stderr

@@ -157,14 +157,15 @@ class Escapes:
         """Whether code may find it by a string: `globals()[name]`, or a configuration file."""
         module, name = module_of(definition), definition.name.value
         for each in self._importers(module):
-            if any(map(each.holds, _LOOKUP_WORDS)) and _LOOKUP_BY_NAME.search(each.document.masked):
+            if self._project.remember(("looks up", each), partial(_looks_up_by_name, each)):
                 return True
         owners = self._reflected(module, ("getattr", "vars", "__dict__"), name)
         if any(self._values.of(owner).may_be(Kind.MODULE) for owner in owners):
             return True
         quoted = re.compile(rf"""["'.:]{re.escape(name)}["']""")
         return any(
-            type(definition) is cst.ClassDef or quoted.search(each.document.text)
+            type(definition) is cst.ClassDef
+            or (each.holds(name) and quoted.search(each.document.text))
             for each in self._loading_by_name()
         )
 
@@ -325,6 +326,11 @@ class Escapes:
 def is_wrapped(definition: Function | cst.ClassDef) -> bool:
     """Whether a decorator may register it, or change its arguments or its result."""
     return not _TRANSPARENT_DECORATORS.issuperset(syntax.decorators(definition))
+
+
+def _looks_up_by_name(module: Module) -> bool:
+    is_likely = any(map(module.holds, _LOOKUP_WORDS))
+    return is_likely and bool(_LOOKUP_BY_NAME.search(module.document.masked))
 
 
 def _stored_in(masked: str) -> frozenset[str]:
