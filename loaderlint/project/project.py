@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from loaderlint.project.import_graph import ImportGraph
@@ -63,16 +64,13 @@ class Project:
         """
         if module.holds(word):
             yield module
-        paths = self.index.dependents(module.path)[1:]
-        if word and len(paths) > MOST_LISTED_FILES:
-            # They are recorded as a whole, so those that are held need only be searched.
-            held = self._modules.get
-            paths = [
-                p
-                for p in paths
-                if not (m := held(p)) or word in m.document.text or p in self._unsaved
-            ]
-        for path in paths:
+        paths = self.index.dependents(module.path)
+        # So many are recorded as a whole, and those that are held need only be searched.
+        held = self._modules if len(paths) > MOST_LISTED_FILES else {}
+        for path in islice(paths, 1, None):
+            if (known := held.get(path)) and word not in known.document.text:
+                if path not in self._unsaved:
+                    continue
             if (found := self.module(path)) and word in found.document.text:
                 yield found
 
