@@ -90,6 +90,7 @@ def test_pre_commit_try_repo(repository, tmp_path):
     assert (tmp_path / "train.py").read_text() == FAULTY
 
 
+@pytest.mark.slow
 def test_the_hook_shows_notes_and_is_silent_when_clean(repository, tmp_path):
     work = tmp_path / "work"
     revision = call("git", "rev-parse", "HEAD", cwd=repository).stdout.strip()

@@ -163,6 +163,7 @@ def test_rounding_and_order_are_told_from_other_values(rewrites):
         assert outcome(change) == WRONG
 
 
+@pytest.mark.slow
 def test_a_loader_that_prepares_data_is_left_whole(rewrites):
     measure = rewrites(TRAIN)
     cached = dedent("""\
@@ -179,6 +180,7 @@ def test_a_loader_that_prepares_data_is_left_whole(rewrites):
     assert outcome(change) == SAME and "train.py:16 is new" in change["notes"][0]
 
 
+@pytest.mark.slow
 def test_other_random_numbers_must_be_the_same_noise(rewrites):
     noisy = TRAIN.replace("/ 3,", "+ torch.rand(3),").replace("4000", "1000")
     measure = rewrites(noisy)
@@ -214,6 +216,7 @@ def test_padding_is_forgiven_only_behind_a_mask(rewrites):
     assert outcome(bucketed) == ("broken", "resampled")
 
 
+@pytest.mark.slow
 def test_a_fault_shows_through_a_programs_own_noise(rewrites):
     unseeded = "/ 3 + __import__('numpy').random.default_rng().random(),"
     measure = rewrites(TRAIN.replace("/ 3,", unseeded).replace("4000", "500"))

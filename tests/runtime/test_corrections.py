@@ -214,6 +214,7 @@ def test_a_stream_of_augmented_samples_is_corrected(workdir, judge, propose):
     assert judge(*BRIEF, "train.py", is_faster=False)["strides"]["recommended"]
 
 
+@pytest.mark.slow
 def test_a_generator_that_still_repeats_is_not_corrected(workdir, judge, propose):
     program(workdir, FAULTS["LL403"][1])
     by_worker = "np.random.default_rng(torch.utils.data.get_worker_info().id)"

@@ -142,6 +142,7 @@ def test_a_loader_class_that_bypasses_the_dataset_is_compared(workdir, judge, pr
     assert fixes["right"]["loaders"][0]["epochs"] >= 2
 
 
+@pytest.mark.slow
 def test_the_evaluation_loader_is_compared_in_the_state_that_it_has_by_then(
     workdir, judge, propose
 ):
@@ -224,6 +225,7 @@ def test_the_evaluation_loader_is_compared_in_the_state_that_it_has_by_then(
     ],
     ids=["test-after-many-epochs", "evaluation-every-so-many-steps", "folds"],
 )
+@pytest.mark.slow
 def test_a_loader_that_is_built_late_is_reached(workdir, judge, propose, body):
     program(workdir, body)
     propose("right", VALUE, SAME)
@@ -332,6 +334,7 @@ def test_a_fix_that_lets_a_short_batch_through_is_broken(workdir, judge, propose
     ],
     ids=["counts-samples", "indexes-by-epoch", "checks-at-the-end", "fills-an-array"],
 )
+@pytest.mark.slow
 def test_a_program_that_needs_whole_epochs_keeps_its_fix(workdir, judge, propose, body):
     program(workdir, body)
     propose("right", VALUE, SAME)
@@ -343,6 +346,7 @@ def test_a_program_that_needs_whole_epochs_keeps_its_fix(workdir, judge, propose
     assert "empty" in body or "failed when its epochs were shortened" in fixes["notes"][0]
 
 
+@pytest.mark.slow
 def test_only_the_samplers_own_indices_are_read(workdir, judge, propose):
     program(
         workdir,
@@ -444,6 +448,7 @@ ACCELERATE = """
 @pytest.mark.parametrize(
     ("library", "body"), [("lightning", LIGHTNING), ("accelerate", ACCELERATE)], ids=["l", "a"]
 )
+@pytest.mark.slow
 def test_frameworks_are_taken_through_their_loaders(workdir, judge, propose, library, body):
     pytest.importorskip(library)
     program(workdir, body)
@@ -456,6 +461,7 @@ def test_frameworks_are_taken_through_their_loaders(workdir, judge, propose, lib
     assert all(each["drawn"] and each["short_batch"] for each in fixes["right"]["loaders"])
 
 
+@pytest.mark.slow
 def test_every_rank_is_compared(workdir, judge, propose):
     program(
         workdir,

@@ -50,6 +50,7 @@ def test_faults_are_seen_and_the_run_is_unchanged(programs, report, capfd):
     assert_observed_as_marked(data, "in_process.py", "in_workers.py")
 
 
+@pytest.mark.slow
 def test_ranks_by_hand_and_under_frameworks(programs, report):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]

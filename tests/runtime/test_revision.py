@@ -129,6 +129,7 @@ def test_outside_git_and_without_a_change_nothing_runs(workdir, cli, monkeypatch
     assert unchanged.exit_code == 0 and "no change to measure" in unchanged.stdout
 
 
+@pytest.mark.slow
 def test_the_gate_fails_a_slower_change_and_writes_a_summary(
     workdir, cli, monkeypatch, tmp_path_factory
 ):

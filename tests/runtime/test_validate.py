@@ -130,6 +130,7 @@ def test_apply_leaves_out_what_is_slower_or_breaks_the_rest(workdir, report, pro
     assert "GAIN = [1]" in fixed and "total = x.sum()" in fixed and "+ 0" not in fixed
 
 
+@pytest.mark.slow
 def test_a_function_in_a_package_is_timed_and_weighed(workdir, cli, monkeypatch):
     module = """
         import numpy as np
@@ -181,6 +182,7 @@ def test_a_nondeterministic_program_does_not_break_its_fix(workdir, report, prop
     assert "nondeterministic" in data["notes"][0]
 
 
+@pytest.mark.slow
 def test_runs_go_on_to_a_later_loader_and_past_a_listed_pass(workdir, report, waits, monkeypatch):
     program = """
         import torch
